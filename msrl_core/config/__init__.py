@@ -1,0 +1,1 @@
+"""Configs: declared with attrs, read from files, dicts and the command line."""

@@ -1,0 +1,42 @@
+"""Declares a setting once: its default, its valid range and its help."""
+
+import operator
+from typing import Any
+
+import attrs
+
+
+def setting(
+    default: Any,
+    help: str,
+    *,
+    at_least: float | None = None,
+    above: float | None = None,
+    at_most: float | None = None,
+    below: float | None = None,
+) -> Any:
+    """Return a field for a frozen attrs config. The bounds apply to a number, or to each number in a tuple."""
+    given = (
+        ("at least", operator.ge, at_least),
+        ("above", operator.gt, above),
+        ("at most", operator.le, at_most),
+        ("below", operator.lt, below),
+    )
+    bounds = [bound for bound in given if bound[2] is not None]
+    wanted = " and ".join(f"{words} {limit:,}" for words, _, limit in bounds)
+
+    def check(_: Any, field: "attrs.Attribute[Any]", value: Any) -> None:
+        for number in value if isinstance(value, tuple) else (value,):
+            if isinstance(number, int | float) and not all(
+                holds(number, limit) for _, holds, limit in bounds
+            ):
+                raise SettingError(field.name, f"is {value}, which is out of range. It must be {wanted}.")
+
+    return attrs.field(default=default, validator=check, metadata={"help": help, "range": wanted})
+
+
+class SettingError(ValueError):
+    """A config refuses one of its settings. The reader puts the table's path in front of the message."""
+
+    def __init__(self, name: str, problem: str) -> None:
+        super().__init__(f"{name} {problem}")

@@ -1,0 +1,189 @@
+"""The environment contract: an author writes either one copy, or a batch of them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from msrl_core.arrays import Array, as_array
+from msrl_core.environment.space import BaseSpace, Space, space_from_json
+from msrl_core.errors import InputError
+from msrl_core.state import Stateful
+
+
+@attrs.frozen
+class Spaces:
+    """All that an algorithm needs to know of an environment. A team's agents are the `batch_shape`."""
+
+    observation: BaseSpace
+    action: Space
+    reward: Space = attrs.Factory(lambda: Space((), np.float32))
+    mask: Space | None = None
+    global_state: Space | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        """Return plain data for `from_json`."""
+        spaces = attrs.asdict(self, recurse=False)
+        return {name: space.to_json() for name, space in spaces.items() if space is not None}
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> "Spaces":
+        """Return the spaces whose `to_json` gave `data`."""
+        return cls(**{name: space_from_json(space) for name, space in data.items()})
+
+
+@attrs.define(eq=False)
+class Step:
+    """The result of a step. It unpacks as `state, reward, done`; the rest goes by name.
+
+    One copy fills in the first five fields at most. A batch fills in all that apply, with a leading axis for
+    its copies. Where a copy in a batch is `done` it has already been reset: `state`, `mask` and
+    `global_state` begin the next episode, and the `final_` fields end this one. Elsewhere those are stale.
+
+    Attributes:
+        done: The episode is over, for either reason.
+        truncated: A limit cut the episode short, so its future still has value.
+        terminated: The task itself ended. By default, done and not truncated.
+        info: A dict; in a batch one for each copy, from the step just taken and never from a reset.
+    """
+
+    state: Any
+    reward: Any
+    done: Any
+    truncated: Any = False
+    info: Any = attrs.Factory(dict)
+    terminated: Any = attrs.Factory(lambda step: step.done and not step.truncated, takes_self=True)
+    mask: Any = None
+    global_state: Any = None
+    final_state: Any = None
+    final_mask: Any = None
+    final_global_state: Any = None
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.state, self.reward, self.done))
+
+    def __getitem__(self, index: int) -> Any:
+        return (self.state, self.reward, self.done)[index]
+
+
+class Environment(Stateful):
+    """One copy of a task, built as `cls(params, env_id)`. It never resets itself.
+
+    `params` holds `name`, `seed` and the environment's own settings. A subclass sets `observation_space` and
+    `action_space` and writes `reset` and `step`.
+    """
+
+    observation_space: BaseSpace
+    action_space: Space
+    reward_space: Space = Space((), np.float32)
+    done_space: Space = Space((), np.bool_)
+    mask_space: Space | None = None
+    """Booleans, one for each category of each action feature, in order; None if every action is legal."""
+    global_state_space: Space | None = None
+    """What a central critic may see of a team's task; None if there is no such view."""
+
+    @property
+    def spaces(self) -> Spaces:
+        """The spaces of one copy."""
+        return Spaces(
+            self.observation_space,
+            self.action_space,
+            self.reward_space,
+            self.mask_space,
+            self.global_state_space,
+        )
+
+    @property
+    def config(self) -> Mapping[str, Any]:
+        """Facts about the task, such as `episode_limit`, and `grid` (rows, columns) for a grid world."""
+        return {}
+
+    def reset(self) -> Any:
+        """Begin an episode and return its first state."""
+        raise NotImplementedError
+
+    def step(self, action: Any) -> Step | Sequence[Any]:
+        """Take `action`. Return a `Step`, or `(state, reward, done)` if no episode is ever cut short."""
+        raise NotImplementedError
+
+    def action_mask(self) -> Array:
+        """Return which actions are legal now. Needed only with a `mask_space`."""
+        raise NotImplementedError
+
+    def global_state(self) -> Array:
+        """Return the global state now. Needed only with a `global_state_space`."""
+        raise NotImplementedError
+
+    def seed(self, seed: int) -> None:
+        """Make the episodes from the next `reset` on those of a new environment built with `seed`."""
+
+    def close(self) -> None:
+        """Release whatever the environment holds."""
+
+
+class BatchedEnvironment(Environment):
+    """`number` copies that step together, built as `cls(params, number)`. A copy resets as it finishes.
+
+    A subclass sets the spaces of one copy, calls `super().__init__(number)`, and writes `restart` and
+    `advance`. Both write into `result`, whose arrays are allocated once and are valid until the next step.
+    Collection writes into `action` and calls `advance`, so a compiled environment can set `self.advance` to a
+    bound kernel.
+    """
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+        self.action: Array = self.action_space.zeros(number)
+        mask, global_state = self.mask_space, self.global_state_space
+        self.result = Step(
+            state=self.observation_space.zeros(number),
+            reward=self.reward_space.zeros(number),
+            done=np.zeros(number, np.bool_),
+            truncated=np.zeros(number, np.bool_),
+            terminated=np.zeros(number, np.bool_),
+            info=[{} for _ in range(number)],
+            mask=mask and mask.zeros(number),
+            global_state=global_state and global_state.zeros(number),
+            final_state=self.observation_space.zeros(number),
+            final_mask=mask and mask.zeros(number),
+            final_global_state=global_state and global_state.zeros(number),
+        )
+
+    def restart(self) -> None:
+        """Begin an episode in every copy, writing `state`, `mask` and `global_state` into `result`."""
+        raise NotImplementedError
+
+    def advance(self) -> Any:
+        """Take `self.action`, which is taken to be valid, and write into `result`."""
+        raise NotImplementedError
+
+    def reset(self) -> Any:
+        """Begin an episode in every copy and return the states."""
+        self.restart()
+        return self.result.state
+
+    def step(self, action: Any) -> Step:
+        """Check and take one action for each copy."""
+        actions, space = as_array(action), self.action_space
+        if actions.shape not in (self.action.shape, (*self.action.shape, 1)):
+            raise InputError(
+                f"Actions have shape {actions.shape}. Give one for each copy: {self.action.shape}."
+            )
+        actions = actions.reshape(self.action.shape)
+        if space.is_discrete and not np.all(
+            (actions >= space.low) & (actions < space.high) & (actions % 1 == 0)
+        ):
+            raise InputError(f"The actions {actions} are not all in {space}, whose `high` is exclusive.")
+        self.action[...] = actions
+        self.advance()
+        return self.result
+
+    def state_parts(self) -> Mapping[str, Any]:
+        """What a policy sees next. A subclass adds what drives its copies."""
+        return {
+            "state": {
+                str(i): leaf for i, leaf in enumerate(self.observation_space.leaves(self.result.state))
+            },
+            "mask": self.result.mask,
+            "global_state": self.result.global_state,
+        }

@@ -1,0 +1,238 @@
+"""Spaces: what observations, actions and rewards look like."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from msrl_core.arrays import Array, as_array, as_dtype, as_shape, zeros
+from msrl_core.errors import InputError
+
+
+class BaseSpace:
+    """A tree whose leaves are `Space`s. Code that walks the leaves handles every form of observation."""
+
+    @property
+    def leaf_spaces(self) -> tuple["Space", ...]:
+        """The array spaces in this one, in a fixed order."""
+        raise NotImplementedError
+
+    def leaves(self, value: Any) -> tuple[Array, ...]:
+        """Return the arrays in `value`, single or batched, in the order of `leaf_spaces`."""
+        raise NotImplementedError
+
+    def assemble(self, leaves: Iterator[Any]) -> Any:
+        """Return a value of this space's form, taking its arrays from `leaves`."""
+        raise NotImplementedError
+
+    def to_json(self) -> dict[str, Any]:
+        """Return plain data from which `space_from_json` makes an equal space."""
+        raise NotImplementedError
+
+    def zeros(self, *batch: int) -> Any:
+        """Allocate a value with the leading axes `batch`."""
+        return self.assemble(zeros((*batch, *leaf.shape), leaf.np_dtype) for leaf in self.leaf_spaces)
+
+    def sample(self, generator: np.random.Generator | None = None) -> Any:
+        """Return a random valid value."""
+        return self.assemble(leaf.sample(generator) for leaf in self.leaf_spaces)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, BaseSpace) and self.to_json() == other.to_json()
+
+
+class Space(BaseSpace):
+    """Arrays of one shape and type, within bounds.
+
+    Args:
+        feature_shape: The shape of one value.
+        dtype: Its NumPy type.
+        low: The least value, broadcast to `feature_shape`. By default the type's limit.
+        high: The greatest value; **exclusive** in a discrete space. By default the type's limit.
+        batch_shape: Leading axes, such as one for the agents of a team.
+        discrete: Whether values are categories. By default integers and booleans are; an image is not.
+        stacked: Whether the first axis holds the last few frames, oldest first, shifting by one each step.
+            Replay then stores each frame once.
+    """
+
+    def __init__(
+        self,
+        feature_shape: int | Sequence[int],
+        dtype: npt.DTypeLike,
+        low: npt.ArrayLike | None = None,
+        high: npt.ArrayLike | None = None,
+        batch_shape: int | Sequence[int] | None = None,
+        *,
+        discrete: bool | None = None,
+        stacked: bool = False,
+    ) -> None:
+        self.feature_shape = as_shape(feature_shape)
+        self.batch_shape = as_shape(() if batch_shape is None else batch_shape)
+        self.shape = self.batch_shape + self.feature_shape
+        self.np_dtype = as_dtype(dtype)
+        self.is_discrete = self.np_dtype.kind in "biu" if discrete is None else discrete
+        self.stacked = stacked
+        least, greatest = _limits(self.np_dtype, self.is_discrete)
+        wide = self.np_dtype if self.np_dtype.kind == "f" else np.int64
+        self.low, self.high = (
+            np.broadcast_to(np.asarray(default if bound is None else bound, wide), self.feature_shape)
+            for bound, default in ((low, least), (high, greatest))
+        )
+        if not np.all(self.low < self.high if self.is_discrete else self.low <= self.high):
+            raise InputError(f"A space with low={low} and high={high} holds no value. Raise `high`.")
+        self._generator = np.random.default_rng()
+
+    @property
+    def ms_dtype(self) -> Any:
+        """MindSpore's name for the type."""
+        import mindspore
+
+        return mindspore.Tensor(np.zeros((), self.np_dtype)).dtype
+
+    @property
+    def boundary(self) -> tuple[Array, Array]:
+        """`(low, high)`, each of the feature shape."""
+        return self.low, self.high
+
+    @property
+    def is_bounded(self) -> bool:
+        """Whether every bound is tighter than the limits of a float."""
+        return bool(np.all(np.abs(self.boundary) < np.finfo(np.float32).max))
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The number of categories of each feature of a discrete space."""
+        return tuple(int(high) - int(low) for low, high in zip(self.low.flat, self.high.flat, strict=True))
+
+    @property
+    def num_values(self) -> int:
+        """The number of distinct values if discrete, otherwise the size of the last axis."""
+        return math.prod(self.sizes if self.is_discrete else self.shape[-1:])
+
+    @property
+    def leaf_spaces(self) -> tuple["Space", ...]:
+        return (self,)
+
+    def leaves(self, value: Any) -> tuple[Array, ...]:
+        return (as_array(value),)
+
+    def assemble(self, leaves: Iterator[Any]) -> Any:
+        return next(leaves)
+
+    def seed(self, seed: int | None) -> None:
+        """Seed the generator that `sample` uses when it is given none."""
+        self._generator = np.random.default_rng(seed)
+
+    def sample(self, generator: np.random.Generator | None = None) -> Array:
+        """Return a value drawn uniformly, or from a clipped normal distribution if a bound is infinite."""
+        generator = generator or self._generator
+        if self.np_dtype.kind != "f":
+            value = generator.integers(self.low, self.high, self.shape, endpoint=not self.is_discrete)
+        elif self.is_bounded:
+            value = generator.uniform(self.low, self.high, self.shape)
+        else:
+            value = np.clip(generator.standard_normal(self.shape), self.low, self.high)
+        return np.asarray(value, self.np_dtype)
+
+    def contains(self, value: Any) -> bool:
+        """Return whether `value` has this space's shape and lies within its bounds."""
+        array = as_array(value)
+        if array.shape != self.shape:
+            return False
+        under = (array < self.high) & (array % 1 == 0) if self.is_discrete else array <= self.high
+        return bool(np.all((array >= self.low) & under))
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "feature_shape": list(self.feature_shape),
+            "dtype": self.np_dtype.name,
+            "low": _bound_to_json(self.low),
+            "high": _bound_to_json(self.high),
+            "batch_shape": list(self.batch_shape),
+            "discrete": self.is_discrete,
+            "stacked": self.stacked,
+        }
+
+    def __repr__(self) -> str:
+        low, high = (np.array2string(_compact(bound), precision=3, threshold=8) for bound in self.boundary)
+        kind = "discrete" if self.is_discrete else "continuous"
+        return f"Space({kind}, shape={self.shape}, {self.np_dtype.name}, low={low}, high={high})"
+
+
+class _Composite(BaseSpace):
+    def __init__(self, parts: Mapping[Any, BaseSpace]) -> None:
+        self.parts = dict(parts)
+
+    def __getitem__(self, key: Any) -> BaseSpace:
+        return self.parts[key]
+
+    @property
+    def leaf_spaces(self) -> tuple[Space, ...]:
+        return tuple(leaf for part in self.parts.values() for leaf in part.leaf_spaces)
+
+    def leaves(self, value: Any) -> tuple[Array, ...]:
+        leaves: tuple[Array, ...] = ()
+        for key, part in self.parts.items():
+            try:
+                member = value[key]
+            except (KeyError, IndexError, TypeError):
+                raise InputError(f"The value has no part {key!r}. Give all of {list(self.parts)}.") from None
+            leaves += part.leaves(member)
+        return leaves
+
+
+class DictSpace(_Composite):
+    """Named parts; a value is a dict."""
+
+    def assemble(self, leaves: Iterator[Any]) -> dict[str, Any]:
+        return {key: part.assemble(leaves) for key, part in self.parts.items()}
+
+    def to_json(self) -> dict[str, Any]:
+        return {"dict": [[key, part.to_json()] for key, part in self.parts.items()]}
+
+    def __repr__(self) -> str:
+        return f"DictSpace({self.parts})"
+
+
+class TupleSpace(_Composite):
+    """Ordered parts; a value is a tuple."""
+
+    def __init__(self, parts: Iterable[BaseSpace]) -> None:
+        super().__init__(dict(enumerate(parts)))
+
+    def assemble(self, leaves: Iterator[Any]) -> tuple[Any, ...]:
+        return tuple(part.assemble(leaves) for part in self.parts.values())
+
+    def to_json(self) -> dict[str, Any]:
+        return {"tuple": [part.to_json() for part in self.parts.values()]}
+
+    def __repr__(self) -> str:
+        return f"TupleSpace({list(self.parts.values())})"
+
+
+def space_from_json(data: Mapping[str, Any]) -> Any:
+    """Return the space whose `to_json` gave `data`."""
+    if "dict" in data:
+        return DictSpace({key: space_from_json(part) for key, part in data["dict"]})
+    if "tuple" in data:
+        return TupleSpace(map(space_from_json, data["tuple"]))
+    return Space(**data)
+
+
+def _limits(dtype: np.dtype[Any], discrete: bool) -> tuple[Any, Any]:
+    if dtype.kind == "b":
+        return 0, 2 if discrete else 1
+    if dtype.kind == "f":
+        return np.finfo(dtype).min, np.finfo(dtype).max
+    return np.iinfo(dtype).min, min(np.iinfo(dtype).max, np.iinfo(np.int64).max)
+
+
+def _compact(bound: Array) -> Array:
+    return np.asarray(bound.flat[0]) if bound.size and np.all(bound == bound.flat[0]) else bound
+
+
+def _bound_to_json(bound: Array) -> Any:
+    bound = _compact(bound)
+    return (bound if np.isfinite(bound).all() else bound.astype(str)).tolist()  # JSON has no infinity

@@ -1,0 +1,25 @@
+"""The errors that msrl raises on purpose, and the wording they share."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class MsrlError(Exception):
+    """A failure whose message says all that a user needs; the CLI prints it without a traceback."""
+
+
+class InputError(MsrlError, ValueError):
+    """Something the user gave is wrong. The message names the cause and the fix; the CLI exits with 2."""
+
+
+class TrainingError(MsrlError, RuntimeError):
+    """A run cannot go on, for example because a loss is no longer finite; the CLI exits with 1."""
+
+
+def suggest(wrong: str, valid: Iterable[str]) -> str:
+    """Return a sentence that offers the names nearest to `wrong`, or all of `valid` if none is near."""
+    names = {name.lower(): name for name in valid}
+    near = difflib.get_close_matches(wrong.lower(), names, n=3, cutoff=0.7)
+    if near:
+        return f"Did you mean {' or '.join(repr(names[name]) for name in near)}?"
+    return f"Choose from: {', '.join(sorted(names.values()))}." if names else "There are none to choose from."

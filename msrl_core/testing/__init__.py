@@ -1,0 +1,1 @@
+"""Conformance suites that plugins run on what they provide."""

@@ -1,0 +1,95 @@
+"""The callback interface."""
+
+from collections.abc import Iterable
+from contextlib import ExitStack
+from typing import Any
+
+
+class CallbackParam(dict[str, Any]):
+    """What a hook is told: a dict with attribute access. docs/extending.md lists its keys."""
+
+    def __getattr__(self, key: str) -> Any:
+        try:
+            return self[key]
+        except KeyError:
+            raise AttributeError(key) from None
+
+    def __setattr__(self, key: str, value: Any) -> None:
+        self[key] = value
+
+
+class Callback:
+    """Hooks into training. It is a context manager too, left even when training fails."""
+
+    def __enter__(self) -> "Callback":
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        pass
+
+    def begin(self, params: CallbackParam) -> None:
+        """Training is about to start, or to go on from a checkpoint."""
+
+    def episode_begin(self, params: CallbackParam) -> None:
+        """The previous episode has been reported and training goes on."""
+
+    def episode_end(self, params: CallbackParam) -> None:
+        """An episode has finished. Episodes of parallel copies are reported in the order they finished."""
+
+    def iteration_end(self, params: CallbackParam) -> None:
+        """An iteration has finished and its episodes have been reported."""
+
+    def log(self, params: CallbackParam) -> None:
+        """A row of `params.metrics` has been recorded, at `params.total_steps`."""
+
+    def end(self, params: CallbackParam) -> None:
+        """Training has used its budget or was stopped."""
+
+
+class CallbackManager(Callback):
+    """Runs callbacks in order."""
+
+    def __init__(self, callbacks: Callback | Iterable[Callback] | None) -> None:
+        self.callbacks = (
+            list(callbacks) if isinstance(callbacks, Iterable) else [callbacks] if callbacks else []
+        )
+        for callback in self.callbacks:
+            if not isinstance(callback, Callback):
+                raise TypeError(
+                    f"{callback!r} is not a callback. Pass an instance of a subclass of Callback."
+                )
+        self._stack = ExitStack()
+
+    def __enter__(self) -> "CallbackManager":
+        with ExitStack() as stack:
+            for callback in self.callbacks:
+                stack.enter_context(callback)
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._stack.__exit__(*error)
+
+    def begin(self, params: CallbackParam) -> None:
+        for callback in self.callbacks:
+            callback.begin(params)
+
+    def episode_begin(self, params: CallbackParam) -> None:
+        for callback in self.callbacks:
+            callback.episode_begin(params)
+
+    def episode_end(self, params: CallbackParam) -> None:
+        for callback in self.callbacks:
+            callback.episode_end(params)
+
+    def iteration_end(self, params: CallbackParam) -> None:
+        for callback in self.callbacks:
+            callback.iteration_end(params)
+
+    def log(self, params: CallbackParam) -> None:
+        for callback in self.callbacks:
+            callback.log(params)
+
+    def end(self, params: CallbackParam) -> None:
+        for callback in self.callbacks:
+            callback.end(params)

@@ -1,0 +1,1 @@
+"""Policy-gradient and actor-critic algorithms for msrl."""

@@ -1,0 +1,1 @@
+"""What msrl's neural algorithms share."""

@@ -1,0 +1,1 @@
+"""Compiled Q-learning and Sarsa for msrl."""

@@ -1,0 +1,1 @@
+"""Storage for rollouts, in order of time."""

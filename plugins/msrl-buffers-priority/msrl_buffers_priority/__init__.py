@@ -1,0 +1,1 @@
+"""A replay buffer that samples by priority, on a compiled sum tree."""

@@ -1,0 +1,1 @@
+"""Runs MindSpore Cells on a CPU as a tape of precompiled kernels."""

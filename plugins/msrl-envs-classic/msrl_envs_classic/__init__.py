@@ -1,0 +1,1 @@
+"""Compiled, batched twins of Gymnasium's classic tasks."""

@@ -1,0 +1,1 @@
+"""Learning curves, plots and TensorBoard events for msrl runs."""
