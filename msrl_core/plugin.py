@@ -12,6 +12,4 @@ def msrl_register(registry: Registry) -> None:
         "msrl_core.engine.eager:EagerEngine",
         summary="Calls Cells as they are, for debugging.",
     )
-    registry.add(
-        "engine", "mindspore", "msrl_core.engine.jit:JitEngine", summary="MindSpore's own compiler, ms.jit."
-    )
+    registry.add("engine", "mindspore", "msrl_core.engine.jit:JitEngine", summary="MindSpore's own compiler, ms.jit.")

@@ -104,9 +104,7 @@ class Registry:
     def get(self, kind: str, name: str) -> Entry | None:
         """Return the entry that provides `name`, or None. Two packages that both do are an error."""
         prefix, colon, _ = name.lower().partition(":")
-        found = [
-            entry for entry in self.entries(kind) if entry.name.lower() in (name.lower(), prefix + colon)
-        ]
+        found = [entry for entry in self.entries(kind) if entry.name.lower() in (name.lower(), prefix + colon)]
         if len(found) > 1:
             packages = " and ".join(entry.package for entry in found)
             raise InputError(f"The {kind} {name!r} is provided by both {packages}. Uninstall one of them.")

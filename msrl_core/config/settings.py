@@ -27,9 +27,7 @@ def setting(
 
     def check(_: Any, field: "attrs.Attribute[Any]", value: Any) -> None:
         for number in value if isinstance(value, tuple) else (value,):
-            if isinstance(number, int | float) and not all(
-                holds(number, limit) for _, holds, limit in bounds
-            ):
+            if isinstance(number, int | float) and not all(holds(number, limit) for _, holds, limit in bounds):
                 raise SettingError(field.name, f"is {value}, which is out of range. It must be {wanted}.")
 
     return attrs.field(default=default, validator=check, metadata={"help": help, "range": wanted})

@@ -166,13 +166,9 @@ class BatchedEnvironment(Environment):
         """Check and take one action for each copy."""
         actions, space = as_array(action), self.action_space
         if actions.shape not in (self.action.shape, (*self.action.shape, 1)):
-            raise InputError(
-                f"Actions have shape {actions.shape}. Give one for each copy: {self.action.shape}."
-            )
+            raise InputError(f"Actions have shape {actions.shape}. Give one for each copy: {self.action.shape}.")
         actions = actions.reshape(self.action.shape)
-        if space.is_discrete and not np.all(
-            (actions >= space.low) & (actions < space.high) & (actions % 1 == 0)
-        ):
+        if space.is_discrete and not np.all((actions >= space.low) & (actions < space.high) & (actions % 1 == 0)):
             raise InputError(f"The actions {actions} are not all in {space}, whose `high` is exclusive.")
         self.action[...] = actions
         self.advance()
@@ -181,9 +177,7 @@ class BatchedEnvironment(Environment):
     def state_parts(self) -> Mapping[str, Any]:
         """What a policy sees next. A subclass adds what drives its copies."""
         return {
-            "state": {
-                str(i): leaf for i, leaf in enumerate(self.observation_space.leaves(self.result.state))
-            },
+            "state": {str(i): leaf for i, leaf in enumerate(self.observation_space.leaves(self.result.state))},
             "mask": self.result.mask,
             "global_state": self.result.global_state,
         }

@@ -50,14 +50,10 @@ class CallbackManager(Callback):
     """Runs callbacks in order."""
 
     def __init__(self, callbacks: Callback | Iterable[Callback] | None) -> None:
-        self.callbacks = (
-            list(callbacks) if isinstance(callbacks, Iterable) else [callbacks] if callbacks else []
-        )
+        self.callbacks = list(callbacks) if isinstance(callbacks, Iterable) else [callbacks] if callbacks else []
         for callback in self.callbacks:
             if not isinstance(callback, Callback):
-                raise TypeError(
-                    f"{callback!r} is not a callback. Pass an instance of a subclass of Callback."
-                )
+                raise TypeError(f"{callback!r} is not a callback. Pass an instance of a subclass of Callback.")
         self._stack = ExitStack()
 
     def __enter__(self) -> "CallbackManager":
