@@ -43,7 +43,8 @@ class Step:
 
     Attributes:
         done: The episode is over, for either reason.
-        truncated: A limit cut the episode short, so its future still has value.
+        truncated: A limit cut the episode short, so its future still has value. In a batch it is never set
+            together with `terminated`: a task that ends on its last allowed step has terminated.
         terminated: The task itself ended. By default, done and not truncated.
         info: A dict; in a batch one for each copy, from the step just taken and never from a reset.
     """
@@ -82,6 +83,8 @@ class Environment(Stateful):
     """Booleans, one for each category of each action feature, in order; None if every action is legal."""
     global_state_space: Space | None = None
     """What a central critic may see of a team's task; None if there is no such view."""
+    restorable: bool = False
+    """Whether `save_state` holds everything, so that after `restore_state` the episode goes on exactly."""
 
     @property
     def spaces(self) -> Spaces:
@@ -168,6 +171,8 @@ class BatchedEnvironment(Environment):
         if actions.shape not in (self.action.shape, (*self.action.shape, 1)):
             raise InputError(f"Actions have shape {actions.shape}. Give one for each copy: {self.action.shape}.")
         actions = actions.reshape(self.action.shape)
+        if actions.dtype.kind not in "biuf" or not np.isfinite(actions).all():
+            raise InputError(f"The actions {actions} are not all finite numbers. Give values in {space}.")
         if space.is_discrete and not np.all((actions >= space.low) & (actions < space.high) & (actions % 1 == 0)):
             raise InputError(f"The actions {actions} are not all in {space}, whose `high` is exclusive.")
         self.action[...] = actions

@@ -1,0 +1,27 @@
+"""Reads the `params` that an environment is built from."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+
+from msrl_core.config.settings import SettingError
+from msrl_core.errors import InputError, suggest
+
+
+def copy_seed(seed: int | None, env_id: int) -> int | None:
+    """Return the seed of copy `env_id` among environments that were built with `seed`."""
+    return None if seed is None else int(seed) + 1000 * env_id
+
+
+def read_settings(config: Any, params: Mapping[str, Any]) -> Any:
+    """Return an instance of the attrs class `config`, from all that `params` holds besides `name` and `seed`."""
+    settings = {key: value for key, value in params.items() if key not in ("name", "seed")}
+    known = attrs.fields_dict(config)
+    for key in settings:
+        if key not in known:
+            raise InputError(f"The environment has no setting {key!r}. {suggest(key, known)}")
+    try:
+        return config(**settings)
+    except SettingError as error:
+        raise InputError(f"The environment's {error}") from None

@@ -1,0 +1,109 @@
+"""What all twins share: time limits, final states, resets, seeds and saving."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple
+
+import numba
+import numpy as np
+
+from msrl_core.arrays import Array, zeros
+from msrl_core.environment import BatchedEnvironment, read_settings
+from msrl_core.kernels import bind, streams
+from msrl_envs_classic.settings import TwinConfig
+
+
+class Batch(NamedTuple):
+    """All that a kernel reads and writes. The arrays have a row for each copy."""
+
+    physics: Array
+    random: Array
+    elapsed: Array
+    action: Array
+    state: Array
+    final_state: Array
+    reward: Array
+    terminated: Array
+    truncated: Array
+    done: Array
+    limit: int
+    rules: Any
+
+
+# Inlined before typing, so the task's functions are never values at run time, which would defeat the disk cache.
+@numba.njit(inline="always")
+def play(batch: Batch, restart: bool, begin: Any, move: Any, observe: Any) -> None:
+    """Step every copy, or with `restart` reset every copy.
+
+    A task is three helpers on copy `i`: `begin(batch, i)` draws its first physics, `move(batch, i)` takes its
+    action and returns `reward, terminated`, and `observe(physics, states, i)` writes its observation.
+    """
+    for i in range(len(batch.elapsed)):
+        terminated = truncated = False
+        if not restart:
+            reward, terminated = move(batch, i)
+            batch.reward[i] = reward
+            batch.elapsed[i] += 1
+            truncated = batch.elapsed[i] >= batch.limit and not terminated
+        done = terminated or truncated
+        batch.terminated[i], batch.truncated[i], batch.done[i] = terminated, truncated, done
+        if done:
+            observe(batch.physics, batch.final_state, i)
+        if done or restart:
+            begin(batch, i)
+            batch.elapsed[i] = 0
+        observe(batch.physics, batch.state, i)
+
+
+class Twin(BatchedEnvironment):
+    """Copies of a classic task, stepped by one kernel.
+
+    Attributes:
+        physics: The true state of each copy, in float64: the variables of Gymnasium's `state`, in that order.
+    """
+
+    Config: ClassVar[type[TwinConfig]] = TwinConfig
+    restorable = True
+    episode_limit: int | None = None
+    _variables: ClassVar[int]
+    _kernel: ClassVar[Any]
+
+    def __init__(self, params: Mapping[str, Any] | None = None, number: int = 1) -> None:
+        params = params or {}
+        settings = read_settings(self.Config, params)
+        self.episode_limit = settings.max_episode_steps or self.episode_limit
+        rules = self._prepare(settings)
+        super().__init__(number)
+        self.physics = zeros((number, self._variables), np.float64)
+        self._random = streams(params.get("seed"), number)
+        self._elapsed = zeros(number, np.int64)
+        result = self.result
+        batch = Batch(
+            self.physics,
+            self._random,
+            self._elapsed,
+            self.action,
+            result.state,
+            result.final_state,
+            result.reward,
+            result.terminated,
+            result.truncated,
+            result.done,
+            self.episode_limit or np.iinfo(np.int64).max,
+            rules,
+        )
+        self.restart = bind(type(self)._kernel, batch, True)  # type: ignore[method-assign]
+        self.advance = bind(type(self)._kernel, batch, False)  # type: ignore[method-assign]
+
+    def _prepare(self, settings: Any) -> Any:
+        """Set the spaces that depend on the settings, and return what the helpers find as `batch.rules`."""
+        return None
+
+    @property
+    def config(self) -> Mapping[str, Any]:
+        return {"episode_limit": self.episode_limit}
+
+    def seed(self, seed: int) -> None:
+        self._random[:] = streams(seed, self.number)
+
+    def state_parts(self) -> Mapping[str, Any]:
+        return {**super().state_parts(), "physics": self.physics, "random": self._random, "elapsed": self._elapsed}
