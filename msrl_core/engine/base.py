@@ -3,7 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from msrl_core.arrays import Array
+import numpy as np
+
+from msrl_core.arrays import Array, Shape, as_array, zeros
+from msrl_core.errors import InputError
 
 Input = Array | tuple[Array, ...] | None
 """One argument of a Cell: an array, the leaves of an observation, or None for something absent."""
@@ -14,6 +17,19 @@ class Bound(NamedTuple):
 
     run: Callable[[], Any]
     outputs: tuple[Array, ...]
+
+
+class TensorType(NamedTuple):
+    """What is known of a tensor before it has a value."""
+
+    shape: Shape
+    dtype: np.dtype[Any]
+
+
+class Outputs(tuple[Array, ...]):
+    """The arrays that receive a Cell's results. `single` says that it returns one tensor, not a tuple."""
+
+    single = False
 
 
 class Engine:
@@ -34,4 +50,94 @@ class Engine:
 
         Each new combination of input shapes is bound on first use.
         """
-        raise NotImplementedError
+        bindings: dict[Any, tuple[list[Array], Bound]] = {}
+
+        def call(*arguments: Any) -> Any:
+            inputs = [_as_input(argument) for argument in arguments]
+            given = leaves(inputs)
+            key = (layout(inputs), *((leaf.shape, leaf.dtype) for leaf in given))
+            if key not in bindings:
+                held = [zeros(leaf.shape, leaf.dtype) for leaf in given]
+                bindings[key] = held, self.bind(cell, *regroup(key[0], held))
+            held, (run, outputs) = bindings[key]
+            for target, leaf in zip(held, given, strict=True):
+                target[...] = leaf
+            run()
+            return outputs[0].copy() if getattr(outputs, "single", False) else tuple(out.copy() for out in outputs)
+
+        return call
+
+
+def leaves(inputs: Sequence[Input]) -> list[Array]:
+    """Return the arrays among `inputs`, in order."""
+    groups = (item if isinstance(item, tuple) else (item,) for item in inputs if item is not None)
+    return [leaf for group in groups for leaf in group]
+
+
+def layout(inputs: Sequence[Input]) -> tuple[Any, ...]:
+    """Return, for each input, None, its index among the leaves, or the start and stop of its leaves."""
+    slots: list[Any] = []
+    for position, item in enumerate(inputs):
+        start = len(leaves(inputs[:position]))
+        slots.append(None if item is None else (start, start + len(item)) if isinstance(item, tuple) else start)
+    return tuple(slots)
+
+
+def regroup(slots: tuple[Any, ...], flat: Any) -> tuple[Any, ...]:
+    """Undo `leaves`. MindSpore compiles this function, so it keeps to simple statements."""
+    grouped = []
+    for slot in slots:
+        if slot is None:
+            grouped.append(slot)
+        elif isinstance(slot, int):
+            grouped.append(flat[slot])
+        else:
+            grouped.append(tuple(flat[slot[0] : slot[1]]))
+    return tuple(grouped)
+
+
+def check_inputs(inputs: Sequence[Input]) -> None:
+    """Refuse inputs whose memory an engine could not read in place."""
+    for leaf in leaves(inputs):
+        if not isinstance(leaf, np.ndarray):
+            raise InputError(f"`bind` takes NumPy arrays, not a {type(leaf).__name__}. `compile` takes any value.")
+        if not (leaf.flags.c_contiguous and leaf.flags.aligned and leaf.dtype.isnative):
+            raise InputError(f"The input of shape {leaf.shape} is not C-contiguous. Bind a contiguous array.")
+
+
+def make_outputs(returned: Any, into: Sequence[Array | None]) -> Outputs:
+    """Return an array for each result of a Cell, from `into` where it has one.
+
+    Args:
+        returned: A `TensorType`, or a tuple of them, as the Cell returns its results.
+        into: As in `Engine.bind`. An array there has the type and the size of its result, in any shape.
+    """
+    single = isinstance(returned, TensorType)
+    types = (returned,) if single else returned
+    if not isinstance(types, tuple) or not all(isinstance(item, TensorType) for item in types):
+        raise InputError("A Cell must return a tensor or a flat tuple of tensors, to run on an engine.")
+    if len(into) > len(types):
+        raise InputError(f"`into` has {len(into)} arrays, but the Cell has {len(types)} outputs.")
+    arrays = []
+    for index, (shape, dtype) in enumerate(types):
+        given = into[index] if index < len(into) else None
+        if given is None:
+            given = zeros(shape, dtype)
+        elif given.dtype != dtype or given.size != np.prod(shape) or not given.flags.carray:
+            raise InputError(
+                f"Output {index} is {dtype} of shape {shape}, but `into` has {given.dtype} of shape {given.shape}. "
+                "Give a writable, C-contiguous array of the same type and size."
+            )
+        arrays.append(given)
+    outputs = Outputs(arrays)
+    outputs.single = single
+    return outputs
+
+
+def _as_input(value: Any) -> Any:
+    if value is None:
+        return None
+    if isinstance(value, tuple):
+        return tuple(_as_input(leaf) for leaf in value)
+    array = as_array(value)
+    return array.astype(np.float32) if array.dtype == np.float64 else array

@@ -1,0 +1,160 @@
+"""Exports a Cell, with its gradients and optimisers, as a list of operators whose shapes are known."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import mindspore as ms
+import numpy as np
+from mindspore import nn
+
+from msrl_core.engine.base import Input, TensorType, leaves
+from msrl_core.engine.parameters import numbered, owner, parts, pin_all
+from msrl_core.engine.tracing import entry_point, miscompiled
+from msrl_core.errors import MsrlError
+
+# MindIR's numbers for the types of tensors.
+_DTYPES = {1: "f4", 2: "u1", 3: "i1", 4: "u2", 5: "i2", 6: "i4", 7: "i8", 9: "?", 10: "f2", 11: "f8", 17: "f8"}
+
+
+class NoGraphError(MsrlError):
+    """A Cell is not a flat list of operators that can be run here. The message is a clause that says why."""
+
+
+class Node(NamedTuple):
+    """One operator. `type` is that of its output: a `TensorType`, a tuple of them, or None."""
+
+    op: str
+    inputs: tuple[str, ...]
+    output: str
+    type: Any
+    attributes: dict[str, Any]
+
+
+class Graph(NamedTuple):
+    """Operators in the order in which they run. Values are named; `inputs` names the leaves of the Cell's inputs."""
+
+    nodes: list[Node]
+    inputs: list[str]
+    constants: dict[str, Any]
+    parameters: dict[str, Any]
+    output: str
+
+
+class _ExportedError(Exception):
+    """Carries the model out of `ms.export` before it writes a file."""
+
+
+def export(cell: Any, inputs: Sequence[Input]) -> Graph:
+    """Return the graph of `cell` for inputs of these shapes and types. Nothing runs.
+
+    Raises:
+        NoGraphError: The Cell cannot be exported, or has control flow, unknown shapes or an unknown type.
+        InputError: MindSpore's compiler has lost a write, or may have misplaced one.
+    """
+    call, witness = entry_point(cell, inputs)
+    parameters = [witness, *pin_all(cell)]
+    with numbered(parameters):
+        model = _compile(call, [ms.Tensor(leaf) for leaf in leaves(inputs)])
+    if model.functions:
+        raise NoGraphError("it branches or loops on the value of a tensor")
+    by_name = {f"p{index}": parameter for index, parameter in enumerate(parameters)}
+    graph = _read(model, by_name)
+    _check_writes(cell, graph, witness)
+    return graph
+
+
+def _compile(call: Any, tensors: list[Any]) -> Any:
+    def leave(model: Any) -> None:
+        raise _ExportedError(model)
+
+    level = ms.get_context("jit_syntax_level")
+    try:
+        ms.export(call, *tensors, file_name="unused", file_format="MINDIR", custom_func=leave)
+    except _ExportedError as exported:
+        return exported.args[0]
+    except Exception as error:  # the compiler raises every kind
+        reason = str(error).strip().partition("\n")[0]
+        raise NoGraphError(f"MindSpore cannot export it ({reason})") from error
+    finally:
+        ms.set_context(jit_syntax_level=level)  # `ms.export` restores it only when it reaches its end
+
+
+def _read(model: Any, by_name: dict[str, Any]) -> Graph:
+    primitives = {
+        f"REF::{primitive.name}": (primitive.op_type, {item.name: _value(item) for item in primitive.attribute})
+        for primitive in model.primitives
+    }
+    nodes, constants, parameters = [], {}, {}
+    for proto in model.graph.node:
+        if proto.op_type == "Constant":
+            constants[proto.output[0]] = _value(proto.attribute[0])
+        else:
+            op, attributes = primitives.get(proto.op_type, (proto.op_type, {}))
+            output_type = next((_type(item) for item in proto.attribute if item.name == "shape"), None)
+            nodes.append(Node(op, tuple(proto.input), proto.output[0], output_type, attributes))
+    for proto in model.graph.parameter:
+        name = proto.name.partition(":")[2]
+        if name not in by_name:
+            raise NoGraphError(f"its Parameter {name!r} is not an attribute of the Cell or of a Cell inside it")
+        parameters[proto.name] = by_name[name]
+    return Graph(nodes, [proto.name for proto in model.graph.input], constants, parameters, model.graph.output[0].name)
+
+
+def _tensor_type(tensor: Any) -> TensorType:
+    if tensor.data_type not in _DTYPES:
+        raise NoGraphError(f"it has a tensor of type {tensor.DataType.Name(tensor.data_type).lower()}")
+    if any(size < 0 for size in tensor.dims):
+        raise NoGraphError("the shape of a tensor depends on values")
+    return TensorType(tuple(tensor.dims), np.dtype(_DTYPES[tensor.data_type]))
+
+
+def _type(attribute: Any) -> Any:
+    if attribute.type in (attribute.TUPLE, attribute.LIST):
+        return tuple(_type(item) for item in attribute.values)
+    return _tensor_type(attribute.tensors[0]) if attribute.tensors else None
+
+
+def _value(attribute: Any) -> Any:
+    """Return a constant as an array, a number, a string, a tuple of those, or None."""
+    if attribute.type in (attribute.TUPLE, attribute.LIST):
+        return tuple(_value(item) for item in attribute.values)
+    if attribute.tensors:
+        tensor = attribute.tensors[0]
+        if attribute.ref_attr_name.startswith("type") or not tensor.HasField("raw_data"):
+            return None  # a type, which the node's own type repeats
+        shape, dtype = _tensor_type(tensor)
+        return np.frombuffer(tensor.raw_data, dtype).reshape(shape)
+    for field, value in attribute.ListFields():
+        if field.name in ("i", "f", "d", "s", "ints", "floats", "doubles", "strings"):
+            scalar = value if len(field.name) == 1 else value[0]
+            if isinstance(scalar, bytes):
+                return scalar.decode(errors="replace")
+            return bool(scalar) if attribute.type == attribute.BOOL else scalar
+    return None
+
+
+def _check_writes(cell: Any, graph: Graph, witness: Any) -> None:
+    source = {name: id(parameter) for name, parameter in graph.parameters.items()}
+    listed, read, writes = set(source.values()), set(), Counter[int]()
+    for node in graph.nodes:
+        target = source.get(node.inputs[0]) if node.inputs else None
+        if target is None:
+            continue
+        if node.op == "Load":
+            read.add(target)
+        elif node.op == "Depend":
+            source[node.output] = target
+        elif node.attributes.get("side_effect_mem"):
+            source[node.output] = target
+            writes[target] += 1
+    if not writes[id(witness)]:
+        raise miscompiled(cell, "has dropped writes to Parameters")
+    for optimizer in parts(owner(cell)):
+        if not isinstance(optimizer, nn.Optimizer):
+            continue
+        # Every optimiser counts its steps, and the graph lists that counter even if it has lost the step.
+        step = id(optimizer.global_step)
+        called = step in listed and (writes[step] or step not in read)
+        if called and not all(writes[id(parameter)] for parameter in optimizer.parameters):
+            raise miscompiled(cell, f"has dropped the step of {type(optimizer).__name__}")

@@ -1,0 +1,107 @@
+"""Keeps each Parameter of a bound Cell in one place, in memory that it shares with no other.
+
+MindSpore's `set_data`, `load_param_into_net` and `load_state_dict` all end in `Parameter.assign_value`, which does not
+copy: it points the Parameter at the memory of the new value. A bound call would go on training the old memory, and a
+target network loaded from its source would follow it from then on. Importing this module makes that method copy.
+"""
+
+import contextlib
+import weakref
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import mindspore as ms
+from mindspore import nn
+
+from msrl_core.arrays import Array, zeros
+from msrl_core.errors import InputError
+
+_pinned: dict[int, Array] = {}
+_point_at = ms.Tensor.assign_value
+
+
+def owner(cell: Any) -> Any:
+    """Return the Cell itself, or the Cell whose method `cell` is."""
+    found = getattr(cell, "__self__", cell)
+    if not isinstance(found, nn.Cell):
+        raise InputError(f"An engine runs a Cell or a method of a Cell, not {cell!r}. Wrap it in an `nn.Cell`.")
+    return found
+
+
+def parts(root: Any) -> list[Any]:
+    """Return every Cell and Parameter under `root` once, those in plain lists and dicts included."""
+    found, pending = {}, [root]
+    while pending:
+        item = pending.pop()
+        if id(item) in found:
+            continue
+        if isinstance(item, nn.Cell | ms.Parameter):
+            found[id(item)] = item
+        if isinstance(item, nn.Cell):
+            pending.extend(vars(item).values())
+        elif isinstance(item, list | tuple | dict):
+            pending.extend(item.values() if isinstance(item, dict) else item)
+    return list(found.values())
+
+
+def pin_all(cell: Any) -> list[Any]:
+    """Return the Parameters that `cell` can reach, pinned if they live on the CPU."""
+    parameters = [part for part in parts(owner(cell)) if isinstance(part, ms.Parameter)]
+    if ms.get_context("device_target") == "CPU":
+        # By default operators return before they have run, and a view of a Parameter is stale for a while.
+        ms.runtime.launch_blocking()
+        for parameter in parameters:
+            memory(parameter)
+    return parameters
+
+
+def memory(parameter: Any) -> Array:
+    """Return the memory of `parameter`. The first call moves it to the start of a cache line, for good."""
+    if id(parameter) not in _pinned:
+        value = parameter.asnumpy()
+        array = zeros(value.shape, value.dtype)
+        array[...] = value
+        _point_at(parameter, ms.Tensor.from_numpy(array))
+        _pinned[id(parameter)] = array
+        weakref.finalize(parameter, _pinned.pop, id(parameter))
+    return _pinned[id(parameter)]
+
+
+@contextlib.contextmanager
+def numbered(parameters: Sequence[Any]) -> Iterator[None]:
+    """Name the Parameters `p0`, `p1` and so on for a while. Their own names change with nesting, and can clash."""
+    names = [parameter.name for parameter in parameters]
+    try:
+        for index, parameter in enumerate(parameters):
+            parameter.name = f"p{index}"
+        yield
+    finally:
+        for parameter, name in zip(parameters, names, strict=True):
+            parameter.name = name
+
+
+@contextlib.contextmanager
+def preserved(parameters: Sequence[Any]) -> Iterator[None]:
+    """Undo whatever the block writes to the Parameters."""
+    values = [parameter.asnumpy().copy() for parameter in parameters]
+    try:
+        yield
+    finally:
+        for parameter, value in zip(parameters, values, strict=True):
+            parameter.assign_value(ms.Tensor.from_numpy(value))
+
+
+def _assign_value(parameter: Any, value: Any) -> Any:
+    array = _pinned.get(id(parameter))
+    if array is None:
+        return _point_at(parameter, ms.Tensor(value.asnumpy()) if isinstance(value, ms.Parameter) else value)
+    if tuple(value.shape) != array.shape:
+        raise InputError(
+            f"The Parameter {parameter.name!r} is bound with shape {array.shape}, and cannot take a value of shape "
+            f"{tuple(value.shape)}. Build a new Cell for the new shape."
+        )
+    array[...] = value.asnumpy()
+    return parameter
+
+
+ms.Parameter.assign_value = _assign_value

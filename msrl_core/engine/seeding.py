@@ -1,0 +1,32 @@
+"""Seeds the initial weights of networks."""
+
+import importlib
+import random
+from typing import Any
+
+import numpy as np
+
+
+class _Seed(int):
+    """A seed that can be told, by identity, from an equal one given to `ms.set_seed` later."""
+
+
+def seed_weights(seed: int) -> None:
+    """Make the networks built from now on depend on `seed` alone, and leave the global generators as they are.
+
+    MindSpore's initialisers take their seeds from NumPy's global generator, which `ms.set_seed` resets. Here they
+    get a generator of their own, until someone calls `ms.set_seed`.
+    """
+    import mindspore as ms
+
+    ours, private = _Seed(seed % 2**32), np.random.default_rng(seed)
+    numpy_state, python_state = np.random.get_state(), random.getstate()  # noqa: NPY002
+    ms.set_seed(ours)
+    np.random.set_state(numpy_state)  # noqa: NPY002
+    random.setstate(python_state)
+
+    def next_seed() -> Any:
+        draw: Any = private.integers if ms.get_seed() is ours else np.random.randint
+        return draw(1, 2**63, dtype=np.int64)
+
+    vars(importlib.import_module("mindspore.common.initializer"))["_numpy_seed"] = next_seed
