@@ -85,7 +85,7 @@ def layout(inputs: Sequence[Input]) -> tuple[Any, ...]:
 
 def regroup(slots: tuple[Any, ...], flat: Any) -> tuple[Any, ...]:
     """Undo `leaves`. MindSpore compiles this function, so it keeps to simple statements."""
-    grouped = []
+    grouped = []  # type: list[Any]
     for slot in slots:
         if slot is None:
             grouped.append(slot)

@@ -10,8 +10,8 @@ from mindspore import nn
 
 from msrl_core.engine.base import Input, TensorType, leaves
 from msrl_core.engine.parameters import numbered, owner, parts, pin_all
-from msrl_core.engine.tracing import entry_point, miscompiled
-from msrl_core.errors import MsrlError
+from msrl_core.engine.tracing import describe, entry_point
+from msrl_core.errors import InputError, MsrlError
 
 # MindIR's numbers for the types of tensors.
 _DTYPES = {1: "f4", 2: "u1", 3: "i1", 4: "u2", 5: "i2", 6: "i4", 7: "i8", 9: "?", 10: "f2", 11: "f8", 17: "f8"}
@@ -52,15 +52,15 @@ def export(cell: Any, inputs: Sequence[Input]) -> Graph:
         NoGraphError: The Cell cannot be exported, or has control flow, unknown shapes or an unknown type.
         InputError: MindSpore's compiler has lost a write, or may have misplaced one.
     """
-    call, witness = entry_point(cell, inputs)
-    parameters = [witness, *pin_all(cell)]
+    call, anchor = entry_point(cell, inputs)
+    parameters = [anchor, *pin_all(cell)]
     with numbered(parameters):
         model = _compile(call, [ms.Tensor(leaf) for leaf in leaves(inputs)])
     if model.functions:
         raise NoGraphError("it branches or loops on the value of a tensor")
     by_name = {f"p{index}": parameter for index, parameter in enumerate(parameters)}
     graph = _read(model, by_name)
-    _check_writes(cell, graph, witness)
+    _check_writes(cell, graph)
     return graph
 
 
@@ -98,7 +98,17 @@ def _read(model: Any, by_name: dict[str, Any]) -> Graph:
         if name not in by_name:
             raise NoGraphError(f"its Parameter {name!r} is not an attribute of the Cell or of a Cell inside it")
         parameters[proto.name] = by_name[name]
-    return Graph(nodes, [proto.name for proto in model.graph.input], constants, parameters, model.graph.output[0].name)
+    inputs = [proto.name for proto in model.graph.input]
+    return Graph(_loads_first(nodes), inputs, constants, parameters, model.graph.output[0].name)
+
+
+def _loads_first(nodes: list[Node]) -> list[Node]:
+    """Move each `Load` up to the state that it reads. In the file it can follow a write that it must not see."""
+    position: dict[str, float] = {}
+    for index, node in enumerate(nodes):
+        ready = max((position.get(name, -1) for name in node.inputs), default=-1)
+        position[node.output] = ready + 0.25 if node.op == "Load" else index
+    return sorted(nodes, key=lambda node: position[node.output])
 
 
 def _tensor_type(tensor: Any) -> TensorType:
@@ -134,7 +144,7 @@ def _value(attribute: Any) -> Any:
     return None
 
 
-def _check_writes(cell: Any, graph: Graph, witness: Any) -> None:
+def _check_writes(cell: Any, graph: Graph) -> None:
     source = {name: id(parameter) for name, parameter in graph.parameters.items()}
     listed, read, writes = set(source.values()), set(), Counter[int]()
     for node in graph.nodes:
@@ -148,8 +158,11 @@ def _check_writes(cell: Any, graph: Graph, witness: Any) -> None:
         elif node.attributes.get("side_effect_mem"):
             source[node.output] = target
             writes[target] += 1
-    if not writes[id(witness)]:
-        raise miscompiled(cell, "has dropped writes to Parameters")
+    advice = "Compute everything first, then write each Parameter once, then return; or bind two Cells in turn."
+    for parameter in graph.parameters.values():
+        # The compiler can hand a read the wrong version of such a Parameter.
+        if writes[id(parameter)] > 1:
+            raise InputError(f"{describe(cell)} writes the Parameter {parameter.name!r} more than once. {advice}")
     for optimizer in parts(owner(cell)):
         if not isinstance(optimizer, nn.Optimizer):
             continue
@@ -157,4 +170,6 @@ def _check_writes(cell: Any, graph: Graph, witness: Any) -> None:
         step = id(optimizer.global_step)
         called = step in listed and (writes[step] or step not in read)
         if called and not all(writes[id(parameter)] for parameter in optimizer.parameters):
-            raise miscompiled(cell, f"has dropped the step of {type(optimizer).__name__}")
+            raise InputError(
+                f"MindSpore's compiler has dropped the step of {type(optimizer).__name__} in {describe(cell)}. {advice}"
+            )
