@@ -72,7 +72,7 @@ class Environment(Stateful):
     """One copy of a task, built as `cls(params, env_id)`. It never resets itself.
 
     `params` holds `name`, `seed` and the environment's own settings. A subclass sets `observation_space` and
-    `action_space` and writes `reset` and `step`.
+    `action_space` and writes `reset` and `step`. Actions are int32 if discrete, otherwise float32.
     """
 
     observation_space: BaseSpace
@@ -119,7 +119,10 @@ class Environment(Stateful):
         raise NotImplementedError
 
     def seed(self, seed: int) -> None:
-        """Make the episodes from the next `reset` on those of a new environment built with `seed`."""
+        """Make the episodes from the next `reset` on those of a new environment built with `seed`.
+
+        A copy keeps its `env_id`, so it draws from `copy_seed(seed, env_id)`.
+        """
 
     def close(self) -> None:
         """Release whatever the environment holds."""
@@ -135,6 +138,11 @@ class BatchedEnvironment(Environment):
     """
 
     def __init__(self, number: int) -> None:
+        if number < 1:
+            raise InputError(f"A batch cannot have {number} copies. Ask for at least 1.")
+        dtype = "int32" if self.action_space.is_discrete else "float32"
+        if self.action_space.np_dtype != dtype:
+            raise InputError(f"The action space is {self.action_space}. Declare it with np.{dtype}.")
         self.number = number
         self.action: Array = self.action_space.zeros(number)
         mask, global_state = self.mask_space, self.global_state_space

@@ -1,5 +1,6 @@
 """The adapter from single environments to a batch."""
 
+import contextlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -80,8 +81,9 @@ class MultiEnvironmentWrapper(BatchedEnvironment):
             env.seed(seed)
 
     def close(self) -> None:
-        for env in self.envs:
-            env.close()
+        with contextlib.ExitStack() as stack:  # One member's failure must not leave the others open.
+            for env in self.envs:
+                stack.callback(env.close)
 
     def state_parts(self) -> Mapping[str, Any]:
         """Nothing unless `restorable`: old observations must not be paired with members that start anew."""
@@ -172,7 +174,7 @@ def _check_members(envs: list[Environment]) -> None:
         if not action.is_discrete:
             raise InputError("An action mask needs discrete actions. Set `mask_space` to None.")
         shape = (*action.batch_shape, sum(action.sizes))
-        if (mask.shape, mask.np_dtype) != (shape, np.bool_):
+        if mask.shape != shape or mask.np_dtype != np.bool_:
             raise InputError(f"`mask_space` is {mask}. For these actions it must be booleans with shape {shape}.")
 
 

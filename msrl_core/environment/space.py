@@ -76,12 +76,23 @@ class Space(BaseSpace):
         self.stacked = stacked
         least, greatest = _limits(self.np_dtype, self.is_discrete)
         wide = self.np_dtype if self.np_dtype.kind == "f" else np.int64
-        self.low, self.high = (
-            np.broadcast_to(np.asarray(default if bound is None else bound, wide), self.feature_shape)
-            for bound, default in ((low, least), (high, greatest))
-        )
+        try:
+            self.low, self.high = (
+                np.broadcast_to(np.array(default if bound is None else bound, wide), self.feature_shape)
+                for bound, default in ((low, least), (high, greatest))
+            )
+        except (ValueError, OverflowError):
+            raise InputError(
+                f"low={low!r} and high={high!r} cannot bound {self.np_dtype} values of shape {self.feature_shape}. "
+                "Give a number, an array of that shape, or None for no bound."
+            ) from None
+        if self.np_dtype.kind == "f":
+            if self.is_discrete:
+                raise InputError(f"A discrete space cannot hold {self.np_dtype}. Use np.int32.")
+        elif np.any(self.low < least) or np.any(self.high - self.is_discrete > _limits(self.np_dtype, False)[1]):
+            raise InputError(f"low={low!r} and high={high!r} are beyond {self.np_dtype}. Use a wider type.")
         if not np.all(self.low < self.high if self.is_discrete else self.low <= self.high):
-            raise InputError(f"A space with low={low} and high={high} holds no value. Raise `high`.")
+            raise InputError(f"A space with low={low!r} and high={high!r} holds no value. Raise `high`.")
         self._generator = np.random.default_rng()
 
     @property
@@ -128,6 +139,7 @@ class Space(BaseSpace):
     def sample(self, generator: np.random.Generator | None = None) -> Array:
         """Return a value drawn uniformly, or from a clipped normal distribution if a bound is infinite."""
         generator = generator or self._generator
+        value: Array
         if self.np_dtype.kind != "f":
             value = generator.integers(self.low, self.high, self.shape, endpoint=not self.is_discrete)
         elif self.is_bounded:
