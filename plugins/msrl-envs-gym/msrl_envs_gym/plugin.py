@@ -1,1 +1,16 @@
-"""Registers the package with msrl."""
+"""Registers Gymnasium's environments with msrl."""
+
+from msrl_core import Registry, hookimpl
+from msrl_envs_gym.settings import GymConfig
+
+
+@hookimpl
+def msrl_register(registry: Registry) -> None:
+    registry.add(
+        "env",
+        "gym:",
+        "msrl_envs_gym:GymEnvironment",
+        summary="Any Gymnasium environment: gym:ID, gym:module:ID or module:Class.",
+        config=GymConfig,
+        default=True,
+    )

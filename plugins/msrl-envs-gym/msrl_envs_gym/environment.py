@@ -1,0 +1,133 @@
+"""A Gymnasium environment behind msrl's contract."""
+
+import weakref
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from msrl_core import InputError
+from msrl_core.arrays import Array
+from msrl_core.environment import DictSpace, Environment, Space, Step, copy_seed, read_settings
+from msrl_core.state import State, pack, restore, save, unpack
+from msrl_envs_gym import making, masks, saving, spaces
+from msrl_envs_gym.settings import GymConfig
+
+_OWNERS: "weakref.WeakValueDictionary[int, GymEnvironment]" = weakref.WeakValueDictionary()
+
+
+class GymEnvironment(Environment):
+    """One copy of a Gymnasium environment.
+
+    Args:
+        params: `name` (an ID, `module:ID` or `module:Class`, with or without `gym:`; or a class or factory),
+            optionally `seed`, and any settings of `GymConfig`.
+        env_id: Which copy this is. Its first reset is seeded with `seed + 1000 * env_id`, later ones not at all.
+
+    Attributes:
+        env: The Gymnasium environment, with all its wrappers.
+    """
+
+    Config = GymConfig
+
+    def __init__(self, params: Mapping[str, Any], env_id: int = 0) -> None:
+        if "name" not in params:
+            raise InputError("A Gymnasium environment needs a `name`, as in GymEnvironment({'name': 'CartPole-v1'}).")
+        self.env = env = making.make(params["name"], read_settings(GymConfig, params))
+        if id(env.unwrapped) in _OWNERS:
+            raise InputError(
+                f"The factory gave a {type(env.unwrapped).__name__} that is already in use. {making.SHARED}"
+            )
+        self._env_id = env_id
+        self._seed = copy_seed(params.get("seed"), env_id)
+        self.observation_space = spaces.observation_space(
+            getattr(env, "observation_space", None), spaces.is_frame_stack(env)
+        )
+        self.action_space = spaces.action_space(getattr(env, "action_space", None))
+        self._masks = self._find_masks() if self.action_space.is_discrete else None
+        self._mask = None if self.mask_space is None else self.mask_space.zeros()
+        self._to_state = spaces.observation_converter(self.observation_space)
+        self._to_action = spaces.action_converter(env.action_space)
+        self.restorable = saving.is_restorable(env)
+        _OWNERS[id(env.unwrapped)] = self
+
+    @property
+    def config(self) -> Mapping[str, Any]:
+        """`episode_limit`, and `mask_source`: where the action masks come from. Either may be None."""
+        return {"episode_limit": making.episode_limit(self.env), "mask_source": self._masks and self._masks.name}
+
+    def reset(self) -> Any:
+        observation, info = self._reset()
+        self._seed = None
+        return self._observe(observation, info, False)
+
+    def step(self, action: Any) -> Step:
+        outcome = self.env.step(self._to_action(action))
+        try:
+            observation, reward, terminated, truncated, info = outcome
+        except (TypeError, ValueError):
+            raise InputError(
+                f"The environment's `step` returned {outcome!r:.200}. "
+                "Return (observation, reward, terminated, truncated, info)."
+            ) from None
+        if terminated:
+            return Step(self._observe(observation, info, True), reward, True, False, info, True)
+        truncated = bool(truncated)
+        return Step(self._observe(observation, info, truncated), reward, truncated, truncated, info, False)
+
+    def action_mask(self) -> Array:
+        if self._mask is None:
+            raise InputError("This environment has no action mask. Check `mask_space` first.")
+        return self._mask
+
+    def seed(self, seed: int) -> None:
+        self._seed = copy_seed(seed, self._env_id)
+
+    def close(self) -> None:
+        if _OWNERS.get(id(self.env.unwrapped)) is self:
+            del _OWNERS[id(self.env.unwrapped)]
+            self.env.close()
+
+    def save_state(self) -> State:
+        if not self.restorable:
+            return {}
+        return saving.save_layers(self.env) | save({"mask": self._mask}) | {"seed": pack(self._seed)}
+
+    def restore_state(self, state: State) -> None:
+        if self.restorable:
+            self.reset()  # Wrappers, and most tasks, cannot step before a reset.
+            saving.restore_layers(self.env, state)
+            restore({"mask": self._mask}, state)
+            self._seed = unpack(state["seed"])
+
+    def _find_masks(self) -> masks.MaskSource | None:
+        source = masks.find_mask(self.env, sum(self.action_space.sizes), self._reset)
+        if source is not None:
+            self.mask_space = Space(source.size, np.bool_)
+            whole = self.observation_space
+            if source.in_observation and isinstance(whole, DictSpace) and len(whole.parts) > 1:
+                self.observation_space = DictSpace({key: whole[key] for key in whole.parts if key != masks.KEY})
+        return source
+
+    def _reset(self) -> tuple[Any, Any]:
+        try:
+            outcome = self.env.reset(seed=self._seed)
+        except TypeError as error:
+            if not any(f"keyword argument '{name}'" in str(error) for name in ("seed", "options")):
+                raise
+            raise InputError(f"{error}. Declare it as `reset(self, *, seed=None, options=None)`.") from error
+        if not (isinstance(outcome, tuple) and len(outcome) == 2 and isinstance(outcome[1], Mapping)):
+            raise InputError(f"The environment's `reset` returned {outcome!r:.200}. Return (observation, info).")
+        return outcome
+
+    def _observe(self, observation: Any, info: Any, final: bool) -> Any:
+        try:
+            state = self._to_state(observation)
+        except (LookupError, TypeError, ValueError) as error:
+            raise InputError(
+                f"The environment's observation {observation!r:.200} cannot be read ({error!r}). "
+                f"Make it agree with {self.env.observation_space}."
+            ) from None
+        if self._masks is not None:
+            self._mask = self._masks.read(observation, info, final)
+        return state

@@ -1,0 +1,131 @@
+"""Builds a Gymnasium environment with its wrappers."""
+
+import copy
+import dataclasses
+import functools
+import importlib
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import gymnasium
+from gymnasium import wrappers
+from gymnasium.envs.registration import EnvSpec
+
+from msrl_core import InputError
+from msrl_core.registry import import_path
+from msrl_envs_gym.names import find, load
+from msrl_envs_gym.settings import GymConfig
+
+Env = gymnasium.Env[Any, Any]
+
+SHARED = (
+    "Every copy, and evaluation, needs an environment of its own. "
+    "Give the class, or a function that builds a new one on each call, such as `lambda: MyEnv(size=5)`."
+)
+_VECTOR = (
+    "The environment is a Gymnasium VectorEnv, but msrl does its own batching. "
+    "Give the ID, class or factory of one copy, and set env.number."
+)
+_ATARI_FRAME_SKIP = 4
+
+
+def make(name: Any, settings: GymConfig) -> Env:
+    """Return a new environment: the task, then Atari preprocessing, the time limit and the user's wrappers."""
+    source, limit = find(name), settings.max_episode_steps
+    try:
+        if isinstance(source, EnvSpec):
+            env = _from_spec(source, settings)
+            limit = limit or source.max_episode_steps
+        elif isinstance(source, gymnasium.vector.VectorEnv):
+            raise InputError(_VECTOR)
+        elif isinstance(source, gymnasium.Env):
+            raise InputError(f"The environment is given as an instance. {SHARED}")
+        else:
+            env = _build(source, (), settings.kwargs, "env.kwargs")
+        if limit is not None:
+            env = wrappers.TimeLimit(env, limit)
+        for wrapper in settings.wrappers:
+            arguments = dict(wrapper) if isinstance(wrapper, Mapping) else {"type": wrapper}
+            target = arguments.pop("type")
+            env = _build(
+                load(target, "wrapper") if isinstance(target, str) else target, (env,), arguments, "env.wrappers"
+            )
+    except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
+        raise InputError(f"The environment {name!r} needs a package that is not installed: {error}") from error
+    for layer in layers(env):
+        if isinstance(layer, wrappers.FrameStackObservation):
+            # It keeps the very arrays that it is given, which the environment may reuse.
+            layer.env = wrappers.TransformObservation(layer.env, copy.deepcopy, None)
+    return env
+
+
+def layers(env: Env) -> Iterator[Any]:
+    """Yield the wrappers from the outermost in, and last the task itself."""
+    yield env
+    if isinstance(env, gymnasium.Wrapper):
+        yield from layers(env.env)
+
+
+def episode_limit(env: Env) -> int | None:
+    """Return a number of steps that no episode exceeds, or None if none is known."""
+    chain = list(layers(env))
+    limits = [layer._max_episode_steps for layer in chain if isinstance(layer, wrappers.TimeLimit)]
+    if hasattr(chain[-1], "ale") and (frames := chain[-1].ale.getInt("max_num_frames_per_episode")):
+        skips = [layer.frame_skip for layer in chain if isinstance(layer, wrappers.AtariPreprocessing)]
+        limits.append(-(-frames // max(skips, default=1)))
+    return min(limits, default=None)
+
+
+def _from_spec(spec: EnvSpec, settings: GymConfig) -> Env:
+    # Passing the spec, not the ID, skips the warning about old versions. msrl makes its own checks.
+    bare = dataclasses.replace(spec, max_episode_steps=None, order_enforce=False, disable_env_checker=True)
+    is_atari = str(spec.entry_point).startswith("ale_py")
+    if is_atari:
+        ale = importlib.import_module("ale_py")
+        ale.ALEInterface.setLoggerMode(ale.LoggerMode.Error)
+    create = functools.partial(gymnasium.make, bare)
+    if not (is_atari and settings.atari_preprocessing):
+        return _build(create, (), settings.kwargs, "env.kwargs", spec.id)
+    kwargs = {"frameskip": 1, **settings.kwargs}
+    if kwargs["frameskip"] != 1 or (spec.kwargs | kwargs).get("obs_type") == "ram":
+        raise InputError(
+            "Atari preprocessing skips frames itself and reads the screen. "
+            "To choose `frameskip` or observe the RAM, set env.atari_preprocessing to false."
+        )
+    game = _build(create, (), kwargs, "env.kwargs", spec.id)
+    try:
+        screens: Env = wrappers.AtariPreprocessing(game, frame_skip=_ATARI_FRAME_SKIP)
+    except gymnasium.error.DependencyNotInstalled as error:
+        raise InputError(
+            'Atari preprocessing needs OpenCV. Run `pip install opencv-python-headless "numpy<2"`.'
+        ) from error
+    return wrappers.FrameStackObservation(screens, 4)
+
+
+def _build(
+    create: Callable[..., Any], arguments: tuple[Env, ...], kwargs: Mapping[str, Any], table: str, label: str = ""
+) -> Env:
+    """Call `create`, telling arguments that do not fit from a fault in the user's code, which keeps its traceback."""
+    if not callable(create):
+        raise InputError(f"The environment {create!r} is not a name, a class or a function. Give one of those.")
+    label = label or import_path(create)
+    try:
+        env = create(*arguments, **copy.deepcopy(dict(kwargs)))
+    except TypeError as error:
+        if _fits(create, arguments, kwargs) and not any(f"argument {key!r}" in str(error) for key in kwargs):
+            raise
+        raise InputError(f"Cannot build {label}: {error}. Correct its arguments in {table}.") from error
+    if isinstance(env, gymnasium.vector.VectorEnv):
+        raise InputError(_VECTOR)
+    if not isinstance(env, gymnasium.Env):
+        raise InputError(f"{label} gave a {import_path(type(env))}. It must give an instance of gymnasium.Env.")
+    return env
+
+
+def _fits(create: Callable[..., Any], arguments: tuple[Env, ...], kwargs: Mapping[str, Any]) -> bool:
+    try:
+        inspect.signature(create).bind(*arguments, **kwargs)
+    except TypeError:
+        return False
+    return True

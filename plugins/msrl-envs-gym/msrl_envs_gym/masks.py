@@ -1,0 +1,84 @@
+"""Finds where an environment says which actions are legal."""
+
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from msrl_core import InputError
+from msrl_core.arrays import Array
+from msrl_envs_gym.making import Env, layers
+
+KEY = "action_mask"
+
+
+@attrs.frozen
+class MaskSource:
+    """Where masks come from.
+
+    Attributes:
+        name: The place, in words for the user.
+        size: The number of flags in a mask.
+        fetch: Takes the latest observation and info, and returns the mask as the environment gave it, or None.
+        in_observation: Whether the outermost observation holds the mask.
+    """
+
+    name: str
+    size: int
+    fetch: Callable[[Any, Any], Any]
+    in_observation: bool = False
+
+    def read(self, observation: Any, info: Any, final: bool) -> Array:
+        """Return a new flat array of booleans. A final state need not have a mask."""
+        given = self.fetch(observation, info)
+        if given is None:
+            if final:
+                return np.ones(self.size, np.bool_)
+            raise InputError(f"The environment gave no {self.name}. Give one from `reset` and from every `step`.")
+        if isinstance(given, tuple | list) and len(given) != self.size:  # one part for each feature
+            given = [flag for part in given for flag in np.ravel(part)]
+        mask = np.array(given, np.bool_).reshape(-1)
+        if mask.size != self.size:
+            raise InputError(
+                f"The environment's {self.name} has {mask.size} flags, but its actions need {self.size}: "
+                "one for each value of each feature, so two for each bit of a MultiBinary."
+            )
+        return mask
+
+
+class MaskTap(gymnasium.ObservationWrapper[Any, Any, Any]):
+    """Notes the mask in an observation before an outer wrapper flattens, stacks or drops it."""
+
+    mask: Any = None
+
+    def observation(self, observation: Any) -> Any:
+        self.mask = observation.get(KEY)
+        return observation
+
+
+def find_mask(env: Env, size: int, reset: Callable[[], tuple[Any, Any]]) -> MaskSource | None:
+    """Look in the observation, then in the `info` that `reset` gives, then for a method."""
+    chain = list(layers(env))
+    holders = [depth for depth, layer in enumerate(chain) if _flags_in(layer.observation_space) is not None]
+    if holders:
+        depth = next((depth for depth in holders if _flags_in(chain[depth].observation_space) == size), holders[-1])
+        if depth == 0:
+            return MaskSource(f'obs["{KEY}"]', size, lambda observation, _: observation.get(KEY), in_observation=True)
+        tap = chain[depth - 1].env = MaskTap(chain[depth])
+        return MaskSource(f'obs["{KEY}"] beneath {type(chain[depth - 1]).__name__}', size, lambda *_: tap.mask)
+    _, info = reset()
+    if KEY in info:
+        return MaskSource(f'info["{KEY}"]', size, lambda _, info: info.get(KEY))
+    method = next((layer.action_masks for layer in chain if callable(getattr(layer, "action_masks", None))), None)
+    return None if method is None else MaskSource("action_masks()", size, lambda *_: method())
+
+
+def _flags_in(space: Any) -> int | None:
+    if not isinstance(space, spaces.Dict) or KEY not in space.spaces:
+        return None
+    mask = space[KEY]
+    parts = mask.spaces if isinstance(mask, spaces.Tuple) else (mask,)
+    return sum(int(np.prod(part.shape or ())) for part in parts)

@@ -1,0 +1,34 @@
+"""The settings of a Gymnasium environment."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+
+from msrl_core import SettingError, setting
+
+
+@attrs.frozen(kw_only=True)
+class GymConfig:
+    kwargs: dict[str, Any] = setting(attrs.Factory(dict), "Arguments for the environment's constructor.")  # noqa: RUF009
+    wrappers: tuple[Any, ...] = setting(
+        (), "Wrappers, innermost first: each a path `module:Class`, or a table of `type` and its arguments."
+    )
+    max_episode_steps: int | None = setting(
+        None, "Steps after which an episode is truncated. By default the limit registered with the ID.", at_least=1
+    )
+    atari_preprocessing: bool = setting(
+        True, "For Atari IDs: random no-op starts, 4 frames a step, and the last 4 screens in 84x84 grey."
+    )
+
+    def __attrs_post_init__(self) -> None:
+        if not isinstance(self.kwargs, Mapping):
+            raise SettingError("kwargs", f"is {self.kwargs!r}. Give a table of argument names and values.")
+        if not isinstance(self.wrappers, tuple | list):
+            raise SettingError("wrappers", f"is {self.wrappers!r}. Give a list, even for one wrapper.")
+        for wrapper in self.wrappers:
+            target = wrapper.get("type") if isinstance(wrapper, Mapping) else wrapper
+            if not (isinstance(target, str) or callable(target)):
+                raise SettingError(
+                    "wrappers", f"holds {wrapper!r}. Give a path `module:Class`, or a table whose `type` is one."
+                )

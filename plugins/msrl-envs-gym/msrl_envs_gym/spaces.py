@@ -1,0 +1,120 @@
+"""Converts Gymnasium's spaces to msrl's, and values between the two."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces, wrappers
+
+from msrl_core import InputError
+from msrl_core.arrays import Array, as_array
+from msrl_core.environment import BaseSpace, DictSpace, Space, TupleSpace
+from msrl_envs_gym.making import Env, layers
+
+_INT32 = np.iinfo(np.int32)
+_OBSERVATION_KEEPERS = {
+    gymnasium.Wrapper.step,
+    gymnasium.Wrapper.reset,
+    gymnasium.ActionWrapper.step,
+    gymnasium.RewardWrapper.step,
+    *(
+        getattr(wrapper, method)
+        for wrapper in (
+            wrappers.NormalizeReward,
+            wrappers.OrderEnforcing,
+            wrappers.PassiveEnvChecker,
+            wrappers.RecordEpisodeStatistics,
+            wrappers.TimeLimit,
+        )
+        for method in ("step", "reset")
+    ),
+}
+
+
+def observation_space(space: Any, stacked: bool = False) -> BaseSpace:
+    """Convert a space of observations. Floats become float32, and int64 becomes int32 if the bounds allow it."""
+    if isinstance(space, spaces.Dict | spaces.Tuple) and len(space):
+        if isinstance(space, spaces.Tuple):
+            return TupleSpace(observation_space(part, stacked) for part in space.spaces)
+        return DictSpace({key: observation_space(part, stacked) for key, part in space.spaces.items()})
+    if not isinstance(space, spaces.Box):
+        return _categories(space, "observation", "Box, Dict, Tuple", stacked)
+    low, high, dtype = space.low, space.high, space.low.dtype
+    if dtype.kind == "f":
+        low, high, dtype = _float32(low), _float32(high), np.dtype(np.float32)
+    elif dtype.itemsize > 4:
+        dtype = np.dtype(np.int32 if _fits_int32(space) else np.int64)
+        high = np.minimum(high, high.dtype.type(np.iinfo(np.int64).max))
+    return Space(space.shape, dtype, low, high, discrete=False, stacked=stacked)
+
+
+def action_space(space: Any) -> Space:
+    """Convert a space of actions: to int32 categories, or to float32 within the original bounds."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        raise InputError(
+            f"The action space {space} has several parts, but actions must be one array. "
+            "Add a gymnasium.ActionWrapper that takes a Box or a MultiDiscrete."
+        )
+    if not isinstance(space, spaces.Box):
+        return _categories(space, "action", "Box", False)
+    if space.low.dtype.kind == "f":
+        low, high = _float32(space.low), _float32(space.high)
+        low = np.where(np.isfinite(low) & (low < space.low), np.nextafter(low, high), low)
+        high = np.where(np.isfinite(high) & (high > space.high), np.nextafter(high, low), high)
+        return Space(space.shape, np.float32, low, high)
+    if not _fits_int32(space) or np.any(space.high == _INT32.max):
+        raise InputError(f"The action space {space} holds too many integers to choose from. Give it tight bounds.")
+    return Space(space.shape, np.int32, space.low, space.high.astype(np.int64) + 1)
+
+
+def is_frame_stack(env: Env) -> bool:
+    """Return whether observations are a `FrameStackObservation`'s, through wrappers known to leave them alone."""
+    methods = ({type(layer).step, type(layer).reset} for layer in layers(env))
+    stack = wrappers.FrameStackObservation
+    return next((pair for pair in methods if not pair <= _OBSERVATION_KEEPERS), None) == {stack.step, stack.reset}
+
+
+def observation_converter(space: BaseSpace) -> Callable[[Any], Any]:
+    """Return a function that gives an observation the types of `space`, and drops the keys that `space` lacks."""
+    if isinstance(space, Space):
+        return functools.partial(np.asarray, dtype=space.np_dtype) if space.shape else space.np_dtype.type
+    assert isinstance(space, DictSpace | TupleSpace)
+    parts = [(key, observation_converter(part)) for key, part in space.parts.items()]
+    if isinstance(space, DictSpace):
+        return lambda value: {key: convert(value[key]) for key, convert in parts}
+    return lambda value: tuple(convert(value[key]) for key, convert in parts)
+
+
+def action_converter(space: Any) -> Callable[[Any], Any]:
+    """Return a function that gives an action the type and shape of the Gymnasium space `space`."""
+    if isinstance(space, spaces.Discrete):
+        return lambda action: action if type(action) is int else int(as_array(action).item())
+    dtype, shape = space.dtype, space.shape
+    return lambda action: as_array(action).astype(dtype).reshape(shape)
+
+
+def _categories(space: Any, what: str, others: str, stacked: bool) -> Space:
+    low: Any
+    if isinstance(space, spaces.Discrete):
+        low, count = space.start, np.asarray(space.n)
+    elif isinstance(space, spaces.MultiDiscrete):
+        low, count = space.start, space.nvec
+    elif isinstance(space, spaces.MultiBinary):
+        low, count = 0, np.full(space.shape, 2)
+    else:
+        raise InputError(
+            f"The {what} space {space!r} is not supported. Set `{what}_space`, with a wrapper if need be, "
+            f"to one of gymnasium.spaces: {others}, Discrete, MultiDiscrete or MultiBinary."
+        )
+    return Space(count.shape, np.int32, low, low + count.astype(np.int64), stacked=stacked)
+
+
+def _fits_int32(box: spaces.Box) -> bool:
+    return bool(np.all(box.low >= _INT32.min) and np.all(box.high <= _INT32.max))
+
+
+def _float32(bound: Array) -> Array:
+    with np.errstate(over="ignore"):
+        return bound.astype(np.float32)
