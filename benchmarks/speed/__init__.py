@@ -1,0 +1,1 @@
+"""Times msrl beside its peers: `python -m benchmarks.speed --help`."""

@@ -1,0 +1,93 @@
+"""What Stable-Baselines3 and SBX share: one interface, under the same argument names."""
+
+# mypy: disable-error-code="import-not-found"
+
+import functools
+import math
+import pkgutil
+from typing import Any
+
+from benchmarks.speed.contestants.protocol import Clock, Job, require
+
+_NAMES = {
+    "gamma": "gamma",
+    "learning_rate": "learning_rate",
+    "rollout": "n_steps",
+    "epochs": "n_epochs",
+    "batch_size": "batch_size",
+    "gae_lambda": "gae_lambda",
+    "clip": "clip_range",
+    "entropy_weight": "ent_coef",
+    "value_weight": "vf_coef",
+    "normalize_advantages": "normalize_advantage",
+    "buffer_size": "buffer_size",
+    "learning_starts": "learning_starts",
+    "gradient_steps": "gradient_steps",
+    "tau": "tau",
+    "target_every": "target_update_interval",
+    "policy_delay": "policy_delay",
+}
+
+
+def learn(library: Any, activation: Any, job: Job, clock: Clock, clips_dqn: bool) -> None:
+    """Train the class of `library` that the workload names. `activation` is in that library's framework."""
+    from stable_baselines3.common.callbacks import BaseCallback
+    from stable_baselines3.common.env_util import make_vec_env
+
+    settings, copies = job.config["algorithm"], job.config["env"]["number"]
+    env = make_vec_env(functools.partial(_make_env, job.config["env"]), copies, job.config["seed"])
+    model = getattr(library, settings["type"].upper())(
+        "CnnPolicy" if len(env.observation_space.shape) == 3 else "MlpPolicy",
+        env,
+        policy_kwargs={"net_arch": settings["hidden"], "activation_fn": activation},
+        seed=job.config["seed"],
+        device="cpu",
+        **_arguments(settings, copies, env.action_space.shape, clips_dqn),
+    )
+    # Their PPO counts epochs, not minibatches.
+    per_count = math.ceil(settings["rollout"] * copies / settings["batch_size"]) if "epochs" in settings else 1
+
+    class Marks(BaseCallback):
+        going = True
+
+        def _on_rollout_start(self) -> None:
+            self.going = clock.mark(model.num_timesteps, model._n_updates * per_count)
+
+        def _on_step(self) -> bool:
+            return self.going
+
+    model.learn(job.steps, Marks(), log_interval=None)
+
+
+def _arguments(settings: dict[str, Any], copies: int, action_shape: tuple[int, ...], clips_dqn: bool) -> dict[str, Any]:
+    import numpy as np
+    from stable_baselines3.common.noise import NormalActionNoise
+
+    kind = settings["type"]
+    arguments = {theirs: settings[ours] for ours, theirs in _NAMES.items() if ours in settings}
+    if kind in ("ppo", "a2c") or (kind == "dqn" and clips_dqn):
+        arguments["max_grad_norm"] = settings["max_grad_norm"] or math.inf
+    elif kind != "dqn":
+        require(settings, max_grad_norm=0)
+    if "train_every" in settings:
+        arguments["train_freq"] = settings["train_every"] // copies
+    if "noise_scale" in settings:
+        scale = np.full(action_shape, settings["noise_scale"])
+        arguments["action_noise"] = NormalActionNoise(np.zeros(action_shape), scale)
+    if kind == "dqn":
+        require(settings, double=False)
+        epsilon = settings["epsilon"]
+        arguments["exploration_initial_eps"], arguments["exploration_final_eps"] = epsilon["start"], epsilon["end"]
+        arguments["exploration_fraction"] = epsilon["fraction"]
+    return arguments
+
+
+def _make_env(table: dict[str, Any]) -> Any:
+    import gymnasium
+
+    name = table["type"].removeprefix("gym:")
+    env = gymnasium.make(f"ale_py:{name}" if name.startswith("ALE/") else name, **table.get("kwargs", {}))
+    for wrapper in table.get("wrappers", ()):
+        options = dict(wrapper)
+        env = pkgutil.resolve_name(options.pop("type"))(env, **options)
+    return env

@@ -1,0 +1,25 @@
+"""Each peer's own virtual environment."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+_TORCH = "torch==2.13.0"
+REQUIREMENTS = {
+    "sb3": ("stable-baselines3==2.9.*", _TORCH, "ale-py", "opencv-python-headless"),
+    "sbx": ("sbx-rl==0.28.*", _TORCH),
+    "rejax": ("rejax==0.1.3", "gymnax<1"),
+}
+
+
+def interpreter(peer: str, folder: Path) -> Path:
+    """Return the Python of the peer's environment under `folder`, installing it first if need be."""
+    home = folder.absolute() / peer
+    python, receipt, wanted = home / "bin" / "python", home / "requirements.txt", "\n".join(REQUIREMENTS[peer])
+    if not (python.exists() and receipt.exists() and receipt.read_text() == wanted):
+        print(f"Installing {peer} in {home}", file=sys.stderr)
+        if not (home / "bin" / "pip").exists():
+            subprocess.run([sys.executable, "-m", "venv", home], check=True, stdout=sys.stderr)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *REQUIREMENTS[peer]], check=True, stdout=sys.stderr)
+        receipt.write_text(wanted)
+    return python

@@ -1,0 +1,59 @@
+"""The results as Markdown."""
+
+import contextlib
+import platform
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import median
+
+from benchmarks.speed.contest import Entry, usable_cpus
+from benchmarks.speed.workloads import CEILING, OURS
+
+_NAMES = {OURS: "msrl", "sb3": "Stable-Baselines3", "sbx": "SBX", CEILING: "bare JAX (no environment or buffer)"}
+_HEADER = (
+    "| Workload | Contestant | Steps/s | Range | msrl's ratio | Start-up, s | Cold start-up, s | Peak MB | Threads |",
+    "|---|---|--:|--:|--:|--:|--:|--:|--:|",
+)
+
+
+def machine() -> str:
+    """Describe the CPU and the interpreter."""
+    cpu = platform.processor() or platform.machine()
+    with contextlib.suppress(OSError):
+        if match := re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text()):
+            cpu = match[1]
+    return f"{cpu}, {usable_cpus()} CPUs, {platform.system()}, Python {platform.python_version()}"
+
+
+def markdown(entries: Sequence[Entry], imports: Sequence[float]) -> str:
+    """Return the table of medians, and under it the machine and versions."""
+    finished = [entry for entry in entries if entry.error is None]
+    ours = {entry.workload: _rate(entry) for entry in finished if entry.contestant == OURS}
+    lines = [*_HEADER, *(_row(entry, ours.get(entry.workload)) for entry in entries), ""]
+    lines.append(f"- Medians of {len(imports)} runs on {machine()}. A cold start-up is one run.")
+    lines.append(f"- `import mindspore` in a fresh process: {median(imports):.2f} s.")
+    for contestant, versions in {entry.contestant: entry.results[0].versions for entry in finished}.items():
+        packages = ", ".join(f"{package} {version}" for package, version in versions.items())
+        lines.append(f"- {_NAMES.get(contestant, contestant)}: {packages}.")
+    return "\n".join(lines)
+
+
+def _rate(entry: Entry) -> float:
+    return median(result.rate for result in entry.results)
+
+
+def _row(entry: Entry, our_rate: float | None) -> str:
+    cells = ["failed", *[""] * 6]
+    if entry.error is None:
+        rates = [result.rate for result in entry.results]
+        cells = [
+            f"{_rate(entry):,.0f}",
+            f"{min(rates):,.0f} to {max(rates):,.0f}",
+            f"{our_rate / _rate(entry):.2f}" if our_rate and entry.contestant != OURS else "",
+            f"{median(result.startup for result in entry.results):.1f}",
+            "" if entry.cold_startup is None else f"{entry.cold_startup:.1f}",
+            f"{median(result.megabytes for result in entry.results):,.0f}",
+            str(entry.threads or "default"),
+        ]
+    return f"| {' | '.join([entry.workload, _NAMES.get(entry.contestant, entry.contestant), *cells])} |"
