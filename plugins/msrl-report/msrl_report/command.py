@@ -17,7 +17,7 @@ from msrl_report.history import History, is_run
 
 
 def plot(
-    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Runs, or folders of runs.")],
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN", help="Runs, or folders of runs.")],
     metric: Annotated[
         str, typer.Option(metavar="KEY", help="A column of episodes.csv or a name in metrics.csv.")
     ] = RETURN,
