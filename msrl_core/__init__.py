@@ -1,8 +1,47 @@
-"""msrl: plugin-based reinforcement learning on MindSpore."""
+"""msrl: plugin-based reinforcement learning on MindSpore. Importing it imports neither MindSpore nor Numba."""
 
+from typing import TYPE_CHECKING
+
+from msrl_core.algorithm import Algorithm
+from msrl_core.config.schedule import Linear, Schedule, value_at
 from msrl_core.config.settings import SettingError, setting
 from msrl_core.discovery import hookimpl
 from msrl_core.errors import InputError, MsrlError, TrainingError
+from msrl_core.lazy import lazy_exports
+from msrl_core.process import set_defaults
 from msrl_core.registry import Registry
 
-__all__ = ["InputError", "MsrlError", "Registry", "SettingError", "TrainingError", "hookimpl", "setting"]
+if TYPE_CHECKING:
+    from msrl_core.run.directory import Run
+    from msrl_core.run.loading import evaluate, load
+    from msrl_core.run.training import resume, train
+
+__all__ = [
+    "Algorithm",
+    "InputError",
+    "Linear",
+    "MsrlError",
+    "Registry",
+    "Run",
+    "Schedule",
+    "SettingError",
+    "TrainingError",
+    "evaluate",
+    "hookimpl",
+    "lazy_exports",
+    "load",
+    "resume",
+    "setting",
+    "train",
+    "value_at",
+]
+__getattr__ = lazy_exports(
+    __name__,
+    Run="run.directory",
+    evaluate="run.loading",
+    load="run.loading",
+    resume="run.training",
+    train="run.training",
+)
+
+set_defaults()

@@ -13,3 +13,11 @@ def msrl_register(registry: Registry) -> None:
         summary="Calls Cells as they are, for debugging.",
     )
     registry.add("engine", "mindspore", "msrl_core.engine.jit:JitEngine", summary="MindSpore's own compiler, ms.jit.")
+    for name, target, summary in (
+        ("train", "train:train", "Train an agent."),
+        ("eval", "evaluate:evaluate", "Score a run."),
+        ("list", "listing:list_names", "List the names that configs can use."),
+        ("describe", "describe:describe", "Show settings, or what a run will use."),
+        ("plugins", "listing:plugins", "Show the installed packages."),
+    ):
+        registry.add("command", name, f"msrl_core.cli.{target}", summary=summary)

@@ -15,20 +15,20 @@ def setting(
     at_most: float | None = None,
     below: float | None = None,
 ) -> Any:
-    """Return a field for a frozen attrs config. The bounds apply to a number, or to each number in a tuple."""
+    """Return a field for a frozen attrs config. The bounds apply to a number, a tuple's items or a schedule's ends."""
     given = (
         ("at least", operator.ge, at_least),
         ("above", operator.gt, above),
         ("at most", operator.le, at_most),
         ("below", operator.lt, below),
     )
-    bounds = [bound for bound in given if bound[2] is not None]
+    bounds = [(words, holds, limit) for words, holds, limit in given if limit is not None]
     wanted = " and ".join(f"{words} {limit:,}" for words, _, limit in bounds)
 
     def check(_: Any, field: "attrs.Attribute[Any]", value: Any) -> None:
-        for number in value if isinstance(value, tuple) else (value,):
+        for number in value if isinstance(value, tuple) else getattr(value, "extremes", (value,)):
             if isinstance(number, int | float) and not all(holds(number, limit) for _, holds, limit in bounds):
-                raise SettingError(field.name, f"is {value}, which is out of range. It must be {wanted}.")
+                raise SettingError(field.name, f"cannot be {number}. It must be {wanted}.")
 
     return attrs.field(default=default, validator=check, metadata={"help": help, "range": wanted})
 

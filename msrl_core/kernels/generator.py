@@ -24,7 +24,7 @@ def uniform(states: Array, stream: int) -> float:
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     bits ^= bits >> np.uint64(31)
-    return (np.int64(bits >> np.uint64(12)) + 0.5) * 2.0**-52
+    return (float(bits >> np.uint64(12)) + 0.5) * 2.0**-52
 
 
 @helper

@@ -1,1 +1,11 @@
-"""Conformance suites that plugins run on what they provide."""
+"""Conformance suites that plugins run on what they provide. They need pytest: install `msrl-core[testing]`."""
+
+import pytest
+
+pytest.register_assert_rewrite(*(f"{__name__}.{name}" for name in ("algorithm", "buffer", "environment")))
+
+from msrl_core.testing.algorithm import AlgorithmSuite, StopAt  # noqa: E402
+from msrl_core.testing.buffer import BufferSuite  # noqa: E402
+from msrl_core.testing.environment import EnvironmentSuite  # noqa: E402
+
+__all__ = ["AlgorithmSuite", "BufferSuite", "EnvironmentSuite", "StopAt"]

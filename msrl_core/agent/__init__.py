@@ -1,0 +1,7 @@
+"""The roles in training: acting, learning, and the trainer that alternates them."""
+
+from msrl_core.agent.roles import COLLECT, EVAL, INIT, Actor, Agent, Learner
+from msrl_core.agent.trained import TrainedAgent
+from msrl_core.agent.trainer import Trainer
+
+__all__ = ["COLLECT", "EVAL", "INIT", "Actor", "Agent", "Learner", "TrainedAgent", "Trainer"]

@@ -1,0 +1,83 @@
+"""Scores a trained agent."""
+
+import statistics
+from collections.abc import Sequence
+from typing import Any
+
+import attrs
+
+from msrl_core.agent.trained import TrainedAgent, View
+from msrl_core.arrays import zeros
+from msrl_core.environment import BatchedEnvironment
+from msrl_core.environment.monitor import Monitor
+from msrl_core.kernels import Call
+from msrl_core.progress import Episode, Progress
+
+ENDLESS = 10_000
+"""Where an episode is cut if its environment states no `episode_limit`, so that a stuck agent is still scored."""
+
+
+@attrs.frozen
+class Evaluation:
+    """The episodes of one evaluation.
+
+    Attributes:
+        info: The mean of each recorded `info` key, over the episodes that had it.
+        unfinished: How many episodes were cut because they did not end.
+    """
+
+    returns: list[float]
+    lengths: list[int]
+    info: dict[str, float]
+    unfinished: int
+
+    @property
+    def mean_return(self) -> float:
+        """The mean of `returns`."""
+        return statistics.fmean(self.returns)
+
+    def to_json(self) -> dict[str, Any]:
+        """Return what `msrl eval --json` prints."""
+        return {"mean_return": self.mean_return, "returns": self.returns, "lengths": self.lengths, **self.info}
+
+
+class Evaluator:
+    """Plays an agent's deterministic actions. Each call starts from the same seed, so scores compare."""
+
+    def __init__(self, agent: TrainedAgent, env: BatchedEnvironment, seed: int, info_keys: Sequence[str] = ()) -> None:
+        self._env, self._seed, self._info_keys = env, seed, info_keys
+        self._memory = zeros((env.number, agent.memory_size)) if agent.memory_size else None
+        view = View(env.observation_space.leaves(env.result.state), env.result.mask, self._memory)
+        self._choose = agent.bind("action", view, into=env.action).run
+
+    def __call__(self, episodes: int, max_steps: int | None = None, watch: Call | None = None) -> Evaluation:
+        """Play `episodes` episodes of at most `max_steps` steps, calling `watch` before each step."""
+        env, progress = self._env, Progress()
+        monitor = Monitor(env, progress, self._info_keys)
+        limit = max_steps or env.config.get("episode_limit") or ENDLESS
+        played: list[Episode] = []
+        unfinished = 0
+        env.seed(self._seed)
+        while len(played) < episodes:
+            # One episode from each copy a round: taking the first to finish would favour short episodes.
+            wanted = min(env.number, episodes - len(played))
+            ended: dict[int, Episode] = {}
+            monitor.restart()
+            if self._memory is not None:
+                self._memory[...] = 0
+            for _ in range(limit):
+                if watch:
+                    watch()
+                self._choose()
+                if monitor.advance():
+                    for copy, episode in zip(monitor.ended, progress.finished, strict=True):
+                        if copy < wanted:
+                            ended.setdefault(copy, episode)
+                    progress.finished.clear()
+                    if len(ended) == wanted:
+                        break
+            unfinished += wanted - len(ended)
+            played += [ended.get(copy) or monitor.episode(copy) for copy in range(wanted)]
+        values = {key: [float(e.info[key]) for e in played if key in e.info] for key in self._info_keys}
+        info = {key: statistics.fmean(seen) for key, seen in values.items() if seen}
+        return Evaluation([e.total_reward for e in played], [e.length for e in played], info, unfinished)

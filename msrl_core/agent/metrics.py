@@ -1,0 +1,54 @@
+"""Averages what training reports into a few hundred rows a run."""
+
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from msrl_core.progress import Episode, Progress
+from msrl_core.utils.callback import Callback, CallbackParam
+
+ROWS = 200
+
+
+class Metrics:
+    """Collects values, and hands their means to the `log` hook each time another share of the budget is used."""
+
+    def __init__(self, progress: Progress, hooks: Callback, params: CallbackParam) -> None:
+        self._progress, self._hooks, self._params = progress, hooks, params
+        self._sums: dict[str, float] = defaultdict(float)
+        self._counts: dict[str, int] = defaultdict(int)
+        self._begin_row()
+
+    def record(self, values: Mapping[str, float], now: bool = False) -> None:
+        """Add `values` to the row being collected, and with `now` close that row."""
+        for name, value in values.items():
+            self._sums[name] += float(value)
+            self._counts[name] += 1
+        if now:
+            self.flush()
+
+    def record_episode(self, episode: Episode, info_keys: Sequence[str]) -> None:
+        """Add an episode's return, length and chosen `info` values."""
+        info = {f"episode/{key}": episode.info[key] for key in info_keys if key in episode.info}
+        self.record({"episode/return": episode.total_reward, "episode/length": episode.length, **info})
+
+    def flush_if_due(self) -> None:
+        """Close the row if its share of the budget is used."""
+        if int(self._progress.done * ROWS) > self._row:
+            self.flush()
+
+    def flush(self) -> None:
+        """Close the row, unless it is empty."""
+        if not self._sums:
+            return
+        row = {name: total / self._counts[name] for name, total in self._sums.items()}
+        if steps := self._progress.steps - self._steps:
+            row["steps_per_second"] = steps / (time.perf_counter() - self._time)
+        self._begin_row()
+        self._params.metrics = row
+        self._hooks.log(self._params)
+
+    def _begin_row(self) -> None:
+        self._sums.clear()
+        self._counts.clear()
+        self._row, self._steps, self._time = int(self._progress.done * ROWS), self._progress.steps, time.perf_counter()

@@ -1,0 +1,55 @@
+"""Actor, Learner and Agent: plain classes that exchange NumPy arrays."""
+
+from typing import Any
+
+from msrl_core.state import Stateful
+
+INIT = 1
+"""The phase that fills a buffer before learning starts."""
+COLLECT = 2
+"""The phase that explores."""
+EVAL = 3
+"""The phase that measures, in the evaluation environment."""
+
+
+class Actor(Stateful):
+    """Chooses actions and steps an environment."""
+
+    def act(self, phase: int, params: Any) -> Any:
+        """Choose an action with the policy of `phase`, take it, and return what happened."""
+        raise NotImplementedError
+
+    def get_action(self, phase: int, params: Any) -> Any:
+        """Choose an action with the policy of `phase`, without taking it."""
+        raise NotImplementedError
+
+
+class Learner(Stateful):
+    """Changes weights."""
+
+    def learn(self, experience: Any) -> Any:
+        """Update the weights from `experience`, and return what the trainer wants to know, usually the loss."""
+        raise NotImplementedError
+
+
+class Agent(Stateful):
+    """An actor with its own learner, for algorithms that train several side by side."""
+
+    def __init__(self, actors: Actor, learner: Learner) -> None:
+        self._actors = actors
+        self._learner = learner
+
+    def act(self, phase: int, params: Any) -> Any:
+        """See `Actor.act`."""
+        return self._actors.act(phase, params)
+
+    def get_action(self, phase: int, params: Any) -> Any:
+        """See `Actor.get_action`."""
+        return self._actors.get_action(phase, params)
+
+    def learn(self, experience: Any) -> Any:
+        """See `Learner.learn`."""
+        return self._learner.learn(experience)
+
+    def state_parts(self) -> dict[str, Any]:
+        return {"actor": self._actors, "learner": self._learner}

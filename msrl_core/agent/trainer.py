@@ -1,0 +1,184 @@
+"""The one training loop."""
+
+import functools
+import math
+import os
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from msrl_core import state
+from msrl_core.agent.evaluation import Evaluator
+from msrl_core.agent.metrics import Metrics
+from msrl_core.agent.roles import COLLECT, EVAL, INIT
+from msrl_core.arrays import as_array
+from msrl_core.checkpoint import Checkpoint, find_checkpoint
+from msrl_core.environment.build import batched
+from msrl_core.errors import InputError, TrainingError
+from msrl_core.notices import log
+from msrl_core.progress import Episode
+from msrl_core.signals import on_interrupt
+from msrl_core.state import State, Stateful
+from msrl_core.utils.callback import Callback, CallbackManager, CallbackParam, TimeCallback
+
+if TYPE_CHECKING:
+    from msrl_core.core import MSRL
+
+__all__ = ["COLLECT", "EVAL", "INIT", "Trainer"]
+
+
+class Trainer(Stateful):
+    """Owns the budget, callbacks, signals and checkpoints. A subclass supplies one episode or one iteration."""
+
+    def __init__(self, msrl: "MSRL", params: Mapping[str, Any] | None = None) -> None:
+        self.msrl = msrl
+        self._told = CallbackParam(loss=None, others=None, directory=None)
+
+    def train_one_episode(self) -> tuple[Any, ...]:
+        """Play and learn from one episode. Return `(loss, total reward, steps)`, and optionally anything else."""
+        raise NotImplementedError
+
+    def train_one_iteration(self) -> Mapping[str, float]:
+        """Do some of the work, by default one episode, and return the metrics to log.
+
+        An override counts its steps and episodes in `msrl.progress`, as a `Monitor` does, and returns by the time
+        `progress.steps` reaches `progress.until`.
+        """
+        result = self.train_one_episode()
+        if not isinstance(result, tuple) or len(result) not in (3, 4):
+            raise TrainingError(
+                "train_one_episode must return (loss, rewards, steps) or (loss, rewards, steps, others)."
+            )
+        loss, rewards, steps, self._told.others = (*result, None)[:4]
+        progress, length = self.msrl.progress, int(as_array(steps).item())
+        progress.steps += length
+        progress.finish(Episode(progress.steps, _mean(rewards), length, {}))
+        return {} if loss is None else {"loss": _mean(loss)}
+
+    def evaluate(self) -> Any:
+        """Return the mean return of the current policy, by default over 10 episodes."""
+        return self.evaluator(10).mean_return
+
+    @functools.cached_property
+    def evaluator(self) -> Evaluator:
+        """Plays the current policy in the evaluation environment."""
+        msrl = self.msrl
+        if msrl.eval_environment is None:
+            raise InputError("There is no evaluation environment. Set eval.every above 0.")
+        return Evaluator(msrl.trained_agent(), batched(msrl.eval_environment), msrl.seed("evaluation"), msrl.info_keys)
+
+    def trainable_variables(self) -> Mapping[str, Any]:
+        """Name what `load_and_eval` restores: by default every Cell and array of `policy_and_network`."""
+        return self.msrl.policy_parts()
+
+    def snapshot(self) -> dict[str, State]:
+        """Return all that a checkpoint holds: the policy, and the rest of training."""
+        return {"policy": state.save(self._policy_parts()), "training": state.save(self._training_parts())}
+
+    def restore(self, checkpoint: Checkpoint) -> None:
+        """Go back to the moment of `checkpoint`."""
+        state.restore(self._policy_parts(), checkpoint.read("policy"))
+        state.restore(self._training_parts(), checkpoint.read("training"))
+
+    def load_and_eval(self, ckpt_path: str | os.PathLike[str] | None = None) -> float:
+        """Load the policy from a checkpoint, or the last in a folder, then print and return its score."""
+        if ckpt_path is None:
+            raise TrainingError("There is nothing to evaluate without a checkpoint. Give its path as ckpt_path.")
+        state.restore(self.trainable_variables(), find_checkpoint(ckpt_path).read("policy"))
+        score = _mean(self.evaluate())
+        print(f"Mean return of {ckpt_path}: {score:.3f}")
+        return score
+
+    def train(
+        self,
+        episodes: int | None = None,
+        callbacks: Callback | Iterable[Callback] | None = None,
+        ckpt_path: str | os.PathLike[str] | None = None,
+        *,
+        steps: int | None = None,
+    ) -> None:
+        """Train until there have been `episodes` episodes or `steps` steps in all, going on from `ckpt_path` if given.
+
+        Ctrl-C or SIGTERM ends training in good order, so that callbacks save, and then raises `KeyboardInterrupt`.
+        A second one raises it at once.
+        """
+        if bool(episodes) == bool(steps) or (episodes or steps or 0) < 0:
+            raise InputError("Training needs one budget. Give a positive number of either episodes or steps.")
+        progress, params = self.msrl.progress, self._told
+        if ckpt_path is not None:
+            self.restore(find_checkpoint(ckpt_path))
+        progress.set_budget(steps, episodes)
+        hooks = CallbackManager(callbacks)
+        hooks.callbacks.sort(key=lambda callback: not isinstance(callback, TimeCallback))
+        metrics = Metrics(progress, hooks, params)
+        params.update(
+            trainer=self,
+            progress=progress,
+            vars=self.trainable_variables(),
+            evaluate=self.evaluate,
+            record=metrics.record,
+            stop=progress.stop,
+            episodes_num=episodes,
+            cur_episode=progress.episodes,
+            total_steps=progress.steps,
+            updates=progress.updates,
+            resumed=progress.steps > 0,
+            interrupted=False,
+        )
+        with on_interrupt(self._interrupt), hooks:
+            hooks.begin(params)
+            between_episodes = True
+            while progress.begin_iteration():
+                if between_episodes:
+                    params.cur_episode = progress.episodes
+                    hooks.episode_begin(params)
+                self._take_in(self.train_one_iteration(), metrics)
+                between_episodes = self._report_episodes(hooks, metrics)
+                hooks.iteration_end(params)
+                metrics.flush_if_due()
+            metrics.flush()
+            hooks.end(params)
+        if params.interrupted:
+            raise KeyboardInterrupt
+
+    def _take_in(self, results: Mapping[str, float], metrics: Metrics) -> None:
+        progress = self.msrl.progress
+        for name, value in results.items():
+            if not math.isfinite(value):
+                raise TrainingError(
+                    f"{name} is {value} at step {progress.steps:,}, so training has stopped. "
+                    "Lower the learning rate, or scale the rewards and observations."
+                )
+        metrics.record(results)
+        self._told.update(total_steps=progress.steps, updates=progress.updates)
+        self._told.loss = results.get("loss", self._told.loss)
+
+    def _report_episodes(self, hooks: CallbackManager, metrics: Metrics) -> bool:
+        progress, params = self.msrl.progress, self._told
+        finished, first = progress.finished, progress.episodes - len(progress.finished)
+        for index, episode in enumerate(finished):
+            params.cur_episode = first + index
+            if index:
+                hooks.episode_begin(params)
+            params.update(episode=episode, total_rewards=episode.total_reward, steps=episode.length, info=episode.info)
+            metrics.record_episode(episode, self.msrl.info_keys)
+            hooks.episode_end(params)
+        reported = bool(finished)
+        finished.clear()
+        return reported
+
+    def _policy_parts(self) -> dict[str, Any]:
+        return {**self.msrl.policy_parts(), **self.trainable_variables()}
+
+    def _training_parts(self) -> dict[str, Any]:
+        return {**self.msrl.training_parts(), "trainer": self}
+
+    def _interrupt(self) -> None:
+        if self._told.interrupted:
+            raise KeyboardInterrupt
+        self._told.interrupted = True
+        self.msrl.progress.stop()
+        log.info("Stopping. Interrupt again to stop without saving.")
+
+
+def _mean(value: Any) -> float:
+    return float(as_array(value).mean())

@@ -1,0 +1,44 @@
+"""An algorithm is a recipe: it expands a short config into the long `algorithm_config`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from msrl_core.config.files import read_file
+
+if TYPE_CHECKING:
+    from msrl_core.environment import Spaces
+
+
+class Algorithm:
+    """Names the parts of an algorithm. Keep its module free of MindSpore, so that mistakes are reported at once."""
+
+    Config: ClassVar[type | None] = None
+    """The frozen attrs class of its settings."""
+    defaults: ClassVar[Mapping[str, Any]] = {}
+    """Settings outside the `algorithm` table that suit it, such as `{"env": {"number": 8}}`."""
+    presets: ClassVar[Path | None] = None
+    """A config file with a table of tuned settings for each environment name."""
+    neural: ClassVar[bool] = True
+    """Whether it needs an engine. If not, MindSpore is never imported."""
+
+    def __init__(self, config: Any) -> None:
+        self.config = config
+
+    @classmethod
+    def all_presets(cls) -> dict[str, Any]:
+        """Return the tuned settings, by environment name."""
+        return read_file(cls.presets) if cls.presets else {}
+
+    @classmethod
+    def preset(cls, env: str) -> dict[str, Any]:
+        """Return the tuned settings for one environment, whatever prefix its name has, or none."""
+        wanted = env.rpartition(":")[2].lower()
+        return next((table for name, table in cls.all_presets().items() if name.lower() == wanted), {})
+
+    def check(self, spaces: "Spaces") -> None:
+        """Raise `InputError` if the algorithm cannot handle these spaces."""
+
+    def expand(self, spaces: "Spaces", copies: int) -> dict[str, Any]:
+        """Return the sections `policy_and_network`, `actor`, `learner`, `trainer` and, if used, `replay_buffer`."""
+        raise NotImplementedError

@@ -1,0 +1,144 @@
+"""Checkpoints: a folder of safetensors files and one JSON file, which appears whole or not at all."""
+
+import json
+import os
+import re
+import shutil
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import attrs
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError
+
+from msrl_core.errors import InputError, TrainingError
+from msrl_core.state import State
+
+FORMAT_VERSION = 1
+_MANIFEST = "checkpoint.json"
+
+
+@attrs.frozen(order=True)
+class Checkpoint:
+    """A saved moment of a run. Its part `policy` is all that acting needs; `training` is the rest."""
+
+    path: Path
+
+    @property
+    def manifest(self) -> dict[str, Any]:
+        """The format version, the step count, each part's checksum, and whatever else was noted."""
+        try:
+            manifest = json.loads((self.path / _MANIFEST).read_bytes())
+            version = manifest["format_version"]
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise self._damaged(error) from None
+        if version != FORMAT_VERSION:
+            raise InputError(f"{self.path} has format {version}, but this msrl reads {FORMAT_VERSION}. Upgrade msrl.")
+        return manifest
+
+    def read(self, part: str) -> State:
+        """Return one part's arrays, checked against their checksum."""
+        checksums = self.manifest.get("parts", {})
+        if part not in checksums:
+            raise InputError(f"{self.path} holds no {part} state. Use one of the checkpoints named step-*.")
+        try:
+            state = safetensors.numpy.load_file(self.path / f"{part}.safetensors")
+        except (OSError, SafetensorError) as error:
+            raise self._damaged(error) from None
+        if _checksum(state) != checksums[part]:
+            raise self._damaged(f"{part}.safetensors does not match its checksum")
+        return state
+
+    def _damaged(self, cause: object) -> InputError:
+        earlier = [other for other in Checkpoints(self.path.parent).all("step") if other.path != self.path]
+        offer = f"Remove it, or use --checkpoint {earlier[-1].path.name}." if earlier else "There is no other."
+        return InputError(f"The checkpoint {self.path} is damaged: {cause}. {offer}")
+
+
+@attrs.frozen
+class Checkpoints:
+    """A folder of checkpoints named `step-N` and `best-N`, where N is the step count."""
+
+    folder: Path
+
+    def all(self, kind: str) -> list[Checkpoint]:
+        """Return the checkpoints of one kind, oldest first."""
+        paths = self.folder.glob(f"{kind}-*")
+        return sorted(Checkpoint(path) for path in paths if re.fullmatch(rf"{kind}-\d+", path.name))
+
+    def find(self, which: str) -> Checkpoint:
+        """Return `last`, `best` (the last, if nothing was evaluated) or the checkpoint with this name."""
+        best, steps = self.all("best"), self.all("step")
+        choices = {checkpoint.path.name: [checkpoint] for checkpoint in best + steps}
+        choices |= {"best": best or steps, "last": steps}
+        if which not in choices:
+            raise InputError(f"{self.folder} has no checkpoint {which!r}. Choose from: {', '.join(choices)}.")
+        if not choices[which]:
+            raise InputError(f"There is no checkpoint in {self.folder}. Check the path, or train until one is saved.")
+        return choices[which][-1]
+
+    def write(self, kind: str, steps: int, parts: Mapping[str, State], keep: int, **notes: Any) -> None:
+        """Add a checkpoint, then drop all but the newest `keep` of its kind. One that exists already stays."""
+        for name, weights in parts["policy"].items():
+            if weights.dtype.kind == "f" and np.isnan(weights).any():
+                raise TrainingError(f"{name} holds NaN at step {steps:,}, so it is not saved. Lower the learning rate.")
+        target, draft = self.folder / f"{kind}-{steps:012d}", self.folder / ".draft"
+        if target.exists():
+            return
+        shutil.rmtree(draft, ignore_errors=True)
+        try:
+            draft.mkdir(parents=True)
+            _write_files(draft, parts, {"format_version": FORMAT_VERSION, "steps": steps, **notes})
+            draft.rename(target)
+            _sync(self.folder)
+        except (OSError, SafetensorError) as error:
+            shutil.rmtree(draft, ignore_errors=True)
+            raise TrainingError(f"Cannot write {target}: {error}. Earlier checkpoints are intact.") from None
+        for old in self.all(kind)[:-keep]:
+            self.discard(old)
+
+    def discard(self, checkpoint: Checkpoint) -> None:
+        """Remove a checkpoint, so that no part of it is ever left under its name."""
+        draft = self.folder / ".draft"
+        shutil.rmtree(draft, ignore_errors=True)
+        shutil.rmtree(checkpoint.path.rename(draft))
+
+
+def find_checkpoint(path: str | os.PathLike[str]) -> Checkpoint:
+    """Return the checkpoint at `path`, or the last one in a folder of checkpoints or a run directory."""
+    path = Path(path)
+    if (path / _MANIFEST).exists():
+        return Checkpoint(path)
+    return Checkpoints(path / "checkpoints" if (path / "checkpoints").is_dir() else path).find("last")
+
+
+def _write_files(folder: Path, parts: Mapping[str, State], manifest: dict[str, Any]) -> None:
+    checksums = {}
+    for part, state in parts.items():
+        arrays = {name: np.asarray(array, order="C") for name, array in state.items()}
+        safetensors.numpy.save_file(arrays, folder / f"{part}.safetensors")
+        checksums[part] = _checksum(arrays)
+    (folder / _MANIFEST).write_text(json.dumps(manifest | {"parts": checksums}, indent=2) + "\n", encoding="utf-8")
+    for path in folder.iterdir():
+        shutil.copymode(folder / _MANIFEST, path)  # safetensors makes files that only their owner can read
+        _sync(path)
+    _sync(folder)
+
+
+def _checksum(state: State) -> int:
+    checksum = 0
+    for name in sorted(state):
+        checksum = zlib.crc32(state[name].data, zlib.crc32(name.encode(), checksum))
+    return checksum
+
+
+def _sync(path: Path) -> None:
+    if os.name == "posix":
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

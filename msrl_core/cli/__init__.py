@@ -1,0 +1,49 @@
+"""The `msrl` command. Every subcommand, the core's own too, is a function in the registry."""
+
+import sys
+from collections.abc import Sequence
+from importlib import metadata
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from msrl_core.discovery import CORE, installed_registry
+from msrl_core.errors import InputError, MsrlError
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run the command line. The exit status is 0 when done, 2 for bad input and 1 for anything else."""
+    arguments = sys.argv[1:] if arguments is None else list(arguments)
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))  # last, so that a user's module is found but hides nothing
+    try:
+        _application(arguments[0] if arguments else None)(arguments, prog_name="msrl")
+    except MsrlError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except SystemExit as exit:
+        sys.exit(exit.code if exit.code in (None, 0, 2) else 1)
+
+
+def _application(chosen: str | None) -> typer.Typer:
+    """Import only the command that was typed. The others appear by their summaries."""
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.callback(context_settings={"help_option_names": ["-h", "--help"]})(_options)
+    registry = installed_registry()
+    for entry in registry.entries("command"):
+        command = registry.find("command", entry.name).load() if entry.name == chosen else lambda: None
+        app.command(entry.name, short_help=entry.summary)(command)
+    return app
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"msrl {metadata.version(CORE)}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+) -> None:
+    """Reinforcement learning on MindSpore. Start with: msrl train ppo CartPole-v1"""

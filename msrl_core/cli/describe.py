@@ -1,0 +1,95 @@
+"""`msrl describe`."""
+
+import json
+import shutil
+import textwrap
+from collections.abc import Iterable
+from contextlib import closing
+from typing import Annotated
+
+import attrs
+import typer
+
+from msrl_core.cli.arguments import config_source, names_a_file, split_words
+from msrl_core.config.layers import read_layers
+from msrl_core.config.reference import Setting, list_settings
+from msrl_core.config.run import Copies, EnvironmentChoice, RunConfig, RunSettings
+from msrl_core.discovery import installed_registry
+from msrl_core.errors import InputError, suggest
+from msrl_core.registry import Entry
+
+
+def describe(
+    words: Annotated[list[str] | None, typer.Argument(metavar="[NAME | ALGORITHM ENV | CONFIG] [KEY=VALUE]...")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a run's settings as a config file.")] = False,
+) -> None:
+    """Show the settings of one name, or all that a run will use.
+
+    \b
+    msrl describe                    the top-level settings
+    msrl describe ppo                an algorithm, an environment or any other name
+    msrl describe ppo CartPole-v1    a run, with its preset: takes what `msrl train` takes
+    """
+    names, overrides = split_words(words)
+    if not (words or as_json):
+        _print_settings(list_settings(RunSettings))
+    elif len(names) == 1 and not (overrides or as_json or names_a_file(names[0])):
+        _describe_name(names[0])
+    else:
+        _describe_run(RunConfig.resolve(read_layers(config_source(names), overrides), installed_registry()), as_json)
+
+
+def _describe_run(config: RunConfig, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(config.to_json(), indent=2))
+        return
+    env, tuned = config.env, config.settings.preset and config.algorithm.preset(str(config.env.name))
+    print(f"{config.algorithm_name} on {env.name}, with {'its tuned preset' if tuned else 'the defaults'}\n")
+    _print_settings(list_settings(config.settings))
+    _print_settings(list_settings(Copies(number=env.number), "env."))
+    if own := env.entry.load_config():
+        _print_settings(list_settings(own(**env.settings), "env."))
+    _print_settings(list_settings(config.algorithm.config, "algorithm."))
+
+
+def _describe_name(name: str) -> None:
+    registry = installed_registry()
+    entries = [entry for entry in registry if entry.name.lower() == name.lower()]
+    for entry in entries:
+        _describe_entry(entry)
+    if entries and not any(entry.kind == "env" and entry.name[-1] != ":" for entry in entries):
+        return
+    try:
+        _describe_environment(EnvironmentChoice.resolve({"type": name}, registry), with_settings=not entries)
+    except InputError as error:
+        near = suggest(name, [entry.name for entry in registry])
+        raise InputError(f"Nothing is named {name!r}. {near}" if near.startswith("Did") else str(error)) from None
+
+
+def _describe_entry(entry: Entry) -> None:
+    print(f"{entry.name} ({entry.kind}, from {entry.package})\n{entry.summary}\n")
+    if entry.kind == "env":
+        _print_settings(list_settings(Copies, "env."))
+    if entry.kind in ("algorithm", "env") and (config := entry.load_config()):
+        _print_settings(list_settings(config, f"{entry.kind}."))
+    if entry.kind == "algorithm" and (presets := entry.load().all_presets()):
+        print(f"\nTuned presets: {', '.join(presets)}. See one with: msrl describe {entry.name} {next(iter(presets))}")
+
+
+def _describe_environment(choice: EnvironmentChoice, with_settings: bool) -> None:
+    from msrl_core.run.environments import open_environment
+
+    with closing(open_environment(choice, 0, 1)) as env:
+        if with_settings:
+            _describe_entry(attrs.evolve(choice.entry, name=choice.name))
+        print()
+        for name, value in (attrs.asdict(env.spaces, recurse=False) | dict(env.config)).items():
+            if value is not None and name != "reward":
+                print(f"{name}: {value}")
+
+
+def _print_settings(settings: Iterable[Setting]) -> None:
+    width = min(shutil.get_terminal_size().columns, 120)
+    for key, value, text in settings:
+        print(f"{key} = {value}")
+        print(textwrap.fill(text, width, initial_indent="    ", subsequent_indent="    "))

@@ -1,0 +1,46 @@
+"""`msrl list` and `msrl plugins`."""
+
+from typing import Annotated
+
+import typer
+
+from msrl_core.discovery import installed_plugins, installed_registry
+from msrl_core.errors import InputError, suggest
+from msrl_core.notices import log
+from msrl_core.registry import KINDS
+
+
+def list_names(
+    kind: Annotated[str | None, typer.Argument(help="Only this kind, such as algorithm or env.")] = None,
+) -> None:
+    """List the names that configs can use."""
+    kinds = [known for known in KINDS if kind is None or kind.lower() in (known, f"{known}s")]
+    if not kinds:
+        raise InputError(f"There is no kind {kind!r}. {suggest(str(kind), KINDS)}")
+    registry = installed_registry()
+    for known in kinds:
+        if entries := registry.entries(known):
+            print(known)
+            width = max(len(entry.name) for entry in entries)
+            for entry in entries:
+                print(f"  {entry.name:{width}}  {entry.summary}".rstrip())
+    for plugin in installed_plugins():
+        if plugin.failure:
+            log.warning("%s failed to load. `msrl plugins` says why.", plugin.package)
+
+
+def plugins() -> None:
+    """Show each installed package, what it adds, and why one failed to load."""
+    registry = installed_registry()
+    for plugin in installed_plugins():
+        print(f"{plugin.package} {plugin.version}")
+        if plugin.failure:
+            print(f"  failed to load: {plugin.failure}")
+        for kind in KINDS:
+            if names := [entry.name for entry in plugin.entries if entry.kind == kind]:
+                print(f"  {kind}: {', '.join(names)}")
+        for entry in plugin.entries:
+            try:
+                registry.get(entry.kind, entry.name)
+            except InputError as clash:
+                print(f"  clash: {clash}")

@@ -1,0 +1,185 @@
+"""The config of a run: the short form that users write, resolved against the registry."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+
+from msrl_core.algorithm import Algorithm
+from msrl_core.config.layers import COMPONENTS, Table, overlay
+from msrl_core.config.settings import SettingError, setting
+from msrl_core.config.structure import structure, unstructure
+from msrl_core.errors import InputError
+from msrl_core.registry import Entry, Registry
+
+DEFAULT_STEPS = 100_000
+RECORDED = "recorded"
+"""The part of a run's config.json that is a record, not settings."""
+
+
+@attrs.frozen(kw_only=True)
+class EvalSettings:
+    every: int | None = setting(
+        None, "Steps between evaluations; 0 switches them off. By default, 20 times a run.", at_least=0
+    )
+    episodes: int = setting(10, "Episodes in each evaluation.", at_least=1, at_most=100_000)
+    max_steps: int | None = setting(
+        None, "Where to cut an episode. By default the environment's limit, or 10,000 if it has none.", at_least=1
+    )
+    metric: str = setting("mean_return", "What the best checkpoint is highest in: mean_return or a key of log_info.")
+    stop_at: float | None = setting(None, "Stop training once the metric reaches this.")
+
+
+@attrs.frozen(kw_only=True)
+class CheckpointSettings:
+    every: int | None = setting(
+        None, "Steps between checkpoints. By default one a minute, or fewer if saving is slow.", at_least=1
+    )
+    keep: int = setting(5, "How many of the newest checkpoints to keep, beside the best.", at_least=1)
+
+
+@attrs.frozen(kw_only=True)
+class RunSettings:
+    """The top-level settings, beside `algorithm` and `env`."""
+
+    steps: int | None = setting(None, "The budget in environment steps, summed over copies.", at_least=1, below=2**53)
+    episodes: int | None = setting(None, "The budget in episodes, instead of steps.", at_least=1, below=2**53)
+    seed: int = setting(0, "Seeds everything: the same seed gives the same run.", at_least=0, below=2**32)
+    engine: str = setting("auto", "What runs the networks: a name from `msrl list`, or auto for the fastest.")
+    preset: bool = setting(True, "Start from the algorithm's tuned settings for this environment, if it has any.")
+    init_from: str | None = setting(None, "A run whose best weights and normaliser this one starts from.")
+    log_info: tuple[str, ...] = setting((), "Keys of `info` to record: the last value seen in each episode.")
+    callbacks: tuple[Any, ...] = setting((), "Callbacks to add: names, import paths, or tables with `type`.")
+    eval: EvalSettings = setting(EvalSettings(), "Evaluation during training.")
+    checkpoint: CheckpointSettings = setting(CheckpointSettings(), "Saving during training.")
+
+    def __attrs_post_init__(self) -> None:
+        if self.steps and self.episodes:
+            raise SettingError("steps", "and episodes are both given, but a run has one budget. Keep one.")
+        if self.eval.metric not in ("mean_return", *self.log_info):
+            raise SettingError("eval.metric", f"is {self.eval.metric!r}. Use mean_return, or add it to log_info.")
+        if self.eval.stop_at is not None and self.eval.every == 0:
+            raise SettingError("eval.stop_at", "needs evaluations. Set eval.every above 0.")
+        columns = ["step", "return", "length", "mean_return", "returns", "lengths"]
+        for key in self.log_info:
+            if key in columns or not re.fullmatch(r"\w[\w./ -]*", key):
+                raise SettingError(
+                    "log_info", f"cannot hold {key!r}. Use a name of letters, digits and _ other than {columns}."
+                )
+            columns.append(key)
+
+
+@attrs.frozen(kw_only=True)
+class Copies:
+    """What every `env` table takes, beside `type` and the environment's own settings."""
+
+    number: int = setting(1, "Copies of the environment that step together.", at_least=1, at_most=1 << 20)
+
+
+@attrs.frozen
+class _NoSettings:
+    pass
+
+
+@attrs.frozen
+class EnvironmentChoice:
+    """An environment with its settings, checked but not built."""
+
+    entry: Entry
+    name: Any
+    number: int
+    settings: Table
+
+    @classmethod
+    def resolve(cls, table: Mapping[str, Any], registry: Registry) -> "EnvironmentChoice":
+        """Check an `env` table."""
+        entry, name = find_environment(_type_of(table, "env", "CartPole-v1"), registry)
+        copies = structure(Copies, {key: table[key] for key in table if key == "number"}, "env")
+        own = _without(table, "type", "number")
+        settings = structure(entry.load_config() or _NoSettings, own, "env", others=("type", "number"))
+        return cls(entry, name, copies.number, attrs.asdict(settings, recurse=False))
+
+    def section(self, seed: int, number: int) -> Table:
+        """Return this environment as a section of an `algorithm_config`."""
+        params = {**self.settings, "name": self.name, "seed": seed}
+        return {"type": self.entry.load(), "number": number, "params": params}
+
+
+@attrs.frozen
+class RunConfig:
+    """A whole config, checked, with presets and defaults filled in."""
+
+    algorithm_name: str
+    algorithm: Algorithm
+    env: EnvironmentChoice
+    settings: RunSettings
+
+    @classmethod
+    def resolve(cls, table: Mapping[str, Any], registry: Registry) -> "RunConfig":
+        """Check a config from `read_layers`. MindSpore is not imported."""
+        unstructure(table)
+        table = _without(table, RECORDED)
+        own = structure(RunSettings, _without(table, *COMPONENTS), others=COMPONENTS)
+        entry = registry.find("algorithm", _type_of(table.get("algorithm"), "algorithm", "ppo"))
+        recipe = _recipe(entry)
+        _, env_name = find_environment(_type_of(table.get("env"), "env", "CartPole-v1"), registry)
+        preset = recipe.preset(env_name) if own.preset and isinstance(env_name, str) else {}
+        table = overlay({"steps": DEFAULT_STEPS}, recipe.defaults, preset, table)
+        settings = structure(RunSettings, _without(table, *COMPONENTS), others=COMPONENTS)
+        if not (settings.steps or settings.episodes):
+            raise InputError("steps is empty. Give a budget, such as steps=100000 or episodes=500.")
+        if settings.engine.lower() != "auto":
+            registry.find("engine", settings.engine)
+        algorithm = resolve_algorithm(table["algorithm"], registry)
+        return cls(entry.name, algorithm, EnvironmentChoice.resolve(table["env"], registry), settings)
+
+    def to_json(self) -> Table:
+        """Return the config as plain data that `resolve` turns into the same run."""
+        return {
+            "algorithm": {"type": self.algorithm_name, **unstructure(self.algorithm.config)},
+            "env": unstructure({"type": self.env.name, "number": self.env.number, **self.env.settings}),
+            **unstructure(self.settings),
+        }
+
+
+def resolve_algorithm(table: Mapping[str, Any], registry: Registry) -> Algorithm:
+    """Check an `algorithm` table and return the recipe with its settings."""
+    entry = registry.find("algorithm", table["type"])
+    return _recipe(entry)(structure(entry.load_config() or _NoSettings, _without(table, "type"), "algorithm"))
+
+
+def find_environment(name: Any, registry: Registry) -> tuple[Entry, Any]:
+    """Return the entry that builds `name`, and the name to give it: as registered, with the user's suffix."""
+    from msrl_core.environment import Environment
+
+    if isinstance(name, str) and (entry := registry.get("env", name)):
+        return entry, entry.name + name[len(entry.name) :]
+    fallback = registry.defaults("env")
+    if isinstance(name, str) and ":" not in name:
+        return (fallback[0] if fallback else registry.find("env", name)), name
+    entry = registry.find("env", name)
+    target = entry.load()
+    if isinstance(target, type) and issubclass(target, Environment):
+        return entry, name
+    if not fallback:
+        raise InputError(f"{entry.name} is not an msrl Environment, and no installed plugin adapts other kinds.")
+    return fallback[0], name
+
+
+def _recipe(entry: Entry) -> type[Algorithm]:
+    recipe = entry.load()
+    if not (isinstance(recipe, type) and issubclass(recipe, Algorithm)):
+        raise InputError(f"{entry.name} is not an algorithm. Name a subclass of msrl_core.Algorithm.")
+    return recipe
+
+
+def _type_of(table: Mapping[str, Any] | None, key: str, example: str) -> Any:
+    name = (table or {}).get("type")
+    if not name or isinstance(name, int | float | list | Mapping):
+        raise InputError(f'The config names no {key}. Add, for example, {key} = "{example}", or a table with `type`.')
+    return name.strip() if isinstance(name, str) else name
+
+
+def _without(table: Mapping[str, Any], *keys: str) -> Table:
+    return {key: value for key, value in table.items() if key not in keys}

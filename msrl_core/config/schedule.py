@@ -1,0 +1,31 @@
+"""Settings that change as a run goes on."""
+
+import attrs
+
+from msrl_core.config.settings import setting
+
+
+@attrs.frozen(kw_only=True)
+class Linear:
+    """Moves from `start` to `end` over the first `fraction` of the budget, then stays at `end`."""
+
+    start: float = setting(attrs.NOTHING, "The value at the first step.")
+    end: float = setting(0.0, "The value once the schedule has run out.")
+    fraction: float = setting(1.0, "The share of the budget that it takes.", above=0, at_most=1)
+
+    @property
+    def extremes(self) -> tuple[float, float]:
+        """The values that a setting's bounds must hold for."""
+        return self.start, self.end
+
+
+Schedule = float | Linear
+
+
+def value_at(schedule: Schedule, done: float) -> float:
+    """Return the value of `schedule` when the share `done` of the budget is used."""
+    if not isinstance(schedule, Linear):
+        return schedule
+    if done >= schedule.fraction:
+        return schedule.end
+    return schedule.start + (schedule.end - schedule.start) * done / schedule.fraction

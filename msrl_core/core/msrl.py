@@ -1,0 +1,151 @@
+"""The one builder: from an `algorithm_config` to live parts."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from typing import Any
+
+from msrl_core.agent.trained import TrainedAgent
+from msrl_core.arrays import Array
+from msrl_core.config.run import find_environment
+from msrl_core.core.networks import build_engine, build_networks, network_parts, trained_agent
+from msrl_core.core.sections import check_sections
+from msrl_core.discovery import installed_registry
+from msrl_core.environment import Environment
+from msrl_core.environment.build import build_environment
+from msrl_core.errors import InputError, suggest
+from msrl_core.progress import Progress
+from msrl_core.seeding import derive_seed
+
+
+class MSRL:
+    """Builds an algorithm's parts and connects them. docs/extending.md describes `alg_config`, which is not changed.
+
+    Attributes:
+        actors: The actor, or a list if there are several.
+        buffers: The buffer, a list if there are several, or None.
+        progress: The counters of steps, episodes and updates.
+    """
+
+    def __init__(self, alg_config: Mapping[str, Any], deploy_config: Mapping[str, Any] | None = None) -> None:
+        if deploy_config:
+            raise InputError("Training across processes is not supported. Leave deploy_config out.")
+        self.init(alg_config)
+
+    def init(self, config: Mapping[str, Any]) -> None:
+        """Build the buffer, the environments, the networks, the actor and the learner, in that order."""
+        check_sections(config)
+        self._registry, self._seed = installed_registry(), config.get("seed")
+        self.progress, self.info_keys = Progress(), tuple(config.get("log_info", ()))
+        with ExitStack() as self._open:
+            self.buffers: Any = self._build_buffers(config.get("replay_buffer"))
+            self.collect_environment: Any = self._build_environment(config, "collect_environment")
+            self.eval_environment: Any = self._build_environment(config, "eval_environment")
+            self.num_collect_env: int = getattr(self.collect_environment, "number", 1)
+            self.engine = build_engine(config.get("engine", "auto"), self._registry)
+            self.policy_and_network = build_networks(
+                config["policy_and_network"], self._shared("policy_and_network"), self._registry
+            )
+            self.num_actors: int = config["actor"].get("number", 1)
+            ids = [()] if self.num_actors == 1 else [(index,) for index in range(self.num_actors)]
+            self.actors: Any = _one_or_list([self._build_role("actor", config["actor"], *id_) for id_ in ids])
+            self.learner = self._build_role("learner", config["learner"])
+            self._open = self._open.pop_all()
+        if self.num_actors == 1:
+            self.agent_act, self.agent_get_action = self.actors.act, self.actors.get_action
+        if self.buffers is not None and not isinstance(self.buffers, list):
+            self.replay_buffer_insert, self.replay_buffer_sample = self.buffers.insert, self.buffers.sample
+            self.replay_buffer_reset, self.replay_buffer_full = self.buffers.reset, self.buffers.full
+            self.sample_buffer = self.buffers.sample
+
+    def seed(self, purpose: str) -> int:
+        """Return the seed for one purpose, derived from the config's."""
+        return derive_seed(self._seed, purpose)
+
+    def agent_learn(self, experience: Any) -> Any:
+        """Have the learner learn from `experience`, and count the update."""
+        self.progress.updates += 1
+        return self.learner.learn(experience)
+
+    def get_replay_buffer(self) -> Any:
+        """Return the buffer, or None if there is none."""
+        return self.buffers
+
+    def get_replay_buffer_elements(
+        self, transpose: bool = False, shape: tuple[int, ...] | None = None
+    ) -> tuple[Array, ...]:
+        """Return each field's whole storage, unused rows included; with `transpose`, its axes in the order `shape`."""
+        if transpose and shape is None:
+            raise InputError("transpose=True needs `shape`. Give the order of the axes, such as (1, 0, 2).")
+        return tuple(field.transpose(shape) if transpose else field for field in self.buffers.storage)
+
+    def trained_agent(self) -> TrainedAgent:
+        """Return an agent that acts with the weights being trained."""
+        return trained_agent(self.policy_and_network, self.collect_environment.spaces, self.engine)
+
+    def policy_parts(self) -> Mapping[str, Any]:
+        """Name the state of the networks and policies."""
+        return network_parts(self.policy_and_network)
+
+    def training_parts(self) -> dict[str, Any]:
+        """Name all other state, in the order in which it must be restored."""
+        parts = {"progress": self.progress, "environment": self.collect_environment, "learner": self.learner}
+        for name, group in (("buffer", self.buffers), ("actor", self.actors)):
+            parts |= {f"{name}{i}": part for i, part in enumerate(group)} if isinstance(group, list) else {name: group}
+        return {name: part for name, part in parts.items() if hasattr(part, "save_state")}
+
+    def close(self) -> None:
+        """Close the environments."""
+        self._open.close()
+
+    def _shared(self, purpose: str) -> dict[str, Any]:
+        env = self.collect_environment
+        return {
+            "spaces": env.spaces,
+            "environment_config": env.config,
+            "engine": self.engine,
+            "seed": self.seed(purpose),
+        }
+
+    def _build_buffers(self, section: Mapping[str, Any] | None) -> Any:
+        if section is None:
+            return None
+        params = {"sample_size": 1, **(section.get("params") or {}), **section}
+        if missing := [key for key in ("capacity", "data_shape", "data_type") if key not in params]:
+            raise InputError(f"replay_buffer has no {missing[0]!r}. It needs capacity, data_shape and data_type.")
+        layout = [params[key] for key in ("sample_size", "capacity", "data_shape", "data_type")]
+        own = {k: v for k, v in (section.get("params") or {}).items() if k not in ("sample_size", "capacity")}
+        cls = self._registry.find("buffer", section["type"]).load()
+        seeds = [self.seed(f"buffer{index}") for index in range(section.get("number", 1))]
+        return _one_or_list([cls.from_config(*layout, **{"seed": seed, **own}) for seed in seeds])
+
+    def _build_environment(self, config: Mapping[str, Any], name: str) -> Environment | None:
+        env = config[name]
+        if isinstance(env, Mapping):
+            entry, env_name = find_environment(env["type"], self._registry)
+            params = {"name": env_name, "seed": env.get("seed", self.seed(name)), **(env.get("params") or {})}
+            env = build_environment({**env, "type": entry.load(), "params": params})
+        if env is not None:
+            self._open.callback(env.close)
+        return env
+
+    def _build_role(self, kind: str, section: Mapping[str, Any], *index: int) -> Any:
+        params = self._shared(f"{kind}{index}") | {
+            "policy_and_network": self.policy_and_network,
+            "collect_environment": self.collect_environment,
+            "eval_environment": self.eval_environment,
+            "replay_buffer": self.buffers,
+            "progress": self.progress,
+            "log_info": self.info_keys,
+        }
+        for name in (*(section.get("policies") or ()), *(section.get("networks") or ())):
+            if not hasattr(self.policy_and_network, name):
+                owned = vars(self.policy_and_network)
+                raise InputError(
+                    f"The {kind} asks for {name!r}, which policy_and_network lacks. {suggest(name, owned)}"
+                )
+            params[name] = getattr(self.policy_and_network, name)
+        return self._registry.find(kind, section["type"]).load()(params | dict(section.get("params") or {}), *index)
+
+
+def _one_or_list(parts: list[Any]) -> Any:
+    return parts[0] if len(parts) == 1 else parts

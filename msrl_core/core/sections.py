@@ -1,0 +1,44 @@
+"""Checks the shape of an `algorithm_config`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from msrl_core.environment import Environment
+from msrl_core.errors import InputError, suggest
+
+_ENVIRONMENT = ("type", "params", "number", "num_parallel", "seed")
+_REQUIRED = {
+    "actor": ("type", "params", "number", "policies", "networks", "pass_environment"),
+    "learner": ("type", "params", "number", "networks"),
+    "policy_and_network": ("type", "params"),
+    "collect_environment": _ENVIRONMENT,
+    "eval_environment": _ENVIRONMENT,
+}
+_OPTIONAL = {
+    "replay_buffer": ("type", "params", "number", "capacity", "sample_size", "data_shape", "data_type"),
+    "trainer": ("type", "params"),
+}
+_SETTINGS = ("engine", "seed", "log_info")
+
+
+def check_sections(config: Mapping[str, Any]) -> None:
+    """Refuse a missing section, and any key that nothing would read."""
+    _check_keys("algorithm_config", config, (*_REQUIRED, *_OPTIONAL, *_SETTINGS))
+    if missing := [name for name in _REQUIRED if name not in config]:
+        raise InputError(f"algorithm_config has no {missing[0]!r}. It needs all of {', '.join(_REQUIRED)}.")
+    for name, keys in (_REQUIRED | _OPTIONAL).items():
+        section = config.get(name)
+        if isinstance(section, Environment) or (section is None and name in (*_OPTIONAL, "eval_environment")):
+            continue
+        if not isinstance(section, Mapping) or "type" not in section:
+            raise InputError(f"The section {name!r} has no `type`. Give a class, or a registered name.")
+        _check_keys(name, section, keys)
+        number = section.get("number", 1)
+        if not isinstance(number, int) or number < 1 or (name == "learner" and number != 1):
+            raise InputError(f"{name} cannot have number={number!r}. Use 1{'' if name == 'learner' else ' or more'}.")
+
+
+def _check_keys(name: str, table: Mapping[str, Any], valid: tuple[str, ...]) -> None:
+    for key in table:
+        if key not in valid:
+            raise InputError(f"{name} has no key {key!r}. {suggest(str(key), valid)}")

@@ -1,0 +1,136 @@
+"""Counts the steps and episodes of a batched environment."""
+
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from msrl_core.arrays import Array
+from msrl_core.environment.base import BatchedEnvironment
+from msrl_core.errors import InputError, TrainingError
+from msrl_core.kernels import bind, kernel
+from msrl_core.notices import log
+from msrl_core.progress import Episode, Progress
+from msrl_core.seeding import derive_seed
+from msrl_core.state import Stateful, pack, unpack
+
+
+class Monitor(Stateful):
+    """Steps `env`, keeps `progress` up to date, and stops at a reward or observation that is not finite.
+
+    Args:
+        info_keys: Keys of `info` whose last value in an episode is reported with it.
+
+    Attributes:
+        ended: The copies whose episodes ended the last time that any did.
+    """
+
+    def __init__(self, env: BatchedEnvironment, progress: Progress, info_keys: Sequence[str] = ()) -> None:
+        self.env, self.ended = env, list[int]()
+        self._progress, self._info_keys = progress, info_keys
+        self._returns, self._lengths = np.zeros(env.number), np.zeros(env.number, np.int64)
+        self._seen: list[dict[str, float]] = [{} for _ in range(env.number)]
+        result, leaves = env.result, env.observation_space.leaves
+        self._checked = [result.reward, *leaves(result.state), *leaves(result.final_state)]
+        self._checked = [array for array in self._checked if array.dtype == np.float32]
+        flat = tuple(array.reshape(-1) for array in self._checked)
+        self._ends = np.zeros(env.number, np.int64)
+        rewards = result.reward.reshape(env.number, -1)
+        self._tally = bind(_tally, rewards, result.done, self._returns, self._lengths, self._ends, flat)
+
+    def restart(self) -> None:
+        """Begin a new episode in every copy, forgetting the unfinished ones."""
+        self.env.restart()
+        for copy in range(self.env.number):
+            self._forget(copy)
+        self._check_finite()
+
+    def under_way(self) -> list[int]:
+        """Return the copies that have taken a step in their current episode."""
+        return np.flatnonzero(self._lengths).tolist()
+
+    def abandon(self, seed: int) -> None:
+        """After a restore that could not include the environment: begin new episodes, unlike the run's first ones."""
+        log.info("The environment cannot restore its state, so each copy begins a new episode.")
+        self.env.seed(derive_seed(seed, f"resume at {self._progress.steps}"))
+        self.restart()
+
+    def advance(self) -> int:
+        """Take `env.action`, and return how many episodes that ended."""
+        env = self.env
+        env.advance()
+        self._progress.steps += env.number
+        if self._info_keys:
+            self._read_info()
+        count: int = self._tally()
+        if count:
+            if count < 0:
+                self._check_finite()
+            self.ended = self._ends[:count].tolist()
+            for copy in self.ended:
+                self._progress.finish(self.episode(copy))
+                self._forget(copy)
+        return count
+
+    def episode(self, copy: int) -> Episode:
+        """Return the episode of `copy` as it stands. A team's return is the mean over its agents."""
+        info = self.env.result.info[copy] | self._seen[copy]
+        return Episode(self._progress.steps, self._returns.item(copy), self._lengths.item(copy), info)
+
+    def save_state(self) -> dict[str, Array]:
+        return {**super().save_state(), "info": pack(self._seen)}
+
+    def restore_state(self, state: dict[str, Array]) -> None:
+        super().restore_state(state)
+        self._seen = unpack(state["info"])
+
+    def state_parts(self) -> Mapping[str, Any]:
+        return {"returns": self._returns, "lengths": self._lengths}
+
+    def _forget(self, copy: int) -> None:
+        self._returns[copy] = self._lengths[copy] = 0
+        self._seen[copy].clear()
+
+    def _read_info(self) -> None:
+        for info, seen in zip(self.env.result.info, self._seen, strict=True):
+            for key in self._info_keys:
+                if key in info:
+                    seen[key] = _number(key, info[key])
+
+    def _check_finite(self) -> None:
+        for array in self._checked:
+            if len(bad := np.argwhere(~np.isfinite(array))):
+                what = "reward" if array is self.env.result.reward else "observation"
+                raise TrainingError(
+                    f"Copy {bad[0, 0]} of the environment gave the {what} {array[bad[0, 0]]} at step "
+                    f"{self._progress.steps:,}. Make it give finite numbers that fit in float32."
+                )
+
+
+def _number(key: str, value: Any) -> float:
+    if not isinstance(value, numbers.Real):
+        value = np.asarray(value)
+        if value.size != 1 or value.dtype.kind not in "biuf":
+            raise InputError(f"info[{key!r}] is {value!r:.80}, but log_info records single numbers. Remove that key.")
+        value = value.item()
+    return float(value)
+
+
+@kernel
+def _tally(rewards: Array, done: Array, returns: Array, lengths: Array, ends: Array, checked: tuple[Array, ...]) -> int:
+    """Add a step to each episode and list the copies that ended. Return their count, or -1 for a bad number."""
+    bad = 0
+    for values in checked:
+        for i in range(len(values)):
+            bad |= values[i] - values[i] != 0
+    count = 0
+    agents = rewards.shape[1]
+    for copy in range(len(done)):
+        for agent in range(agents):
+            returns[copy] += rewards[copy, agent] / agents
+        lengths[copy] += 1
+        if done[copy]:
+            ends[count] = copy
+            count += 1
+    return -1 if bad else count

@@ -1,0 +1,74 @@
+"""How far a run has come, and how far it may go."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from msrl_core.state import State, Stateful
+
+
+class Episode(NamedTuple):
+    """A finished episode. `step` is the run's step count when it ended, and `info` its last step's."""
+
+    step: int
+    total_reward: float
+    length: int
+    info: Mapping[str, Any]
+
+
+class Progress(Stateful):
+    """The counters that actor, learner, trainer and callbacks share.
+
+    Attributes:
+        until: The step count at which the current iteration must end. Collect while `steps < until`.
+        finished: Episodes that callbacks have yet to hear of.
+    """
+
+    def __init__(self) -> None:
+        self.steps = self.episodes = self.updates = 0
+        self.max_steps: int | None = None
+        self.max_episodes: int | None = None
+        self.until: float = math.inf
+        self.stopped = False
+        self.finished: list[Episode] = []
+        self._periods: set[int] = set()
+
+    def set_budget(self, steps: int | None, episodes: int | None) -> None:
+        """Set the totals at which training ends."""
+        self.max_steps, self.max_episodes, self.stopped = steps, episodes, False
+
+    @property
+    def done(self) -> float:
+        """The share of the budget that is used, which schedules follow."""
+        if self.max_steps:
+            return self.steps / self.max_steps
+        return self.episodes / self.max_episodes if self.max_episodes else 1.0
+
+    def pause_every(self, steps: int) -> None:
+        """End an iteration at each multiple of `steps`, so that callbacks run there."""
+        self._periods.add(steps)
+
+    def begin_iteration(self) -> bool:
+        """Set `until` for the next iteration, or return False if there is to be none."""
+        pauses = [(self.steps // period + 1) * period for period in self._periods]
+        self.until = min([self.max_steps or math.inf, *pauses])
+        return not self.stopped and self.done < 1
+
+    def finish(self, episode: Episode) -> None:
+        """Count an episode, and end the iteration if it was the last of the budget."""
+        self.finished.append(episode)
+        self.episodes += 1
+        if self.episodes == self.max_episodes:
+            self.until = 0
+
+    def stop(self) -> None:
+        """End training after the current step. It is safe to call from a signal handler."""
+        self.stopped, self.until = True, 0
+
+    def save_state(self) -> State:
+        return {"counts": np.array([self.steps, self.episodes, self.updates], np.int64)}
+
+    def restore_state(self, state: State) -> None:
+        self.steps, self.episodes, self.updates = state["counts"].tolist()

@@ -1,0 +1,100 @@
+"""Starting from an earlier run: resuming it, or fine-tuning its weights."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+
+from msrl_core import state
+from msrl_core.checkpoint import Checkpoint
+from msrl_core.config.layers import Overrides, read_layers
+from msrl_core.config.run import RECORDED, RunConfig
+from msrl_core.config.schedule import Linear, value_at
+from msrl_core.core import MSRL
+from msrl_core.discovery import installed_registry
+from msrl_core.environment import Spaces
+from msrl_core.errors import InputError
+from msrl_core.notices import log
+from msrl_core.run.directory import Run
+
+_MAY_CHANGE = ("steps", "episodes", "engine", "checkpoint", "callbacks", "eval.stop_at")
+
+
+def resumed_config(saved: Mapping[str, Any], overrides: Overrides, start: Checkpoint) -> RunConfig:
+    """Return the saved config with `overrides`, which may change the budget but not what is being trained."""
+    config = RunConfig.resolve(read_layers(saved, overrides), installed_registry())
+    before, after = _flat(saved), _flat(config.to_json())
+    for key, value in after.items():
+        if value != before.get(key, value) and not key.startswith(_MAY_CHANGE):
+            raise InputError(
+                f"A resumed run cannot change {key} from {before[key]!r} to {value!r}. "
+                f"To train on with other settings, start a new run with init_from={start.path.parent.parent}."
+            )
+    unit = "steps" if saved["steps"] else "episodes"
+    used, budget = start.manifest[unit], after[unit]
+    if not budget:
+        raise InputError(f"The run's budget is in {unit}. Give the new total as {unit}=N.")
+    if budget <= used:
+        raise InputError(f"The run has done {used:,} {unit} already. Give a higher total, such as {unit}={2 * used}.")
+    if budget != saved[unit]:
+        config.algorithm.config = _refit_schedules(config.algorithm.config, used, saved[unit], budget)
+    return config
+
+
+def check_start(source: Run, spaces: Spaces) -> None:
+    """Refuse to use the weights of `source` in other spaces than they were trained in."""
+    trained = Spaces.from_json(source.config[RECORDED]["spaces"])
+    for name in ("observation", "action"):
+        old, new = getattr(trained, name), getattr(spaces, name)
+        if _form(old, name) != _form(new, name):
+            raise InputError(
+                f"{source.directory} was trained with the {name} space {old}, but this environment has {new}. "
+                "Use an environment with matching spaces."
+            )
+
+
+def load_start(source: Run, msrl: MSRL) -> None:
+    """Give `msrl` the best weights and the normaliser of `source`."""
+    saved, parts = source.checkpoints.find("best").read("policy"), msrl.policy_parts()
+    try:
+        if unused := sorted(saved.keys() - state.save(parts).keys()):
+            raise InputError(f"It has {unused[0]!r}, which this run lacks. Use the settings that it was saved with.")
+        state.restore(parts, saved)
+    except InputError as error:
+        msrl.close()
+        raise InputError(f"Cannot start from {source.directory}. {error}") from None
+
+
+def _form(space: Any, name: str) -> Any:
+    """What weights depend on. The bounds of a continuous observation may differ."""
+    leaves = (
+        (
+            leaf.shape,
+            leaf.is_discrete,
+            [bound.tolist() for bound in leaf.boundary] if leaf.is_discrete or name == "action" else None,
+        )
+        for leaf in space.leaf_spaces
+    )
+    return space.assemble(leaves)
+
+
+def _refit_schedules(settings: Any, used: int, old: int, new: int) -> Any:
+    """Stretch a schedule that spans the whole run, so that no rate stays at zero. Others keep their pace."""
+    for name, schedule in attrs.asdict(settings, recurse=False).items():
+        if not isinstance(schedule, Linear):
+            continue
+        if schedule.fraction == 1:
+            change = value_at(schedule, used / old), value_at(schedule, used / new)
+            log.info("algorithm.%s is stretched over the new total: it moves from %.3g to %.3g.", name, *change)
+        else:
+            refitted = attrs.evolve(schedule, fraction=min(schedule.fraction * old / new, 1))
+            settings = attrs.evolve(settings, **{name: refitted})
+            log.info("algorithm.%s keeps its pace: it goes on from %.3g.", name, value_at(refitted, used / new))
+    return settings
+
+
+def _flat(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in table.items():
+        flat |= _flat(value, f"{key}.") if isinstance(value, Mapping) and not prefix else {prefix + key: value}
+    return flat

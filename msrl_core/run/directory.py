@@ -1,0 +1,134 @@
+"""The directory that a run leaves."""
+
+import contextlib
+import csv
+import itertools
+import json
+import os
+import re
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import attrs
+import filelock
+import numpy as np
+
+from msrl_core.arrays import Array
+from msrl_core.checkpoint import Checkpoints
+from msrl_core.errors import InputError
+
+RunPath = str | os.PathLike[str]
+
+
+@attrs.frozen
+class Run:
+    """A run's directory. It can be passed wherever a path can."""
+
+    directory: Path = attrs.field(converter=Path)
+
+    def __fspath__(self) -> str:
+        return str(self.directory)
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """The resolved config, with the versions and spaces under `recorded`."""
+        path = self.directory / "config.json"
+        if not path.is_file():
+            raise InputError(
+                f"{self.directory} is not a run: it has no config.json. Give the folder that training made."
+            )
+        config = _read_json(path)
+        if not isinstance(config, dict) or "recorded" not in config:
+            raise InputError(f"{self.directory} is not a run: training did not write its config.json.")
+        return config
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """The totals at the last checkpoint: `steps`, `episodes`, `updates`, `train_seconds`, `engine` and more."""
+        return _read_json(self.directory / "summary.json")
+
+    @property
+    def episodes(self) -> dict[str, Array]:
+        """The columns of episodes.csv: `step`, `return`, `length` and each key of `log_info`."""
+        header, *rows = self._lines("episodes.csv")
+        names = header.split(",")
+        table = np.loadtxt(rows, delimiter=",", ndmin=2) if rows else np.zeros((0, len(names)))
+        return {name: table[:, i].astype(int if name in ("step", "length") else float) for i, name in enumerate(names)}
+
+    @property
+    def metrics(self) -> dict[str, Array]:
+        """For each name in metrics.csv, its rows of `(step, value)`."""
+        series: dict[str, list[tuple[str, str]]] = {}
+        for step, name, value in csv.reader(self._lines("metrics.csv")[1:]):
+            series.setdefault(name, []).append((step, value))
+        return {name: np.array(points, float) for name, points in series.items()}
+
+    @property
+    def checkpoints(self) -> Checkpoints:
+        """The saved moments of the run."""
+        return Checkpoints(self.directory / "checkpoints")
+
+    def write_json(self, name: str, data: Any) -> None:
+        """Replace a JSON file in one move, so that a reader never sees half of it."""
+        draft = self.directory / f".{name}.draft"
+        draft.write_text(json.dumps(data, indent=2) + "\n", encoding="utf-8")
+        draft.replace(self.directory / name)
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other training out of the directory. The system frees the lock if the process dies."""
+        lock = filelock.FileLock(self.directory / ".lock")
+        try:
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            raise InputError(f"Another process is training in {self.directory}. Wait for it, or stop it.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def _lines(self, name: str) -> list[str]:
+        try:
+            return (self.directory / name).read_text(encoding="utf-8").split("\n")[:-1]  # the last may be half written
+        except OSError as error:
+            raise InputError(f"Cannot read {error.filename}: {error.strerror}. Give the folder of a run.") from None
+
+
+def check_unused(out: RunPath) -> None:
+    """Refuse a path that holds anything."""
+    path = Path(out)
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        resume = f", or go on with --resume {path}" if (path / "config.json").exists() else ""
+        raise InputError(f"{path} exists already, and is never overwritten. Choose another --out{resume}.")
+
+
+def create_run(out: RunPath | None, label: str) -> Run:
+    """Make the directory `out`, or a new one under runs/ that is named after `label` and the time."""
+    try:
+        run = Run(out or new_directory(label))
+        check_unused(run)
+        run.checkpoints.folder.mkdir(parents=True)  # fails for the slower of two processes that chose one path
+    except OSError as error:
+        raise InputError(f"Cannot create {error.filename}: {error.strerror}. Choose another --out.") from None
+    return run
+
+
+def new_directory(label: str) -> Path:
+    """Make an empty directory under runs/ that no other process has."""
+    name = re.sub(r"[^\w.]+", "-", f"{label[-100:]} {time.strftime('%Y%m%d-%H%M%S')}")
+    for attempt in itertools.count(1):
+        path = Path("runs", name if attempt == 1 else f"{name}-{attempt}")
+        path.parent.mkdir(exist_ok=True)
+        with contextlib.suppress(FileExistsError):
+            path.mkdir()
+            break
+    return path
+
+
+def _read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {path}: {error}. Restore it from a copy.") from None

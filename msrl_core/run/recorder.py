@@ -1,0 +1,102 @@
+"""Writes a run's logs, checkpoints and summary, so that they always agree."""
+
+import csv
+import os
+import re
+import time
+from contextlib import ExitStack
+from typing import Any
+
+from msrl_core.checkpoint import Checkpoint
+from msrl_core.config.run import RunSettings
+from msrl_core.errors import InputError
+from msrl_core.run.directory import Run
+from msrl_core.utils.callback import Callback, CallbackParam
+
+SECONDS_BETWEEN_CHECKPOINTS = 60
+SAVING_SHARE = 0.02
+"""The share of the time that timed checkpoints may take."""
+
+
+class Recorder(Callback):
+    """Each checkpoint notes how long the logs were. Going on from it cuts them back to that length."""
+
+    def __init__(self, run: Run, settings: RunSettings, start: Checkpoint | None) -> None:
+        self._run, self._settings = run, settings
+        self._start: dict[str, Any] = start.manifest if start else {"log_bytes": {}, "train_seconds": 0.0}
+
+    def __enter__(self) -> "Recorder":
+        headers = {
+            "episodes.csv": ("step", "return", "length", *self._settings.log_info),
+            "metrics.csv": ("step", "name", "value"),
+        }
+        self._stack, self._files, writers = ExitStack(), {}, []
+        for name, header in headers.items():
+            file = self._stack.enter_context((self._run.directory / name).open("a", encoding="utf-8", newline=""))
+            self._files[name] = file
+            kept = min(self._start["log_bytes"].get(name, 0), file.tell())
+            file.truncate(kept)
+            writers.append(csv.writer(file, lineterminator="\n"))
+            if not kept:
+                writers[-1].writerow(header)
+        self._episodes, self._metrics = writers
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._stack.close()
+
+    def begin(self, params: CallbackParam) -> None:
+        params.directory = self._run.directory
+        self._began, self._saved_steps = time.perf_counter(), params.total_steps
+        self._next_save = self._began + SECONDS_BETWEEN_CHECKPOINTS
+        if self._settings.checkpoint.every:
+            params.progress.pause_every(self._settings.checkpoint.every)
+
+    def episode_end(self, params: CallbackParam) -> None:
+        step, total_reward, length, info = params["episode"]
+        extra = [info.get(key, "nan") for key in self._settings.log_info]
+        self._episodes.writerow((step, f"{total_reward:.8g}", length, *extra))
+
+    def log(self, params: CallbackParam) -> None:
+        for name, value in params.metrics.items():
+            if not re.match(r"\w", name):  # a spreadsheet would run it as a formula
+                raise InputError(f"A metric cannot be named {name!r}. Begin its name with a letter or a digit.")
+            self._metrics.writerow((params["total_steps"], name, f"{value:.8g}"))
+        for file in self._files.values():
+            file.flush()
+
+    def iteration_end(self, params: CallbackParam) -> None:
+        every = self._settings.checkpoint.every
+        if (
+            params["total_steps"] // every > self._saved_steps // every
+            if every
+            else time.perf_counter() > self._next_save
+        ):
+            self._save(params)
+
+    def end(self, params: CallbackParam) -> None:
+        self._save(params)
+
+    def _save(self, params: CallbackParam) -> None:
+        began, progress, engine = time.perf_counter(), params.progress, params.trainer.msrl.engine
+        for file in self._files.values():
+            file.flush()
+            os.fsync(file.fileno())
+        seconds = round(self._start["train_seconds"] + began - self._began, 3)
+        sizes = {name: os.fstat(file.fileno()).st_size for name, file in self._files.items()}
+        checkpoints, keep = self._run.checkpoints, self._settings.checkpoint.keep
+        checkpoints.write(
+            "step",
+            progress.steps,
+            params.trainer.snapshot(),
+            keep,
+            episodes=progress.episodes,
+            log_bytes=sizes,
+            train_seconds=seconds,
+        )
+        summary = {"steps": progress.steps, "episodes": progress.episodes, "updates": progress.updates}
+        summary |= {"train_seconds": seconds, "engine": engine.name if engine else "none"}
+        summary["best"] = params.get("best")
+        self._run.write_json("summary.json", summary)
+        now, self._saved_steps = time.perf_counter(), progress.steps
+        self._next_save = now + max(SECONDS_BETWEEN_CHECKPOINTS, (now - began) / SAVING_SHARE)

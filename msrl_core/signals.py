@@ -1,0 +1,27 @@
+"""Ctrl-C and SIGTERM.
+
+Whenever MindSpore runs an operator it installs a handler that turns SIGINT into SIGTERM, so the two cannot be told
+apart and get one handler.
+"""
+
+import contextlib
+import signal
+import threading
+from collections.abc import Callable, Iterator
+
+
+def interrupt() -> None:
+    """Do what Ctrl-C does in plain Python."""
+    raise KeyboardInterrupt
+
+
+@contextlib.contextmanager
+def on_interrupt(action: Callable[[], None]) -> Iterator[None]:
+    """Call `action` on either signal. Only the main thread can take signals; elsewhere this does nothing."""
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    previous = {number: signal.signal(number, lambda *_: action()) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)

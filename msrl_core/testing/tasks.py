@@ -1,0 +1,105 @@
+"""Toy tasks with known answers. Each refuses an action outside its space."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from msrl_core.arrays import Array
+from msrl_core.environment import Environment, Space, Step, copy_seed
+
+
+class Task(Environment):
+    """Shows a random one of `cues` cues at each step, for `length` steps. A subclass rewards the answers."""
+
+    cues, length = 3, 4
+    restorable = True
+    observation_space: Any = Space((), np.int32, 0, 3)
+
+    def __init__(self, params: Mapping[str, Any], env_id: int = 0) -> None:
+        self._env_id, self._counts = env_id, np.zeros(2, np.int64)
+        self.seed(params.get("seed", 0))
+
+    @property
+    def cue(self) -> int:
+        """The cue now shown."""
+        return int(self._counts[0])
+
+    @property
+    def time(self) -> int:
+        """The steps taken in this episode."""
+        return int(self._counts[1])
+
+    def show(self, cue: int) -> Any:
+        """Return the observation for `cue`."""
+        return np.int32(cue)
+
+    def reward(self, action: Any) -> float:
+        """Return the reward for answering the present cue with `action`."""
+        raise NotImplementedError
+
+    def seed(self, seed: int) -> None:
+        self._generator = np.random.default_rng(copy_seed(seed, self._env_id))
+
+    def reset(self) -> Any:
+        self._counts[...] = self._generator.integers(self.cues), 0
+        return self.show(self.cue)
+
+    def step(self, action: Any) -> Step:
+        assert self.action_space.contains(action), f"{action} is outside {self.action_space}"
+        reward = self.reward(action)
+        self._counts[...] = self._generator.integers(self.cues), self.time + 1
+        return Step(self.show(self.cue), reward, self.time == self.length)
+
+    def state_parts(self) -> Mapping[str, Any]:
+        return {"counts": self._counts, "generator": self._generator}
+
+
+class Match(Task):
+    """Answer cue `c` with action `c + 5`, for a reward of 1. The actions do not start at 0."""
+
+    action_space = Space((), np.int32, 5, 8)
+
+    def reward(self, action: Any) -> float:
+        return float(action == self.cue + 5)
+
+
+class MaskedMatch(Match):
+    """The answer to the next cue in order is illegal."""
+
+    mask_space = Space(3, np.bool_)
+
+    def action_mask(self) -> Array:
+        return np.arange(3) != (self.cue + 1) % 3
+
+    def reward(self, action: Any) -> float:
+        assert self.action_mask()[action - 5], f"{action} is illegal for cue {self.cue}"
+        return super().reward(action)
+
+
+class Aim(Task):
+    """Answer cue `c` with `3 + c`, within bounds of 2 and 6. The reward is 1 less the squared miss."""
+
+    action_space = Space(1, np.float32, 2, 6)
+
+    def reward(self, action: Any) -> float:
+        return 1 - float(action[0] - 3 - self.cue) ** 2
+
+
+class Endless(Task):
+    """A reward of 1 for ever, cut short every 4 steps: with discount `gamma`, every value is 1 / (1 - gamma)."""
+
+    action_space = Space((), np.int32, 0, 2)
+
+    def reward(self, action: Any) -> float:
+        return 1.0
+
+    def step(self, action: Any) -> Step:
+        step = super().step(action)
+        return Step(step.state, step.reward, step.done, truncated=step.done)
+
+
+class ContinuousEndless(Endless):
+    """`Endless` with a continuous action."""
+
+    action_space = Space(1, np.float32, -1, 1)
