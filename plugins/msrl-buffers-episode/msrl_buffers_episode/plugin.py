@@ -1,1 +1,10 @@
 """Registers the package with msrl."""
+
+from msrl_core import Registry, hookimpl
+
+
+@hookimpl
+def msrl_register(registry: Registry) -> None:
+    registry.add(
+        "buffer", "rollout", "msrl_buffers_episode:RolloutBuffer", summary="A rollout, in shuffled minibatches."
+    )

@@ -1,0 +1,106 @@
+"""Prioritized experience replay: Schaul et al. 2016, arXiv:1511.05952, the proportional variant."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from msrl_buffers_priority import tree
+from msrl_core import InputError, TrainingError
+from msrl_core.arrays import Array, as_array, zeros
+from msrl_core.core import Buffer
+from msrl_core.kernels import Call, bind
+
+
+class PriorityReplayBuffer(Buffer):
+    """Draws an element in proportion to its mass, `priority ** alpha`. A new element gets the greatest mass yet seen.
+
+    An importance weight is `(size * chance) ** -beta`, divided by the greatest such value in the buffer.
+
+    Attributes:
+        beta: An array of one element, which a schedule may write to.
+    """
+
+    weights: Array
+
+    def __init__(
+        self,
+        alpha: float,
+        beta: float,
+        capacity: int,
+        sample_size: int,
+        shapes: Sequence[Any],
+        dtypes: Sequence[Any],
+        seed0: int | None = 0,
+        seed1: int = 0,
+    ) -> None:
+        if not (0 <= alpha <= 1 and 0 <= beta <= 1):
+            raise InputError(f"alpha is {alpha} and beta is {beta}. Each must be from 0 to 1.")
+        super().__init__(sample_size, capacity, shapes, dtypes, seed=None if seed0 is None else seed0 + (seed1 << 64))
+        self.alpha, self.beta, self.weights = float(alpha), np.array([beta], np.float32), zeros(sample_size)
+        self._tree = tree.Tree(capacity)
+        self.draw = bind(tree.draw, *self._tree.arrays, self.beta, self.random, self.indices, self.weights)
+
+    @classmethod
+    def from_config(
+        cls, sample_size: int, capacity: int, shapes: Sequence[Any], types: Sequence[Any], **params: Any
+    ) -> "PriorityReplayBuffer":
+        seed = params.pop("seed", None)
+        layout = {"capacity": capacity, "sample_size": sample_size, "shapes": shapes, "dtypes": types}
+        return cls(**{"alpha": 0.6, "beta": 0.4, "seed0": seed, **layout, **params})
+
+    def writer(self, rows: Sequence[Array | None], advance: bool = True) -> Call:
+        write = super().writer(rows, advance)
+        if not advance:
+            return write
+        slots = np.zeros(next(len(array) for array in rows if array is not None), np.int64)
+        add = bind(tree.add_newest, *self._tree.arrays, self._tree.greatest, self.cursor, self.capacity, slots)
+
+        def write_and_add() -> None:
+            write()
+            add()
+
+        return write_and_add
+
+    def prioritiser(self, priorities: Array, indices: Array | None = None) -> Call:
+        """Return a call that gives the last batch drawn, or `indices`, the priorities that the array then holds."""
+        slots = self.indices if indices is None else indices
+        if priorities.shape != slots.shape:
+            raise InputError(f"There are {priorities.size} priorities for {slots.size} elements. Give one for each.")
+        update = bind(tree.set_priorities, *self._tree.arrays, self._tree.greatest, self.alpha, slots, priorities)
+
+        def checked_update() -> None:
+            if not update():
+                raise TrainingError("A priority is NaN or infinite, so none was changed. Lower the learning rate.")
+
+        return checked_update
+
+    def push(self, *transition: Any) -> None:
+        """Append one element, given as one argument for each field."""
+        self.insert(transition)
+
+    def sample(self) -> tuple[Array, ...]:
+        """Return the slots drawn, their weights, and then an array for each field."""
+        fields = super().sample()
+        return (self.indices.copy(), self.weights.copy(), *fields)
+
+    def update_priorities(self, indices: Any, priorities: Any) -> None:
+        """Set the priorities of the slots that `sample` returned."""
+        slots = as_array(indices).astype(np.int64).reshape(-1)
+        if np.any((slots < 0) | (slots >= self.size())):
+            raise InputError(
+                f"The buffer has {self.size()} slots in use, not all of {slots}. Pass those from `sample`."
+            )
+        self.prioritiser(as_array(priorities).astype(np.float32).reshape(-1), slots)()
+
+    def reset(self) -> bool:
+        self._tree.sums[...], self._tree.least[...], self._tree.greatest[...] = 0, 0, 1
+        return super().reset()
+
+    def destroy(self) -> None:
+        """Forget every element. The memory is freed with the object."""
+        self.reset()
+
+    def state_parts(self) -> Mapping[str, Any]:
+        above_slots = self._tree.least[self._tree.starts[1] :]
+        return {**super().state_parts(), "sums": self._tree.sums, "least": above_slots, "greatest": self._tree.greatest}
