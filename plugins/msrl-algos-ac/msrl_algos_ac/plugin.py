@@ -1,1 +1,17 @@
 """Registers the package with msrl."""
+
+from msrl_core import Registry, hookimpl
+
+
+@hookimpl
+def msrl_register(registry: Registry) -> None:
+    for name, path, summary in (
+        ("pg", "on_policy.algorithms:PG", "REINFORCE, with an optional baseline: one update an episode."),
+        ("ac", "on_policy.algorithms:AC", "Actor-critic: one update an episode."),
+        ("a2c", "on_policy.algorithms:A2C", "Advantage actor-critic on short rollouts."),
+        ("ppo", "on_policy.algorithms:PPO", "Proximal policy optimisation: the first to try, for any actions."),
+        ("ddpg", "off_policy.algorithms:DDPG", "Deep deterministic policy gradient, for continuous actions."),
+        ("td3", "off_policy.algorithms:TD3", "DDPG with twin critics and delayed updates."),
+        ("sac", "off_policy.algorithms:SAC", "Soft actor-critic, for continuous actions from few steps."),
+    ):
+        registry.add("algorithm", name, f"msrl_algos_ac.{path}", summary=summary)

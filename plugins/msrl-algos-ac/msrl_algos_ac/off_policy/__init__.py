@@ -1,0 +1,1 @@
+"""Algorithms for continuous actions that learn from replay: ddpg, td3 and sac."""

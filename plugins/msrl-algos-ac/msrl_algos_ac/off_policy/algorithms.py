@@ -1,0 +1,88 @@
+"""The settings and recipes of the off-policy algorithms."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+import attrs
+
+from msrl_algos_common.config import ReplayConfig, default
+from msrl_algos_common.recipe import ReplayAlgorithm
+from msrl_core import InputError, Schedule, setting
+
+if TYPE_CHECKING:
+    from msrl_core.environment import Spaces
+
+_PRESETS = Path(__file__).parents[1] / "presets"
+
+
+@attrs.frozen(kw_only=True)
+class ContinuousConfig(ReplayConfig):
+    hidden: tuple[int, ...] = default(ReplayConfig, "hidden", (256, 256))
+    buffer_size: int = default(ReplayConfig, "buffer_size", 1_000_000)
+
+
+@attrs.frozen(kw_only=True)
+class DDPGConfig(ContinuousConfig):
+    learning_rate: Schedule = default(ReplayConfig, "learning_rate", 1e-3)
+    noise: Literal["gaussian", "ornstein-uhlenbeck"] = setting(
+        "gaussian", "Exploration noise. Ornstein-Uhlenbeck noise drifts, which helps where momentum must build up."
+    )
+    noise_scale: Schedule = setting(0.1, "The noise's sigma, with actions on a scale from -1 to 1.", at_least=0)
+
+
+@attrs.frozen(kw_only=True)
+class TD3Config(DDPGConfig):
+    policy_delay: int = setting(2, "Critic updates for each update of the actor and the targets.", at_least=1)
+    target_noise: float = setting(0.2, "The deviation of the noise that smooths the target's action.", at_least=0)
+    target_noise_clip: float = setting(0.5, "The most that this noise may move an action.", at_least=0)
+
+
+@attrs.frozen(kw_only=True)
+class SACConfig(ContinuousConfig):
+    temperature: float = setting(1.0, "The weight of entropy beside reward, or its first value if learned.", above=0)
+    learn_temperature: bool = setting(True, "Adjust the temperature to hold the entropy at its target.")
+    target_entropy: float | None = setting(None, "By default, minus the number of action features.")
+
+
+class ContinuousAlgorithm(ReplayAlgorithm):
+    """An actor whose output is scaled to the action's bounds, and critics of state and action."""
+
+    defaults: ClassVar[Mapping[str, Any]] = {"steps": 50_000}
+
+    def check(self, spaces: "Spaces") -> None:
+        super().check(spaces)
+        if spaces.action.is_discrete:
+            raise InputError(
+                f"ddpg, td3 and sac need continuous actions, but the environment takes {spaces.action}. Use ppo or dqn."
+            )
+        if not spaces.action.is_bounded:
+            raise InputError(
+                f"ddpg, td3 and sac scale actions to their bounds, but those of {spaces.action} are not finite. "
+                "Give the action space finite bounds, or use ppo."
+            )
+
+
+class DDPG(ContinuousAlgorithm):
+    """Deep deterministic policy gradient: Lillicrap et al. 2016, arXiv:1509.02971."""
+
+    Config: ClassVar[type] = DDPGConfig
+    presets = _PRESETS / "ddpg.toml"
+    model = "msrl_algos_ac.off_policy.deterministic:DeterministicModel"
+    learner = "msrl_algos_ac.off_policy.deterministic:DeterministicLearner"
+
+
+class TD3(DDPG):
+    """Twin delayed DDPG: Fujimoto et al. 2018, arXiv:1802.09477."""
+
+    Config = TD3Config
+    presets = _PRESETS / "td3.toml"
+
+
+class SAC(ContinuousAlgorithm):
+    """Soft actor-critic with a learned temperature: Haarnoja et al. 2018, arXiv:1812.05905."""
+
+    Config = SACConfig
+    presets = _PRESETS / "sac.toml"
+    model = "msrl_algos_ac.off_policy.soft:SoftModel"
+    learner = "msrl_algos_ac.off_policy.soft:SoftLearner"

@@ -1,0 +1,1 @@
+"""Algorithms that learn from their latest rollout: pg, ac, a2c and ppo."""

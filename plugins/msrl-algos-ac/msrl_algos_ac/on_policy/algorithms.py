@@ -1,0 +1,147 @@
+"""The settings and recipes of the on-policy algorithms."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+import attrs
+
+from msrl_algos_common.config import NeuralConfig, default
+from msrl_algos_common.recipe import NeuralAlgorithm
+from msrl_core import InputError, Schedule, SettingError, setting
+
+if TYPE_CHECKING:
+    from msrl_core.environment import Spaces
+
+_PRESETS = Path(__file__).parents[1] / "presets"
+
+
+@attrs.frozen(kw_only=True)
+class OnPolicyConfig(NeuralConfig):
+    activation: Literal["tanh", "relu", "elu"] = default(NeuralConfig, "activation", "tanh")
+    max_grad_norm: float = default(NeuralConfig, "max_grad_norm", 0.5)
+    normalize_observations: bool = default(NeuralConfig, "normalize_observations", True)
+    normalize_rewards: bool = default(NeuralConfig, "normalize_rewards", True)
+    rollout: int = setting(128, "Steps from each copy between updates.", at_least=1)
+    entropy_weight: float = setting(0.0, "The bonus for a varied policy; about 0.01 keeps it exploring.", at_least=0)
+    value_weight: float = setting(0.5, "The weight of the critic's squared error in the loss.", at_least=0)
+    normalize_advantages: bool = setting(False, "Standardise the advantages of each batch.")
+    log_std: float = setting(
+        0.0, "For continuous actions, the first log deviation, on a scale from -1 to 1.", at_least=-20, at_most=5
+    )
+
+
+def _gae_lambda(value: float) -> Any:
+    return setting(value, "From 0, trusting the critic after one step, to 1, trusting rewards.", at_least=0, at_most=1)
+
+
+@attrs.frozen(kw_only=True)
+class EpisodeConfig(OnPolicyConfig):
+    learning_rate: Schedule = default(NeuralConfig, "learning_rate", 3e-3)
+    rollout: int = setting(4096, "The most steps before an update, even if an episode has not ended.", at_least=1)
+    episodes_per_update: int = setting(1, "Episodes in each update.", at_least=1)
+
+
+@attrs.frozen(kw_only=True)
+class PGConfig(EpisodeConfig):
+    baseline: bool = setting(True, "Subtract a learned value from each return, which lowers the variance.")
+
+
+@attrs.frozen(kw_only=True)
+class ACConfig(EpisodeConfig):
+    gae_lambda: float = _gae_lambda(0.9)
+
+
+@attrs.frozen(kw_only=True)
+class A2CConfig(OnPolicyConfig):
+    learning_rate: Schedule = default(NeuralConfig, "learning_rate", 7e-4)
+    rollout: int = default(OnPolicyConfig, "rollout", 5)
+    gae_lambda: float = _gae_lambda(1.0)
+
+
+@attrs.frozen(kw_only=True)
+class PPOConfig(OnPolicyConfig):
+    normalize_advantages: bool = default(OnPolicyConfig, "normalize_advantages", True)
+    gae_lambda: float = _gae_lambda(0.95)
+    epochs: int = setting(10, "Passes over each rollout.", at_least=1)
+    batch_size: int = setting(128, "Steps in each update; at most a whole rollout is used.", at_least=1)
+    clip: Schedule = setting(
+        0.2, "How far the probability ratio may leave 1. Lower is steadier, slower.", at_least=0, below=1
+    )
+    memory: int = setting(
+        0, "The width of a GRU memory, for a task that one observation does not reveal.", at_least=0, at_most=4096
+    )
+    sequence: int = setting(16, "With memory, the steps that gradients flow back through.", at_least=1)
+
+    def __attrs_post_init__(self) -> None:
+        if self.memory and (self.rollout % self.sequence or self.batch_size % self.sequence):
+            raise SettingError(
+                "sequence",
+                f"is {self.sequence}, but must divide rollout ({self.rollout}) and batch_size ({self.batch_size}).",
+            )
+
+
+def memory_size(config: OnPolicyConfig) -> int:
+    """Return the width of the whole memory: the actor's, then the critic's."""
+    return 2 * config.memory if isinstance(config, PPOConfig) else 0
+
+
+class OnPolicyAlgorithm(NeuralAlgorithm):
+    """By default, each update takes the whole rollout."""
+
+    model = "msrl_algos_ac.on_policy.model:ActorCritic"
+    learner = "msrl_algos_ac.on_policy.learners:WholeRolloutLearner"
+    trainer = "msrl_algos_ac.on_policy.trainers:RolloutTrainer"
+    experience = "msrl_algos_common.rollout:Rollout"
+
+    def buffer(self, spaces: "Spaces", copies: int) -> dict[str, Any]:
+        from msrl_algos_common.rollout import rollout_layout
+
+        section = rollout_layout(spaces, memory_size(self.config)).section(self.config.rollout * copies, 1)
+        return section | {"type": "rollout", "params": {"copies": copies}}
+
+
+class AC(OnPolicyAlgorithm):
+    """Actor-critic with one update after each episode."""
+
+    Config: ClassVar[type] = ACConfig
+    presets = _PRESETS / "ac.toml"
+    trainer = "msrl_algos_ac.on_policy.trainers:EpisodeTrainer"
+
+    def buffer(self, spaces: "Spaces", copies: int) -> dict[str, Any]:
+        if copies > 1:
+            raise InputError(
+                f"pg and ac learn episode by episode from one copy, not {copies}. Use env.number=1, or a2c."
+            )
+        return super().buffer(spaces, copies)
+
+
+class PG(AC):
+    """REINFORCE: Williams 1992, doi:10.1007/BF00992696."""
+
+    Config = PGConfig
+    presets = _PRESETS / "pg.toml"
+
+
+class A2C(OnPolicyAlgorithm):
+    """The synchronous form of Mnih et al. 2016, arXiv:1602.01783."""
+
+    Config = A2CConfig
+    defaults: ClassVar[Mapping[str, Any]] = {"env": {"number": 8}, "steps": 500_000}
+    presets = _PRESETS / "a2c.toml"
+    learner = "msrl_algos_ac.on_policy.learners:A2CLearner"
+
+
+class PPO(OnPolicyAlgorithm):
+    """Proximal policy optimisation: Schulman et al. 2017, arXiv:1707.06347."""
+
+    Config = PPOConfig
+    defaults: ClassVar[Mapping[str, Any]] = {"env": {"number": 8}, "steps": 200_000}
+    presets = _PRESETS / "ppo.toml"
+    learner = "msrl_algos_ac.on_policy.learners:PPOLearner"
+
+    def buffer(self, spaces: "Spaces", copies: int) -> dict[str, Any]:
+        config, section = self.config, super().buffer(spaces, copies)
+        section["sample_size"] = min(config.batch_size, section["capacity"])
+        section["params"]["sequence"] = config.sequence if config.memory else 1
+        return section

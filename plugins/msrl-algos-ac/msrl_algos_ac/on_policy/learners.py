@@ -1,0 +1,119 @@
+"""The learners of the on-policy algorithms."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from msrl_algos_ac.on_policy.estimates import Estimates
+from msrl_algos_ac.on_policy.losses import ActorCriticLoss, PPOLoss
+from msrl_algos_common.rollout import Rollout
+from msrl_algos_common.through_time import ThroughTime
+from msrl_algos_common.updates import Descent, Update
+from msrl_core.agent import Learner
+from msrl_core.arrays import Array, zeros
+from msrl_core.engine import Bound
+from msrl_core.schedules import Schedules
+
+
+class OnPolicyLearner(Learner):
+    """For each rollout the trainer calls `begin`, then `learn` as often as that says, then `finish`."""
+
+    loss_type = ActorCriticLoss
+    optimizer = "adam"
+    needs_log_probs = False
+
+    def __init__(self, params: Mapping[str, Any]) -> None:
+        self.config, self.model, self.engine = params["config"], params["policy_and_network"], params["engine"]
+        self.schedules = Schedules(params["progress"])
+        self.rate = self.schedules.add(self.config.learning_rate)
+        self.loss = self.loss_type(self.model, self.config)
+        self.descent = Descent(self.loss.trainable_params(), self.config.max_grad_norm, self.optimizer, epsilon=1e-5)
+        self.outputs: tuple[Array, ...] = ()
+        self._estimates: Estimates | None = None
+
+    def begin(self, rollout: Rollout) -> int:
+        """Work out the rollout's advantages, and return how many updates it is to have."""
+        if self._estimates is None:
+            decay = getattr(self.config, "gae_lambda", 1.0)
+            self._estimates = Estimates(self.model, rollout, self.config.gamma, decay, self.needs_log_probs)
+        self.schedules.follow()
+        self.model.publish_reward_scale()
+        self._estimates.refresh()
+        return 1
+
+    def finish(self) -> dict[str, float]:
+        """Return the figures of the last update. The normaliser moves only now, so a rollout sees it unchanged."""
+        self.model.prepare.publish()
+        terms = {name: output.item() for name, output in zip(self.loss.terms, self.outputs, strict=True)}
+        return terms | {"learning_rate": self.rate.item()}
+
+    def state_parts(self) -> Mapping[str, Any]:
+        return {"optimizer": self.descent.state_parts()}
+
+
+class WholeRolloutLearner(OnPolicyLearner):
+    """One update on all of a rollout, which is padded to one of a few lengths because each is compiled apart."""
+
+    def __init__(self, params: Mapping[str, Any]) -> None:
+        super().__init__(params)
+        self._updates: dict[int, tuple[Array, Bound]] = {}
+
+    def learn(self, experience: Rollout) -> None:
+        size, rows = experience.buffer.size(), 64
+        while rows < size:
+            rows *= 4
+        rows = min(rows, experience.buffer.capacity)
+        if rows not in self._updates:
+            share, steps = zeros(rows), experience.layout.named([field[:rows] for field in experience.buffer.storage])
+            batch = steps.observation, steps.mask, steps.choice, steps.log_prob, steps.advantage, steps.target
+            self._updates[rows] = (
+                share,
+                self.engine.bind(Update(self.loss, self.descent), self.rate, *batch, share, None),
+            )
+        share, (update, self.outputs) = self._updates[rows]
+        share[:size], share[size:] = 1 / size, 0
+        update()
+
+
+class A2CLearner(WholeRolloutLearner):
+    """A2C is usually run with RMSProp."""
+
+    optimizer = "rmsprop"
+
+
+class PPOLearner(OnPolicyLearner):
+    """Several passes over a rollout, in shuffled minibatches."""
+
+    loss_type = PPOLoss
+    needs_log_probs = True
+
+    def begin(self, rollout: Rollout) -> int:
+        if not self.outputs:
+            self._bind(rollout)
+        super().begin(rollout)
+        return -(-self.config.epochs * rollout.buffer.size() // rollout.buffer.batch_size)
+
+    def learn(self, experience: Rollout) -> None:
+        experience.buffer.draw()
+        self._read()
+        self._update()
+
+    def _bind(self, rollout: Rollout) -> None:
+        rows = rollout.layout.named(rollout.buffer.allocate(rollout.buffer.batch_size))
+        unused = ("reward", "terminated", "episode", "done" if rows.memory is None else "")
+        self._read = rollout.buffer.reader(rollout.layout.ordered(**{**vars(rows), **dict.fromkeys(unused)}))
+        batch = (
+            rows.mask,
+            rows.choice,
+            rows.log_prob,
+            rows.advantage,
+            rows.target,
+            None,
+            self.schedules.add(self.config.clip),
+        )
+        if rows.memory is None:
+            update = Update(self.loss, self.descent)
+            self._update, self.outputs = self.engine.bind(update, self.rate, rows.observation, *batch)
+        else:
+            runs = self.config.sequence, rows.observation, rows.memory, rows.done
+            through_time = ThroughTime(self.model, self.loss, self.descent, self.rate, *runs, batch)
+            self._update, self.outputs = through_time.run, through_time.outputs

@@ -1,0 +1,57 @@
+"""A stochastic policy and a state-value critic, which share no weights."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from mindspore import Tensor, nn, ops
+
+from msrl_algos_ac.on_policy.algorithms import memory_size
+from msrl_algos_common.distributions import Categorical, Gaussian
+from msrl_algos_common.model import Model
+
+
+class Tower(nn.Cell):
+    """An encoder, then a GRU if there is memory, then hidden layers."""
+
+    def __init__(self, model: Model, config: Any, outputs: int, last_gain: float) -> None:
+        super().__init__()
+        self.encoder, width = model.encoder(), model.memory_size // 2
+        self.gru: Any = nn.GRUCell(self.encoder.size, width) if width else None
+        self.head = model.layers.mlp(width or self.encoder.size, config.hidden, outputs, last_gain)
+
+
+class ActorCritic(Model):
+    """With memory, the actor has the first half of it and the critic the second."""
+
+    def __init__(self, params: Mapping[str, Any]) -> None:
+        super().__init__(params, orthogonal=True)
+        config, space = params["config"], self.spaces.action
+        self.memory_size = memory_size(config)
+        self.actions = Categorical(space) if space.is_discrete else Gaussian(space, config.log_std)
+        self.noise, self.noise_size = self.actions.noise, self.actions.size
+        self.actor = Tower(self, config, self.actions.size, last_gain=0.01)
+        self.critic: Any = Tower(self, config, 1, last_gain=1.0) if getattr(config, "baseline", True) else None
+        self.queries = ("value",) * (self.critic is not None) + ("probabilities",) * space.is_discrete
+
+    def remember(self, observation: tuple[Tensor, ...], memory: Tensor) -> Tensor:
+        prepared, half = self.prepare(observation), self.memory_size // 2
+        actor = self.actor.gru(self.actor.encoder(prepared), memory[:, :half])
+        return ops.concat((actor, self.critic.gru(self.critic.encoder(prepared), memory[:, half:])), 1)
+
+    def outputs(self, seen: Any) -> Tensor:
+        """Return the logits, or the means of continuous actions."""
+        actor = self.actor
+        return actor.head(seen[:, : self.memory_size // 2] if self.memory_size else actor.encoder(self.prepare(seen)))
+
+    def value(self, seen: Any, mask: Tensor | None = None) -> Tensor:
+        """Return the critic's estimate `[B]`, in the units of the rewards that it learns from."""
+        critic = self.critic
+        features = seen[:, self.memory_size // 2 :] if self.memory_size else critic.encoder(self.prepare(seen))
+        return critic.head(features).reshape(-1)
+
+    def probabilities(self, seen: Any, mask: Tensor | None) -> Tensor:
+        """Return the probability of each discrete action."""
+        return self.actions.probabilities(self.outputs(seen), mask)
+
+    def choose(self, seen: Any, mask: Tensor | None, noise: Tensor | None, amount: Tensor | None) -> Tensor:
+        return self.actions.choose(self.outputs(seen), mask, noise)

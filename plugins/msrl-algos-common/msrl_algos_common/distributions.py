@@ -1,0 +1,118 @@
+"""Distributions over actions. A network's outputs are `[B, size]`, and a choice is `[B, features]`."""
+
+import itertools
+import math
+
+import mindspore as ms
+import numpy as np
+from mindspore import Parameter, Tensor, nn, ops
+
+from msrl_algos_common.noise import Kind
+from msrl_core.environment import Space
+
+ILLEGAL = -1e30
+"""What a masked logit or Q-value becomes. It is finite, so that a probability of 0 times it is 0."""
+_LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
+
+
+def masked(scores: Tensor, mask: Tensor | None) -> Tensor:
+    """Return `scores` with `ILLEGAL` wherever `mask` is false."""
+    return scores if mask is None else ops.select(mask, scores, ops.full(scores.shape, ILLEGAL, dtype=ms.float32))
+
+
+def best(scores: Tensor) -> Tensor:
+    """Return the column of each row's greatest score, as int32 `[B, 1]`."""
+    return ops.argmax(scores, 1).astype(ms.int32).reshape(-1, 1)
+
+
+class Categorical(nn.Cell):
+    """An independent categorical distribution for each feature of a discrete action."""
+
+    noise: Kind = "gumbel"
+
+    def __init__(self, space: Space) -> None:
+        super().__init__()
+        self.size = sum(space.sizes)
+        self.spans = tuple(itertools.pairwise((0, *itertools.accumulate(space.sizes))))
+        self.low = Tensor(space.low.astype(np.int32).reshape(-1))
+
+    def choose(self, logits: Tensor, mask: Tensor | None, noise: Tensor | None) -> Tensor:
+        """Sample by the Gumbel-max trick, or without noise take the likeliest choice."""
+        scores = logits if noise is None else logits + noise
+        return _joined([best(part) for part in self._parts(scores, mask)])
+
+    def score(self, logits: Tensor, mask: Tensor | None, choice: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the log-probability of `choice` and the entropy, each `[B]`."""
+        log_probs = [ops.log_softmax(part) for part in self._parts(logits, mask)]
+        taken = [ops.gather_elements(log_probs[i], 1, choice[:, i : i + 1]) for i in range(len(log_probs))]
+        whole = _joined(log_probs)
+        return _joined(taken).sum(1), -(ops.exp(whole) * whole).sum(1)
+
+    def probabilities(self, logits: Tensor, mask: Tensor | None) -> Tensor:
+        """Return each category's probability, laid out like the logits."""
+        return _joined([ops.exp(ops.log_softmax(part)) for part in self._parts(logits, mask)])
+
+    def action(self, choice: Tensor) -> Tensor:
+        """Return the environment's action for `choice`."""
+        return choice + self.low
+
+    def _parts(self, logits: Tensor, mask: Tensor | None) -> list[Tensor]:
+        logits = masked(logits, mask)
+        return [logits] if len(self.spans) == 1 else [logits[:, span[0] : span[1]] for span in self.spans]
+
+
+class Box(nn.Cell):
+    """Continuous actions. A feature with two finite bounds maps -1 and 1 to them; any other is not scaled."""
+
+    noise: Kind = "gaussian"
+
+    def __init__(self, space: Space) -> None:
+        super().__init__()
+        low, high = (bound.reshape(-1).astype(np.float64) for bound in space.boundary)
+        bounded = np.maximum(abs(low), abs(high)) < np.finfo(np.float32).max
+        ends = np.where(bounded, low, -1), np.where(bounded, high, 1)
+        self.size = len(low)
+        self.centre, self.radius, self.low, self.high = (
+            Tensor(values.astype(np.float32))
+            for values in ((ends[1] + ends[0]) / 2, (ends[1] - ends[0]) / 2, low, high)
+        )
+
+    def action(self, choice: Tensor) -> Tensor:
+        """Return the environment's action for `choice`, within its bounds."""
+        return ops.minimum(ops.maximum(self.centre + self.radius * choice, self.low), self.high)
+
+
+class Gaussian(Box):
+    """A diagonal Gaussian around the network's output, with a learned deviation that ignores the state."""
+
+    def __init__(self, space: Space, log_std: float) -> None:
+        super().__init__(space)
+        self.log_std = Parameter(Tensor(np.full(self.size, log_std, np.float32)))
+
+    def choose(self, mean: Tensor, mask: None, noise: Tensor | None) -> Tensor:
+        """Sample, or without noise take the mean. The choice is not clipped: only the action is."""
+        return mean if noise is None else mean + ops.exp(self.log_std) * noise
+
+    def score(self, mean: Tensor, mask: None, choice: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the log-density of `choice` and the entropy, each `[B]`."""
+        log_prob = gaussian_log_density((choice - mean) * ops.exp(-self.log_std), self.log_std)
+        return log_prob, ops.zeros_like(log_prob) + (self.log_std + (0.5 + _LOG_ROOT_TWO_PI)).sum()
+
+
+def gaussian_log_density(standardised: Tensor, log_std: Tensor) -> Tensor:
+    """Return the log-density `[B]` at a point that is `standardised` `[B, F]` deviations from the mean."""
+    return (-0.5 * ops.square(standardised) - log_std - _LOG_ROOT_TWO_PI).sum(1)
+
+
+def squashed_sample(mean: Tensor, log_std: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+    """Return tanh of a Gaussian sample, and its log-density `[B]`: eq. 21 of Haarnoja et al. 2018, arXiv:1801.01290.
+
+    log(1 - tanh(u)^2) is written through softplus, since MindSpore's tanh can exceed 1.
+    """
+    point = mean + ops.exp(log_std) * noise
+    log_slope = 2 * (math.log(2) - point - ops.softplus(-2 * point))
+    return ops.tanh(point), gaussian_log_density(noise, log_std) - log_slope.sum(1)
+
+
+def _joined(parts: list[Tensor]) -> Tensor:
+    return parts[0] if len(parts) == 1 else ops.concat(parts, 1)

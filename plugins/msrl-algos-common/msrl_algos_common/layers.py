@@ -1,0 +1,50 @@
+"""Layers whose first weights come from a NumPy generator, so that a seed gives the same ones everywhere."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from mindspore import Tensor, nn
+
+from msrl_core.memory import require_memory
+
+_ACTIVATIONS = {"tanh": nn.Tanh, "relu": nn.ReLU, "elu": nn.ELU}
+_COPIES = 16  # a weight's gradient, moments and target, in up to three networks, and scratch space
+
+
+class Layers:
+    """Makes layers: orthogonal with zero biases, which suits policy gradients, or uniform in 1 / sqrt(inputs)."""
+
+    def __init__(self, seed: int, activation: str, orthogonal: bool) -> None:
+        self._generator = np.random.default_rng(seed)
+        self._activation, self._orthogonal = _ACTIVATIONS[activation], orthogonal
+
+    def mlp(self, inputs: int, hidden: Sequence[int], outputs: int, last_gain: float = 1.0) -> nn.Cell:
+        """Return activated hidden layers and a linear last one."""
+        sizes = [inputs, *hidden]
+        stack = [part for pair in itertools.pairwise(sizes) for part in (self.dense(*pair), self._activation())]
+        return nn.SequentialCell([*stack, self.dense(sizes[-1], outputs, last_gain)])
+
+    def dense(self, inputs: int, outputs: int, gain: float = math.sqrt(2)) -> nn.Cell:
+        """Return a linear layer."""
+        return nn.Dense(inputs, outputs, **self._weights((outputs, inputs), gain))
+
+    def convolution(self, inputs: int, outputs: int, size: int, stride: int) -> nn.Cell:
+        """Return a convolution without padding."""
+        weights = self._weights((outputs, inputs, size, size), math.sqrt(2))
+        return nn.Conv2d(inputs, outputs, size, stride, pad_mode="valid", has_bias=True, **weights)
+
+    def _weights(self, shape: tuple[int, ...], gain: float) -> dict[str, Any]:
+        outputs, inputs = shape[0], math.prod(shape[1:])
+        what = f"Training a layer of {inputs:,} by {outputs:,}"
+        require_memory(4 * _COPIES * inputs * outputs, what, "Make algorithm.hidden or the observations smaller.")
+        if self._orthogonal:
+            basis, triangle = np.linalg.qr(self._generator.standard_normal(sorted((inputs, outputs), reverse=True)))
+            basis *= gain * np.sign(np.diag(triangle))
+            weight, bias = basis if outputs >= inputs else basis.T, np.zeros(outputs)
+        else:
+            weight, bias = (self._generator.uniform(-1, 1, size) / math.sqrt(inputs) for size in (shape, outputs))
+        weight = np.ascontiguousarray(weight.reshape(shape), np.float32)
+        return {"weight_init": Tensor(weight), "bias_init": Tensor(bias.astype(np.float32))}

@@ -1,0 +1,133 @@
+"""The base of an algorithm's `policy_and_network`, and the trained agent that it becomes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from mindspore import Tensor, nn
+
+from msrl_algos_common.config import NeuralConfig
+from msrl_algos_common.encoders import Encoder, UserEncoder
+from msrl_algos_common.layers import Layers
+from msrl_algos_common.noise import Kind, Noise
+from msrl_algos_common.observations import Prepare
+from msrl_algos_common.statistics import Moments
+from msrl_core import Schedule, value_at
+from msrl_core.agent import TrainedAgent
+from msrl_core.agent.trained import View
+from msrl_core.arrays import Array
+from msrl_core.engine import Bound, Engine
+from msrl_core.environment import Spaces
+from msrl_core.policy import Policy
+
+
+class Model(nn.Cell):
+    """An algorithm's networks. A subclass builds them, sets the attributes below, and writes `choose`.
+
+    Its methods take `seen`: the leaves of a raw observation or, if it has memory, the memory after `remember`.
+
+    Attributes:
+        actions: A Cell whose `action(choice)` gives the environment's action.
+        noise: The kind of noise that `choose` takes, `noise_size` values a row.
+        exploration: What `choose` is given as `amount` while training.
+        queries: Which of `q_values`, `value` and `probabilities` it has, as methods of `(seen, mask)`.
+    """
+
+    noise: Kind
+    noise_size: int
+    exploration: Schedule = 0.0
+    memory_size = 0
+    queries: tuple[str, ...] = ()
+
+    def __init__(self, params: Mapping[str, Any], orthogonal: bool = False) -> None:
+        super().__init__()
+        config: NeuralConfig = params["config"]
+        self.spaces: Spaces = params["spaces"]
+        self.action_shape = self.spaces.action.shape
+        self.engine: Engine = params["engine"]
+        self.network, self.layers = config.network, Layers(params["seed"], config.activation, orthogonal)
+        self.prepare = Prepare(self.spaces.observation, config.normalize_observations, config.network is not None)
+        self.return_moments = Moments(1) if config.normalize_rewards else None
+        self.reward_scale = np.zeros(1)  # as `scaled_reward` takes it
+
+    def encoder(self) -> nn.Cell:
+        """Return a new encoder for the output of `prepare`: the user's network, if there is one."""
+        if self.network is None:
+            return Encoder(self.prepare.shapes, self.layers)
+        return UserEncoder(self.network, self.spaces.observation, self.prepare.shapes)
+
+    def choose(self, seen: Any, mask: Tensor | None, noise: Tensor | None, amount: Tensor | None) -> Tensor:
+        """Return a choice for each row: an exploring one, or without noise the best."""
+        raise NotImplementedError
+
+    def choose_at_random(self, seen: Any, mask: Tensor | None, noise: Tensor, amount: Tensor) -> Tensor:
+        """Return a uniformly random choice from uniform noise, to fill a replay buffer."""
+        raise NotImplementedError
+
+    def remember(self, observation: tuple[Tensor, ...], memory: Tensor) -> Tensor:
+        """Return the memory after seeing `observation`. Needed only with a `memory_size`."""
+        raise NotImplementedError
+
+    def publish_reward_scale(self) -> None:
+        """Normalise rewards by all that have been seen so far."""
+        if self.return_moments:
+            self.reward_scale[...] = self.return_moments.inverse_deviation()
+
+    def trained_agent(self) -> TrainedAgent:
+        """Return an agent that acts with these very weights."""
+        return _ModelAgent(self)
+
+    def state_parts(self) -> Mapping[str, Any]:
+        """Name the weights and the normalisers."""
+        moments = {str(index): moments for index, moments in self.prepare.moments.items()}
+        return {"weights": self, "observations": moments, "returns": self.return_moments, "scale": self.reward_scale}
+
+
+class ModelPolicy(Policy):
+    """Acts with one of a model's ways to choose. It returns the action, the choice and, if there is one, the memory."""
+
+    def __init__(self, model: Model, at_random: bool = False) -> None:
+        super().__init__(auto_prefix=False)
+        self.model, self.at_random = model, at_random
+
+    def construct(self, observation: Any, mask: Any, memory: Any, noise: Any, amount: Any) -> tuple[Tensor, ...]:
+        seen = observation if memory is None else self.model.remember(observation, memory)
+        if self.at_random:
+            choice = self.model.choose_at_random(seen, mask, noise, amount)
+        else:
+            choice = self.model.choose(seen, mask, noise, amount)
+        action = self.model.actions.action(choice).reshape(choice.shape[:1] + self.model.action_shape)
+        return (action, choice) if memory is None else (action, choice, seen)
+
+
+class _Query(nn.Cell):
+    def __init__(self, model: Model, name: str) -> None:
+        super().__init__(auto_prefix=False)
+        self.model, self.answer = model, getattr(model, name)
+
+    def construct(self, observation: Any, mask: Any, memory: Any) -> Tensor:
+        return self.answer(observation if memory is None else self.model.remember(observation, memory), mask)
+
+
+class _ModelAgent(TrainedAgent):
+    def __init__(self, model: Model) -> None:
+        super().__init__(model.spaces)
+        self.model, self.memory_size = model, model.memory_size
+
+    def bind(self, query: str, view: View, into: Array | None = None) -> Bound:
+        model, engine = self.model, self.model.engine
+        outputs = (into, None) if view.memory is None else (into, None, view.memory)
+        if query == "action":
+            return engine.bind(ModelPolicy(model), *view, None, None, into=outputs)
+        if query == "sample":
+            noise = Noise(model.noise, (len(view.observation[0]), model.noise_size), None)
+            amount = np.array(value_at(model.exploration, 1), np.float32)
+            choose = engine.bind(ModelPolicy(model), *view, noise.values, amount, into=outputs)
+            return Bound(lambda: (noise.draw(), choose.run()), choose.outputs)
+        if query not in model.queries:
+            return super().bind(query, view, into)
+        answer = engine.bind(_Query(model, query), *view, into=[into])
+        if query == "probabilities" or not model.return_moments:
+            return answer
+        values = answer.outputs[0]  # learned from scaled rewards, but reported in the environment's
+        return Bound(lambda: (answer.run(), np.divide(values, model.reward_scale[0] or 1, out=values)), answer.outputs)

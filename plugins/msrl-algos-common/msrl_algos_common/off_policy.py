@@ -1,0 +1,93 @@
+"""The trainer, and the base of the learners, of algorithms that learn from replay."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from mindspore import Tensor
+
+from msrl_algos_common.config import ReplayConfig
+from msrl_algos_common.replay import Batch, Replay
+from msrl_core.agent import COLLECT, INIT, Learner, Trainer
+from msrl_core.arrays import Array, zeros
+from msrl_core.core import MSRL
+from msrl_core.kernels import Call
+from msrl_core.schedules import Every, Schedules
+
+ITERATION_STEPS = 1024
+STEPS_BETWEEN_STATISTICS = 256
+
+
+class ReplayTrainer(Trainer):
+    """Acts, and after every `train_every` steps takes `gradient_steps` updates."""
+
+    def __init__(self, msrl: MSRL, params: Mapping[str, Any]) -> None:
+        super().__init__(msrl)
+        self._config: ReplayConfig = params["config"]
+
+    def train_one_iteration(self) -> Mapping[str, float]:
+        msrl, progress, config = self.msrl, self.msrl.progress, self._config
+        act, learn, replay = msrl.agent_act, msrl.agent_learn, msrl.actors.experience
+        starts, every, updates = config.learning_starts, config.train_every, progress.updates
+        progress.until = min(progress.until, progress.steps + ITERATION_STEPS)
+        while (before := progress.steps) < progress.until:
+            act(INIT if before < starts else COLLECT)
+            if progress.steps >= starts:
+                for _ in range((progress.steps // every - before // every) * config.gradient_steps):
+                    learn(replay)
+        return msrl.learner.metrics() if progress.updates > updates else {}
+
+
+class ReplayLearner(Learner):
+    """Draws a batch and follows schedules and priorities. A subclass binds and runs its updates.
+
+    Attributes:
+        rate: The learning rate, as an input for updates.
+        errors: Where an update writes each row's absolute TD error, its new priority.
+        logged: The outputs of updates that `metrics` reports, by name.
+    """
+
+    def __init__(self, params: Mapping[str, Any]) -> None:
+        self.config, self.model, self.engine = params["config"], params["policy_and_network"], params["engine"]
+        self.progress, self.schedules = params["progress"], Schedules(params["progress"])
+        self.rate, self.errors = self.schedules.add(self.config.learning_rate), zeros(self.config.batch_size)
+        self.logged: dict[str, Array] = {}
+        self._statistics = Every(STEPS_BETWEEN_STATISTICS)
+        self._bound = False
+        self._prioritise: Call | None = None
+        if self.config.prioritized:
+            buffer = params["replay_buffer"]
+            self.schedules.add(self.config.priority_beta, into=buffer.beta)
+            self._prioritise = buffer.prioritiser(self.errors)
+
+    def bind(self, batch: Batch) -> None:
+        """Attach the updates to the arrays of `batch`."""
+        raise NotImplementedError
+
+    def update(self) -> None:
+        """Learn from the batch just drawn."""
+        raise NotImplementedError
+
+    def learn(self, experience: Replay) -> None:
+        if not self._bound:
+            self.bind(experience.batch)
+            self._bound = True
+        if self._statistics.due(self.progress.steps):
+            self.model.prepare.publish()
+            self.model.publish_reward_scale()
+        self.schedules.follow()
+        experience.sample()
+        self.update()
+        if self._prioritise:
+            self._prioritise()
+
+    def metrics(self) -> dict[str, float]:
+        """Return the figures of the last update."""
+        return {name: array.item() for name, array in self.logged.items()} | {"learning_rate": self.rate.item()}
+
+    def state_parts(self) -> Mapping[str, Any]:
+        return {"statistics": self._statistics}
+
+
+def weighted_mean(losses: Tensor, weight: Tensor | None) -> Tensor:
+    """Return the mean of `losses` `[B]`, each times its importance weight if there are any."""
+    return (losses if weight is None else losses * weight).mean()

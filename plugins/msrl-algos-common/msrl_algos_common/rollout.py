@@ -1,0 +1,52 @@
+"""Steps in order of time, for on-policy learning."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from msrl_algos_common.experience import OUTCOME, Experience, Field, Layout, choice_field, mask_field
+from msrl_core.agent.trained import View
+from msrl_core.arrays import Array
+from msrl_core.environment import Spaces
+
+
+def rollout_layout(spaces: Spaces, memory_size: int) -> Layout:
+    """Return the fields of a slot. The learner fills in the last three, once the rollout is whole."""
+    return Layout(
+        observation=[Field(leaf.shape, leaf.np_dtype) for leaf in spaces.observation.leaf_spaces],
+        mask=mask_field(spaces.mask),
+        memory=Field((memory_size,)) if memory_size else None,
+        choice=choice_field(spaces.action),
+        **OUTCOME,
+        log_prob=Field(),
+        advantage=Field(),
+        target=Field(),
+    )
+
+
+class Rollout(Experience):
+    """Fills its buffer from the start. The trainer resets the buffer once it has been learned from."""
+
+    def __init__(self, params: Mapping[str, Any], view: View, choice: Array) -> None:
+        self.layout = rollout_layout(params["spaces"], params["policy_and_network"].memory_size)
+        super().__init__(params, view, choice, self.layout, (view.memory, view.memory))
+        self.before = self.buffer.writer(self.layout.ordered(**view._asdict()), advance=False)
+        self._truncated = params["collect_environment"].result.truncated
+
+    def end(self, copies: list[int]) -> None:
+        if truncated := [copy for copy in copies if self._truncated[copy]]:  # a terminal state has no value to look up
+            super().end(truncated)
+
+    def open_ends(self) -> tuple[Array, list[Array]]:
+        """Return the slots whose successors have value but lie outside the rollout, and those, laid out like `live`."""
+        size, slots = self.buffer.size(), self.slots
+        going_on = (~slots.done[size - self.copies : size]).nonzero()[0]
+        ends, successors = going_on + (size - self.copies), [array.take(going_on, axis=0) for array in self.live]
+        truncated = (slots.done[:size] > slots.terminated[:size]).nonzero()[0]
+        if not len(truncated):
+            return ends, successors
+        finals = self.finals.take(slots.episode[truncated])
+        return np.concatenate((ends, truncated)), [
+            np.concatenate(pair) for pair in zip(successors, finals, strict=True)
+        ]

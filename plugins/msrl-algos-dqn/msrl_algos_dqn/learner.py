@@ -1,0 +1,83 @@
+"""The loss and the learner of DQN."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from mindspore import Tensor, nn, ops
+
+from msrl_algos_common.distributions import best, masked
+from msrl_algos_common.off_policy import ReplayLearner, weighted_mean
+from msrl_algos_common.replay import Batch
+from msrl_algos_common.updates import Descent, Follow, Update
+from msrl_algos_dqn.model import QModel
+from msrl_core import value_at
+from msrl_core.schedules import Every
+
+
+def next_value(target_q: Tensor, selecting_q: Tensor, legal: Tensor | None) -> Tensor:
+    """Return `target_q` at the legal action that `selecting_q` rates best. Both are `[B, A]`; the result is `[B]`.
+
+    With the trained network selecting, this is eq. 4 of van Hasselt et al. 2016, arXiv:1509.06461.
+    """
+    return ops.gather_elements(target_q, 1, best(masked(selecting_q, legal))).reshape(-1)
+
+
+def huber(error: Tensor) -> Tensor:
+    """Return half the square of each error up to 1, and a straight line beyond."""
+    bounded = ops.clamp(error, -1.0, 1.0)
+    return bounded * (error - 0.5 * bounded)
+
+
+class QLoss(nn.Cell):
+    """Returns the loss, each row's absolute TD error, and the mean Q-value of the actions taken."""
+
+    def __init__(self, model: QModel, double: bool) -> None:
+        super().__init__(auto_prefix=False)
+        self.model, self.double_q = model, double
+
+    def construct(
+        self,
+        observation: Any,
+        choice: Tensor,
+        reward: Tensor,
+        discount: Tensor,
+        next_observation: Any,
+        next_mask: Tensor | None,
+        weight: Tensor | None,
+    ) -> tuple[Tensor, ...]:
+        model = self.model
+        following = model.prepare(next_observation)
+        target_q = model.target(following)
+        selecting_q = ops.stop_gradient(model.online(following)) if self.double_q else target_q
+        target = ops.stop_gradient(
+            reward + discount * next_value(target_q, selecting_q, model.actions.legal(next_mask))
+        )
+        taken = ops.gather_elements(model.online(model.prepare(observation)), 1, model.actions.number(choice))
+        error = taken.reshape(-1) - target
+        return weighted_mean(huber(error), weight), ops.abs(error), taken.mean()
+
+
+class DQNLearner(ReplayLearner):
+    """Takes a gradient step on `QLoss`, having moved the target network if that is due."""
+
+    def __init__(self, params: Mapping[str, Any]) -> None:
+        super().__init__(params)
+        self._descent = Descent(self.model.online.trainable_params(), self.config.max_grad_norm)
+        self._target_due = Every(self.config.target_every)
+
+    def bind(self, batch: Batch) -> None:
+        update = Update(QLoss(self.model, self.config.double), self._descent)
+        self._update, (loss, _, q_value) = self.engine.bind(update, self.rate, *batch, into=(None, self.errors))
+        self._follow = self.engine.bind(Follow([self.model.target], [self.model.online], self.config.tau)).run
+        self.logged = {"loss": loss, "q_value": q_value}
+
+    def update(self) -> None:
+        if self._target_due.due(self.progress.steps):
+            self._follow()
+        self._update()
+
+    def metrics(self) -> dict[str, float]:
+        return super().metrics() | {"epsilon": value_at(self.config.epsilon, self.progress.done)}
+
+    def state_parts(self) -> Mapping[str, Any]:
+        return {**super().state_parts(), "optimizer": self._descent.state_parts(), "target": self._target_due}

@@ -1,0 +1,48 @@
+"""The settings and recipes of Q-learning and Sarsa: sections 6.5 and 6.4 of Sutton and Barto, 2018."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import attrs
+
+from msrl_core import Algorithm, Schedule, setting
+
+if TYPE_CHECKING:
+    from msrl_core.environment import Spaces
+
+
+@attrs.frozen(kw_only=True)
+class TabularConfig:
+    gamma: float = setting(0.99, "Discount per step.", at_least=0, at_most=1)
+    learning_rate: Schedule = setting(0.1, "How far a value moves towards its target.", at_least=0, at_most=1)
+    epsilon: Schedule = setting(0.1, "The chance of a random action.", at_least=0, at_most=1)
+    initial_value: float = setting(0.0, "Every value at the start. A high one makes the agent try everything.")
+
+
+class QLearning(Algorithm):
+    """Bootstraps from the best next action."""
+
+    Config = TabularConfig
+    presets = Path(__file__).with_name("presets.toml")
+    neural = False
+    on_policy: ClassVar[bool] = False
+
+    def check(self, spaces: "Spaces") -> None:
+        from msrl_algos_tabular.table import table_shape
+
+        table_shape(spaces)
+
+    def expand(self, spaces: "Spaces", copies: int) -> dict[str, Any]:
+        params = {"config": self.config, "on_policy": self.on_policy}
+        return {
+            "policy_and_network": {"type": "msrl_algos_tabular.table:Table", "params": params},
+            "actor": {"type": "msrl_algos_tabular.training:TableActor", "params": params},
+            "learner": {"type": "msrl_algos_tabular.training:TableLearner", "params": params},
+            "trainer": {"type": "msrl_algos_tabular.training:TableTrainer"},
+        }
+
+
+class Sarsa(QLearning):
+    """Bootstraps from the action that it takes next."""
+
+    on_policy = True

@@ -1,0 +1,126 @@
+"""The compiled steps of tabular learning.
+
+`columns[a]` lists the entries of a mask that must be true for action `a`. Without masks it has no entries.
+"""
+
+import numpy as np
+
+from msrl_core.arrays import Array
+from msrl_core.kernels import below, helper, kernel, uniform
+
+
+@kernel
+def number_states(states: Array, leaves: tuple[Array, ...], low: Array, size: Array, wanted: Array) -> bool:
+    """Write the row of the table for each `wanted` observation. Return False if one lies outside its space."""
+    for row in range(len(states)):
+        if wanted[row]:
+            number, feature = 0, 0
+            for leaf in leaves:
+                for i in range(leaf.shape[1]):
+                    digit = leaf[row, i] - low[feature]
+                    if not 0 <= digit < size[feature]:
+                        return False
+                    number, feature = number * size[feature] + digit, feature + 1
+            states[row] = number
+    return True
+
+
+@helper
+def _legal(mask: Array, columns: Array, action: int) -> bool:
+    for feature in range(columns.shape[1]):  # noqa: SIM110 (a kernel cannot run a generator)
+        if not mask[columns[action, feature]]:
+            return False
+    return True
+
+
+@helper
+def _greedy(values: Array, mask: Array, columns: Array) -> int:
+    chosen, best = 0, -np.inf
+    for action in range(len(values)):
+        if values[action] > best and _legal(mask, columns, action):
+            chosen, best = action, values[action]
+    return chosen
+
+
+@helper
+def _epsilon_greedy(values: Array, mask: Array, columns: Array, epsilon: float, random: Array) -> int:
+    """Draw evenly from the legal actions, or from the best of them, so that ties favour none."""
+    floor = -np.inf if uniform(random, 0) < epsilon else values[_greedy(values, mask, columns)]
+    chosen, candidates = 0, 0
+    for action in range(len(values)):
+        if values[action] >= floor and _legal(mask, columns, action):
+            candidates += 1
+            if below(random, 0, candidates) == 0:
+                chosen = action
+    return chosen
+
+
+@kernel
+def choose_best(choices: Array, table: Array, states: Array, masks: Array, columns: Array) -> None:
+    """Write each row's best legal action; of equal ones, the first."""
+    for row in range(len(states)):
+        choices[row] = _greedy(table[states[row]], masks[row], columns)
+
+
+@kernel
+def explore(
+    choices: Array,
+    promised: Array,
+    table: Array,
+    states: Array,
+    masks: Array,
+    columns: Array,
+    epsilon: Array,
+    random: Array,
+) -> None:
+    """Write each row's epsilon-greedy action, or the one that an update has `promised`, if that is not -1."""
+    for row in range(len(states)):
+        choices[row], promised[row] = promised[row], -1
+        if choices[row] < 0:
+            choices[row] = _epsilon_greedy(table[states[row]], masks[row], columns, epsilon[0], random)
+
+
+@kernel
+def spell_out(actions: Array, choices: Array, spelling: Array) -> None:
+    """Write the environment's action for each choice."""
+    for row in range(len(choices)):
+        for feature in range(actions.shape[1]):
+            actions[row, feature] = spelling[choices[row], feature]
+
+
+@kernel
+def update(
+    table: Array,
+    step: tuple[Array, Array, Array, Array, Array],
+    successors: tuple[Array, Array],
+    masks: tuple[Array, Array],
+    columns: Array,
+    promised: Array,
+    on_policy: bool,
+    gamma: float,
+    rate: Array,
+    epsilon: Array,
+    random: Array,
+) -> float:
+    """Move each copy's value towards its one-step target, and return the mean squared error.
+
+    `successors` and `masks` each hold the live array, then the one for episodes that ended. Sarsa chooses its next
+    action here, before the update, and promises it to the actor.
+    """
+    states, choices, reward, done, terminated = step
+    squares = 0.0
+    for copy in range(len(states)):
+        target = np.float64(reward[copy])
+        if not terminated[copy]:
+            ended = np.int64(done[copy])
+            values, mask = table[successors[ended][copy]], masks[ended][copy]
+            if on_policy:
+                action = _epsilon_greedy(values, mask, columns, epsilon[0], random)
+                promised[copy] = -1 if ended else action
+            else:
+                action = _greedy(values, mask, columns)
+            target += gamma * values[action]
+        error = target - table[states[copy], choices[copy]]
+        table[states[copy], choices[copy]] += rate[0] * error
+        squares += error * error
+    return squares / len(states)

@@ -1,0 +1,103 @@
+"""The table of Q-values, and the trained agent that reads it."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from msrl_algos_tabular import kernels
+from msrl_core import InputError, TrainingError, value_at
+from msrl_core.agent import TrainedAgent
+from msrl_core.agent.trained import View
+from msrl_core.arrays import Array
+from msrl_core.engine import Bound
+from msrl_core.environment import Spaces
+from msrl_core.environment.joint import JointActions
+from msrl_core.kernels import Call, bind, streams
+
+MOST_VALUES = 100_000_000
+
+
+def table_shape(spaces: Spaces) -> tuple[int, int]:
+    """Return the number of states and of actions, or say why these spaces have no table."""
+    leaves = spaces.observation.leaf_spaces
+    if not all(leaf.is_discrete and leaf.np_dtype == np.int32 and not leaf.batch_shape for leaf in leaves):
+        raise InputError(
+            f"A table needs one agent's discrete int32 observations, but the environment gives {spaces.observation}. "
+            "Use dqn or ppo."
+        )
+    states, actions = math.prod(leaf.num_values for leaf in leaves), JointActions(spaces.action).count
+    if states * actions > MOST_VALUES:
+        raise InputError(f"The observations and actions need over {MOST_VALUES:,} values in a table. Use dqn or ppo.")
+    return states, actions
+
+
+class Table:
+    """`values[state, action]`, with both numbered from 0, their last feature changing fastest."""
+
+    def __init__(self, params: Mapping[str, Any]) -> None:
+        self.spaces, self.config = params["spaces"], params["config"]
+        self.values = np.full(table_shape(self.spaces), self.config.initial_value)
+        joint = JointActions(self.spaces.action)
+        self._spelling = joint.actions.reshape(joint.count, -1)
+        self.columns = joint.columns if self.spaces.mask else np.zeros((joint.count, 0), np.int64)
+
+    def numberer(self, observation: Sequence[Array], wanted: Array | None = None) -> tuple[Call, Array]:
+        """Return a call that numbers the states in `observation`, all or those `wanted`, and the array it writes."""
+        spaces, states = self.spaces.observation.leaf_spaces, np.zeros(len(observation[0]), np.int64)
+        low = np.concatenate([space.low.reshape(-1) for space in spaces])
+        size = np.concatenate([space.sizes for space in spaces])
+        leaves = tuple(leaf.reshape(len(states), -1) for leaf in observation)
+        number = bind(kernels.number_states, states, leaves, low, size, states == 0 if wanted is None else wanted)
+
+        def number_checked() -> None:
+            if not number():
+                raise TrainingError(f"The environment gave an observation outside {self.spaces.observation}. Widen it.")
+
+        return number_checked, states
+
+    def masks(self, mask: Array | None, rows: int) -> Array:
+        """Return `mask`, or one without entries."""
+        return np.zeros((rows, 0), np.bool_) if mask is None else mask
+
+    def speller(self, choices: Array, actions: Array) -> Call:
+        """Return a call that writes the environment's `actions` for `choices`."""
+        return bind(kernels.spell_out, actions.reshape(len(choices), -1), choices, self._spelling)
+
+    def trained_agent(self) -> TrainedAgent:
+        """Return an agent that reads this very table."""
+        return _TableAgent(self)
+
+    def state_parts(self) -> Mapping[str, Any]:
+        """Name the values."""
+        return {"values": self.values}
+
+
+class _TableAgent(TrainedAgent):
+    def __init__(self, table: Table) -> None:
+        super().__init__(table.spaces)
+        self._table = table
+
+    def bind(self, query: str, view: View, into: Array | None = None) -> Bound:
+        table = self._table
+        number, states = table.numberer(view.observation)
+        choices = np.zeros_like(states)
+        seen = table.values, states, table.masks(view.mask, len(states)), table.columns
+        if query == "sample":
+            epsilon = np.array([value_at(table.config.epsilon, 1)])
+            choose = bind(kernels.explore, choices, choices - 1, *seen, epsilon, streams(None))
+        else:
+            choose = bind(kernels.choose_best, choices, *seen)
+        if query in ("action", "sample"):
+            answer = self.spaces.action.zeros(len(states)) if into is None else into
+            finish = table.speller(choices, answer)
+        elif query in ("q_values", "value"):
+            rows = (states,) if query == "q_values" else (states, choices)
+            answer = table.values[rows]
+
+            def finish() -> None:
+                answer[...] = table.values[rows]
+        else:
+            return super().bind(query, view, into)
+        return Bound(lambda: (number(), choose(), finish()), (answer,))
