@@ -84,7 +84,7 @@ def _describe_environment(choice: EnvironmentChoice, with_settings: bool) -> Non
             _describe_entry(attrs.evolve(choice.entry, name=choice.name))
         print()
         for name, value in (attrs.asdict(env.spaces, recurse=False) | dict(env.config)).items():
-            if value is not None and name != "reward":
+            if value not in (None, {}) and name != "reward":
                 print(f"{name}: {value}")
 
 

@@ -21,16 +21,19 @@ class Spaces:
     reward: Space = attrs.Factory(lambda: Space((), np.float32))
     mask: Space | None = None
     global_state: Space | None = None
+    teams: Mapping[str, tuple[int, ...]] = attrs.Factory(dict)
 
     def to_json(self) -> dict[str, Any]:
         """Return plain data for `from_json`."""
         spaces = attrs.asdict(self, recurse=False)
-        return {name: space.to_json() for name, space in spaces.items() if space is not None}
+        teams = {name: list(agents) for name, agents in spaces.pop("teams").items()}
+        return {name: space.to_json() for name, space in spaces.items() if space is not None} | {"teams": teams}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Spaces":
         """Return the spaces whose `to_json` gave `data`."""
-        return cls(**{name: space_from_json(space) for name, space in data.items()})
+        teams = {name: tuple(agents) for name, agents in data["teams"].items()}
+        return cls(**{name: space_from_json(space) for name, space in data.items() if name != "teams"}, teams=teams)
 
 
 @attrs.define(eq=False)
@@ -83,6 +86,8 @@ class Environment(Stateful):
     """Booleans, one for each category of each action feature, in order; None if every action is legal."""
     global_state_space: Space | None = None
     """What a central critic may see of a team's task; None if there is no such view."""
+    teams: Mapping[str, tuple[int, ...]] = {}
+    """The indices of each team's agents, by its name. Empty if all agents are on one side."""
     restorable: bool = False
     """Whether `save_state` holds everything, so that after `restore_state` the episode goes on exactly."""
 
@@ -95,6 +100,7 @@ class Environment(Stateful):
             self.reward_space,
             self.mask_space,
             self.global_state_space,
+            self.teams,
         )
 
     @property

@@ -34,6 +34,7 @@ class MultiEnvironmentWrapper(BatchedEnvironment):
         self.mask_space, self.global_state_space = first.mask_space, first.global_state_space
         if first.reward_space.shape != (1,) or first.reward_space.batch_shape:  # else one number, as by default
             self.reward_space = first.reward_space
+        self.teams = first.teams
         self.restorable = all(env.restorable for env in self.envs)
         super().__init__(len(self.envs))
 

@@ -49,7 +49,7 @@ class BufferSuite:
         self.drawn(buffer, 1)
         buffer.reset()
         buffer.insert(_element(42))
-        assert (buffer.size(), buffer.get_item(0)[1], set(self.drawn(buffer))) == (1, 42, {42})
+        assert (buffer.size(), int(buffer.get_item(0)[1]), set(self.drawn(buffer))) == (1, 42, {42})
 
     def test_keeps_and_returns_copies(self) -> None:
         buffer, element = self.filled(0), _element(1)
