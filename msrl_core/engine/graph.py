@@ -61,7 +61,9 @@ def export(cell: Any, inputs: Sequence[Input]) -> Graph:
     by_name = {f"p{index}": parameter for index, parameter in enumerate(parameters)}
     graph = _read(model, by_name)
     _check_writes(cell, graph)
-    return graph
+    anchors = {name for name, parameter in graph.parameters.items() if parameter is anchor}
+    nodes = [node._replace(op="UpdateState") if anchors.intersection(node.inputs) else node for node in graph.nodes]
+    return graph._replace(nodes=nodes)
 
 
 def _compile(call: Any, tensors: list[Any]) -> Any:

@@ -44,10 +44,15 @@ def parts(root: Any) -> list[Any]:
     return list(found.values())
 
 
+def on_cpu() -> bool:
+    """Return whether MindSpore computes on the CPU."""
+    return ms.get_context("device_target") == "CPU"
+
+
 def pin_all(cell: Any) -> list[Any]:
     """Return the Parameters that `cell` can reach, pinned if they live on the CPU."""
     parameters = [part for part in parts(owner(cell)) if isinstance(part, ms.Parameter)]
-    if ms.get_context("device_target") == "CPU":
+    if on_cpu():
         # By default operators return before they have run, and a view of a Parameter is stale for a while.
         ms.runtime.launch_blocking()
         for parameter in parameters:

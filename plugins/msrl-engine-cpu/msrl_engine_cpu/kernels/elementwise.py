@@ -1,0 +1,95 @@
+"""Kernels that apply a formula to every element, or fold the rows or columns of a matrix."""
+
+from collections.abc import Sequence
+from math import inf
+
+import numpy as np
+
+from msrl_engine_cpu.kernels.code import STEPS, Arguments, Value, Variable, butterfly, constant, loop, vectors, where
+from msrl_engine_cpu.kernels.formulas import FORMULAS
+from msrl_engine_cpu.kernels.target import LANES
+
+_CHAINS = 4  # independent totals, so that a fold does not wait for its own last step
+
+
+def apply(arguments: Arguments, formula: str, outputs: Sequence[str], inputs: Sequence[tuple[str, bool]]) -> None:
+    """Compute matrices from matrices. An input is its type, and whether it varies along a row or is one value."""
+    rows, columns = arguments.integers(2)
+    targets = [arguments.matrix(dtype) for dtype in outputs]
+    sources = [(arguments.matrix(dtype), varies) for dtype, varies in inputs]
+    with loop(rows) as row:
+        operands = [source(row) if varies else source(row)[0].splat() for source, varies in sources]
+        starts = [target(row) for target in targets]
+        for column, mask in vectors(columns):
+            values = (item if isinstance(item, Value) else item.load(column, mask) for item in operands)
+            results = FORMULAS[formula](*values)
+            for start, result in zip(starts, results if isinstance(results, tuple) else (results,), strict=True):
+                start.store(column, result, mask)
+
+
+class _Fold:
+    """The running totals of `add`, `maximum`, `minimum`, or `squares`, which adds squares."""
+
+    def __init__(self, kind: str, dtype: str) -> None:
+        self._squares = kind == "squares"
+        self.combine = FORMULAS["add" if self._squares else kind]
+        if dtype in ("float32", "bool"):
+            lowest, highest = (-inf, inf) if dtype == "float32" else (0, 1)
+        else:
+            lowest, highest = np.iinfo(dtype).min, np.iinfo(dtype).max
+        self.neutral = {"maximum": lowest, "minimum": highest}.get(kind, 0)
+        self._totals = [Variable(constant(self.neutral, dtype).splat()) for _ in range(_CHAINS)]
+
+    def include(self, value: Value, chain: int = 0) -> None:
+        total = self._totals[chain]
+        total.value = self.combine(total.value, value * value if self._squares else value)
+
+    def total(self) -> Value:
+        a, b, c, d = (total.value for total in self._totals)
+        return self.combine(self.combine(a, b), self.combine(c, d))
+
+
+def fold_rows(arguments: Arguments, kind: str, dtype: str) -> None:
+    """Reduce each row to one value."""
+    rows, columns = arguments.integers(2)
+    target, source = arguments.matrix(dtype), arguments.matrix(dtype)
+    unrolled = columns & -(_CHAINS * LANES)
+    with loop(rows) as row:
+        fold = _Fold(kind, dtype)
+        with loop(unrolled, _CHAINS * LANES) as column:
+            for chain in range(_CHAINS):
+                fold.include(source(row).load(column + chain * LANES), chain)
+        for column, mask in vectors(columns, unrolled):
+            fold.include(source(row).load(column, mask, fold.neutral))
+        total = fold.total()
+        for step in STEPS:
+            total = fold.combine(*butterfly(total, total, step))
+        target(row)[0] = total.first()
+
+
+def fold_columns(arguments: Arguments, kind: str, dtype: str) -> None:
+    """Reduce each column to one value."""
+    rows, columns = arguments.integers(2)
+    target, source = arguments.matrix(dtype), arguments.matrix(dtype)
+    unrolled = rows & -_CHAINS
+    for column, mask in vectors(columns):
+        fold = _Fold(kind, dtype)
+        with loop(unrolled, _CHAINS) as row:
+            for chain in range(_CHAINS):
+                fold.include(source(row + chain).load(column, mask), chain)
+        with loop(rows, start=unrolled) as row:
+            fold.include(source(row).load(column, mask))
+        target(0).store(column, fold.total(), mask)
+
+
+def find_extreme(arguments: Arguments, largest: bool, dtype: str, index_type: str) -> None:
+    """Write the position of the first largest, or smallest, value of each row. A NaN beats every number."""
+    rows, columns = arguments.integers(2)
+    target, source, (stride,) = arguments.matrix(index_type), arguments.matrix(dtype), arguments.integers(1)
+    with loop(rows) as row:
+        best, position = Variable(source(row)[0]), Variable(constant(0))
+        with loop(columns, start=1) as column:
+            value, held = source(row)[column * stride], best.value
+            better = (value > held if largest else value < held) | ((value != value) & (held == held))
+            best.value, position.value = where(better, value, held), where(better, column, position.value)
+        target(row)[0] = position.value

@@ -1,0 +1,104 @@
+"""Turns an exported graph into a tape."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from msrl_core.arrays import Array
+from msrl_core.engine import Bound
+from msrl_core.engine.base import TensorType, make_outputs
+from msrl_core.engine.graph import Graph, Node, NoGraphError
+from msrl_core.engine.parameters import memory
+from msrl_engine_cpu.fusion import fuse, needed
+from msrl_engine_cpu.memory import allocate, deliver, write_in_place
+from msrl_engine_cpu.operators import RULES, Use
+from msrl_engine_cpu.program import Program, UnsupportedError
+from msrl_engine_cpu.tape import assemble
+from msrl_engine_cpu.view import View
+
+
+def lower(graph: Graph, inputs: Sequence[Array], into: Sequence[Array | None]) -> Bound:
+    """Return the tape that runs `graph` on these arrays.
+
+    Raises:
+        NoGraphError: The graph has an operator, or a use of one, that the tape does not cover.
+    """
+    if missing := sorted({node.op for node in graph.nodes} - RULES.keys() - {"Depend"}):
+        raise NoGraphError(f"the tape has no {', '.join(missing)}")
+    program = Program()
+    homes = {name: memory(parameter) for name, parameter in graph.parameters.items()}
+    try:
+        values = _Values(program, graph.constants, homes | dict(zip(graph.inputs, inputs, strict=True)))
+        for node in graph.nodes:
+            values.evaluate(node)
+        returned = values[graph.output]
+        outputs = make_outputs(_types(returned), into)
+        results = list(zip(outputs, (returned,) if outputs.single else returned, strict=True))
+        deliver(program, [(homes[name], values[name]) for name in homes if name in values.written] + results)
+    except UnsupportedError as error:
+        raise NoGraphError(f"the tape cannot handle {error}") from error
+    steps = write_in_place(fuse(needed(program.steps)))
+    arena = allocate(steps)
+    return Bound(assemble([stage for step in steps for stage in step.expand(step)], keep=(arena, steps)), outputs)
+
+
+class _Values:
+    """What each name of the graph stands for now. A write changes no memory: it gives a name a new value."""
+
+    def __init__(self, program: Program, constants: dict[str, Any], arrays: dict[str, Array]) -> None:
+        self.written: set[str] = set()
+        self._program, self._constants, self._arrays = program, constants, arrays
+        self._values: dict[str, Any] = {}
+        self._aliases: dict[str, str] = {}
+
+    def __getitem__(self, name: str) -> Any:
+        name = self._aliases.get(name, name)
+        if name not in self._values:
+            array = self._arrays.get(name)
+            self._values[name] = (
+                self._constant(self._constants[name]) if array is None else self._program.external(array)
+            )
+        return self._values[name]
+
+    def evaluate(self, node: Node) -> None:
+        names = [self._aliases.get(name, name) for name in node.inputs]
+        if node.op == "Depend":
+            self._aliases[node.output] = names[0]
+            return
+        rule, writes = RULES[node.op]
+        result = rule(Use(self._program, node.type, node.attributes), *(self[name] for name in names))
+        if writes:
+            result = result if isinstance(result, tuple) else (result,)
+            for position, value in zip(writes, result, strict=True):
+                self._values[names[position]] = _conform(value, _types(self[names[position]]))
+                self.written.add(names[position])
+        if writes and isinstance(node.type, TensorType):
+            self._aliases[node.output] = names[writes[0]]
+        else:
+            self._values[node.output] = _conform(result, node.type)
+
+    def _constant(self, value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple(self._constant(item) for item in value)
+        return self._program.constant(value, value.dtype.name) if isinstance(value, np.ndarray) else value
+
+
+def _types(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(_types(item) for item in value)
+    return TensorType(value.shape, np.dtype(value.dtype)) if isinstance(value, View) else None
+
+
+def _conform(value: Any, wanted: Any) -> Any:
+    """Give a rule's result the type and shape that MindSpore inferred, so that no rule has to."""
+    if isinstance(wanted, TensorType) and isinstance(value, View):
+        if 0 in wanted.shape:
+            raise UnsupportedError("empty tensors")
+        value = value.to(wanted.dtype.name)
+        if value.shape == wanted.shape:
+            return value
+        return value.reshape(*wanted.shape) if value.size == np.prod(wanted.shape) else value.broadcast(wanted.shape)
+    if isinstance(value, tuple) and isinstance(wanted, tuple) and len(value) == len(wanted):
+        return tuple(_conform(item, item_type) for item, item_type in zip(value, wanted, strict=True))
+    return value

@@ -1,0 +1,113 @@
+"""Elementwise arithmetic, comparisons and logic."""
+
+import functools
+import math
+import operator
+from typing import Any
+
+from msrl_engine_cpu.operators.rules import Rule, Use, rule
+from msrl_engine_cpu.program import UnsupportedError
+from msrl_engine_cpu.view import View
+
+
+def _binary(formula: str) -> Rule:
+    return lambda use, a, b, *_: use.tensor(a).then(formula, use.tensor(b))
+
+
+def _scaled(formula: str) -> Rule:
+    return lambda use, a, b, alpha, *_: use.tensor(a).then(formula, use.tensor(b) * alpha)
+
+
+def _real(function: Any) -> Rule:
+    return lambda use, x, *_: function(x.to("float32"))
+
+
+def _comparison(formula: str, *, swap: bool = False) -> Rule:
+    return lambda use, a, b: use.program.apply(formula, *use.promoted(*((b, a) if swap else (a, b))), dtype="bool")
+
+
+def _add(use: Use, a: Any, b: Any, *_: Any) -> View:
+    return use.tensor(a).then("or_" if use.type.dtype == bool else "add", use.tensor(b))
+
+
+def _divide(use: Use, a: Any, b: Any, *_: Any) -> View:
+    if use.type.dtype != "float32":
+        raise UnsupportedError("a division of integers that is not rounded down")
+    return use.tensor(a) / use.tensor(b)
+
+
+rule("Add", _add)
+rule("Sub", _binary("sub"))
+rule("Mul Muls", _binary("mul"))
+rule("Div Divs RealDiv", _divide)
+rule("AddExt AddScalar", _scaled("add"))
+rule("SubExt SubScalar", _scaled("sub"))
+rule("AddN", lambda use, terms: functools.reduce(operator.add, terms))
+rule("FloorDiv", _binary("floor_divide"))
+rule("RemainderTensorScalar RemainderTensorTensor FloorMod", _binary("remainder"))
+rule("Maximum", _binary("maximum"))
+rule("Minimum", _binary("minimum"))
+rule("LogicalAnd BitwiseAnd", _binary("and_"))
+rule("LogicalOr BitwiseOr", _binary("or_"))
+rule("LogicalXor", _binary("xor"))
+rule("LogicalNot", lambda use, x: use.tensor(x).then("xor", True))
+
+rule("Assign", lambda use, _, value, state: use.tensor(value), writes=(0,))
+rule("AssignAdd", _add, writes=(0,))
+rule("AssignSub", _binary("sub"), writes=(0,))
+rule("InplaceAddExt InplaceAddsExt", _scaled("add"), writes=(0,))
+rule("InplaceSubExt InplaceSubScalar", _scaled("sub"), writes=(0,))
+rule("InplaceMul InplaceMuls", _binary("mul"), writes=(0,))
+rule("InplaceDiv InplaceDivs", _divide, writes=(0,))
+
+rule("Equal EqScalar", _comparison("eq"))
+rule("NotEqual", _comparison("ne"))
+rule("Less LessScalar", _comparison("lt"))
+rule("LessEqual", _comparison("le"))
+rule("Greater", _comparison("lt", swap=True))
+rule("GreaterEqual GreaterEqualScalar", _comparison("le", swap=True))
+rule("IsNan", lambda use, x: use.program.apply("ne", x, x, dtype="bool"))
+rule("IsFinite", _real(lambda x: x.then("abs") < math.inf))
+
+rule("Neg", lambda use, x: -x)
+rule("Square", lambda use, x: x * x)
+rule("Abs", lambda use, x: x.then("abs"))
+rule("Sign", lambda use, x: x.then("sign"))
+rule("Reciprocal", _real(lambda x: 1 / x))
+rule("Rsqrt", _real(lambda x: 1 / x.then("sqrt")))
+rule("Atanh", _real(lambda x: 0.5 * (x.then("log1p") - (-x).then("log1p"))))
+for _name in ("Sqrt", "Exp", "Expm1", "Log", "Log1p", "Erf", "Sin", "Cos", "Tanh", "Sigmoid", "Softplus"):
+    rule(_name, _real(operator.methodcaller("then", _name.lower())))
+rule("Floor", lambda use, x: x.then("floor") if x.dtype == "float32" else x)
+rule("Ceil", lambda use, x: x.then("ceil") if x.dtype == "float32" else x)
+rule("SqrtGrad", lambda use, y, dy: dy / (y + y))
+rule("RsqrtGrad", lambda use, y, dy: dy * -0.5 * y * y * y)
+rule("Lerp", lambda use, start, end, weight: start + (end - start) * weight)
+rule("Select", lambda use, condition, yes, no: condition.then("where", use.tensor(yes), use.tensor(no)))
+rule("MaskedFill MaskedFillScalar", lambda use, x, mask, value: mask.then("where", use.tensor(value), x))
+
+
+@rule("Round")
+def _round(use: Use, x: View, decimals: int) -> View:
+    if x.dtype != "float32":
+        raise UnsupportedError("the rounding of integers")
+    return (x * 10.0**decimals).then("rint") / 10.0**decimals
+
+
+@rule("ClampScalar ClampTensor")
+def _clamp(use: Use, x: View, low: Any, high: Any) -> View:
+    x = use.tensor(x)
+    for formula, limit in (("maximum", low), ("minimum", high)):
+        if limit is not None:
+            x = x.then(formula, use.tensor(limit))
+    return x
+
+
+@rule("Pow PowTensorScalar")
+def _power(use: Use, base: Any, exponent: Any) -> View:
+    base, exponent = use.tensor(base), use.tensor(exponent)
+    if exponent.number in (0, 1, 2, 3, 4):
+        return functools.reduce(operator.mul, [base] * int(exponent.number), use.tensor(1))
+    if base.dtype != "float32":
+        raise UnsupportedError("a general power of integers")
+    return base.then("pow", exponent)

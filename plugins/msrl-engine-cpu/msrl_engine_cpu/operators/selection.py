@@ -1,0 +1,133 @@
+"""Reductions, and operators that take indices."""
+
+from typing import Any
+
+import numpy as np
+
+from msrl_engine_cpu.indexing import Indices, gather, scatter
+from msrl_engine_cpu.operators.rules import Rule, Use, known, rule
+from msrl_engine_cpu.program import UnsupportedError
+from msrl_engine_cpu.reductions import axes_of, find_extreme, mean, reduce, total
+from msrl_engine_cpu.view import View
+
+
+def _reduction(kind: str) -> Rule:
+    return lambda use, x, axes=None, *_: reduce(use.tensor(x), kind, axes_of(x, known(axes)))
+
+
+def _position(largest: bool) -> Rule:
+    def position(use: Use, x: View, axis: int | None, *_: Any) -> View:
+        return find_extreme(x.reshape(-1) if axis is None else x, axis or 0, largest, use.type.dtype.name)
+
+    return position
+
+
+def _with_value(largest: bool, *, value_first: bool) -> Rule:
+    def both(use: Use, x: View, axis: int, _: bool) -> tuple[View, View]:
+        value = reduce(x, "maximum" if largest else "minimum", axes_of(x, axis))
+        position = find_extreme(x if x.shape else x[None], axis, largest, "int64")
+        return (value, position) if value_first else (position, value)
+
+    return both
+
+
+rule("SumExt", _reduction("add"))
+rule("ReduceMax ReduceAny Max", _reduction("maximum"))
+rule("ReduceMin ReduceAll Min", _reduction("minimum"))
+rule("Argmax", _position(True))
+rule("Argmin", _position(False))
+rule("ArgMaxWithValue", _with_value(True, value_first=False))
+rule("ArgMinWithValue", _with_value(False, value_first=False))
+rule("MaxDim", _with_value(True, value_first=True))
+rule("MinDim", _with_value(False, value_first=True))
+
+
+@rule("ReduceSum")
+def _sum(use: Use, x: View, axes: Any, _: bool, skip_if_no_axis: bool) -> View:
+    return x if skip_if_no_axis and known(axes) == () else total(use.tensor(x), known(axes))
+
+
+@rule("ReduceMean MeanExt")
+def _mean(use: Use, x: View, axes: Any, *_: Any) -> View:
+    if use.type.dtype != "float32":
+        raise UnsupportedError("a mean in integers")
+    return mean(use.tensor(x), known(axes))
+
+
+@rule("ReduceStd")
+def _deviation(use: Use, x: View, axes: Any, unbiased: bool, _: bool) -> tuple[View, View]:
+    centre = mean(x, known(axes))
+    squares = total((x - centre) * (x - centre), known(axes))
+    return (squares / (x.size // centre.size - unbiased)).then("sqrt"), centre
+
+
+@rule("CumSum")
+def _running_sum(use: Use, x: View, axis: Any, exclusive: bool, reverse: bool) -> View:
+    """Add the tensor to itself shifted by 1, 2, 4 and so on."""
+    axis, direction = known(axis), slice(None, None, -1 if reverse else 1)
+
+    def shifted(values: View, distance: int) -> View:
+        result = use.program.empty(values.shape, values.dtype)
+        use.program.copy(result.along(axis, slice(distance)), use.tensor(0))
+        if distance < values.shape[axis]:
+            use.program.copy(result.along(axis, slice(distance, None)), values.along(axis, slice(-distance)))
+        return result
+
+    sums = use.tensor(x).along(axis, direction)
+    for power in range((x.shape[axis] - 1).bit_length()):
+        sums = sums + shifted(sums, 2**power)
+    return (shifted(sums, 1) if exclusive else sums).along(axis, direction)
+
+
+def _along(axis: Any, index: View) -> Indices:
+    return [index if other == known(axis) % len(index.shape) else None for other in range(len(index.shape))]
+
+
+def _columns(indices: View) -> Indices:
+    return [indices[..., axis] for axis in range(indices.shape[-1])]
+
+
+def _zeros(use: Use) -> View:
+    return use.tensor(0).broadcast(use.type.shape)
+
+
+def _scatter_along(use: Use, x: View, axis: int, index: View, values: Any, reduction: Any = 0) -> View:
+    if reduction not in (None, 0, 1):
+        raise UnsupportedError("a scatter that multiplies")
+    values = use.tensor(values)
+    values = values[tuple(slice(size) for size in index.shape)] if values.shape else values
+    return scatter(x, _along(axis, index), values, add=reduction == 1, like=x)
+
+
+def _update(use: Use, x: View, indices: View, values: View, *_: Any) -> View:
+    return scatter(x, _columns(indices), values, add=False)
+
+
+rule("GatherD", lambda use, x, axis, index: gather(x, _along(axis, index)))
+rule("GatherDGradV2", lambda use, x, axis, index, dy: scatter(_zeros(use), _along(axis, index), dy, add=True, like=x))
+rule("GatherNd", lambda use, x, indices: gather(x, _columns(indices)))
+rule("ScatterNd", lambda use, indices, values, _: scatter(_zeros(use), _columns(indices), values, add=True))
+rule("UnsortedSegmentSum", lambda use, values, index, _: scatter(_zeros(use), [index], values, add=True))
+rule("Scatter ScatterValue", _scatter_along)
+rule("InplaceScatterSrc", _scatter_along, writes=(0,))
+rule("TensorScatterUpdate", _update)
+rule("ScatterNdUpdate", _update, writes=(0,))
+
+
+@rule("Gather")
+def _take(use: Use, x: View, index: View, axis: Any, batch_axes: int) -> View:
+    if batch_axes:
+        raise UnsupportedError("a gather with batch axes")
+    axis = known(axis) % len(x.shape)
+    return gather(x, [*[None] * axis, index[(None,) * axis].broadcast(x.shape[:axis] + index.shape)])
+
+
+@rule("OneHot")
+def _one_hot(use: Use, index: View, _: Any, on: View, off: View, axis: int) -> View:
+    axis %= len(use.type.shape)
+    classes = np.arange(use.type.shape[axis]).reshape(-1, *[1] * (len(index.shape) - axis))
+    index = index if index.dtype == "int32" else index.to("int64")
+    hot = use.program.apply(
+        "eq", index[(slice(None),) * axis + (None,)], use.tensor(classes, index.dtype), dtype="bool"
+    )
+    return hot.then("where", use.tensor(on), use.tensor(off))

@@ -1,0 +1,102 @@
+"""Operators that arrange values and compute nothing. Most are only a new view."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+from msrl_engine_cpu.operators.rules import Use, known, rule
+from msrl_engine_cpu.program import UnsupportedError
+from msrl_engine_cpu.view import View
+
+rule("MakeTuple make_list", lambda use, *items: items)
+rule("TupleGetItem", lambda use, items, index: items[index])
+rule("UpdateState", lambda use, *_: None)
+# No buffer is written twice, so a value is its own snapshot. The types and shapes of results are applied for all rules.
+rule("Load TensorMove Cast Reshape Flatten ExpandDims Squeeze BroadcastTo", lambda use, x, *_: x)
+rule("Zeros ZerosLikeExt", lambda use, *_: use.tensor(0))
+rule("Ones", lambda use, *_: use.tensor(1))
+rule("FillV2", lambda use, _, value: use.tensor(value))
+rule("Transpose", lambda use, x, order: x.permute(known(order)))
+rule("Stack", lambda use, parts: _stack(use, parts, use.attributes["axis"]))
+rule("Unstack", lambda use, x: tuple(x.along(use.attributes["axis"], index) for index in range(len(use.type))))
+rule("Split", lambda use, x, axis, _: _split(use, x, axis))
+rule("SplitWithSize", lambda use, x, _, axis: _split(use, x, axis))
+rule("Slice", lambda use, x, begin, _: x[_box(begin, use.type.shape)])
+rule("SliceGrad", lambda use, dy, x, begin, _: embed(dy, x.shape, _box(begin, dy.shape)))
+rule("StridedSlice", lambda use, x, *settings: x[_key(*known(settings))])
+
+
+def embed(x: View, shape: tuple[int, ...], key: Any, fill: Any = 0) -> View:
+    """Return a tensor that is `x` at `key`, and `fill` elsewhere."""
+    program = x.program
+    result = program.empty(shape, x.dtype)
+    if x.size < result.size:
+        program.copy(result, fill if isinstance(fill, View) else program.constant(fill, x.dtype))
+    program.copy(result[key], x.reshape(*result[key].shape))
+    return result
+
+
+@rule("Concat")
+def concatenate(use: Use, parts: Sequence[View], axis: int) -> View:
+    """Join tensors along an axis."""
+    result = use.program.empty(use.type.shape, use.type.dtype.name)
+    for part, stop in zip(parts, itertools.accumulate(part.shape[axis] for part in parts), strict=True):
+        use.program.copy(result.along(axis, slice(stop - part.shape[axis], stop)), part)
+    return result
+
+
+def _stack(use: Use, parts: Sequence[View], axis: int) -> View:
+    axis %= len(use.type.shape)
+    return concatenate(use, [part[(slice(None),) * axis + (None,)] for part in parts], axis)
+
+
+def _split(use: Use, x: View, axis: int) -> tuple[View, ...]:
+    stops = [0, *itertools.accumulate(part.shape[axis] for part in use.type)]
+    return tuple(x.along(axis, slice(start, stop)) for start, stop in itertools.pairwise(stops))
+
+
+def _box(begin: Any, shape: Sequence[int]) -> tuple[slice, ...]:
+    return tuple(slice(start, start + size or None) for start, size in zip(known(begin), shape, strict=True))
+
+
+def _key(begins: Any, ends: Any, steps: Any, *masks: int) -> tuple[Any, ...]:
+    """Decode a strided slice. Each mask has a bit for each item of the key."""
+    key: list[Any] = []
+    for position, (begin, end, step) in enumerate(zip(begins, ends, steps, strict=True)):
+        no_begin, no_end, ellipsis, new_axis, shrink = (mask >> position & 1 for mask in masks)
+        span = slice(None if no_begin else begin, None if no_end else end, step)
+        key.append(... if ellipsis else None if new_axis else begin if shrink else span)
+    return tuple(key)
+
+
+@rule("StridedSliceGrad")
+def _strided_slice_grad(use: Use, dy: View, _: Any, *bounds: Any) -> View:
+    masks = (use.attributes[f"{name}_mask"] for name in ("begin", "end", "ellipsis", "new_axis", "shrink_axis"))
+    return embed(dy, use.type.shape, _key(*known(bounds), *masks))
+
+
+@rule("ReverseV2")
+def _reverse(use: Use, x: View, axes: Any) -> View:
+    for axis in known(axes):
+        x = x.along(axis, slice(None, None, -1))
+    return x
+
+
+@rule("Tile")
+def _tile(use: Use, x: View, _: Any) -> View:
+    x = x[(None,) * (len(use.type.shape) - len(x.shape))]
+    shape = [part for size, whole in zip(x.shape, use.type.shape, strict=True) for part in (whole // size, size)]
+    return x.strided(shape, [part for stride in x.strides for part in (0, stride)])
+
+
+@rule("PadV3")
+def _pad(use: Use, x: View, paddings: Any, fill: Any = 0) -> View:
+    if use.attributes["mode"] != "constant" or not use.attributes["paddings_contiguous"]:
+        raise UnsupportedError("padding that is not constant")
+    paddings = known(paddings)
+    pairs = list(zip(paddings[::2], paddings[1::2], strict=True))[::-1]  # the last axis comes first; negative ones cut
+
+    def inside(sign: int) -> tuple[Any, ...]:
+        return (..., *(slice(max(0, sign * before), -max(0, sign * after) or None) for before, after in pairs))
+
+    return embed(x[inside(-1)], use.type.shape, inside(1), fill or 0)

@@ -1,0 +1,210 @@
+"""Matrix products: picks the cheapest of four forms for the shapes and layouts at hand, and cuts it into tasks."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from msrl_core.arrays import Array
+from msrl_engine_cpu.kernels import products
+from msrl_engine_cpu.kernels.target import LANES, REGISTERS
+from msrl_engine_cpu.program import NARROW, Step, UnsupportedError, once
+from msrl_engine_cpu.tasks import Grid, Tasks, tasks
+from msrl_engine_cpu.view import View
+
+# The rows of a tile for each width in vectors, as far as the registers reach.
+_HEIGHTS = {1: 8, 2: 8, 3: 8, 4: 6} if REGISTERS == 32 else {1: 8, 2: 6}
+_PANEL = max(_HEIGHTS) * LANES
+_INNER_HEIGHT = REGISTERS // 8
+_DEPTH = 512  # of one pass, so that a panel of b stays in the second cache
+_TASK = 12_000  # cycles
+_FIRST_CACHE = 32_768  # bytes
+
+
+class Product(NamedTuple):
+    """The option of a product's step, whose inputs are a, b, the addend and the other operand of `finish`."""
+
+    finish: str = "copy"
+    row_offsets: Array | None = None
+    depth_offsets: Array | None = None
+
+
+@once
+def matmul(a: View, b: View) -> View:
+    """Multiply matrices, or stacks of them with broadcasting."""
+    if a.dtype != "float32" or b.dtype != "float32":
+        raise UnsupportedError("products of integers")
+    if len(a.shape) > 2 and len(b.shape) == 2:
+        return matmul(a.reshape(-1, a.shape[-1]), b).reshape(*a.shape[:-1], -1)
+    if a.shape[-1] == 1 and b.shape[-1] < LANES:
+        return a * b
+    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    a, b = a.broadcast(batch + a.shape[-2:]), b.broadcast(batch + b.shape[-2:])
+    rows, columns = a.shape[-2], b.shape[-1]
+    # A transposed result is usually transposed back, but a tall and narrow one is what later steps want.
+    untransposing = 0 if columns < NARROW and rows >= LANES else _copy_cycles(rows, columns)
+    swapped = (b.transposed, a.transposed)
+    _, form, swap = min(
+        (_outer_cycles(a, b), 0, False),
+        (_inner_cycles(a, b), 1, False),
+        (_outer_cycles(*swapped) + untransposing, 0, True),
+        (_inner_cycles(*swapped) + untransposing, 1, True),
+    )
+    left, right = swapped if swap else (a, b)
+    result = _inner(left, right) if form else contract(_for_reading(left, right.shape[-1]), right, 1)
+    return result.transposed if swap else result
+
+
+def contract(a: View, b: View, row_axes: int) -> View:
+    """Multiply by b, [..., depth, columns]. After the batch, a has `row_axes` axes of rows, and then axes of depth."""
+    batch = b.shape[:-2]
+    split = len(batch) + row_axes
+    rows = a.strided(a.shape[len(batch) : split], a.strides[len(batch) : split])
+    depth = a.strided(a.shape[split:], a.strides[split:])
+    option = Product("copy", rows.offsets().ravel(), depth.offsets().ravel())
+    result = a.program.empty((*batch, rows.size, b.shape[-1]), "float32")
+    in_place = b.shape[-1] == 1 or (b.strides[-1] == 1 and (rows.size < 48 or _stays_cached(b)))
+    _record(_expand_outer, result, a, _panels(b) if in_place else _packed(b), option)
+    return result.reshape(*batch, *rows.shape, -1)
+
+
+def _inner(a: View, b: View) -> View:
+    result = a.program.empty((*a.shape[:-1], b.shape[-1]), "float32")
+    _record(_expand_inner, result, _by_rows(a), _by_rows(b.transposed), Product())
+    return result
+
+
+def _record(expand: object, result: View, a: View, b: View, option: Product) -> None:
+    zero = a.program.dense(a.program.constant(np.zeros(result.shape[-1]), "float32")).broadcast(result.shape)
+    a.program.compute(Step(expand, (result,), (a, b, zero, zero), option))  # type: ignore[arg-type]
+
+
+def _by_rows(x: View) -> View:
+    return x if x.shape[-1] == 1 or x.strides[-1] == 1 else x.program.dense(x)
+
+
+def _for_reading(a: View, columns: int) -> View:
+    """A large transposed operand is read faster after a copy, if it is read for many panels."""
+    return _by_rows(a) if columns > 4 * _PANEL and a.strides[-1] >= 512 else a
+
+
+def _stays_cached(b: View) -> bool:
+    aligned = b.strides[-2] % LANES == 0 or b.shape[-1] < LANES
+    return aligned and (b.shape[-1] <= _PANEL or 4 * b.shape[-2] * b.strides[-2] <= _FIRST_CACHE)
+
+
+def _panels(b: View) -> View:
+    """Return b as [..., panel, depth, first column of the panel]."""
+    *batch, depth, columns = b.shape
+    return b.strided((*batch, -(-columns // _PANEL), depth, 1), (*b.strides[:-2], _PANEL, b.strides[-2], 0))
+
+
+@once
+def _packed(b: View) -> View:
+    """Copy b so that each panel is contiguous and its rows are aligned, and return it as `_panels` does."""
+    *batch, depth, columns = b.shape
+    whole, rest = divmod(columns, _PANEL)
+    packed = b.program.empty((*batch, whole + bool(rest), depth, min(_PANEL, _vectors(columns) * LANES)), "float32")
+    if whole:
+        strides = (*b.strides[:-2], _PANEL * b.strides[-1], *b.strides[-2:])
+        b.program.copy(packed[..., :whole, :, :], b.strided((*batch, whole, depth, _PANEL), strides))
+    if rest:
+        b.program.copy(packed[..., whole, :, :rest], b[..., -rest:])
+    return packed[..., :1]
+
+
+def _vectors(count: int) -> int:
+    return -(-count // LANES)
+
+
+def _height(rows: int, width: int) -> int:
+    """Return the rows of a tile: the most that fit, or 2 for the few rows that those would waste most on."""
+    return 2 if rows <= 4 else _HEIGHTS[width]
+
+
+def _copy_cycles(rows: int, columns: int) -> float:
+    if min(rows, columns) == 1:
+        return 0
+    return 20 + (rows * columns if min(rows, columns) < 4 else 4 * LANES * _vectors(rows) * _vectors(columns))
+
+
+def _tile_cycles(rows: int, depth: int, columns: int) -> float:
+    """Two vectors are multiplied and added in a cycle, but each total takes four cycles to come round."""
+    width = min(_vectors(columns), max(_HEIGHTS))
+    height = _height(rows, width)
+    step = max(4, height * width / 2, (height + width) / 1.5)
+    return -(-rows // height) * _vectors(columns) / width * (depth * step + 1.5 * height * width + 10)
+
+
+def _outer_cycles(a: View, b: View) -> float:
+    depth, columns = b.shape[-2:]
+    return _tile_cycles(a.shape[-2], depth, columns) + (b.strides[-1] != 1) * _copy_cycles(depth, columns)
+
+
+def _dot_cycles(rows: int, depth: int, columns: int) -> float:
+    return rows * (-(-columns // 4) * (2.8 * _vectors(depth) + 8) + 8 * _vectors(columns))
+
+
+def _inner_cycles(a: View, b: View) -> float:
+    rows, (depth, columns) = a.shape[-2], b.shape[-2:]
+    copies = (a.strides[-1] != 1) * _copy_cycles(rows, depth) + (b.strides[-2] != 1) * _copy_cycles(depth, columns)
+    return _dot_cycles(rows, depth, columns) + copies
+
+
+def _expand_outer(step: Step) -> list[Tasks]:
+    depth, columns = step.inputs[1].shape[-2], step.outputs[0].shape[-1]
+    whole = columns - columns % _PANEL
+    passes = -(-depth // _DEPTH)
+    return [
+        _outer_pass(step, range(depth * index // passes, depth * (index + 1) // passes), span)
+        for index in range(passes)
+        for span in (slice(0, whole), slice(whole, columns))
+        if span.stop > span.start
+    ]
+
+
+def _outer_pass(step: Step, depths: range, span: slice) -> Tasks:
+    a, b, addend, other = step.inputs
+    finish, row_offsets, depth_offsets = step.option
+    result, addend, other = (view[..., span] for view in (step.outputs[0], addend, other))
+    *batch, rows, columns = result.shape
+    width = _vectors(min(columns, _PANEL))
+    height = _height(rows, width)
+    # A task is long enough to be worth claiming, and to use a panel that it had to fetch from afar several times.
+    least = 16 if 4 * len(depths) * columns > 16 * _FIRST_CACHE else 4
+    tiles = max(least, int(_TASK / _tile_cycles(height, len(depths), width * LANES)))
+    blocks = -(-rows // (tiles * height))
+    grid = Grid(result.shape, (-(-rows // (blocks * height)) * height, _PANEL))
+    b = b[..., span.start // _PANEL :, depths.start :, 0]
+    arguments = [
+        *grid.extents(),
+        len(depths),
+        *grid.matrices(result, result if depths.start else addend, other),
+        products.FINISHES.index(finish) if depths.stop == len(depth_offsets) else 0,
+        grid.address(a.strided((*batch, 1, 1), (*a.strides[: len(batch)], 0, 0))),
+        row_offsets.ctypes.data + 8 * grid.start(-2),
+        depth_offsets.ctypes.data + 8 * depths.start,
+        grid.address(b[..., :1, :1]) + 4 * b.strides[-2] * (grid.start(-1) // _PANEL),
+        b.strides[-1],
+    ]
+    cycles = math.prod(batch) * _tile_cycles(rows, len(depths), columns)
+    return tasks((products.outer, height, width, columns % LANES != 0), arguments, cycles)
+
+
+def _expand_inner(step: Step) -> list[Tasks]:
+    (result,), (a, b, addend, other) = step.outputs, step.inputs
+    *batch, rows, columns = result.shape
+    depth = a.shape[-1]
+    block_rows = min(rows, 16 * _INNER_HEIGHT)
+    grid = Grid(result.shape, (block_rows, LANES * max(1, int(_TASK / _dot_cycles(block_rows, depth, LANES)))))
+    arguments = [
+        *grid.extents(),
+        depth,
+        *grid.matrices(result, addend, other),
+        products.FINISHES.index(step.option.finish),
+        *grid.matrices(a[..., :1]),
+        grid.address(b[..., :1].transposed),
+        b.strides[-2],
+    ]
+    height = _INNER_HEIGHT if rows % _INNER_HEIGHT == 0 or rows > 2 * _INNER_HEIGHT or rows == 3 else 1
+    return [tasks((products.inner, height), arguments, math.prod(batch) * _dot_cycles(rows, depth, columns))]

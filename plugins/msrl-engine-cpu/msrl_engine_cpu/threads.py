@@ -1,0 +1,49 @@
+"""The worker threads that large tapes share. They start when the first such tape is bound."""
+
+import atexit
+import functools
+import os
+import threading
+
+import numpy as np
+
+from msrl_core import InputError
+from msrl_core.arrays import Array, zeros
+from msrl_core.kernels import bind
+from msrl_engine_cpu.kernels import control
+from msrl_engine_cpu.kernels.linking import compiled
+
+
+def thread_count() -> int:
+    """Return how many threads a tape may use: `MSRL_THREADS`, or the number of CPUs that the process may run on."""
+    given = os.environ.get("MSRL_THREADS")
+    if not given:
+        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if not given.isdecimal() or int(given) < 1:
+        raise InputError(f"MSRL_THREADS is {given!r}. Set it to a whole number from 1, or unset it to use every CPU.")
+    return int(given)
+
+
+def pool() -> Array | None:
+    """Return the words that the workers watch, or None if the caller works alone."""
+    workers = min(thread_count() - 1, 8 * control.POOL_WORDS)  # a byte of the pool is written to wake each
+    return _start(workers) if workers and os.name == "posix" else None
+
+
+@functools.cache
+def _start(workers: int) -> Array:
+    words = zeros(control.POOL_WORDS, np.int64)
+    words[control.READ_END], words[control.WRITE_END] = os.pipe()
+    work = bind(compiled(control.work), words.ctypes.data)
+    threads = [threading.Thread(target=work, name="msrl-worker", daemon=True) for _ in range(workers)]
+    for thread in threads:
+        thread.start()
+
+    @atexit.register
+    def stop() -> None:  # before the interpreter frees the code and the memory that they use
+        words[control.STOP] = 1
+        os.write(words[control.WRITE_END], bytes(workers))
+        for thread in threads:
+            thread.join()
+
+    return words

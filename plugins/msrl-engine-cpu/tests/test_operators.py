@@ -1,0 +1,281 @@
+"""Every operator that the tape lowers, and its gradient, against eager MindSpore.
+
+A case is an expression over the inputs of `draw`. An export is slow, so a group of cases shares one graph.
+"""
+
+import functools
+import importlib.util
+import re
+import sys
+
+import numpy as np
+import pytest
+
+from msrl_core.engine.eager import EagerEngine
+from msrl_core.engine.graph import export
+from msrl_engine_cpu.lowering import lower
+from msrl_engine_cpu.operators import RULES
+
+# Cases whose gradient is checked too.
+SMOOTH = {
+    "arithmetic": """
+        x + row; x - column; x * y; z / (row * row + 1); 1 - x; x / 3; 2 / p; -x; x.abs(); ops.addn([x, y, x])
+        x ** 2; x ** 3; p ** y; p ** 0.3; ops.square(x); ops.sqrt(p); ops.rsqrt(p); ops.lerp(x, y, 0.1)
+        mint.add(x, row, alpha=2); mint.sub(x, y, alpha=3); x.T * y.T + x.T; z.swapaxes(0, 2) * row[:, None, None]
+    """,
+    "functions": """
+        ops.exp(x); ops.log(p); ops.log1p(p); ops.expm1(x); ops.erf(x); ops.sin(x); ops.cos(x); ops.atanh(p / 9)
+        ops.minimum(x, row); ops.maximum(x, column); ops.clamp(x, -0.5, 1); ops.clamp(x, None, 0.5)
+        ops.clamp(x, y - 1, y + 1); ops.where(x > y, x, row); ops.select(x <= 0, x, 1.0); x.masked_fill(mask, -9.0)
+        ops.masked_fill(x, mask, ms.Tensor(2.0))
+    """,
+    "activations": """
+        ops.relu(x); ops.relu6(x * 4); ops.elu(x); ops.leaky_relu(x); ops.tanh(x); ops.sigmoid(x); ops.softplus(x)
+        ops.Softplus()(x); ops.silu(x); ops.mish(x); ops.gelu(x); ops.GeLU()(x)
+        ops.softmax(x); ops.softmax(z, 1); ops.log_softmax(x); ops.log_softmax(x, 0); ops.log_softmax(z)
+    """,
+    "layers": """
+        x @ y.T; ops.matmul(z, y.T); ops.MatMul(True, False)(x, y); ops.bmm(z, z.swapaxes(1, 2)); x @ row
+        ops.BatchMatMul(True, False)(z, z); mint.bmm(z, z.swapaxes(1, 2)); ops.dense(z, y, column[:, 0])
+        ops.bias_add(x, row); ops.bias_add(z, column[:, 0]); ops.relu(ops.bias_add(ops.matmul(x, w), row))
+        ops.matmul(ops.tanh(x), w); ops.matmul(ops.relu(x), w) + y; ops.LayerNorm(-1, -1, 1e-2)(z, row, row * 2)[0]
+        ops.smooth_l1_loss(x, y, 0.5); ops.smooth_l1_loss(x, y, 1.0, "mean"); ops.huber_loss(x, y)
+        ops.binary_cross_entropy_with_logits(x, p / 9, p, row * row, "none"); ops.cross_entropy(x, i)
+    """,
+    "reductions": """
+        x.sum(); x.sum(0); z.sum(1, keepdims=True); z.sum((0, 2)); ops.square(x).sum(); ops.square(z).sum(-1)
+        x.mean(); z.mean(-1); x.T.mean(1); mint.mean(z, 0); ops.ReduceSum()(z, 1); x.var(0); ops.norm(x)
+        ops.amax(x, 1); ops.amin(z, 0); ops.max(x, 1)[0]; ops.min(x, 0)[0]; mint.max(z, 1)[0]; mint.min(x, 1)[0]
+        ops.logsumexp(x, 1); ops.cumsum(x, 1); ops.CumSum(True, True)(z, 1)
+    """,
+    "shapes": """
+        ops.cat([x, column, y], 1); ops.cat([x, y]); ops.stack([x, y], 1); ops.stack([x, y], -1); ops.unstack(z)[1]
+        ops.split(z, 1)[1]; ops.split(z, [1, 2])[1]; z[1]; x[:, ::2]; z[..., 1:]; x[:, None]; z[-1, :, -1]
+        ops.slice(z, (1, 0, 0), (2, 1, 2)); z.flatten(start_dim=1); x.T.reshape(-1); x.unsqueeze(0).squeeze(0)
+        z.permute(2, 0, 1); x.tile((2, 3)); row.broadcast_to(z.shape); ops.flip(z, (0, 2)); ops.pad(x, (1, 2, 0, 1))
+    """,
+    "indices": """
+        ops.gather_elements(x, 1, i[:, None]); ops.gather_elements(x, 1, j); ops.gather_elements(x.T, 0, j.T)
+        ops.gather(x, i, 1); w[i]; ops.gather(w, j, 0); x[ops.arange(x.shape[0]), i]; ops.gather_nd(w, i[:, None])
+        ops.scatter(x, 1, i[:, None], column); ops.tensor_scatter_update(z, ms.Tensor([[2]]), y[None])
+    """,
+}
+# Cases without a gradient, or whose gradient MindSpore gets wrong on a CPU (a negative step, a mean logistic loss).
+STEPPED = {
+    "logic": """
+        x > y; x >= 0; x < 0.5; x < 0; x <= row; x == y; x != y; i == 1; x == 1; ops.isnan(x); ops.isfinite(x); ~mask
+        mask & (x > 0); mask | (x > 0); ops.logical_and(mask, x > 0); ops.logical_or(mask, x > 0)
+        ops.logical_xor(mask, x > 0); mask.any(1); mask.all(0); ops.sign(x); ops.floor(x); ops.ceil(x); ops.round(x)
+        x % 0.75; x % p; ops.floor_mod(x, p); x // 0.75; ops.where(mask, j, -j); mask * x
+    """,
+    "integers": """
+        big + 1; big - j; big * 3; big // 7; big % 7; -big // 7; (j - 3) % 2; big.sum(0); big > big[0]; big.abs()
+        ops.maximum(big, big[0]); ops.amax(big, 1); ops.gather_elements(big, 1, j); big.T; j.sum(); mask.sum(1)
+        pixels.astype(ms.float32) / 255; pixels.astype(ms.int32) * 2; pixels.T; pixels > 100; mask.astype(ms.float32)
+        big.astype(ms.int32); j.astype(ms.int64); j.astype(ms.float32); j.astype(ms.bool_); j / 2
+        (p * 50).astype(ms.int32); ops.one_hot(i, x.shape[1]); ops.one_hot(j, 3, ms.Tensor(2.0), ms.Tensor(-1.0), 1)
+    """,
+    "others": """
+        x.argmax(1); ops.argmax(x); x.argmin(0); ops.max(z, 2)[1]; mint.min(x, 0)[1]; x.max()
+        x.min(); ops.std(x, 0); x[:, ::-2]; x.copy()
+        ops.zeros_like(x) + ops.ones_like(y); mint.zeros(x.shape) + mint.ones(row.shape); ops.full_like(x, 2)
+        in_place(x + 0.5, y); mint.zeros_like(x); ops.binary_cross_entropy_with_logits(x, p / 9)
+    """,
+}
+CONVOLUTIONS = """
+    ops.conv2d(image, kernel); ops.conv2d(image, kernel, stride=2, pad_mode="same")
+    ops.conv2d(image, kernel, stride=(3, 2), pad_mode="pad", padding=(1, 2), dilation=2)
+    ops.conv2d(ops.relu(ops.conv2d(image, kernel, kernel[:, 0, 0, 0])), kernel.swapaxes(0, 1), stride=2)
+"""
+SMOOTH["convolutions"] = CONVOLUTIONS
+OPTIMIZERS = """
+    Adam(weights, 0.1); Adam(weights, 0.1, use_nesterov=True, weight_decay=0.1)
+    AdamWeightDecay(weights, 0.1, weight_decay=0.1); RMSProp(weights, 0.1, momentum=0.5)
+    RMSProp(weights, 0.1, centered=True); Momentum(weights, 0.1, 0.9); Momentum(weights, 0.1, 0.9, use_nesterov=True)
+    SGD(weights, 0.1); SGD(weights, 0.1, 0.9, dampening=0.2, weight_decay=0.1); SGD(weights, 0.1, 0.9, nesterov=True)
+"""
+HEADER = """
+import mindspore as ms
+from mindspore import mint, nn, ops
+
+_sum = ops.ReduceSum()
+
+def in_place(a, b):
+    a += b
+    a *= 2
+    a -= 1
+    a /= b * b + 1
+    a -= b
+    a *= b
+    a += 1
+    a /= 3
+    a[0] = b[1]
+    return a
+"""
+EDGES = np.float32([np.nan, np.inf, -np.inf, 0, 1, -1, 30, -30, 1e-20])
+# Where MindSpore turns a NaN into a number, or mistakes one value that is not finite for another, and the tape does not.
+LOSES_NAN = r"max|min|clamp|relu|sign|[sS]oftplus|mish|%|floor_mod"
+SEEDS = (0, 1)
+
+
+def split(text):
+    return [case.strip() for case in re.split("[;\n]", text) if case.strip()]
+
+
+def draw(seed, group):
+    """Seed 0 gives tall and narrow matrices, as a policy's outputs are, and others any size around a few vectors."""
+    random = np.random.default_rng([seed, len(group)])
+    rows, columns = (int(size) for size in (random.integers(2, 70, 2) if seed else random.integers((17, 2), (40, 4))))
+
+    def normal(*shape):
+        return random.normal(size=shape).astype(np.float32)
+
+    return {
+        "x": normal(rows, columns),
+        "y": normal(rows, columns),
+        "z": normal(3, rows, columns),
+        "w": normal(columns, columns) / columns**0.5,
+        "p": random.uniform(0.1, 3, (rows, columns)).astype(np.float32),
+        "row": normal(columns),
+        "column": normal(rows, 1),
+        "image": normal(2, 1 + columns % 19, 9 + rows % 5, 11),
+        "kernel": normal(rows, 1 + columns % 19, 3, 2) / 4,
+        "i": random.integers(0, columns, rows, np.int32),
+        "j": random.integers(0, columns, (rows, columns), np.int32),
+        "big": random.integers(2**40, 2**41, (rows, columns)),
+        "pixels": random.integers(0, 256, (rows, columns), np.uint8),
+        "mask": random.random((rows, columns)) < 0.7,
+    }
+
+
+def source(group, arrays):
+    """Return the text of a Cell that computes a group of cases, and a label for each of its outputs."""
+    lines, body, labels = [HEADER], [], []
+    for number, case in enumerate(split((SMOOTH | STEPPED)[group])):
+        used = [name for name in arrays if re.search(rf"\b{name}\b", case)]
+        real = [name for name in used if arrays[name].dtype == np.float32] if group in SMOOTH else []
+        labels += [case, *(f"d({case})/d{name}" for name in real)]
+        if real:
+            names, positions = ", ".join(used), tuple(used.index(name) for name in real)
+            lines += [
+                f"def case{number}({names}):",
+                f"    value = {case}",
+                "    return _sum(value * value + value), value",
+            ]
+            body += [f"results, gradients = ms.value_and_grad(case{number}, {positions}, None, True)({names})"]
+            body += ["out += (results[1],) + " + ("gradients" if len(real) > 1 else "(gradients,)")]
+        else:
+            body += [f"out += ({case},)"]
+    lines += ["class Cases(nn.Cell):", f"    def construct(self, {', '.join(arrays)}):"]
+    return "\n".join(lines + [f"        {line}" for line in ("out = ()", *body, "return out")]), labels
+
+
+@pytest.fixture(scope="module")
+def load(tmp_path_factory):
+    def load(text):
+        path = tmp_path_factory.mktemp("cases") / "cases.py"  # MindSpore needs a source file, and a module
+        path.write_text(text + "\n")
+        spec = importlib.util.spec_from_file_location(path.parent.name, path)
+        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+        return module.Cases
+
+    return load
+
+
+@pytest.fixture(scope="module")
+def built(load):
+    @functools.cache
+    def built(group, seed):
+        arrays = draw(seed, group)
+        text, labels = source(group, arrays)
+        cell, inputs = load(text)(), list(arrays.values())
+        graph = export(cell, inputs)
+        return arrays, labels, graph, lower(graph, inputs, ()), EagerEngine().bind(cell, *inputs)
+
+    return built
+
+
+def differences(labels, tape, eager, accept=lambda label, got, wanted: False):
+    tape.run()
+    eager.run()
+    wrong = []
+    for label, got, wanted in zip(labels, tape.outputs, eager.outputs, strict=True):
+        assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype), label
+        if got.dtype == np.float32:
+            scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=1)
+            loose = re.search("tanh|mish|GeLU", label)  # MindSpore's tanh is off by up to 1e-4
+            same = np.isclose(got, wanted, rtol=1e-4, atol=(1e-3 if loose else 1e-5) * min(scale, 100), equal_nan=True)
+        else:
+            same = got == wanted
+        same |= accept(label, got, wanted)
+        if not same.all():
+            wrong.append(f"{label}: {got[~same][:4]} instead of {wanted[~same][:4]}")
+    return wrong
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("group", SMOOTH | STEPPED)
+def test_operators_match_eager(built, group, seed):
+    _, labels, _, tape, eager = built(group, seed)
+    assert not (wrong := differences(labels, tape, eager)), "\n".join(wrong)
+
+
+@pytest.mark.parametrize("group", SMOOTH | STEPPED)
+def test_nan_and_infinity_propagate(built, group):
+    arrays, labels, _, tape, eager = built(group, 0)
+    random = np.random.default_rng(0)
+    kept = {name: arrays[name].copy() for name in ("x", "y", "z", "p", "image")}
+    for name in kept:
+        values = arrays[name].reshape(-1)
+        values[random.choice(values.size, len(EDGES), replace=False)] = EDGES
+
+    def accept(label, got, wanted):
+        if not re.search(LOSES_NAN, label):
+            return False
+        if re.search(r"arg|\[1\]$|^d.*\[0\]", label):  # these follow the position of the NaN
+            return True
+        assert label.startswith("d(") or np.isnan(got).any(), label
+        return np.isnan(got) | (np.isnan(wanted) & (np.isinf(got) | ("%" in label or "mod" in label)))
+
+    try:
+        assert not (wrong := differences(labels, tape, eager, accept)), "\n".join(wrong)
+    finally:
+        for name, values in kept.items():
+            arrays[name][...] = values
+
+
+@pytest.fixture(scope="module")
+def optimizers(load):
+    lines = [HEADER, "class Cases(nn.Cell):", "    def __init__(self, start):", "        super().__init__()"]
+    for number, case in enumerate(split(OPTIMIZERS)):
+        lines += [f"        weights = [ms.Parameter(start, name='w{number}')]", f"        self.o{number} = nn.{case}"]
+    lines += ["        self.count = ms.Parameter(ms.Tensor(5), name='count')", "    def construct(self, gradient):"]
+    lines += [f"        self.o{number}((gradient,))" for number in range(len(split(OPTIMIZERS)))]
+    lines += ["        ops.assign_sub(self.count, ms.Tensor(1))", "        return gradient"]
+    cases, gradient = load("\n".join(lines)), np.zeros((5, 7), np.float32)
+    ours, theirs = (cases(np.linspace(-1, 1, 35, dtype=np.float32).reshape(5, 7)) for _ in range(2))
+    return ours, theirs, gradient, export(ours, [gradient])
+
+
+def test_optimizers_match_eager(optimizers):
+    ours, theirs, gradient, graph = optimizers
+    tape, eager = lower(graph, [gradient], ()), EagerEngine().bind(theirs, gradient)
+    random = np.random.default_rng(0)
+    for step in range(4):
+        gradient[...] = random.normal(size=gradient.shape)
+        gradient[0, :2] = (np.nan, np.inf) if step == 3 else 0
+        tape.run()
+        eager.run()
+        for (name, got), wanted in zip(ours.parameters_and_names(), theirs.get_parameters(), strict=True):
+            got, wanted = got.asnumpy().copy(), wanted.asnumpy().copy()
+            if step == 3 and got.shape == gradient.shape:  # MindSpore's centred RMSProp skips such a step
+                assert np.isnan(got[0, 0]) or got[0, 0] == wanted[0, 0], name
+                got[0, :2] = wanted[0, :2]
+            np.testing.assert_allclose(got, wanted, rtol=1e-4, atol=1e-6, err_msg=name)
+    assert all(np.isnan(weight.asnumpy()[0, 0]) for cell in ours.cells() for weight in cell.parameters)
+
+
+def test_every_rule_has_a_case(built, optimizers):
+    graphs = [built(group, seed)[2] for group in SMOOTH | STEPPED for seed in SEEDS] + [optimizers[3]]
+    assert not RULES.keys() - {node.op for graph in graphs for node in graph.nodes}
