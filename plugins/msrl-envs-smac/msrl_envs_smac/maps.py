@@ -1,0 +1,107 @@
+"""Maps: the standard ones, and a user's own file in the same format."""
+
+import functools
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from msrl_core import InputError, SettingError, setting
+from msrl_core.config.files import read_file
+from msrl_core.config.structure import structure
+from msrl_core.errors import suggest
+from msrl_envs_smac.terrain import walkable
+from msrl_envs_smac.units import UNITS, UnitType
+
+MOST_UNITS = 256
+_SUFFIXES = (".toml", ".json", ".yaml", ".yml")
+
+
+@attrs.frozen(kw_only=True)
+class Group:
+    units: dict[str, Any] = setting(attrs.NOTHING, "How many of each type. The first stand in the middle.")  # noqa: RUF009
+    at: tuple[float, ...] = setting(attrs.NOTHING, "The point [x, y] that they gather round.")
+
+    def __attrs_post_init__(self) -> None:
+        if not self.units or not all(type(count) is int and count > 0 for count in self.units.values()):
+            raise SettingError("units", f"is {self.units}. Give a count above 0 for each type, as in {{marine = 3}}.")
+
+
+@attrs.frozen(kw_only=True)
+class Scenario:
+    limit: int = setting(attrs.NOTHING, "Steps after which a battle is truncated.", at_least=1, below=2**31)
+    terrain: str | tuple[str, ...] = setting("open", "A named terrain, or rows of . and # from north to south.")
+    allies: tuple[Group, ...] = setting(attrs.NOTHING, "The groups that the agents control.")
+    enemies: tuple[Group, ...] = setting(attrs.NOTHING, "The groups that they fight.")
+    goal: tuple[float, ...] | None = setting(None, "Where the enemy attack-moves to. Without one it hunts the allies.")
+    goal_spread: tuple[float, ...] = setting((0.0, 0.0), "How far the goal is moved at random in x and y.", at_least=0)
+    enemy_types: tuple[str, ...] | None = setting(None, "The enemy's order in the one-hot of types.")
+    units: dict[str, Any] = setting(attrs.Factory(dict), "New or changed unit types, each a table.")  # noqa: RUF009
+
+    def __attrs_post_init__(self) -> None:
+        width, height = walkable(self.terrain).shape
+        types = self.unit_types()
+        points = {"goal": self.goal or (0, 0), "goal_spread": self.goal_spread}
+        for side, groups in (("allies", self.allies), ("enemies", self.enemies)):
+            names = [name for group in groups for name in group.units]
+            for name in names:
+                if name not in types:
+                    raise SettingError(side, f"hold the unknown type {name!r}. {suggest(str(name), types)}")
+            if all(types[name].weapon == "heal" for name in names):
+                raise SettingError(side, "cannot fight. Give them at least one unit that is not a healer.")
+            if sum(sum(group.units.values()) for group in groups) > MOST_UNITS:
+                raise SettingError(side, f"are too many. A side has at most {MOST_UNITS} units.")
+            points |= {f"{side}[{index}].at": group.at for index, group in enumerate(groups)}
+        for key, point in points.items():
+            if len(point) != 2 or not (0 <= point[0] < width and 0 <= point[1] < height):
+                raise SettingError(key, f"is {list(point)}. Give [x, y] within the map's {width} by {height} cells.")
+        if self.enemy_types is not None and sorted(self.enemy_types) != self.type_names():
+            raise SettingError("enemy_types", f"must list each of {self.type_names()} once.")
+
+    def unit_types(self) -> dict[str, UnitType]:
+        """Return the standard types, with this map's changes and additions."""
+        types = dict(UNITS)
+        for name, table in self.units.items():
+            if not isinstance(table, dict):
+                raise SettingError(f"units.{name}", "must be a table, such as {base = 'marine', health = 55}.")
+            base = str(table.get("base", name))
+            if "base" in table and base not in UNITS:
+                raise SettingError(f"units.{name}.base", f"is {base!r}. {suggest(base, UNITS)}")
+            changes = {key: value for key, value in table.items() if key != "base"}
+            types[name] = structure(UnitType, changes, f"units.{name}", UNITS.get(base), others=("base",))
+        return types
+
+    def type_names(self) -> list[str]:
+        """Return the types that take part, in the order of the agents and of their one-hot."""
+        return sorted({name for group in self.allies + self.enemies for name in group.units})
+
+
+def standard_maps() -> list[str]:
+    """Return the names of SMAC's maps."""
+    return list(_standard_tables())
+
+
+def standard_name(name: str) -> str:
+    """Return the name of a standard map as SMAC spells it."""
+    for known in standard_maps():
+        if known.lower() == name.lower():
+            return known
+    raise InputError(
+        f"There is no map {name!r}. {suggest(name, standard_maps())} A map file's name ends in {', '.join(_SUFFIXES)}."
+    )
+
+
+def load_scenario(name: str) -> Scenario:
+    """Return the standard map `name`, or the map in the file `name`."""
+    if not name.lower().endswith(_SUFFIXES):
+        return structure(Scenario, _standard_tables()[standard_name(name)])
+    table = read_file(name)
+    try:
+        return structure(Scenario, table)
+    except InputError as error:
+        raise InputError(f"In the map {name}: {error}") from None
+
+
+@functools.cache
+def _standard_tables() -> dict[str, Any]:
+    return read_file(Path(__file__).with_name("maps.toml"))

@@ -1,0 +1,23 @@
+"""The settings of the simulator and of the real game. Those of the reward have SMAC's names and defaults."""
+
+import attrs
+
+from msrl_core import setting
+
+
+@attrs.frozen(kw_only=True)
+class SimulatorConfig:
+    max_episode_steps: int | None = setting(
+        None, "Steps after which a battle is truncated. By default the map's limit.", at_least=1, below=2**31
+    )
+    reward_sparse: bool = setting(False, "Reward only the outcome: 1 for a win and -1 for a defeat, before scaling.")
+    reward_only_positive: bool = setting(True, "Leave the allies' losses out of the reward.")
+    reward_death_value: float = setting(10.0, "The reward for a kill, in hit points.", at_least=0)
+    reward_win: float = setting(200.0, "The reward for a win, in hit points.", at_least=0)
+    reward_defeat: float = setting(0.0, "The reward for a defeat, in hit points.", at_most=0)
+    reward_negative_scale: float = setting(0.5, "The weight of the allies' losses, where they count.", at_least=0)
+    reward_scale: bool = setting(True, "Scale rewards so that a win totals reward_scale_rate.")
+    reward_scale_rate: float = setting(20.0, "The return of a win in which the enemy regains no hit points.", above=0)
+    threads: int = setting(
+        1, "Threads that share the copies. The results do not depend on it.", at_least=1, at_most=256
+    )
