@@ -1,0 +1,75 @@
+"""MindSpore RL's way to its built-in environment."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+
+from msrl_core import InputError, setting
+from msrl_core.arrays import Array
+from msrl_core.config.structure import structure
+from msrl_core.environment import Environment, Space, Step
+from msrl_envs_tag.environment import Tag
+from msrl_envs_tag.settings import TagConfig
+
+
+@attrs.frozen(kw_only=True)
+class NativeConfig(TagConfig):
+    environment_num: int = setting(2, "Games that are played at once.", at_least=1, at_most=1 << 24)
+    seed: int | None = setting(42, "Has no effect, as nothing in Tag is random.")
+
+
+class MsEnvironment(Environment):
+    """`environment_num` games of Tag behind spaces that include the axis of games. A finished game restarts at once.
+
+    Unlike a batch's, the arrays that `reset` and `step` return are the caller's to keep.
+
+    Args:
+        kwargs: `name`, which must be "Tag", and any of `environment_num`, `seed` and the settings of `TagConfig`.
+
+    Attributes:
+        tag: The games, as a batched environment.
+    """
+
+    restorable = True
+
+    def __init__(self, kwargs: Mapping[str, Any] | None = None) -> None:
+        own = dict(kwargs or {})
+        name = own.pop("name", None)
+        if str(name).lower() != "tag":
+            raise InputError(f"There is no built-in environment {name!r}. Give MsEnvironment({{'name': 'Tag'}}).")
+        self._settings = structure(NativeConfig, own)
+        number = self._settings.environment_num
+        self.tag = tag = Tag({key: getattr(self._settings, key) for key in attrs.fields_dict(TagConfig)}, number)
+        self.observation_space = _for_each_game(tag.observation_space.leaf_spaces[0], number)
+        self.action_space = _for_each_game(tag.action_space, number)
+        self.reward_space = _for_each_game(tag.reward_space, number)
+        self.done_space = Space((), np.bool_, batch_shape=number)
+        self.teams = tag.teams
+
+    @property
+    def config(self) -> Mapping[str, Any]:
+        return {**self.tag.config, **attrs.asdict(self._settings)}
+
+    def reset(self) -> Array:
+        return self.tag.reset().copy()
+
+    def step(self, action: Any) -> Step:
+        step = self.tag.step(action)
+        kept = ("state", "reward", "done", "terminated", "truncated", "info", "final_state")
+        return Step(**{name: getattr(step, name).copy() for name in kept})
+
+    def render(self) -> Array:
+        """Return a picture of the first game."""
+        return self.tag.render()
+
+    def close(self) -> None:
+        self.tag.close()
+
+    def state_parts(self) -> Mapping[str, Any]:
+        return {"tag": self.tag}
+
+
+def _for_each_game(space: Space, number: int) -> Space:
+    return Space(space.feature_shape, space.np_dtype, space.low, space.high, (number, *space.batch_shape))
