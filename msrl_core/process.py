@@ -1,6 +1,7 @@
 """Defaults for the process that keep MindSpore quiet, tidy and fast. The user's own settings win."""
 
 import atexit
+import contextlib
 import logging
 import os
 import platform
@@ -8,6 +9,7 @@ import shutil
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 
 def set_defaults() -> None:
@@ -18,11 +20,22 @@ def set_defaults() -> None:
     # Otherwise importing MindSpore selects pure-Python protobuf for the whole process.
     os.environ.setdefault("PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION", "upb")
     if "GLOG_v" not in os.environ:
-        os.environ["GLOG_v"] = "3"  # noqa: SIM112 (errors only)
-        if mindspore_log := sys.modules.get("mindspore.log"):
-            mindspore_log._get_logger().setLevel(logging.ERROR)
+        # Even the level for errors prints some for correct graphs. A real failure also raises an exception.
+        os.environ["GLOG_v"] = "4"  # noqa: SIM112
+        if "mindspore.log" in sys.modules:
+            _quieten(sys.modules["mindspore.log"])
     if "MS_OM_PATH" not in os.environ:
         # MindSpore makes this folder when it has a dump to write. By default that is rank_0/, where the user stands.
         scratch = Path(tempfile.gettempdir(), f"msrl-{os.urandom(8).hex()}")
         os.environ["MS_OM_PATH"] = str(scratch)
         atexit.register(shutil.rmtree, scratch, ignore_errors=True)
+
+
+def _quieten(log: Any) -> None:
+    """Raise the levels of MindSpore's two loggers, which have already read the environment."""
+    import ctypes
+
+    log._get_logger().setLevel(logging.CRITICAL)
+    for library in Path(log.__file__).parent.glob("lib/libglog*"):
+        with contextlib.suppress(OSError, ValueError):  # another build of MindSpore may name it otherwise
+            ctypes.c_int.in_dll(ctypes.CDLL(str(library)), "_ZN3fLI17FLAGS_minloglevelE").value = 3  # fatal only

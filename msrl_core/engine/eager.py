@@ -9,6 +9,7 @@ import numpy as np
 from msrl_core.arrays import Array
 from msrl_core.engine.base import Bound, Engine, Input, TensorType, check_inputs, layout, leaves, make_outputs, regroup
 from msrl_core.engine.parameters import pin_all, preserved
+from msrl_core.engine.patches import bounded_tanh
 
 
 class EagerEngine(Engine):
@@ -30,7 +31,8 @@ def bind_function(
 
     def call(values: Sequence[Array]) -> Any:
         # Copies, because `x += y` in a Cell writes to its input.
-        return function(*(ms.Tensor.from_numpy(value.copy()) for value in values))
+        with bounded_tanh():
+            return function(*(ms.Tensor.from_numpy(value.copy()) for value in values))
 
     with preserved(parameters):
         outputs = make_outputs(_types(call([np.zeros_like(array) for array in arrays])), into)

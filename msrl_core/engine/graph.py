@@ -10,6 +10,7 @@ from mindspore import nn
 
 from msrl_core.engine.base import Input, TensorType, leaves
 from msrl_core.engine.parameters import numbered, owner, parts, pin_all
+from msrl_core.engine.patches import unambiguous_extremes
 from msrl_core.engine.tracing import describe, entry_point
 from msrl_core.errors import InputError, MsrlError
 
@@ -50,11 +51,11 @@ def export(cell: Any, inputs: Sequence[Input]) -> Graph:
 
     Raises:
         NoGraphError: The Cell cannot be exported, or has control flow, unknown shapes or an unknown type.
-        InputError: MindSpore's compiler has lost a write, or may have misplaced one.
+        InputError: MindSpore's compiler has lost a write, or may change what the Cell means.
     """
     call, anchor = entry_point(cell, inputs)
     parameters = [anchor, *pin_all(cell)]
-    with numbered(parameters):
+    with numbered(parameters), unambiguous_extremes():
         model = _compile(call, [ms.Tensor(leaf) for leaf in leaves(inputs)])
     if model.functions:
         raise NoGraphError("it branches or loops on the value of a tensor")

@@ -99,7 +99,7 @@ def preserved(parameters: Sequence[Any]) -> Iterator[None]:
 def _assign_value(parameter: Any, value: Any) -> Any:
     array = _pinned.get(id(parameter))
     if array is None:
-        return _point_at(parameter, ms.Tensor(value.asnumpy()) if isinstance(value, ms.Parameter) else value)
+        return _point_at(parameter, ms.Tensor(value.asnumpy()))
     if tuple(value.shape) != array.shape:
         raise InputError(
             f"The Parameter {parameter.name!r} is bound with shape {array.shape}, and cannot take a value of shape "

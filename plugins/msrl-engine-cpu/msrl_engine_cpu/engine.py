@@ -1,6 +1,8 @@
 """The `cpu` engine."""
 
-from collections.abc import Sequence
+import contextlib
+import gc
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from msrl_core.arrays import Array
@@ -29,7 +31,8 @@ class CpuEngine(Engine):
         try:
             if not on_cpu():
                 raise NoGraphError("MindSpore is set to another device than the CPU")
-            return lower(export(cell, inputs), leaves(inputs), into)
+            with _collector_paused():
+                return lower(export(cell, inputs), leaves(inputs), into)
         except NoGraphError as error:
             notice = f"{describe(cell)} runs on the slower mindspore engine, because {error}."
         bound = JitEngine().bind(cell, *inputs, into=into)  # a Cell that is simply wrong fails here, with its own error
@@ -38,3 +41,15 @@ class CpuEngine(Engine):
             self._notices.add(notice)
             log.warning(notice)
         return bound
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Binding makes many objects, and each full collection that they set off walks all of MindSpore's."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()

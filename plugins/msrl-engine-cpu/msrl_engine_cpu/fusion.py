@@ -43,7 +43,7 @@ def _absorb(step: Step, position: int) -> bool:
     if extra is None or (extra.strides[-1] != 1 and shape[-1] > 1):
         return False
     if step.formula != "add":
-        other, option = other if step.formula == "relu" else extra, product.option._replace(finish=step.formula)
+        other, option = other if step.formula == "relu" else extra, product.option._replace(finish=step.option)
     elif addend is other:  # both are still the zeros that a product starts with
         addend, option = extra, product.option
     else:

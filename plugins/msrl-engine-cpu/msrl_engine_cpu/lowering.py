@@ -10,12 +10,12 @@ from msrl_core.engine import Bound
 from msrl_core.engine.base import TensorType, make_outputs
 from msrl_core.engine.graph import Graph, Node, NoGraphError
 from msrl_core.engine.parameters import memory
-from msrl_engine_cpu.fusion import fuse, needed
-from msrl_engine_cpu.memory import allocate, deliver, write_in_place
+from msrl_engine_cpu.memory import build
 from msrl_engine_cpu.operators import RULES, Use
 from msrl_engine_cpu.program import Program, UnsupportedError
-from msrl_engine_cpu.tape import assemble
 from msrl_engine_cpu.view import View
+
+_TUPLES = ("MakeTuple", "make_list")
 
 
 def lower(graph: Graph, inputs: Sequence[Array], into: Sequence[Array | None]) -> Bound:
@@ -24,23 +24,28 @@ def lower(graph: Graph, inputs: Sequence[Array], into: Sequence[Array | None]) -
     Raises:
         NoGraphError: The graph has an operator, or a use of one, that the tape does not cover.
     """
-    if missing := sorted({node.op for node in graph.nodes} - RULES.keys() - {"Depend"}):
+    if missing := sorted({node.op for node in graph.nodes} - RULES.keys() - {"Depend", *_TUPLES}):
         raise NoGraphError(f"the tape has no {', '.join(missing)}")
     program = Program()
     homes = {name: memory(parameter) for name, parameter in graph.parameters.items()}
     try:
         values = _Values(program, graph.constants, homes | dict(zip(graph.inputs, inputs, strict=True)))
         for node in graph.nodes:
-            values.evaluate(node)
+            try:
+                values.evaluate(node)
+            except (
+                TypeError,
+                ValueError,
+                AttributeError,
+            ) as error:  # MindSpore's operators take many forms of argument
+                raise UnsupportedError(f"this use of {node.op} ({error})") from error
         returned = values[graph.output]
         outputs = make_outputs(_types(returned), into)
         results = list(zip(outputs, (returned,) if outputs.single else returned, strict=True))
-        deliver(program, [(homes[name], values[name]) for name in homes if name in values.written] + results)
+        written = [(homes[name], values[name]) for name in homes if name in values.written]
+        return Bound(build(program, written + results), outputs)
     except UnsupportedError as error:
         raise NoGraphError(f"the tape cannot handle {error}") from error
-    steps = write_in_place(fuse(needed(program.steps)))
-    arena = allocate(steps)
-    return Bound(assemble([stage for step in steps for stage in step.expand(step)], keep=(arena, steps)), outputs)
 
 
 class _Values:
@@ -51,9 +56,12 @@ class _Values:
         self._program, self._constants, self._arrays = program, constants, arrays
         self._values: dict[str, Any] = {}
         self._aliases: dict[str, str] = {}
+        self._tuples: dict[str, list[str]] = {}
 
     def __getitem__(self, name: str) -> Any:
         name = self._aliases.get(name, name)
+        if name in self._tuples:  # its items may have been written since it was made
+            return tuple(self[item] for item in self._tuples[name])
         if name not in self._values:
             array = self._arrays.get(name)
             self._values[name] = (
@@ -65,6 +73,9 @@ class _Values:
         names = [self._aliases.get(name, name) for name in node.inputs]
         if node.op == "Depend":
             self._aliases[node.output] = names[0]
+            return
+        if node.op in _TUPLES:
+            self._tuples[node.output] = names
             return
         rule, writes = RULES[node.op]
         result = rule(Use(self._program, node.type, node.attributes), *(self[name] for name in names))

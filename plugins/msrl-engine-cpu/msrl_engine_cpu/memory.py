@@ -10,13 +10,24 @@ from collections.abc import Sequence
 import numpy as np
 
 from msrl_core.arrays import Array, zeros
+from msrl_core.kernels import Call
+from msrl_engine_cpu.fusion import fuse, needed
 from msrl_engine_cpu.program import Program, Step
+from msrl_engine_cpu.tape import assemble
 from msrl_engine_cpu.view import Buffer, View
 
 _LINE = 64
 
 
-def deliver(program: Program, results: Sequence[tuple[Array, View]]) -> None:
+def build(program: Program, results: Sequence[tuple[Array, View]]) -> Call:
+    """Return the tape that computes each view into its array."""
+    _deliver(program, results)
+    steps = _write_in_place(fuse(needed(program.steps)))
+    arena = _allocate(steps)
+    return assemble([stage for step in steps for stage in step.expand(step)], keep=(arena, steps))
+
+
+def _deliver(program: Program, results: Sequence[tuple[Array, View]]) -> None:
     """End the program by copying each view to its array."""
     targets = [program.external(array.reshape(view.shape)) for array, view in results]
     sources = []
@@ -30,7 +41,7 @@ def deliver(program: Program, results: Sequence[tuple[Array, View]]) -> None:
         program.copy(target, source)
 
 
-def write_in_place(steps: Sequence[Step]) -> list[Step]:
+def _write_in_place(steps: Sequence[Step]) -> list[Step]:
     """Remove each final copy whose source can be computed straight into its target."""
     first, last = _lifetimes(steps)
     outside = [buffer for buffer in last if buffer.memory is not None and not buffer.constant]
@@ -52,7 +63,7 @@ def write_in_place(steps: Sequence[Step]) -> list[Step]:
     return kept
 
 
-def allocate(steps: Sequence[Step]) -> Array:
+def _allocate(steps: Sequence[Step]) -> Array:
     """Place the other buffers in an arena, and return it. The memory freed last is reused first: it is still cached."""
     first, last = _lifetimes(steps)
     free: dict[int, list[int]] = defaultdict(list)

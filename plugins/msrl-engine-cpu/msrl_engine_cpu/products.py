@@ -1,6 +1,7 @@
 """Matrix products: picks the cheapest of four forms for the shapes and layouts at hand, and cuts it into tasks."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -74,9 +75,9 @@ def _inner(a: View, b: View) -> View:
     return result
 
 
-def _record(expand: object, result: View, a: View, b: View, option: Product) -> None:
-    zero = a.program.dense(a.program.constant(np.zeros(result.shape[-1]), "float32")).broadcast(result.shape)
-    a.program.compute(Step(expand, (result,), (a, b, zero, zero), option))  # type: ignore[arg-type]
+def _record(expand: Callable[[Step], list[Tasks]], result: View, a: View, b: View, option: Product) -> None:
+    zero = a.program.stored(bytes(4 * result.shape[-1]), "float32").broadcast(result.shape)
+    a.program.compute(Step(expand, (result,), (a, b, zero, zero), option))
 
 
 def _by_rows(x: View) -> View:
@@ -122,6 +123,10 @@ def _height(rows: int, width: int) -> int:
     return 2 if rows <= 4 else _HEIGHTS[width]
 
 
+def _inner_height(rows: int) -> int:
+    return 1 if rows == 1 else _INNER_HEIGHT
+
+
 def _copy_cycles(rows: int, columns: int) -> float:
     if min(rows, columns) == 1:
         return 0
@@ -142,7 +147,8 @@ def _outer_cycles(a: View, b: View) -> float:
 
 
 def _dot_cycles(rows: int, depth: int, columns: int) -> float:
-    return rows * (-(-columns // 4) * (2.8 * _vectors(depth) + 8) + 8 * _vectors(columns))
+    height = _inner_height(rows)
+    return -(-rows // height) * -(-columns // 4) * (max(2.5, 2 * height) * _vectors(depth) + 25)
 
 
 def _inner_cycles(a: View, b: View) -> float:
@@ -173,6 +179,7 @@ def _outer_pass(step: Step, depths: range, span: slice) -> Tasks:
     # A task is long enough to be worth claiming, and to use a panel that it had to fetch from afar several times.
     least = 16 if 4 * len(depths) * columns > 16 * _FIRST_CACHE else 4
     tiles = max(least, int(_TASK / _tile_cycles(height, len(depths), width * LANES)))
+    tiles = tiles if columns <= _PANEL else least  # the next panel then finds these rows of the result still cached
     blocks = -(-rows // (tiles * height))
     grid = Grid(result.shape, (-(-rows // (blocks * height)) * height, _PANEL))
     b = b[..., span.start // _PANEL :, depths.start :, 0]
@@ -206,5 +213,6 @@ def _expand_inner(step: Step) -> list[Tasks]:
         grid.address(b[..., :1].transposed),
         b.strides[-2],
     ]
-    height = _INNER_HEIGHT if rows % _INNER_HEIGHT == 0 or rows > 2 * _INNER_HEIGHT or rows == 3 else 1
-    return [tasks((products.inner, height), arguments, math.prod(batch) * _dot_cycles(rows, depth, columns))]
+    return [
+        tasks((products.inner, _inner_height(rows)), arguments, math.prod(batch) * _dot_cycles(rows, depth, columns))
+    ]

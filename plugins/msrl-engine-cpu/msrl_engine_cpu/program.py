@@ -95,11 +95,12 @@ class Program:
         array = np.asarray(value).astype(dtype)
         content = array.tobytes()
         uniform = array.size > 0 and content == content[: array.itemsize] * array.size
-        stored = self._stored(content[: array.itemsize] if uniform else content, dtype)
+        stored = self.stored(content[: array.itemsize] if uniform else content, dtype)
         return stored.strided(array.shape, [0] * array.ndim if uniform else contiguous_strides(array.shape))
 
     @once
-    def _stored(self, content: bytes, dtype: str) -> View:
+    def stored(self, content: bytes, dtype: str) -> View:
+        """Return a contiguous, constant vector with these bytes."""
         values = np.frombuffer(content, dtype)
         memory = zeros(values.shape, dtype)
         memory[...] = values

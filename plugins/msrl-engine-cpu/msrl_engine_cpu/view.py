@@ -54,8 +54,9 @@ class View:
     __mul__ = __rmul__ = _operator("mul")
     __sub__, __rsub__ = _operator("sub"), _operator("sub", reflected=True)
     __truediv__, __rtruediv__ = _operator("truediv"), _operator("truediv", reflected=True)
-    __lt__, __gt__ = _operator("lt", dtype="bool"), _operator("lt", reflected=True, dtype="bool")
-    __le__, __ge__ = _operator("le", dtype="bool"), _operator("le", reflected=True, dtype="bool")
+    __lt__ = _operator("lt", dtype="bool")
+    __le__ = _operator("le", dtype="bool")
+    __gt__ = _operator("lt", reflected=True, dtype="bool")
     __and__ = _operator("and_")
 
     def __neg__(self) -> "View":
@@ -89,9 +90,8 @@ class View:
     @property
     def number(self) -> Any:
         """Its value, if it is known to hold the same one everywhere, or else None."""
-        memory = self.buffer.memory
-        known = memory is not None and self.buffer.constant and not any(self.strides)
-        return memory.flat[self.offset].item() if known and memory is not None else None
+        memory = self.buffer.memory if self.buffer.constant and not any(self.strides) else None
+        return None if memory is None else memory.flat[self.offset].item()
 
     def then(self, formula: str, *others: Any) -> "View":
         """Apply a formula to this view and `others`."""

@@ -40,7 +40,7 @@ SMOOTH = {
         ops.bias_add(x, row); ops.bias_add(z, column[:, 0]); ops.relu(ops.bias_add(ops.matmul(x, w), row))
         ops.matmul(ops.tanh(x), w); ops.matmul(ops.relu(x), w) + y; ops.LayerNorm(-1, -1, 1e-2)(z, row, row * 2)[0]
         ops.smooth_l1_loss(x, y, 0.5); ops.smooth_l1_loss(x, y, 1.0, "mean"); ops.huber_loss(x, y)
-        ops.binary_cross_entropy_with_logits(x, p / 9, p, row * row, "none"); ops.cross_entropy(x, i)
+        ops.binary_cross_entropy_with_logits(x, p / 9, p, reduction="none"); ops.cross_entropy(x, i)
     """,
     "reductions": """
         x.sum(); x.sum(0); z.sum(1, keepdims=True); z.sum((0, 2)); ops.square(x).sum(); ops.square(z).sum(-1)
@@ -79,7 +79,7 @@ STEPPED = {
         x.argmax(1); ops.argmax(x); x.argmin(0); ops.max(z, 2)[1]; mint.min(x, 0)[1]; x.max()
         x.min(); ops.std(x, 0); x[:, ::-2]; x.copy()
         ops.zeros_like(x) + ops.ones_like(y); mint.zeros(x.shape) + mint.ones(row.shape); ops.full_like(x, 2)
-        in_place(x + 0.5, y); mint.zeros_like(x); ops.binary_cross_entropy_with_logits(x, p / 9)
+        in_place(x + 0.5, y); ops.binary_cross_entropy_with_logits(x, p / 9)
     """,
 }
 CONVOLUTIONS = """
@@ -113,8 +113,8 @@ def in_place(a, b):
     return a
 """
 EDGES = np.float32([np.nan, np.inf, -np.inf, 0, 1, -1, 30, -30, 1e-20])
-# Where MindSpore turns a NaN into a number, or mistakes one value that is not finite for another, and the tape does not.
-LOSES_NAN = r"max|min|clamp|relu|sign|[sS]oftplus|mish|%|floor_mod"
+# Where MindSpore turns a NaN into a number, or an infinity into a NaN, and the tape does not.
+LOSES_NAN = r"max|min[(i]|clamp|relu|sign|[sS]oftplus|mish|%|floor_mod|logits"
 SEEDS = (0, 1)
 
 
@@ -231,7 +231,7 @@ def test_nan_and_infinity_propagate(built, group):
         values[random.choice(values.size, len(EDGES), replace=False)] = EDGES
 
     def accept(label, got, wanted):
-        if not re.search(LOSES_NAN, label):
+        if not re.search(LOSES_NAN, label) or not re.search(r"\b(x|z|image)\b", label):
             return False
         if re.search(r"arg|\[1\]$|^d.*\[0\]", label):  # these follow the position of the NaN
             return True
@@ -252,7 +252,11 @@ def optimizers(load):
         lines += [f"        weights = [ms.Parameter(start, name='w{number}')]", f"        self.o{number} = nn.{case}"]
     lines += ["        self.count = ms.Parameter(ms.Tensor(5), name='count')", "    def construct(self, gradient):"]
     lines += [f"        self.o{number}((gradient,))" for number in range(len(split(OPTIMIZERS)))]
-    lines += ["        ops.assign_sub(self.count, ms.Tensor(1))", "        return gradient"]
+    lines += [
+        "        before = self.count * 2",
+        "        ops.assign_sub(self.count, ms.Tensor(1))",
+        "        return before + self.count",
+    ]
     cases, gradient = load("\n".join(lines)), np.zeros((5, 7), np.float32)
     ours, theirs = (cases(np.linspace(-1, 1, 35, dtype=np.float32).reshape(5, 7)) for _ in range(2))
     return ours, theirs, gradient, export(ours, [gradient])
@@ -267,6 +271,7 @@ def test_optimizers_match_eager(optimizers):
         gradient[0, :2] = (np.nan, np.inf) if step == 3 else 0
         tape.run()
         eager.run()
+        assert tape.outputs[0] == 3 * (5 - step) - 1
         for (name, got), wanted in zip(ours.parameters_and_names(), theirs.get_parameters(), strict=True):
             got, wanted = got.asnumpy().copy(), wanted.asnumpy().copy()
             if step == 3 and got.shape == gradient.shape:  # MindSpore's centred RMSProp skips such a step
@@ -278,4 +283,5 @@ def test_optimizers_match_eager(optimizers):
 
 def test_every_rule_has_a_case(built, optimizers):
     graphs = [built(group, seed)[2] for group in SMOOTH | STEPPED for seed in SEEDS] + [optimizers[3]]
-    assert not RULES.keys() - {node.op for graph in graphs for node in graph.nodes}
+    untested = RULES.keys() - {node.op for graph in graphs for node in graph.nodes}
+    assert not untested, sorted(untested)

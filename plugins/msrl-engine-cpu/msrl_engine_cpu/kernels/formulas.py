@@ -14,7 +14,10 @@ _ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in the low bits
 
 def _polynomial(x: Value, coefficients: Sequence[float]) -> Any:
     """Evaluate by Horner's rule; the constant term comes first."""
-    return functools.reduce(lambda total, coefficient: total * x + coefficient, reversed(coefficients))
+    total: Any = coefficients[-1]
+    for coefficient in reversed(coefficients[:-1]):
+        total = total * x + coefficient
+    return total
 
 
 def _clamp(x: Value, low: float, high: float) -> Value:

@@ -65,7 +65,7 @@ rule("NotEqual", _comparison("ne"))
 rule("Less LessScalar", _comparison("lt"))
 rule("LessEqual", _comparison("le"))
 rule("Greater", _comparison("lt", swap=True))
-rule("GreaterEqual GreaterEqualScalar", _comparison("le", swap=True))
+rule("GreaterEqual", _comparison("le", swap=True))
 rule("IsNan", lambda use, x: use.program.apply("ne", x, x, dtype="bool"))
 rule("IsFinite", _real(lambda x: x.then("abs") < math.inf))
 

@@ -8,13 +8,11 @@ from msrl_engine_cpu.operators.rules import Use, known, rule
 from msrl_engine_cpu.program import UnsupportedError
 from msrl_engine_cpu.view import View
 
-rule("MakeTuple make_list", lambda use, *items: items)
 rule("TupleGetItem", lambda use, items, index: items[index])
 rule("UpdateState", lambda use, *_: None)
 # No buffer is written twice, so a value is its own snapshot. The types and shapes of results are applied for all rules.
 rule("Load TensorMove Cast Reshape Flatten ExpandDims Squeeze BroadcastTo", lambda use, x, *_: x)
 rule("Zeros ZerosLikeExt", lambda use, *_: use.tensor(0))
-rule("Ones", lambda use, *_: use.tensor(1))
 rule("FillV2", lambda use, _, value: use.tensor(value))
 rule("Transpose", lambda use, x, order: x.permute(known(order)))
 rule("Stack", lambda use, parts: _stack(use, parts, use.attributes["axis"]))

@@ -1,0 +1,194 @@
+"""Steps, kernels and memory planning against NumPy, over generated shapes and layouts. MindSpore takes no part."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from msrl_core import InputError
+from msrl_engine_cpu import threads
+from msrl_engine_cpu.indexing import gather, scatter
+from msrl_engine_cpu.memory import build
+from msrl_engine_cpu.products import matmul
+from msrl_engine_cpu.program import Program
+from msrl_engine_cpu.reductions import find_extreme, reduce, total
+
+generated = settings(derandomize=True, database=None, deadline=None, max_examples=150)
+sizes = st.sampled_from([1, 2, 3, 4, 5, 7, 8, 15, 16, 17, 33, 48, 64, 65, 100, 130])
+shapes = st.lists(sizes, min_size=1, max_size=4).filter(lambda shape: np.prod(shape) < 200_000).map(tuple)
+seeds = st.integers(0, 2**16)
+
+
+def run(program, *views):
+    results = [np.full(view.shape, 77, view.dtype) for view in views]
+    build(program, list(zip(results, views, strict=True)))()
+    return results
+
+
+def operand(program, shape, random, dtype="float32"):
+    """Return small whole numbers, on which float32 is exact, as a view with a random layout and as an array."""
+    order, margin = random.permutation(len(shape)), random.integers(2)
+    steps = random.choice([1, 1, 1, 1, 2, -1], len(shape))
+    stored = random.integers(-4, 5, [shape[axis] * abs(steps[axis]) + margin for axis in order]).astype(dtype)
+    key = tuple(slice(None, None, int(step)) for step in steps)
+    crop = tuple(slice(size) for size in shape)
+    view = program.external(stored).unpermute(order.tolist())[key][crop]
+    return view, stored.transpose(np.argsort(order))[key][crop]
+
+
+@generated
+@given(sizes, sizes | st.just(600), sizes, st.sampled_from([(), (), (3,), (2, 2)]), st.integers(0, 4), seeds)
+def test_products_match_numpy(rows, depth, columns, batch, ending, seed):
+    program, random = Program(), np.random.default_rng(seed)
+    (a, x), (b, y) = (
+        operand(program, shape, random) for shape in ((*batch, rows, depth), (*batch[1:], depth, columns))
+    )
+    (bias, z), (other, w) = (operand(program, shape, random) for shape in ((columns,), (*batch, rows, columns)))
+    view, wanted = [
+        lambda: (matmul(a, b), x @ y),
+        lambda: ((matmul(a, b) + bias).then("relu"), np.maximum(x @ y + z, 0)),
+        lambda: ((other + matmul(a, b) + bias).then("relu_grad", other), (w + x @ y + z) * (w > 0)),
+        lambda: (matmul(a, b).then("tanh_grad", other), x @ y * (1 - w * w)),
+        lambda: (matmul(a, b).then("relu") + matmul(a, b), np.maximum(x @ y, 0) + x @ y),
+    ][ending]()
+    np.testing.assert_array_equal(run(program, view)[0], wanted)
+
+
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="names the features of x86")
+@pytest.mark.parametrize("features", ["+sse2,+avx,+avx2,+fma", "+sse2"])
+def test_kernels_without_avx512(features):
+    """With only SSE2 a vector has four lanes and no masks, as on NEON."""
+    if "avx2" in features and not np.core._multiarray_umath.__cpu_features__["AVX2"]:
+        pytest.skip("this CPU has no AVX2")
+    code = (
+        "import runpy, sys; from msrl_engine_cpu.kernels.target import LANES; tests = runpy.run_path(sys.argv[1]); "
+        "tests['test_products_match_numpy'](); print(LANES)"
+    )
+    environment = os.environ | {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": features}
+    result = subprocess.run([sys.executable, "-c", code, __file__], env=environment, capture_output=True, text=True)
+    assert result.stdout == ("8\n" if "avx2" in features else "4\n"), result.stderr
+
+
+@generated
+@given(shapes, seeds)
+def test_broadcasts_and_layouts_match_numpy(shape, seed):
+    program, random = Program(), np.random.default_rng(seed)
+    thinned = ([size if random.random() < 0.7 else 1 for size in shape] for _ in range(2))
+    (a, x), (b, y), (c, z) = (operand(program, each, random) for each in (shape, *thinned))
+    results = run(program, (b - c) * a, (a + b).reshape(-1), b.broadcast(shape), a.reshape(*shape[::-1]))
+    wanted = (y - z) * x, (x + y).ravel(), np.broadcast_to(y, shape), x.reshape(shape[::-1])
+    for got, expected in zip(results, wanted, strict=True):
+        np.testing.assert_array_equal(got, expected)
+
+
+@generated
+@given(shapes, seeds)
+def test_reductions_match_numpy(shape, seed):
+    program, random = Program(), np.random.default_rng(seed)
+    a, x = operand(program, shape, random)
+    axes = tuple(axis for axis in range(len(shape)) if random.random() < 0.6) or (0,)
+    views = total(a, axes), total(a * a, axes), reduce(a, "maximum", axes), find_extreme(a, axes[0], True, "int64")
+    wanted = x.sum(axes), (x * x).sum(axes), x.max(axes), x.argmax(axes[0])
+    for got, expected in zip(run(program, *views), wanted, strict=True):
+        np.testing.assert_array_equal(got.reshape(expected.shape), expected)
+
+
+@generated
+@given(st.lists(st.tuples(*[st.integers(0, 99)] * 3), min_size=1, max_size=8), st.permutations(range(3)), seeds)
+def test_results_may_overwrite_the_inputs_that_they_are_made_from(recipe, targets, seed):
+    program, random = Program(), np.random.default_rng(seed)
+    memory = random.integers(-1, 2, 4 * 400).astype(np.float32)
+    arrays = [memory[start : start + 400].reshape(20, 20) for start in (0, 400, 800)]
+    views, values = [program.external(array) for array in arrays], [array.copy() for array in arrays]
+    for kind, i, j in recipe:
+        (a, x), (b, y) = ((views[index % len(views)], values[index % len(views)]) for index in (i, j))
+        view, value = [
+            (a + b, x + y),
+            (a.transposed, x.T),
+            (matmul(a, b).then("sign"), np.sign(x @ y)),
+            (a - b[0], x - y[0]),
+        ][kind % 4]
+        views.append(view)
+        values.append(value)
+    shift = seed % 2 * 30  # so that a target overlaps two inputs
+    outputs = [memory[400 * target + shift :][:400].reshape(20, 20) for target in targets]
+    build(program, list(zip(outputs, views[-3:], strict=True)))()
+    np.testing.assert_array_equal(outputs, values[-3:])
+
+
+@pytest.mark.parametrize(
+    ("formula", "exact", "low", "high"),
+    [
+        ("exp", np.exp, -87, 88),
+        ("expm1", np.expm1, -20, 20),
+        ("log", np.log, 1e-37, 1e38),
+        ("log1p", np.log1p, 1e-20, 1e20),
+        ("tanh", np.tanh, -12, 12),
+        ("sigmoid", lambda x: 1 / (1 + np.exp(-x)), -80, 80),
+        ("softplus", lambda x: np.logaddexp(x, 0), -80, 200),
+    ],
+)
+def test_functions_are_accurate_to_a_few_roundings(formula, exact, low, high):
+    spread = np.geomspace(low, high, 50_000) if low > 0 else np.linspace(low, high, 50_000)
+    x = np.float32([*spread, *np.geomspace(1e-12, 2, 5000), np.nan, np.inf, -np.inf, 0, -1, -2, 200, -200])
+    program = Program()
+    with np.errstate(all="ignore"):
+        wanted = exact(x.astype(np.float64)).astype(np.float32)
+    np.testing.assert_allclose(run(program, program.external(x).then(formula))[0], wanted, rtol=6e-7)
+
+
+def test_integers_stay_exact_and_division_never_traps():
+    program = Program()
+    x, y = np.array([2**62 + 1, -(2**62) - 3, -(2**63), 5]), np.array([7, 7, -1, 0])
+    a, b = program.external(x), program.external(y)
+    quotient, plus, summed = run(program, a.then("floor_divide", b), a + 1, total(a[:2]))
+    assert quotient.tolist() == [(2**62 + 1) // 7, (-(2**62) - 3) // 7, -(2**63), 0]
+    assert (plus.tolist(), summed.tolist()) == ((x + 1).tolist(), [-2])
+
+
+@pytest.mark.parametrize("width", [(), (20,)])
+def test_an_index_out_of_range_touches_no_memory(width):
+    program = Program()
+    x = np.arange(3 * int(np.prod(width)), dtype=np.float32).reshape(3, *width)
+    table, index = program.external(x), program.external(np.array([2, -3, 3, -4, 2**62, -(2**63)]))
+    taken, added = run(
+        program, gather(table, [index]), scatter(table, [index], program.constant(1, "float32"), add=True)
+    )
+    np.testing.assert_array_equal(taken, [x[2], x[0], *[x[0] * np.nan] * 4])
+    np.testing.assert_array_equal(added, [x[0] + 1, x[1], x[2] + 1])
+
+
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="only x86 is slow on denormals")
+def test_denormals_are_flushed_only_during_a_run():
+    program, tiny = Program(), np.float32([2e-38])
+    assert run(program, program.external(tiny) * 0.25)[0] == 0
+    assert tiny * np.float32(0.25) > 0
+
+
+def test_results_are_identical_for_any_number_of_threads(monkeypatch):
+    x, y = np.random.default_rng(0).normal(size=(2, 300, 600)).astype(np.float32)
+    results = []
+    for count in ("1", "2", "5"):
+        monkeypatch.setenv("MSRL_THREADS", count)
+        program, result = Program(), np.zeros((1, 600), np.float32)
+        a, b = program.external(x), program.external(y)
+        tape = build(program, [(result, total(matmul(matmul(a, b.transposed).then("tanh"), b), 0))])
+        for _ in range(30):
+            result[...] = 0
+            tape()
+            results.append(result.tobytes())
+    assert len(set(results)) == 1
+    np.testing.assert_allclose(result[0], (np.tanh(x @ y.T) @ y).sum(0), atol=0.02)
+
+
+def test_a_small_tape_asks_for_no_threads(monkeypatch):
+    monkeypatch.setenv("MSRL_THREADS", "many")  # asking would fail
+    program = Program()
+    a = program.external(np.ones((128, 64), np.float32))
+    assert (run(program, matmul(a, a.transposed))[0] == 64).all()
+    with pytest.raises(InputError, match="MSRL_THREADS is 'many'"):
+        threads.pool()
