@@ -12,8 +12,10 @@ from msrl_core.process import set_defaults
 from msrl_core.registry import Registry
 
 if TYPE_CHECKING:
+    from msrl_core.run.checking import check
     from msrl_core.run.directory import Run
     from msrl_core.run.loading import evaluate, load
+    from msrl_core.run.seeds import resume_seeds, train_seeds
     from msrl_core.run.training import resume, train
 
 __all__ = [
@@ -26,22 +28,28 @@ __all__ = [
     "Schedule",
     "SettingError",
     "TrainingError",
+    "check",
     "evaluate",
     "hookimpl",
     "lazy_exports",
     "load",
     "resume",
+    "resume_seeds",
     "setting",
     "train",
+    "train_seeds",
     "value_at",
 ]
 __getattr__ = lazy_exports(
     __name__,
     Run="run.directory",
+    check="run.checking",
     evaluate="run.loading",
     load="run.loading",
     resume="run.training",
+    resume_seeds="run.seeds",
     train="run.training",
+    train_seeds="run.seeds",
 )
 
 set_defaults()

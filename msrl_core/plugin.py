@@ -16,6 +16,7 @@ def msrl_register(registry: Registry) -> None:
     for name, target, summary in (
         ("train", "train:train", "Train an agent."),
         ("eval", "evaluate:evaluate", "Score a run."),
+        ("check", "check:check", "Explain what is wrong with an environment."),
         ("list", "listing:list_names", "List the names that configs can use."),
         ("describe", "describe:describe", "Show settings, or what a run will use."),
         ("plugins", "listing:plugins", "Show the installed packages."),

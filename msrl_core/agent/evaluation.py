@@ -1,20 +1,22 @@
 """Scores a trained agent."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import attrs
 
 from msrl_core.agent.trained import TrainedAgent, View
-from msrl_core.arrays import zeros
+from msrl_core.arrays import Array, zeros
 from msrl_core.environment import BatchedEnvironment
 from msrl_core.environment.monitor import Monitor
-from msrl_core.kernels import Call
 from msrl_core.progress import Episode, Progress
 
 ENDLESS = 10_000
 """Where an episode is cut if its environment states no `episode_limit`, so that a stuck agent is still scored."""
+
+Watch = Callable[[Array], bool]
+"""Takes a frame, and returns whether more are wanted."""
 
 
 @attrs.frozen
@@ -50,8 +52,8 @@ class Evaluator:
         view = View(env.observation_space.leaves(env.result.state), env.result.mask, self._memory)
         self._choose = agent.bind("action", view, into=env.action).run
 
-    def __call__(self, episodes: int, max_steps: int | None = None, watch: Call | None = None) -> Evaluation:
-        """Play `episodes` episodes of at most `max_steps` steps, calling `watch` before each step."""
+    def __call__(self, episodes: int, max_steps: int | None = None, watch: Watch | None = None) -> Evaluation:
+        """Play `episodes` episodes of at most `max_steps` steps, showing `watch` each frame of copy 0."""
         env, progress = self._env, Progress()
         monitor = Monitor(env, progress, self._info_keys)
         limit = max_steps or env.config.get("episode_limit") or ENDLESS
@@ -66,10 +68,12 @@ class Evaluator:
             if self._memory is not None:
                 self._memory[...] = 0
             for _ in range(limit):
-                if watch:
-                    watch()
+                if watch and not watch(env.render()):
+                    watch = None
                 self._choose()
                 if monitor.advance():
+                    if watch and env.result.done[0] and (frame := env.render_final()) is not None:
+                        watch = watch if watch(frame) else None
                     for copy, episode in zip(monitor.ended, progress.finished, strict=True):
                         if copy < wanted:
                             ended.setdefault(copy, episode)

@@ -11,9 +11,8 @@ import attrs
 import typer
 
 from msrl_core.cli.arguments import config_source, names_a_file, split_words
-from msrl_core.config.layers import read_layers
 from msrl_core.config.reference import Setting, list_settings
-from msrl_core.config.run import Copies, EnvironmentChoice, RunConfig, RunSettings
+from msrl_core.config.run import Copies, EnvironmentChoice, RunConfig, RunSettings, read_run
 from msrl_core.discovery import installed_registry
 from msrl_core.errors import InputError, suggest
 from msrl_core.registry import Entry
@@ -36,7 +35,7 @@ def describe(
     elif len(names) == 1 and not (overrides or as_json or names_a_file(names[0])):
         _describe_name(names[0])
     else:
-        _describe_run(RunConfig.resolve(read_layers(config_source(names), overrides), installed_registry()), as_json)
+        _describe_run(RunConfig.resolve(read_run(config_source(names), overrides), installed_registry()), as_json)
 
 
 def _describe_run(config: RunConfig, as_json: bool) -> None:

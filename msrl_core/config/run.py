@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 
 from msrl_core.algorithm import Algorithm
-from msrl_core.config.layers import COMPONENTS, Table, overlay
+from msrl_core.config.layers import COMPONENTS, Overrides, Source, Table, overlay, read_layers
 from msrl_core.config.settings import SettingError, setting
 from msrl_core.config.structure import structure, unstructure
 from msrl_core.errors import InputError
@@ -16,6 +16,9 @@ from msrl_core.registry import Entry, Registry
 DEFAULT_STEPS = 100_000
 RECORDED = "recorded"
 """The part of a run's config.json that is a record, not settings."""
+MOST_SEEDS = 10_000
+LOCAL_PATH = re.compile(r"^(gym:)?__(mp_)?main__:|^[\w.]+:[\w.]*<(locals|lambda)>")
+"""The record of a class or function that another process cannot import."""
 
 
 @attrs.frozen(kw_only=True)
@@ -46,6 +49,12 @@ class RunSettings:
     steps: int | None = setting(None, "The budget in environment steps, summed over copies.", at_least=1, below=2**53)
     episodes: int | None = setting(None, "The budget in episodes, instead of steps.", at_least=1, below=2**53)
     seed: int = setting(0, "Seeds everything: the same seed gives the same run.", at_least=0, below=2**32)
+    seeds: tuple[int, ...] | None = setting(
+        None,
+        "Train once for each of these seeds, on all cores: a list, or a range such as 0..4, ends included.",
+        at_least=0,
+        below=2**32,
+    )
     engine: str = setting("auto", "What runs the networks: a name from `msrl list`, or auto for the fastest.")
     preset: bool = setting(True, "Start from the algorithm's tuned settings for this environment, if it has any.")
     init_from: str | None = setting(None, "A run whose best weights and normaliser this one starts from.")
@@ -57,6 +66,8 @@ class RunSettings:
     def __attrs_post_init__(self) -> None:
         if self.steps and self.episodes:
             raise SettingError("steps", "and episodes are both given, but a run has one budget. Keep one.")
+        if self.seeds is not None and not 0 < len(self.seeds) == len(set(self.seeds)):
+            raise SettingError("seeds", f"is {list(self.seeds)}. Give at least one seed, and each only once.")
         if self.eval.metric not in ("mean_return", *self.log_info):
             raise SettingError("eval.metric", f"is {self.eval.metric!r}. Use mean_return, or add it to log_info.")
         if self.eval.stop_at is not None and self.eval.every == 0:
@@ -94,6 +105,7 @@ class EnvironmentChoice:
     @classmethod
     def resolve(cls, table: Mapping[str, Any], registry: Registry) -> "EnvironmentChoice":
         """Check an `env` table."""
+        _refuse_local_paths(table)
         entry, name = find_environment(_type_of(table, "env", "CartPole-v1"), registry)
         copies = structure(Copies, {key: table[key] for key in table if key == "number"}, "env")
         own = _without(table, "type", "number")
@@ -120,6 +132,7 @@ class RunConfig:
         """Check a config from `read_layers`. MindSpore is not imported."""
         unstructure(table)
         table = _without(table, RECORDED)
+        _refuse_local_paths(table)
         own = structure(RunSettings, _without(table, *COMPONENTS), others=COMPONENTS)
         entry = registry.find("algorithm", _type_of(table.get("algorithm"), "algorithm", "ppo"))
         recipe = _recipe(entry)
@@ -143,8 +156,27 @@ class RunConfig:
         }
 
 
+def read_run(source: Source, overrides: Overrides = ()) -> Table:
+    """As `read_layers`, with `seeds` as a checked list. An override of `seed` replaces the `seeds` of the source."""
+    changes = read_layers({}, overrides)
+    if "seed" in changes and changes.setdefault("seeds", None) is not None:
+        raise InputError("seed and seeds are both given. Keep one.")
+    table = overlay(read_layers(source), changes)
+    if (seeds := table.get("seeds")) is None:
+        return table
+    if isinstance(seeds, str) and (ends := re.fullmatch(r"(\d{1,10})\.\.(\d{1,10})", seeds.strip())):
+        seeds = range(int(ends[1]), int(ends[2]) + 1)
+    if not (isinstance(seeds, range | list | tuple) and 0 < len(seeds) <= MOST_SEEDS):
+        raise InputError(
+            f"seeds is {table['seeds']!r:.80}. Give a rising range such as 0..4, or a list such as [1, 5, 9], "
+            f"of at most {MOST_SEEDS:,} seeds. For one run, write seed=N."
+        )
+    return table | {"seeds": structure(RunSettings, {"seeds": list(seeds)}).seeds}
+
+
 def resolve_algorithm(table: Mapping[str, Any], registry: Registry) -> Algorithm:
     """Check an `algorithm` table and return the recipe with its settings."""
+    _refuse_local_paths(table)
     entry = registry.find("algorithm", table["type"])
     return _recipe(entry)(structure(entry.load_config() or _NoSettings, _without(table, "type"), "algorithm"))
 
@@ -165,6 +197,18 @@ def find_environment(name: Any, registry: Registry) -> tuple[Entry, Any]:
     if not fallback:
         raise InputError(f"{entry.name} is not an msrl Environment, and no installed plugin adapts other kinds.")
     return fallback[0], name
+
+
+def _refuse_local_paths(value: Any) -> None:
+    """Here `__main__` is another program than the one that wrote the path, and may have something else of that name."""
+    if isinstance(value, str) and LOCAL_PATH.search(value):
+        raise InputError(
+            f"{value!r} was defined in a notebook, a script or a function, and cannot be imported by that name. "
+            "In Python, pass the class itself. For the command line, move it into a module and write module:Name."
+        )
+    if isinstance(value, Mapping | list | tuple):
+        for member in value.values() if isinstance(value, Mapping) else value:
+            _refuse_local_paths(member)
 
 
 def _recipe(entry: Entry) -> type[Algorithm]:

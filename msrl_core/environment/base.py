@@ -1,7 +1,7 @@
 """The environment contract: an author writes either one copy, or a batch of them."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar
 
 import attrs
 import numpy as np
@@ -90,6 +90,8 @@ class Environment(Stateful):
     """The indices of each team's agents, by its name. Empty if all agents are on one side."""
     restorable: bool = False
     """Whether `save_state` holds everything, so that after `restore_state` the episode goes on exactly."""
+    render_settings: ClassVar[Mapping[str, Any]] = {}
+    """Settings that it must be built with for `render` to work, if that has a cost that training should not pay."""
 
     @property
     def spaces(self) -> Spaces:
@@ -105,7 +107,7 @@ class Environment(Stateful):
 
     @property
     def config(self) -> Mapping[str, Any]:
-        """Facts about the task, such as `episode_limit`, and `grid` (rows, columns) for a grid world."""
+        """Facts about the task, such as `episode_limit`, `render_fps`, and `grid` (rows, columns) for a grid world."""
         return {}
 
     def reset(self) -> Any:
@@ -129,6 +131,14 @@ class Environment(Stateful):
 
         A copy keeps its `env_id`, so it draws from `copy_seed(seed, env_id)`.
         """
+
+    def render(self) -> Array:
+        """Return a picture of the present moment, of copy 0 in a batch, as uint8 `[height, width, 3]`."""
+        raise InputError(f"{type(self).__name__} does not render. Give it a `render` that returns an RGB frame.")
+
+    def faults(self) -> Iterable[str]:
+        """Tell `msrl check` what was wrong in the last step, if the converted result does not show it."""
+        return ()
 
     def close(self) -> None:
         """Release whatever the environment holds."""
@@ -173,6 +183,10 @@ class BatchedEnvironment(Environment):
     def advance(self) -> Any:
         """Take `self.action`, which is taken to be valid, and write into `result`."""
         raise NotImplementedError
+
+    def render_final(self) -> Array | None:
+        """Where copy 0 is `done`, return the picture that ended its episode, or None if it is not known."""
+        return None
 
     def reset(self) -> Any:
         """Begin an episode in every copy and return the states."""

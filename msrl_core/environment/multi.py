@@ -47,7 +47,8 @@ class MultiEnvironmentWrapper(BatchedEnvironment):
         ]
         self._take_actions = self.action.copy if self.action_space.shape else self.action.tolist
         self._mask_starts = None if self.mask_space is None else np.cumsum((0, *self.action_space.sizes[:-1]))
-        self._any_done = False
+        self._any_done = self._watched = False
+        self._final_frame: Array | None = None
 
     @property
     def config(self) -> Mapping[str, Any]:
@@ -80,6 +81,16 @@ class MultiEnvironmentWrapper(BatchedEnvironment):
     def seed(self, seed: int) -> None:
         for env in self.envs:
             env.seed(seed)
+
+    def render(self) -> Array:
+        self._watched = True
+        return self.envs[0].render()
+
+    def render_final(self) -> Array | None:
+        return self._final_frame
+
+    def faults(self) -> Iterable[str]:
+        return [fault for env in self.envs for fault in env.faults()]
 
     def close(self) -> None:
         with contextlib.ExitStack() as stack:  # One member's failure must not leave the others open.
@@ -131,6 +142,8 @@ class MultiEnvironmentWrapper(BatchedEnvironment):
             final = result.final_mask[i]
             final |= np.repeat(~self._has_choice(final), self.action_space.sizes, axis=-1)
         result.info[i] = _detached(step.info)
+        if self._watched and i == 0:
+            self._final_frame = _detached(self.envs[0].render())
         self._write_state[i](self.envs[i].reset())
 
     def _clear_ends(self) -> None:

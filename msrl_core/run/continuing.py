@@ -7,7 +7,7 @@ import attrs
 
 from msrl_core import state
 from msrl_core.checkpoint import Checkpoint
-from msrl_core.config.layers import Overrides, read_layers
+from msrl_core.config.layers import Table
 from msrl_core.config.run import RECORDED, RunConfig
 from msrl_core.config.schedule import Linear, value_at
 from msrl_core.core import MSRL
@@ -15,17 +15,19 @@ from msrl_core.discovery import installed_registry
 from msrl_core.environment import Spaces
 from msrl_core.errors import InputError
 from msrl_core.notices import log
+from msrl_core.run import unsaved
 from msrl_core.run.directory import Run
 
 _MAY_CHANGE = ("steps", "episodes", "engine", "checkpoint", "callbacks", "eval.stop_at")
 
 
-def resumed_config(saved: Mapping[str, Any], overrides: Overrides, start: Checkpoint) -> RunConfig:
-    """Return the saved config with `overrides`, which may change the budget but not what is being trained."""
-    config = RunConfig.resolve(read_layers(saved, overrides), installed_registry())
+def resumed_config(saved: Mapping[str, Any], changed: Table, start: Checkpoint) -> RunConfig:
+    """Check `changed`, which may differ from the saved config in its budget but not in what is being trained."""
+    config = RunConfig.resolve(changed, installed_registry())
+    given_again = {".".join(key.split(".")[:2]) for key in saved[RECORDED].get(unsaved.KEY, ())}
     before, after = _flat(saved), _flat(config.to_json())
     for key, value in after.items():
-        if value != before.get(key, value) and not key.startswith(_MAY_CHANGE):
+        if value != before.get(key, value) and not key.startswith(_MAY_CHANGE) and key not in given_again:
             raise InputError(
                 f"A resumed run cannot change {key} from {before[key]!r} to {value!r}. "
                 f"To train on with other settings, start a new run with init_from={start.path.parent.parent}."

@@ -20,6 +20,8 @@ from msrl_core.checkpoint import Checkpoints
 from msrl_core.errors import InputError
 
 RunPath = str | os.PathLike[str]
+PLAN = "seeds.json"
+"""The config that the runs in a folder of seeds share."""
 
 
 @attrs.frozen
@@ -36,6 +38,10 @@ class Run:
         """The resolved config, with the versions and spaces under `recorded`."""
         path = self.directory / "config.json"
         if not path.is_file():
+            if runs := runs_in(self):
+                raise InputError(
+                    f"{self.directory} is a folder of runs. Give one of them, such as {runs[0].directory}."
+                )
             raise InputError(
                 f"{self.directory} is not a run: it has no config.json. Give the folder that training made."
             )
@@ -52,7 +58,7 @@ class Run:
     @property
     def episodes(self) -> dict[str, Array]:
         """The columns of episodes.csv: `step`, `return`, `length` and each key of `log_info`."""
-        header, *rows = self._lines("episodes.csv")
+        header, *rows = self._lines("episodes.csv") or ["step,return,length"]  # empty until the first flush
         names = header.split(",")
         table = np.loadtxt(rows, delimiter=",", ndmin=2) if rows else np.zeros((0, len(names)))
         return {name: table[:, i].astype(int if name in ("step", "length") else float) for i, name in enumerate(names)}
@@ -96,11 +102,21 @@ class Run:
             raise InputError(f"Cannot read {error.filename}: {error.strerror}. Give the folder of a run.") from None
 
 
+def runs_in(folder: RunPath) -> list[Run]:
+    """Return the runs directly inside `folder`, with seed-2 before seed-10. A run itself has none."""
+    if Path(folder, "config.json").is_file():
+        return []
+    paths = (path.parent for path in Path(folder).glob("*/config.json"))
+    return [Run(path) for path in sorted(paths, key=lambda path: (len(path.name), path.name))]
+
+
 def check_unused(out: RunPath) -> None:
     """Refuse a path that holds anything."""
     path = Path(out)
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
-        resume = f", or go on with --resume {path}" if (path / "config.json").exists() else ""
+        resume = (
+            f", or go on with --resume {path}" if any((path / name).exists() for name in ("config.json", PLAN)) else ""
+        )
         raise InputError(f"{path} exists already, and is never overwritten. Choose another --out{resume}.")
 
 

@@ -1,79 +1,154 @@
-"""Shows progress: a live bar in a terminal, and a line now and then anywhere else."""
+"""Shows progress: a live bar in a terminal or a notebook, and a line now and then anywhere else."""
 
+import html
 import sys
 import time
+from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
 from msrl_core.notices import log
+from msrl_core.run.directory import Run
 from msrl_core.utils.callback import Callback, CallbackParam
 
 SECONDS_BETWEEN_LINES = 30
+SECONDS_BETWEEN_REDRAWS = 0.25
+
+Reading = Callable[[], tuple[float, str]]
+"""Returns the share of the work that is done, and a line of figures."""
 
 
-class Status(Callback):
-    """Follows a run's newest figures. A subclass shows them."""
+class Display:
+    """Shows a reading while it is entered. This base shows nothing."""
 
-    def begin(self, params: CallbackParam) -> None:
-        self._progress, self._latest = params.progress, dict[str, float]()
-        self._began, self._first_step = time.perf_counter(), params.total_steps
+    def __init__(self, read: Reading) -> None:
+        self._read, self._began, self._first_share = read, time.perf_counter(), read()[0]
 
-    def log(self, params: CallbackParam) -> None:
-        self._latest.update(params.metrics)
+    def __enter__(self) -> "Display":
+        return self
 
-    def text(self) -> str:
-        """Return the figures as one line."""
-        steps = self._progress.steps
-        parts = [f"{steps:,} steps", f"{(steps - self._first_step) / (time.perf_counter() - self._began):,.0f}/s"]
-        for label, name in (("return", "episode/return"), ("eval", "eval/mean_return")):
-            if name in self._latest:
-                parts.append(f"{label} {self._latest[name]:,.{1 if abs(self._latest[name]) >= 10 else 3}f}")
-        return "  ".join(parts)
+    def __exit__(self, *error: Any) -> None:
+        pass
+
+    def update(self) -> None:
+        """Some more work has been done."""
+
+    def _time_left(self, done: float) -> str:
+        gained = done - self._first_share
+        if gained <= 0 or done >= 1:
+            return ""
+        return "{}:{:02} left".format(*divmod(round((time.perf_counter() - self._began) * (1 - done) / gained), 60))
 
 
-class Lines(Status):
+class Lines(Display):
     """For a log file: a line for each tenth of the budget, and at least every half minute."""
 
     _tenth, _printed = 0, 0.0
 
-    def iteration_end(self, params: CallbackParam) -> None:
-        done, elapsed = min(self._progress.done, 1), time.perf_counter() - self._began
+    def update(self) -> None:
+        (done, text), elapsed = self._read(), time.perf_counter() - self._began
         if int(done * 10) > self._tenth or elapsed > self._printed + SECONDS_BETWEEN_LINES:
             self._tenth, self._printed = int(done * 10), elapsed
-            log.info("%3.0f%%  %s", 100 * done, self.text())
+            log.info("%3.0f%%  %s", 100 * done, text)
 
 
-class Bar(Status):
+class Bar(Display):
     """For a terminal. Rich's own thread redraws it, so it moves even while an iteration is slow."""
 
-    _live: Any = None
-
-    def begin(self, params: CallbackParam) -> None:
+    def __enter__(self) -> "Bar":
         from rich.console import Console
         from rich.live import Live
 
-        super().begin(params)
-        self._first_share = self._progress.done
         self._live = Live(get_renderable=self._draw, console=Console(stderr=True), redirect_stdout=sys.stdout.isatty())
         self._live.start(refresh=True)
+        return self
 
     def __exit__(self, *error: Any) -> None:
-        if self._live:
-            self._live.stop()
+        self._live.stop()
 
     def _draw(self) -> Any:
         from rich.progress_bar import ProgressBar
         from rich.table import Table
 
-        done, elapsed = min(self._progress.done, 1), time.perf_counter() - self._began
-        gained = done - self._first_share
-        left = (
-            "{}:{:02} left".format(*divmod(round(elapsed * (1 - done) / gained), 60)) if gained > 0 and done < 1 else ""
-        )
+        done, text = self._read()
         row = Table.grid(padding=(0, 2))
-        row.add_row(ProgressBar(1, done, width=16), f"{done:4.0%}", self.text(), left)
+        row.add_row(ProgressBar(1, done, width=16), f"{done:4.0%}", text, self._time_left(done))
         return row
 
 
-def progress_display() -> Status:
-    """Return the display that suits standard error."""
-    return Bar() if sys.stderr.isatty() else Lines()
+class NotebookBar(Display):
+    """For a Jupyter kernel: one output, replaced in place. It needs no widgets, and stays in a saved notebook."""
+
+    def __enter__(self) -> "NotebookBar":
+        from IPython.display import display
+
+        self._output, self._due = display(self._draw(), raw=True, display_id=True), 0.0
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._output.update(self._draw(), raw=True)
+
+    def update(self) -> None:
+        if time.perf_counter() > self._due:
+            self._due = time.perf_counter() + SECONDS_BETWEEN_REDRAWS
+            self._output.update(self._draw(), raw=True)
+
+    def _draw(self) -> dict[str, str]:
+        done, text = self._read()
+        line = f"{done:4.0%}  {text}  {self._time_left(done)}".rstrip()
+        bar = f'<progress value="{done:.3f}" max="1"></progress>'
+        return {"text/plain": line, "text/html": f"<pre>{bar} {html.escape(line)}</pre>"}
+
+
+class Status(Callback):
+    """Shows a run's newest figures."""
+
+    _due = 0.0
+
+    def __enter__(self) -> "Status":
+        self._stack = ExitStack()
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._stack.close()
+
+    def begin(self, params: CallbackParam) -> None:
+        self._progress, self._latest = params.progress, dict[str, float]()
+        self._began, self._first_step = time.perf_counter(), params.total_steps
+        self._display = self._stack.enter_context(progress_display(self._read))
+
+    def log(self, params: CallbackParam) -> None:
+        self._latest.update(params.metrics)
+        self._display.update()
+
+    def iteration_end(self, params: CallbackParam) -> None:
+        if time.perf_counter() > self._due:
+            self._due = time.perf_counter() + SECONDS_BETWEEN_REDRAWS
+            self._display.update()
+
+    def _read(self) -> tuple[float, str]:
+        steps = self._progress.steps
+        parts = [f"{steps:,} steps", f"{(steps - self._first_step) / (time.perf_counter() - self._began):,.0f}/s"]
+        for label, name in (("return", "episode/return"), ("eval", "eval/mean_return")):
+            if name in self._latest:
+                parts.append(f"{label} {self._latest[name]:,.{1 if abs(self._latest[name]) >= 10 else 3}f}")
+        return min(self._progress.done, 1), "  ".join(parts)
+
+
+def in_notebook() -> bool:
+    """Return whether this process is a Jupyter kernel."""
+    ipython = sys.modules.get("IPython")
+    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
+
+
+def progress_display(read: Reading) -> Display:
+    """Return the display that suits where output goes."""
+    return NotebookBar(read) if in_notebook() else Bar(read) if sys.stderr.isatty() else Lines(read)
+
+
+def result_text(run: Run) -> str:
+    """Sum a finished run up in one line."""
+    summary = run.summary
+    text = f"{summary['steps']:,} steps in {summary['train_seconds']:.1f} s"
+    best = summary["best"]
+    return f"{text}, best {best['metric']} {best['score']:.4g} at step {best['steps']:,}" if best else text

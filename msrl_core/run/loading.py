@@ -1,12 +1,21 @@
 """`load` and `evaluate`: using what a run left."""
 
-from contextlib import closing
+from contextlib import ExitStack, closing
+
+import attrs
 
 from msrl_core import state
 from msrl_core.agent import TrainedAgent
 from msrl_core.agent.evaluation import Evaluation, Evaluator
-from msrl_core.config.layers import Overrides, read_layers
-from msrl_core.config.run import RECORDED, EnvironmentChoice, EvalSettings, resolve_algorithm
+from msrl_core.config.layers import Overrides, Table, read_layers
+from msrl_core.config.run import (
+    RECORDED,
+    EnvironmentChoice,
+    EvalSettings,
+    RunSettings,
+    find_environment,
+    resolve_algorithm,
+)
 from msrl_core.config.structure import structure
 from msrl_core.core.networks import build_engine, build_networks, network_parts, trained_agent
 from msrl_core.discovery import installed_registry
@@ -16,9 +25,13 @@ from msrl_core.notices import log
 from msrl_core.run.continuing import check_start
 from msrl_core.run.directory import Run, RunPath
 from msrl_core.run.environments import evaluation_environment
+from msrl_core.run.unsaved import saved_config
+from msrl_core.run.viewing import open_viewers, watcher
 from msrl_core.seeding import derive_seed
+from msrl_core.signals import interrupt, on_interrupt
 
 
+@on_interrupt(interrupt)
 def load(run: RunPath, overrides: Overrides = (), *, checkpoint: str = "best") -> TrainedAgent:
     """Return the agent of a run. Only its policy file is read, and its environment is not imported.
 
@@ -30,7 +43,7 @@ def load(run: RunPath, overrides: Overrides = (), *, checkpoint: str = "best") -
     run, registry = Run(run), installed_registry()
     saved = run.config
     weights = run.checkpoints.find(checkpoint).read("policy")
-    config = read_layers(saved, overrides)
+    config = saved_config(run, overrides, ["algorithm"])
     algorithm = resolve_algorithm(config["algorithm"], registry)
     spaces, env_config = Spaces.from_json(saved[RECORDED]["spaces"]), saved[RECORDED]["env_config"]
     engine = build_engine(config["engine"] if algorithm.neural else None, registry)
@@ -42,8 +55,17 @@ def load(run: RunPath, overrides: Overrides = (), *, checkpoint: str = "best") -
     return agent
 
 
+@on_interrupt(interrupt)
 def evaluate(
-    run: RunPath, overrides: Overrides = (), *, episodes: int = 10, checkpoint: str = "best", seed: int = 0
+    run: RunPath,
+    overrides: Overrides = (),
+    *,
+    episodes: int = 10,
+    checkpoint: str = "best",
+    seed: int = 0,
+    render: bool = False,
+    video: RunPath | None = None,
+    overwrite: bool = False,
 ) -> Evaluation:
     """Score a run's deterministic policy, on other episodes than those that chose its best checkpoint.
 
@@ -53,21 +75,39 @@ def evaluate(
         episodes: How many to play.
         checkpoint: As in `load`.
         seed: Which episodes to play.
+        render: Whether to show them in a window.
+        video: A `.gif` or `.mp4` file to write them to. Episodes that are shown or written are played by one copy,
+            so after the first they are other episodes than without.
+        overwrite: Whether `video` may replace a file.
     """
     run = Run(run)
-    overrides = overrides if isinstance(overrides, dict | str) else list(overrides)
-    if unused := read_layers({}, overrides).keys() - {"env", "engine", "algorithm", "log_info", "eval"}:
+    changes = read_layers({}, overrides)
+    if unused := changes.keys() - {"env", "engine", "algorithm", "log_info", "eval"}:
         raise InputError(f"{min(unused)} has no effect on evaluation. Override env.*, or use --episodes or --seed.")
-    config = read_layers(run.config, overrides)
+    config = saved_config(run, changes, ["algorithm", "env"])
     settings = structure(EvalSettings, {**config["eval"], "episodes": episodes}, "eval")
     run.checkpoints.find(checkpoint)
-    choice = EnvironmentChoice.resolve(config["env"], installed_registry())
-    with closing(evaluation_environment(choice, settings.episodes)) as env:
+    choice = _environment(config["env"], changes.get("env", {}))
+    info_keys = structure(RunSettings, {"log_info": config["log_info"]}).log_info
+    with ExitStack() as stack:
+        viewers = open_viewers(stack, render, video, overwrite)
+        if viewers:
+            choice = attrs.evolve(choice, settings=choice.settings | choice.entry.load().render_settings)
+        env = stack.enter_context(closing(evaluation_environment(choice, 1 if viewers else settings.episodes)))
         check_start(run, env.spaces)
-        evaluator = Evaluator(
-            load(run, overrides, checkpoint=checkpoint), env, derive_seed(seed, "scoring"), config["log_info"]
-        )
-        result = evaluator(settings.episodes, settings.max_steps)
+        watch = watcher(env, viewers) if viewers else None
+        evaluator = Evaluator(load(run, changes, checkpoint=checkpoint), env, derive_seed(seed, "scoring"), info_keys)
+        result = evaluator(settings.episodes, settings.max_steps, watch)
     if result.unfinished:
         log.info("%d episodes were cut after %d steps (eval.max_steps).", result.unfinished, max(result.lengths))
     return result
+
+
+def _environment(table: Table, changes: Table) -> EnvironmentChoice:
+    """Another kind of environment, such as a twin for Gymnasium's, is not given the switches of the saved kind."""
+    registry = installed_registry()
+    if changes.get("type"):
+        config = find_environment(changes["type"], registry)[0].load_config()
+        known = {"number", *changes, *(attrs.fields_dict(config) if config else ())}
+        table = {key: value for key, value in table.items() if key in known or (value and value is not True)}
+    return EnvironmentChoice.resolve(table, registry)

@@ -2,22 +2,24 @@
 
 import platform
 from collections.abc import Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from importlib import metadata
 from typing import Any
 
 from msrl_core.checkpoint import Checkpoint
 from msrl_core.config.component import build_component
-from msrl_core.config.layers import Overrides, Source, read_layers
-from msrl_core.config.run import RECORDED, RunConfig
+from msrl_core.config.layers import Overrides, Source, Table
+from msrl_core.config.run import RECORDED, RunConfig, read_run
 from msrl_core.config.structure import unstructure
 from msrl_core.core import Session
 from msrl_core.discovery import installed_plugins, installed_registry
 from msrl_core.environment import BatchedEnvironment
+from msrl_core.errors import InputError
 from msrl_core.notices import log
+from msrl_core.run import unsaved
 from msrl_core.run.continuing import check_start, load_start, resumed_config
 from msrl_core.run.directory import Run, RunPath, check_unused, create_run
-from msrl_core.run.display import progress_display
+from msrl_core.run.display import Status, in_notebook
 from msrl_core.run.environments import evaluation_environment, open_environment
 from msrl_core.run.recorder import Recorder
 from msrl_core.run.selection import BestPolicy
@@ -47,7 +49,9 @@ def train(
         InputError: Something in the config is wrong. No directory has been made.
         KeyboardInterrupt: Training was interrupted, and has been saved.
     """
-    resolved = RunConfig.resolve(read_layers(config, overrides), installed_registry())
+    resolved = RunConfig.resolve(read_run(config, overrides), installed_registry())
+    if resolved.settings.seeds:
+        raise InputError("The config has several seeds. Call msrl_core.train_seeds, or choose one with seed=N.")
     if out is not None:
         check_unused(out)
     return _train(resolved, out, None, callbacks, progress)
@@ -61,7 +65,18 @@ def resume(
     saved = run.config
     with run.locked():
         start = run.checkpoints.find("last")
-        return _train(resumed_config(saved, overrides, start), run, start, callbacks, progress)
+        config = resumed_config(saved, unsaved.saved_config(run, overrides), start)
+        return _train(config, run, start, callbacks, progress)
+
+
+def check_run(table: Table) -> RunConfig:
+    """Refuse what `train` would refuse before it builds the networks, and return the resolved config."""
+    config = RunConfig.resolve(table, installed_registry())
+    for callback in config.settings.callbacks:
+        build_component("callback", callback, Callback)
+    with closing(open_environment(config.env, 0, 1)) as env:
+        _expand(config, env, config.settings.init_from)
+    return config
 
 
 def _train(
@@ -77,22 +92,22 @@ def _train(
         if start:
             run = Run(start.path.parent.parent)
         else:
-            run = create_run(out, _title(config).replace(" on ", " "))
+            run = create_run(out, title(config).replace(" on ", " "))
             stack.enter_context(run.locked())
-        run.write_json("config.json", {**config.to_json(), RECORDED: _record(env)})
+        run.write_json("config.json", {**config.to_json(), RECORDED: _record(config, env)})
         if progress:
-            log.info("Training %s in %s", _title(config), run.directory)
+            log.info("Training %s in %s", title(config), run.directory)
         if source := env.config.get("mask_source"):
             log.info("Action masks come from %s.", source)
         hooks: list[Callback] = [BestPolicy(run, settings)] if settings.eval.every != 0 else []
         hooks += [Recorder(run, settings, start), *own, *(entry.load()() for entry in defaults)]
-        hooks += [progress_display()] if progress else []
+        hooks += [Status()] if progress else []
         try:
             params = {"ckpt_path": start.path} if start else None
             session.run(episode=settings.episodes or 0, steps=settings.steps, params=params, callbacks=hooks)
         except KeyboardInterrupt:
             if run.checkpoints.all("step"):
-                log.info("Interrupted. Go on with: msrl train --resume %s", run.directory)
+                log.info("Interrupted. Go on with: %s", _how_to_resume(run))
             raise
     if not session.msrl.progress.updates:
         log.warning("The budget ended before the first update, so nothing was learned. Raise steps.")
@@ -105,14 +120,10 @@ def _build_session(config: RunConfig, start: Checkpoint | None) -> Session:
     with ExitStack() as unless_built:
         env = open_environment(config.env, derive_seed(settings.seed, "collect_environment"), config.env.number)
         unless_built.callback(env.close)
-        config.algorithm.check(env.spaces)
-        source = (start and start.path.parent.parent) or settings.init_from
-        if source:
-            check_start(Run(source), env.spaces)
+        sections = _expand(config, env, start.path.parent.parent if start else settings.init_from)
         eval_env = None if settings.eval.every == 0 else evaluation_environment(config.env, settings.eval.episodes)
         if eval_env:
             unless_built.callback(eval_env.close)
-        sections = config.algorithm.expand(env.spaces, env.number)
         unless_built.pop_all()
     session = Session(
         sections
@@ -124,13 +135,29 @@ def _build_session(config: RunConfig, start: Checkpoint | None) -> Session:
     return session
 
 
-def _title(config: RunConfig) -> str:
+def _expand(config: RunConfig, env: BatchedEnvironment, source: RunPath | None) -> Table:
+    config.algorithm.check(env.spaces)
+    if source:
+        check_start(Run(source), env.spaces)
+    return config.algorithm.expand(env.spaces, config.env.number)
+
+
+def _how_to_resume(run: Run) -> str:
+    again = ", ".join(f'"{key}": ...' for key in run.config[RECORDED][unsaved.KEY])
+    if again or in_notebook():
+        return f"msrl_core.resume({str(run.directory)!r}{f', {{{again}}}' if again else ''})"
+    return f"msrl train --resume {run.directory}"
+
+
+def title(config: RunConfig) -> str:
+    """Name the algorithm and the environment."""
     names = (config.algorithm_name, unstructure(config.env.name))
     return " on ".join(names)
 
 
-def _record(env: BatchedEnvironment) -> dict[str, Any]:
+def _record(config: RunConfig, env: BatchedEnvironment) -> dict[str, Any]:
     versions = {"python": platform.python_version()}
     versions |= {package: metadata.version(package) for package in ("mindspore", "numba", "numpy")}
     versions |= {plugin.package: plugin.version for plugin in installed_plugins()}
-    return {"versions": versions, "spaces": env.spaces.to_json(), "env_config": unstructure(env.config)}
+    record = {"versions": versions, "spaces": env.spaces.to_json(), "env_config": unstructure(env.config)}
+    return record | {unsaved.KEY: unsaved.unsaved_keys(config)}

@@ -93,3 +93,4 @@ class Acrobot(Twin):
     episode_limit = 500
     _variables = 4
     _kernel = _acrobot
+    _scene, _fps = "acrobot", 15

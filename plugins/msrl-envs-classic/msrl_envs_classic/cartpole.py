@@ -57,6 +57,7 @@ class CartPole(Twin):
     episode_limit = 500
     _variables = 4
     _kernel = _cartpole
+    _scene, _fps = "cartpole", 50
 
 
 class CartPoleV0(CartPole):

@@ -48,6 +48,7 @@ class GridWorld(Twin):
     action_space = Space((), np.int32, 0, 4)
     _variables = 1
     _kernel = _grid
+    _scene, _fps = "grid", 4
     _moves: ClassVar[Sequence[tuple[int, int]]]
     _rewards: ClassVar[Mapping[str, int]]
 

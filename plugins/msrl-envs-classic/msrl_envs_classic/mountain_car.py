@@ -1,6 +1,8 @@
 """MountainCar: Moore (1990), with three actions or a continuous throttle."""
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from msrl_envs_classic.numerics import between, clip, observe_physics
 from msrl_envs_classic.twin import Batch, Twin, play
 
 LEFT, RIGHT = -1.2, 0.6
+GOAL, CONTINUOUS_GOAL = 0.5, 0.45
 TOP_SPEED = 0.07
 GRAVITY = 0.0025
 
@@ -32,13 +35,13 @@ def _drive(physics: Array, i: int, thrust: float, goal: float) -> bool:
 
 @helper
 def _move(batch: Batch, i: int) -> tuple[float, bool]:
-    return -1.0, _drive(batch.physics, i, 0.001 * (batch.action[i] - 1), 0.5)
+    return -1.0, _drive(batch.physics, i, 0.001 * (batch.action[i] - 1), GOAL)
 
 
 @helper
 def _move_continuous(batch: Batch, i: int) -> tuple[float, bool]:
     throttle = batch.action[i, 0]
-    arrived = _drive(batch.physics, i, 0.0015 * clip(throttle, -1.0, 1.0), 0.45)
+    arrived = _drive(batch.physics, i, 0.0015 * clip(throttle, -1.0, 1.0), CONTINUOUS_GOAL)
     return 100.0 * arrived - 0.1 * throttle * throttle, arrived
 
 
@@ -60,6 +63,13 @@ class MountainCar(Twin):
     episode_limit = 200
     _variables = 2
     _kernel = _mountain_car
+    _scene, _fps = "mountain_car", 30
+    _goal = GOAL
+
+    @property
+    def config(self) -> Mapping[str, Any]:
+        """Adds `goal`, the position to reach."""
+        return {**super().config, "goal": self._goal}
 
 
 class MountainCarContinuous(MountainCar):
@@ -68,3 +78,4 @@ class MountainCarContinuous(MountainCar):
     action_space = Space(1, np.float32, -1, 1)
     episode_limit = 999
     _kernel = _mountain_car_continuous
+    _goal = CONTINUOUS_GOAL

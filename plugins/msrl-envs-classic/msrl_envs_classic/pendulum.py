@@ -53,3 +53,4 @@ class Pendulum(Twin):
     episode_limit = 200
     _variables = 2
     _kernel = _pendulum
+    _scene, _fps = "pendulum", 20

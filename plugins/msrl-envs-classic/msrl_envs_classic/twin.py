@@ -1,5 +1,6 @@
 """What all twins share: time limits, final states, resets, seeds and saving."""
 
+import pkgutil
 from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
 
@@ -66,6 +67,9 @@ class Twin(BatchedEnvironment):
     episode_limit: int | None = None
     _variables: ClassVar[int]
     _kernel: ClassVar[Any]
+    _scene: ClassVar[str]
+    """The function in `scenes` that draws it, which is imported only to render."""
+    _fps: ClassVar[int]
 
     def __init__(self, params: Mapping[str, Any] | None = None, number: int = 1) -> None:
         params = params or {}
@@ -100,10 +104,19 @@ class Twin(BatchedEnvironment):
 
     @property
     def config(self) -> Mapping[str, Any]:
-        return {"episode_limit": self.episode_limit}
+        return {"episode_limit": self.episode_limit, "render_fps": self._fps}
 
     def seed(self, seed: int) -> None:
         self._random[:] = streams(seed, self.number)
+
+    def render(self) -> Array:
+        return self._draw(self.result.state[0])
+
+    def render_final(self) -> Array:
+        return self._draw(self.result.final_state[0])
+
+    def _draw(self, state: Array) -> Array:
+        return pkgutil.resolve_name(f"{__package__}.scenes:{self._scene}")(state, self.config)
 
     def state_parts(self) -> Mapping[str, Any]:
         return {**super().state_parts(), "physics": self.physics, "random": self._random, "elapsed": self._elapsed}

@@ -1,16 +1,17 @@
 """A Gymnasium environment behind msrl's contract."""
 
 import weakref
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, ClassVar
 
+import gymnasium
 import numpy as np
 
 from msrl_core import InputError
 from msrl_core.arrays import Array
 from msrl_core.environment import DictSpace, Environment, Space, Step, copy_seed, read_settings
 from msrl_core.state import State, pack, restore, save, unpack
-from msrl_envs_gym import making, masks, saving, spaces
+from msrl_envs_gym import faults, making, masks, saving, spaces
 from msrl_envs_gym.settings import GymConfig
 
 _OWNERS: "weakref.WeakValueDictionary[int, GymEnvironment]" = weakref.WeakValueDictionary()
@@ -29,6 +30,7 @@ class GymEnvironment(Environment):
     """
 
     Config = GymConfig
+    render_settings: ClassVar = {"render": True}
 
     def __init__(self, params: Mapping[str, Any], env_id: int = 0) -> None:
         if "name" not in params:
@@ -39,6 +41,7 @@ class GymEnvironment(Environment):
                 f"The factory gave a {type(env.unwrapped).__name__} that is already in use. {making.SHARED}"
             )
         self._env_id = env_id
+        self._outcome: Any = None
         self._seed = copy_seed(params.get("seed"), env_id)
         self.observation_space = spaces.observation_space(
             getattr(env, "observation_space", None), spaces.is_frame_stack(env)
@@ -53,8 +56,12 @@ class GymEnvironment(Environment):
 
     @property
     def config(self) -> Mapping[str, Any]:
-        """`episode_limit`, and `mask_source`: where the action masks come from. Either may be None."""
-        return {"episode_limit": making.episode_limit(self.env), "mask_source": self._masks and self._masks.name}
+        """`episode_limit`, `render_fps`, and `mask_source`: where the action masks come from. Each may be None."""
+        return {
+            "episode_limit": making.episode_limit(self.env),
+            "render_fps": self.env.metadata.get("render_fps"),
+            "mask_source": self._masks and self._masks.name,
+        }
 
     def reset(self) -> Any:
         observation, info = self._reset()
@@ -62,13 +69,18 @@ class GymEnvironment(Environment):
         return self._observe(observation, info, False)
 
     def step(self, action: Any) -> Step:
-        outcome = self.env.step(self._to_action(action))
+        try:
+            self._outcome = outcome = self.env.step(self._to_action(action))
+        except ValueError as error:
+            if "(expected 5, got 4)" not in str(error):
+                raise
+            raise InputError(f"The environment's `step` gave a wrapper 4 values. {making.NEW_API}") from error
         try:
             observation, reward, terminated, truncated, info = outcome
         except (TypeError, ValueError):
             raise InputError(
                 f"The environment's `step` returned {outcome!r:.200}. "
-                "Return (observation, reward, terminated, truncated, info)."
+                "Return (observation, reward, terminated, truncated, info), not the four values of the old Gym."
             ) from None
         if terminated:
             return Step(self._observe(observation, info, True), reward, True, False, info, True)
@@ -82,6 +94,18 @@ class GymEnvironment(Environment):
 
     def seed(self, seed: int) -> None:
         self._seed = copy_seed(seed, self._env_id)
+
+    def render(self) -> Array:
+        try:
+            return self.env.render()  # type: ignore[return-value]
+        except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
+            raise InputError(f"Rendering needs a package that is not installed: {error}") from error
+
+    def faults(self) -> Iterable[str]:
+        if self._outcome is not None:
+            observation, _, terminated, truncated, _ = self._outcome
+            yield from faults.observation_faults(self.env.observation_space, observation)
+            yield from faults.step_faults(terminated, truncated)
 
     def close(self) -> None:
         if _OWNERS.get(id(self.env.unwrapped)) is self:
@@ -115,9 +139,11 @@ class GymEnvironment(Environment):
         except TypeError as error:
             if not any(f"keyword argument '{name}'" in str(error) for name in ("seed", "options")):
                 raise
-            raise InputError(f"{error}. Declare it as `reset(self, *, seed=None, options=None)`.") from error
+            raise InputError(f"{error}. {making.NEW_API}") from error
         if not (isinstance(outcome, tuple) and len(outcome) == 2 and isinstance(outcome[1], Mapping)):
-            raise InputError(f"The environment's `reset` returned {outcome!r:.200}. Return (observation, info).")
+            raise InputError(
+                f"The environment's `reset` returned {outcome!r:.200}. Return (observation, info). {making.NEW_API}"
+            )
         return outcome
 
     def _observe(self, observation: Any, info: Any, final: bool) -> Any:

@@ -8,12 +8,14 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+import attrs
 import gymnasium
 from gymnasium import wrappers
 from gymnasium.envs.registration import EnvSpec
 
 from msrl_core import InputError
 from msrl_core.registry import import_path
+from msrl_envs_gym import mujoco_setup
 from msrl_envs_gym.names import find, load
 from msrl_envs_gym.settings import GymConfig
 
@@ -23,34 +25,37 @@ SHARED = (
     "Every copy, and evaluation, needs an environment of its own. "
     "Give the class, or a function that builds a new one on each call, such as `lambda: MyEnv(size=5)`."
 )
+NEW_API = (
+    "Unlike the old Gym, Gymnasium has `reset(self, *, seed=None, options=None)` return (observation, info), "
+    "and `step` return (observation, reward, terminated, truncated, info)."
+)
 _VECTOR = (
     "The environment is a Gymnasium VectorEnv, but msrl does its own batching. "
     "Give the ID, class or factory of one copy, and set env.number."
 )
 _ATARI_FRAME_SKIP = 4
+_NO_PICTURE = (gymnasium.Env.render, gymnasium.Wrapper.render)
 
 
 def make(name: Any, settings: GymConfig) -> Env:
     """Return a new environment: the task, then Atari preprocessing, the time limit and the user's wrappers."""
     source, limit = find(name), settings.max_episode_steps
     try:
+        env = _drawing_task(source, settings) if settings.render else _task(source, settings)
         if isinstance(source, EnvSpec):
-            env = _from_spec(source, settings)
             limit = limit or source.max_episode_steps
-        elif isinstance(source, gymnasium.vector.VectorEnv):
-            raise InputError(_VECTOR)
-        elif isinstance(source, gymnasium.Env):
-            raise InputError(f"The environment is given as an instance. {SHARED}")
-        else:
-            env = _build(source, (), settings.kwargs, "env.kwargs")
         if limit is not None:
             env = wrappers.TimeLimit(env, limit)
         for wrapper in settings.wrappers:
             arguments = dict(wrapper) if isinstance(wrapper, Mapping) else {"type": wrapper}
             target = arguments.pop("type")
-            env = _build(
-                load(target, "wrapper") if isinstance(target, str) else target, (env,), arguments, "env.wrappers"
-            )
+            target = load(target, "wrapper") if isinstance(target, str) else target
+            if target is wrappers.AtariPreprocessing and any(isinstance(layer, target) for layer in layers(env)):
+                raise InputError(
+                    "env.wrappers lists AtariPreprocessing, but the game is preprocessed already. Remove it, or set "
+                    "env.atari_preprocessing=false and env.kwargs.frameskip=1 to preprocess it your own way."
+                )
+            env = _build(target, (env,), arguments, "env.wrappers")
     except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
         raise InputError(f"The environment {name!r} needs a package that is not installed: {error}") from error
     for layer in layers(env):
@@ -75,6 +80,41 @@ def episode_limit(env: Env) -> int | None:
         skips = [layer.frame_skip for layer in chain if isinstance(layer, wrappers.AtariPreprocessing)]
         limits.append(-(-frames // max(skips, default=1)))
     return min(limits, default=None)
+
+
+def _task(source: Any, settings: GymConfig) -> Env:
+    if isinstance(source, gymnasium.vector.VectorEnv):
+        raise InputError(_VECTOR)
+    if isinstance(source, gymnasium.Env):
+        raise InputError(f"The environment is given as an instance. {SHARED}")
+    if isinstance(source, EnvSpec) and isinstance(source.entry_point, str):
+        importlib.import_module(source.entry_point.partition(":")[0])
+    mujoco_setup.route_warnings()  # after the task's imports, and before it loads a model
+    if isinstance(source, EnvSpec):
+        return _from_spec(source, settings)
+    return _build(source, (), settings.kwargs, "env.kwargs")
+
+
+def _drawing_task(source: Any, settings: GymConfig) -> Env:
+    """Return the task in the render mode `rgb_array`, which only an instance can say that it has."""
+    kwargs = {key: value for key, value in settings.kwargs.items() if key != "render_mode"}
+    env = _task(source, attrs.evolve(settings, kwargs=kwargs))
+    modes = env.metadata.get("render_modes")
+    if "rgb_array" not in modes if modes else all(type(layer).render in _NO_PICTURE for layer in layers(env)):
+        env.close()
+        raise InputError(
+            f"{type(env.unwrapped).__name__} does not render to RGB frames. Add 'rgb_array' to its "
+            "metadata['render_modes'], and have `render` return uint8 of shape (height, width, 3)."
+        )
+    if hasattr(env.unwrapped, "mujoco_renderer"):
+        mujoco_setup.choose_renderer()
+    try:
+        drawing = _task(source, attrs.evolve(settings, kwargs=kwargs | {"render_mode": "rgb_array"}))
+    except InputError:  # It takes no such argument, like a factory without parameters.
+        env.unwrapped.render_mode = "rgb_array"
+        return env
+    env.close()
+    return drawing
 
 
 def _from_spec(spec: EnvSpec, settings: GymConfig) -> Env:
@@ -119,7 +159,9 @@ def _build(
     if isinstance(env, gymnasium.vector.VectorEnv):
         raise InputError(_VECTOR)
     if not isinstance(env, gymnasium.Env):
-        raise InputError(f"{label} gave a {import_path(type(env))}. It must give an instance of gymnasium.Env.")
+        raise InputError(
+            f"{label} gave a {import_path(type(env))}. It must give an instance of gymnasium.Env. {NEW_API}"
+        )
     return env
 
 

@@ -10,7 +10,7 @@ from msrl_core import SettingError, setting
 
 @attrs.frozen(kw_only=True)
 class GymConfig:
-    kwargs: dict[str, Any] = setting(attrs.Factory(dict), "Arguments for the environment's constructor.")  # noqa: RUF009
+    kwargs: dict[str, Any] = setting(attrs.Factory(dict), "Arguments for the environment's constructor.")
     wrappers: tuple[Any, ...] = setting(
         (), "Wrappers, innermost first: each a path `module:Class`, or a table of `type` and its arguments."
     )
@@ -20,6 +20,7 @@ class GymConfig:
     atari_preprocessing: bool = setting(
         True, "For Atari IDs: random no-op starts, 4 frames a step, and the last 4 screens in 84x84 grey."
     )
+    render: bool = setting(False, "Build it to draw RGB frames. `msrl eval` sets this for --render and --video.")
 
     def __attrs_post_init__(self) -> None:
         if not isinstance(self.kwargs, Mapping):

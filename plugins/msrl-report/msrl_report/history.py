@@ -3,17 +3,16 @@
 import contextlib
 import csv
 import functools
-import io
-import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from msrl_core import InputError, Run
 from msrl_core.arrays import Array
+from msrl_core.run.directory import runs_in
 
 Location = str | os.PathLike[str]
 
@@ -40,8 +39,9 @@ class History:
         with self._reading("config.json"):
             self.title = f"{config['algorithm']['type']} on {config['env']['type']}"
             self.env_config = config["recorded"]["env_config"]
-        with self._reading("episodes.csv") as path, path.open(encoding="utf-8", newline="") as file:
-            self.episode_keys = next(csv.reader(file), ["step", "return", "length"])[1:]
+        with self._reading("episodes.csv"):
+            self._episodes = self._run.episodes
+        self.episode_keys = list(self._episodes)[1:]
 
     @property
     def keys(self) -> list[str]:
@@ -50,7 +50,10 @@ class History:
 
     def series(self, key: str) -> Series:
         """Return a column of episodes.csv or a name in metrics.csv. It is empty if the run has neither."""
-        rows = self._column(key) if key in self.episode_keys else self._metrics.get(key, np.empty((0, 2)))
+        if key in self.episode_keys:
+            rows = np.column_stack([self._episodes["step"], self._episodes[key]])
+        else:
+            rows = self._metrics.get(key, np.empty((0, 2)))
         return Series(*rows[np.isfinite(rows).all(axis=1)].T)
 
     @functools.cached_property
@@ -58,23 +61,14 @@ class History:
         with self._reading("metrics.csv"):
             return self._run.metrics
 
-    def _column(self, key: str) -> Array:
-        """Parse one column beside the steps, since a run can have millions of episodes."""
-        index = self.episode_keys.index(key) + 1
-        converters: dict[Any, Any] = {index: lambda cell: float(cell or math.nan)}
-        with self._reading("episodes.csv") as path:
-            data = path.read_bytes()
-            rows = data[data.find(b"\n") + 1 : data.rfind(b"\n") + 1]  # The last line may be half written.
-            if not rows:
-                return np.empty((0, 2))
-            return np.loadtxt(io.BytesIO(rows), delimiter=",", usecols=(0, index), converters=converters, ndmin=2)
-
     @contextlib.contextmanager
-    def _reading(self, name: str) -> Iterator[Path]:
-        path = self._run.directory / name
+    def _reading(self, name: str) -> Iterator[None]:
         try:
-            yield path
+            yield
+        except InputError:
+            raise
         except (OSError, ValueError, LookupError, TypeError, csv.Error) as error:
+            path = self._run.directory / name
             raise InputError(f"Cannot read {path} ({error}). Restore the file as msrl wrote it.") from error
 
 
@@ -90,6 +84,6 @@ def find_runs(location: Location) -> list[History]:
         return [History(path)]
     if not path.is_dir():
         raise InputError(f"There is no folder {path}. Give a run's folder, or a folder of runs.")
-    if runs := [History(child) for child in sorted(path.iterdir()) if is_run(child)]:
+    if runs := [History(run) for run in runs_in(path)]:
         return runs
     raise InputError(f"{path} holds no run. Give a folder that `msrl train` wrote, or the folder just above such runs.")

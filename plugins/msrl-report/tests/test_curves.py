@@ -30,9 +30,9 @@ def test_a_logged_metric_is_drawn_as_it_is_without_values_that_are_not_finite(ax
     assert [points(line) for line in axes.lines] == [[[1, 3], [3, 1]]]
 
 
-def test_blank_cells_and_a_half_written_line_are_left_out(axes, write_run):
+def test_missing_values_and_a_half_written_line_are_left_out(axes, write_run):
     run = write_run()
-    (run / "episodes.csv").write_text("step,return,length,fill_rate\n5,1,5,0.5\n9,1,4,\n12,1,3,0.75\n15,1,3,0.")
+    (run / "episodes.csv").write_text("step,return,length,fill_rate\n5,1,5,0.5\n9,1,4,nan\n12,1,3,0.75\n15,1,3,0.")
     plot_run(axes, run, "fill_rate")
     assert points(axes.lines[0]) == [[5, 0.5], [12, 0.75]]
 

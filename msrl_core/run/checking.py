@@ -1,0 +1,69 @@
+"""`check`: what is wrong with an environment, and which algorithms fit it."""
+
+from typing import Any
+
+import attrs
+
+from msrl_core.config.layers import Overrides, read_layers
+from msrl_core.config.run import EnvironmentChoice, resolve_algorithm
+from msrl_core.discovery import installed_registry
+from msrl_core.environment import Spaces
+from msrl_core.environment.diagnosis import Diagnosis
+from msrl_core.errors import InputError, MsrlError
+
+
+@attrs.frozen(repr=False)
+class Findings:
+    """What `check` found. Printing it gives the report of `msrl check`.
+
+    Attributes:
+        faults: What is wrong, each with its fix. It is empty if the environment is sound.
+        notes: What is worth knowing, but may be intended.
+        algorithms: For each installed algorithm, None if it fits the spaces, or why it does not.
+        spaces: As agents see them. None if the environment cannot be built.
+    """
+
+    faults: list[str]
+    notes: list[str]
+    algorithms: dict[str, str | None]
+    spaces: Spaces | None
+
+    def __repr__(self) -> str:
+        parts = [[f"observation: {self.spaces.observation}", f"action: {self.spaces.action}"] if self.spaces else []]
+        parts.append([f"fault: {fault}" for fault in self.faults] or ["No fault found."])
+        parts.append([f"note: {note}" for note in self.notes])
+        by_reason: dict[str | None, list[str]] = {None: []}
+        for name, reason in self.algorithms.items():
+            by_reason.setdefault(reason, []).append(name)
+        fitting = [f"Algorithms that fit: {', '.join(by_reason.pop(None)) or 'none'}"] if self.spaces else []
+        parts.append(fitting + [f"Not {', '.join(names)}: {reason}" for reason, names in by_reason.items()])
+        return "\n\n".join("\n".join(lines) for lines in parts if lines)
+
+
+def check(env: Any, overrides: Overrides = ()) -> Findings:
+    """Play an environment at random, and return all that is wrong with it.
+
+    Args:
+        env: What a config takes as `env`: a name, a class, a factory, or a table with `type`.
+        overrides: Changes to it, such as `["env.kwargs.size=5"]`.
+    """
+    if not __debug__:
+        raise InputError("The checks are assertions, which Python's -O removes. Run without -O or PYTHONOPTIMIZE.")
+    table, registry = read_layers({"env": env}, overrides), installed_registry()
+    if unused := table.keys() - {"env"}:
+        raise InputError(f"{min(unused)} has no effect on a check. Give the environment's settings as env.KEY=VALUE.")
+    choice = EnvironmentChoice.resolve(table["env"], registry)
+    diagnosis = Diagnosis((choice.entry.load(), choice.section(0, 1)["params"]))
+    diagnosis.run()
+    if diagnosis.spaces is None:
+        return Findings(diagnosis.faults, diagnosis.notes, {}, None)
+    algorithms = {entry.name: _objection(entry.name, diagnosis.spaces) for entry in registry.entries("algorithm")}
+    return Findings(diagnosis.faults, diagnosis.notes, algorithms, diagnosis.spaces)
+
+
+def _objection(name: str, spaces: Spaces) -> str | None:
+    try:
+        resolve_algorithm({"type": name}, installed_registry()).check(spaces)
+    except MsrlError as error:
+        return str(error)
+    return None

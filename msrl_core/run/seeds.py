@@ -1,0 +1,127 @@
+"""`train_seeds`: one config with several seeds, side by side, in a folder of runs."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import psutil
+
+from msrl_core.config.layers import Overrides, Source, Table, read_layers
+from msrl_core.config.run import read_run
+from msrl_core.errors import InputError, TrainingError
+from msrl_core.notices import log
+from msrl_core.run.continuing import resumed_config
+from msrl_core.run.directory import PLAN, Run, RunPath, check_unused, new_directory
+from msrl_core.run.display import in_notebook
+from msrl_core.run.pool import Pool
+from msrl_core.run.training import check_run, title
+from msrl_core.run.unsaved import saved_config
+from msrl_core.run.worker import Job
+
+_WORKER_BYTES = 700 << 20
+"""About what a process holds once it has imported MindSpore and exported a graph."""
+
+
+def train_seeds(
+    config: Source,
+    overrides: Overrides = (),
+    *,
+    out: RunPath | None = None,
+    workers: int | None = None,
+    progress: bool = True,
+) -> list[Run]:
+    """Train once for each of the config's `seeds`, in `<out>/seed-N`, and return the runs in that order.
+
+    Each run is the one that `train` makes with that `seed`. Give callbacks in the config, so that each has its own.
+
+    Args:
+        workers: How many runs go on at once. By default one for each core, as far as memory allows. With one, or if
+            the config holds a class that only this process has, they run here, one after another.
+
+    Raises:
+        InputError: Something in the config is wrong.
+        TrainingError: Some seeds failed. The others have finished and are kept.
+        KeyboardInterrupt: Training was interrupted, and each run that had begun has been saved.
+    """
+    table = read_run(config, overrides)
+    if not table.get("seeds"):
+        raise InputError("The config has no seeds. Add, for example, seeds=0..4.")
+    if out is not None:
+        check_unused(out)
+    _check_workers(workers)
+    resolved = check_run(table)
+    try:
+        folder = Path(out or new_directory(title(resolved).replace(" on ", " ")))
+        folder.mkdir(parents=True, exist_ok=True)
+        Run(folder).write_json(PLAN, resolved.to_json())
+    except OSError as error:
+        raise InputError(f"Cannot create {error.filename}: {error.strerror}. Choose another --out.") from None
+    jobs = _jobs(folder, table, table["seeds"])
+    if progress:
+        log.info("Training %s with %d seeds in %s", title(resolved), len(jobs), folder)
+    _run(jobs, folder, workers, progress)
+    return [Run(job.directory) for job in jobs]
+
+
+def resume_seeds(
+    folder: RunPath, overrides: Overrides = (), *, workers: int | None = None, progress: bool = True
+) -> list[Run]:
+    """Finish what `train_seeds` began in `folder`. An override of `steps` is the new total of each run."""
+    folder, changes = Path(folder), read_layers({}, overrides)
+    if changes.keys() & {"seed", "seeds"}:
+        raise InputError("A resumed folder keeps its seeds. Train others into a new --out.")
+    _check_workers(workers)
+    table = read_run(folder / PLAN, changes)
+    resolved = check_run(table)
+    unit = "steps" if resolved.settings.steps else "episodes"
+    changes[unit] = getattr(resolved.settings, unit)
+    jobs, unfinished = _jobs(folder, table, table["seeds"]), []
+    for job in jobs:
+        run = Run(job.directory)
+        if not job.directory.exists():
+            unfinished.append(job)
+            continue
+        if not run.checkpoints.all("step"):
+            raise InputError(f"{run.directory} ended before its first checkpoint. Remove it to train that seed anew.")
+        changed, start = saved_config(run, changes), run.checkpoints.find("last")
+        if start.manifest[unit] < changes[unit]:
+            resumed_config(run.config, changed, start)
+            unfinished.append(job._replace(changes=changes))
+    if not unfinished:
+        raise InputError(f"Every seed in {folder} has used its budget. Give a higher total as {unit}=N.")
+    Run(folder).write_json(PLAN, resolved.to_json())
+    _run(unfinished, folder, workers, progress)
+    return [Run(job.directory) for job in jobs]
+
+
+def _jobs(folder: Path, table: Table, seeds: Iterable[int]) -> list[Job]:
+    return [Job(folder / f"seed-{seed}", table | {"seed": seed, "seeds": None}) for seed in seeds]
+
+
+def _check_workers(workers: int | None) -> None:
+    if workers is not None and workers < 1:
+        raise InputError(f"There cannot be {workers} workers. Ask for at least 1.")
+
+
+def _run(jobs: list[Job], folder: Path, workers: int | None, progress: bool) -> None:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    workers = min(workers or min(cores, psutil.virtual_memory().available // _WORKER_BYTES), len(jobs))
+    if workers > 1 and not jobs[0].can_travel():
+        workers = 1
+        log.info(
+            "The seeds run in this process, one after another, since the config holds a class or function that only "
+            "it has. Move that into a module to use every core."
+        )
+    pool = Pool(jobs, progress)
+    pool.run(workers)
+    if pool.interrupted:
+        how = f"msrl_core.resume_seeds({str(folder)!r})" if in_notebook() else f"msrl train --resume {folder}"
+        log.info("Interrupted. Go on with: %s", how)
+        raise KeyboardInterrupt
+    if failed := {name: outcome for name, outcome in sorted(pool.outcomes.items()) if outcome[0] != "done"}:
+        name, (_, reason) = next(iter(failed.items()))
+        all_refused = [kind for kind, _ in failed.values()] == ["refused"] * len(jobs)
+        kept = f" The others are in {folder}." if len(failed) < len(jobs) else ""
+        raise (InputError if all_refused else TrainingError)(
+            f"{len(failed)} of {len(jobs)} seeds failed: {', '.join(failed)}.{kept} {name}: {reason.splitlines()[-1]}"
+        )

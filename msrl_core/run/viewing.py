@@ -1,0 +1,62 @@
+"""Hands an evaluation's frames to the video writer or the window that a plugin provides."""
+
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+
+from msrl_core.agent.evaluation import Watch
+from msrl_core.arrays import Array
+from msrl_core.discovery import installed_registry
+from msrl_core.environment import BatchedEnvironment
+from msrl_core.errors import InputError
+from msrl_core.run.directory import RunPath
+from msrl_core.utils.callback import Callback, CallbackParam
+
+DEFAULT_FPS = 30
+
+
+class Viewer(Callback):
+    """A callback of evaluation. Entering it refuses what cannot work; leaving it finishes or discards its output."""
+
+    def begin(self, params: CallbackParam) -> None:
+        raise InputError(
+            f"{type(self).__name__} shows an evaluation, not training. Use `msrl eval --video` or --render."
+        )
+
+    def show(self, frame: Array, fps: float) -> bool:
+        """Take the next frame, uint8 `[height, width, 3]`, and return whether more are wanted."""
+        raise NotImplementedError
+
+
+def open_viewers(stack: ExitStack, render: bool, video: RunPath | None, overwrite: bool) -> list[Viewer]:
+    """Open the viewers that were asked for, until `stack` closes."""
+    wanted: dict[str, tuple[Any, ...]] = {"window": ()} if render else {}
+    wanted |= {} if video is None else {"video": (video, overwrite)}
+    viewers = []
+    for name, arguments in wanted.items():
+        entry = installed_registry().get("callback", name)
+        if entry is None:
+            raise InputError(f"No installed plugin provides a {name}. `msrl plugins` shows what is installed.")
+        viewers.append(stack.enter_context(entry.load()(*arguments)))
+    return viewers
+
+
+def watcher(env: BatchedEnvironment, viewers: list[Viewer]) -> Watch:
+    """Return what shows a frame of `env` to `viewers`. An environment that cannot render fails here."""
+    env.restart()
+    _checked(env.render())
+    fps = env.config.get("render_fps") or DEFAULT_FPS
+
+    def watch(frame: Array) -> bool:
+        viewers[:] = [viewer for viewer in viewers if viewer.show(_checked(frame), fps)]
+        return bool(viewers)
+
+    return watch
+
+
+def _checked(frame: Any) -> Array:
+    if not (isinstance(frame, np.ndarray) and frame.dtype == np.uint8 and frame.shape[2:] == (3,) and frame.size):
+        given = f"{frame.dtype} of shape {frame.shape}" if isinstance(frame, np.ndarray) else f"{frame!r:.80}"
+        raise InputError(f"The environment's `render` returned {given}. Return uint8 of shape (height, width, 3).")
+    return frame
