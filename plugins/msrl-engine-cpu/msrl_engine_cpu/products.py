@@ -19,7 +19,7 @@ _PANEL = max(_HEIGHTS) * LANES
 _INNER_HEIGHT = REGISTERS // 8
 _DEPTH = 512  # of one pass, so that a panel of b stays in the second cache
 _TASK = 12_000  # cycles
-_FIRST_CACHE = 32_768  # bytes
+_NEAR = 2**19  # bytes of b that stay in the second cache
 
 
 class Product(NamedTuple):
@@ -90,8 +90,8 @@ def _for_reading(a: View, columns: int) -> View:
 
 
 def _stays_cached(b: View) -> bool:
-    aligned = b.strides[-2] % LANES == 0 or b.shape[-1] < LANES
-    return aligned and (b.shape[-1] <= _PANEL or 4 * b.shape[-2] * b.strides[-2] <= _FIRST_CACHE)
+    """Rows that are aligned, and near enough not to crowd a few sets of the cache, gain nothing from a copy."""
+    return (b.strides[-2] % LANES == 0 or b.shape[-1] < LANES) and abs(b.strides[-2]) <= 512
 
 
 def _panels(b: View) -> View:
@@ -177,7 +177,7 @@ def _outer_pass(step: Step, depths: range, span: slice) -> Tasks:
     width = _vectors(min(columns, _PANEL))
     height = _height(rows, width)
     # A task is long enough to be worth claiming, and to use a panel that it had to fetch from afar several times.
-    least = 16 if 4 * len(depths) * columns > 16 * _FIRST_CACHE else 4
+    least = 16 if 4 * len(depths) * columns > _NEAR else 4
     tiles = max(least, int(_TASK / _tile_cycles(height, len(depths), width * LANES)))
     tiles = tiles if columns <= _PANEL else least  # the next panel then finds these rows of the result still cached
     blocks = -(-rows // (tiles * height))

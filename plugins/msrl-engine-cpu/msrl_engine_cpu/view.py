@@ -30,9 +30,9 @@ def contiguous_strides(shape: Shape) -> Shape:
     return tuple(math.prod(shape[axis + 1 :]) if size > 1 else 0 for axis, size in enumerate(shape))
 
 
-def _operator(formula: str, *, reflected: bool = False, dtype: str | None = None) -> Any:
+def _operator(formula: str, *, reflected: bool = False) -> Any:
     def method(self: "View", other: Any) -> "View":
-        return self.program.apply(formula, *((other, self) if reflected else (self, other)), dtype=dtype)
+        return self.program.apply(formula, *((other, self) if reflected else (self, other)))
 
     return method
 
@@ -54,13 +54,19 @@ class View:
     __mul__ = __rmul__ = _operator("mul")
     __sub__, __rsub__ = _operator("sub"), _operator("sub", reflected=True)
     __truediv__, __rtruediv__ = _operator("truediv"), _operator("truediv", reflected=True)
-    __lt__ = _operator("lt", dtype="bool")
-    __le__ = _operator("le", dtype="bool")
-    __gt__ = _operator("lt", reflected=True, dtype="bool")
     __and__ = _operator("and_")
 
     def __neg__(self) -> "View":
         return self * -1
+
+    def __lt__(self, other: Any) -> "View":
+        return self.program.apply("lt", self, other, dtype="bool")
+
+    def __le__(self, other: Any) -> "View":
+        return self.program.apply("le", self, other, dtype="bool")
+
+    def __gt__(self, other: Any) -> "View":
+        return self.program.apply("lt", other, self, dtype="bool")
 
     @property
     def program(self) -> "Program":
