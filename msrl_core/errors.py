@@ -19,7 +19,8 @@ class TrainingError(MsrlError, RuntimeError):
 def suggest(wrong: str, valid: Iterable[str]) -> str:
     """Return a sentence that offers the names nearest to `wrong`, or all of `valid` if none is near."""
     names = {name.lower(): name for name in valid}
-    near = difflib.get_close_matches(wrong.lower(), names, n=3, cutoff=0.7)
+    misplaced = [name for name in names if name.endswith(f".{wrong.lower()}")]
+    near = misplaced or difflib.get_close_matches(wrong.lower(), names, n=3, cutoff=0.66)
     if near:
         return f"Did you mean {' or '.join(repr(names[name]) for name in near)}?"
     return f"Choose from: {', '.join(sorted(names.values()))}." if names else "There are none to choose from."

@@ -18,6 +18,7 @@ KINDS = (
     "trainer",
     "network",
     "policy",
+    "loss",
     "callback",
     "deployment",
     "command",

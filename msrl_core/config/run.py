@@ -133,9 +133,10 @@ class RunConfig:
         unstructure(table)
         table = _without(table, RECORDED)
         _refuse_local_paths(table)
-        own = structure(RunSettings, _without(table, *COMPONENTS), others=COMPONENTS)
         entry = registry.find("algorithm", _type_of(table.get("algorithm"), "algorithm", "ppo"))
         recipe = _recipe(entry)
+        inner = [f"algorithm.{name}" for name in attrs.fields_dict(entry.load_config() or _NoSettings)]
+        own = structure(RunSettings, _without(table, *COMPONENTS), others=(*COMPONENTS, "env.number", *inner))
         _, env_name = find_environment(_type_of(table.get("env"), "env", "CartPole-v1"), registry)
         preset = recipe.preset(env_name) if own.preset and isinstance(env_name, str) else {}
         table = overlay({"steps": DEFAULT_STEPS}, recipe.defaults, preset, table)

@@ -40,20 +40,22 @@ class AlgorithmSuite:
     continuous = False
     masks = True
 
-    @property
-    def task(self) -> type[tasks.Task]:
-        """The task with a known best action for each cue."""
-        return tasks.Aim if self.continuous else tasks.MaskedMatch if self.masks else tasks.Match
+    @classmethod
+    def task(cls) -> type[tasks.Task]:
+        """Return the task with a known best action for each cue."""
+        return tasks.Aim if cls.continuous else tasks.MaskedMatch if cls.masks else tasks.Match
 
-    def train(self, out: Path, overrides: Mapping[str, Any] | None = None, *callbacks: Callback) -> Run:
+    @classmethod
+    def train(cls, out: Path, overrides: Mapping[str, Any] | None = None, *callbacks: Callback) -> Run:
         """Train on `task`, or on the `env` in `overrides`."""
-        changes = {"env": self.task, "eval.every": 0, **(overrides or {})}
-        return msrl_core.train(self.config, changes, out=out, callbacks=callbacks, progress=False)
+        changes = {"env": cls.task(), "eval.every": 0, **(overrides or {})}
+        return msrl_core.train(cls.config, changes, out=out, callbacks=callbacks, progress=False)
 
     @pytest.fixture(scope="class")
-    def run(self, tmp_path_factory: pytest.TempPathFactory) -> Run:
+    @classmethod
+    def run(cls, tmp_path_factory: pytest.TempPathFactory) -> Run:
         """A finished run, which the tests share."""
-        return self.train(tmp_path_factory.mktemp("run"))
+        return cls.train(tmp_path_factory.mktemp("run"))
 
     def test_learns_the_best_action_in_the_environments_units(self, run: Run) -> None:
         cues, agent = np.arange(3, dtype=np.int32), msrl_core.load(run)
@@ -70,7 +72,7 @@ class AlgorithmSuite:
     def test_a_run_stopped_and_resumed_equals_a_straight_one(self, run: Run, tmp_path: Path) -> None:
         resumed = self.train(tmp_path, None, StopAt(run.config["steps"] // 2 + 9))
         assert resumed.summary["steps"] < run.summary["steps"]
-        msrl_core.resume(resumed, {"env": self.task}, progress=False)
+        msrl_core.resume(resumed, {"env": self.task()}, progress=False)
         np.testing.assert_equal(
             resumed.checkpoints.find("last").read("policy"), run.checkpoints.find("last").read("policy")
         )

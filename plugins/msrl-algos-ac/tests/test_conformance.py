@@ -1,0 +1,46 @@
+from msrl_core.testing import AlgorithmSuite
+
+
+def config(name, steps, **settings):
+    return {"algorithm": {"type": name, "hidden": [16], "learning_rate": {"start": 1e-2}, **settings}, "steps": steps}
+
+
+class TestPG(AlgorithmSuite):
+    config = config("pg", 6000, episodes_per_update=3)
+
+
+class TestAC(AlgorithmSuite):
+    config = config("ac", 6000, normalize_advantages=True)
+
+
+class TestA2C(AlgorithmSuite):
+    config = config("a2c", 30_000)
+
+
+class TestPPO(AlgorithmSuite):
+    config = config("ppo", 8000, rollout=13, batch_size=64) | {"env": {"number": 5}}  # 65 steps, batches of 64
+
+
+class TestContinuousPPO(AlgorithmSuite):
+    config, continuous = config("ppo", 12_000, rollout=32), True
+
+
+class TestPPOWithMemory(AlgorithmSuite):
+    config = config("ppo", 8000, rollout=18, batch_size=72, epochs=4, memory=8, sequence=6)
+
+
+class OffPolicy(AlgorithmSuite):
+    continuous = True
+    small = {"batch_size": 32, "learning_starts": 200, "tau": 0.05, "buffer_size": 2000}
+
+
+class TestDDPG(OffPolicy):
+    config = config("ddpg", 4000, **OffPolicy.small, noise="ornstein-uhlenbeck", noise_scale=1.0, activation="tanh")
+
+
+class TestTD3(OffPolicy):
+    config = config("td3", 4000, **OffPolicy.small, noise_scale=0.5, activation="tanh", prioritized=True)
+
+
+class TestSAC(OffPolicy):
+    config = config("sac", 4000, **OffPolicy.small, temperature=0.05, activation="tanh")
