@@ -47,7 +47,7 @@ class Evaluator:
     """Plays an agent's deterministic actions. Each call starts from the same seed, so scores compare."""
 
     def __init__(self, agent: TrainedAgent, env: BatchedEnvironment, seed: int, info_keys: Sequence[str] = ()) -> None:
-        self._env, self._seed, self._info_keys = env, seed, info_keys
+        self.agent, self._env, self._seed, self._info_keys = agent, env, seed, info_keys
         self._memory = zeros((env.number, agent.memory_size)) if agent.memory_size else None
         view = View(env.observation_space.leaves(env.result.state), env.result.mask, self._memory)
         self._choose = agent.bind("action", view, into=env.action).run
@@ -55,7 +55,7 @@ class Evaluator:
     def __call__(self, episodes: int, max_steps: int | None = None, watch: Watch | None = None) -> Evaluation:
         """Play `episodes` episodes of at most `max_steps` steps, showing `watch` each frame of copy 0."""
         env, progress = self._env, Progress()
-        monitor = Monitor(env, progress, self._info_keys)
+        monitor = Monitor(env, progress, self._info_keys, self.agent.scored)
         limit = max_steps or env.config.get("episode_limit") or ENDLESS
         played: list[Episode] = []
         unfinished = 0

@@ -31,6 +31,10 @@ class TrainedAgent:
 
     memory_size = 0
     """The width of a recurrent agent's memory."""
+    scored: tuple[int, ...] = ()
+    """In a team, the agents that learned, whose mean reward is its score. Empty means all."""
+    ranked = True
+    """Whether a higher return means a better agent, which it does not if opposed teams both learned."""
     env_config: Mapping[str, Any] = {}
     """The `config` of the environment that it was trained on."""
 

@@ -1,7 +1,7 @@
 """The config of a run: the short form that users write, resolved against the registry."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -68,8 +68,6 @@ class RunSettings:
             raise SettingError("steps", "and episodes are both given, but a run has one budget. Keep one.")
         if self.seeds is not None and not 0 < len(self.seeds) == len(set(self.seeds)):
             raise SettingError("seeds", f"is {list(self.seeds)}. Give at least one seed, and each only once.")
-        if self.eval.metric not in ("mean_return", *self.log_info):
-            raise SettingError("eval.metric", f"is {self.eval.metric!r}. Use mean_return, or add it to log_info.")
         if self.eval.stop_at is not None and self.eval.every == 0:
             raise SettingError("eval.stop_at", "needs evaluations. Set eval.every above 0.")
         columns = ["step", "return", "length", "mean_return", "returns", "lengths"]
@@ -147,6 +145,15 @@ class RunConfig:
             registry.find("engine", settings.engine)
         algorithm = resolve_algorithm(table["algorithm"], registry)
         return cls(entry.name, algorithm, EnvironmentChoice.resolve(table["env"], registry), settings)
+
+    def recording(self, keys: Sequence[str]) -> "RunConfig":
+        """Return the config with an environment's own `keys` added to `log_info`, which `eval.metric` may name."""
+        logged, metric = tuple(dict.fromkeys((*keys, *self.settings.log_info))), self.settings.eval.metric
+        if metric not in ("mean_return", *logged):
+            raise InputError(
+                f"eval.metric is {metric!r}. Use {' or '.join(('mean_return', *logged))}, or add it to log_info."
+            )
+        return attrs.evolve(self, settings=structure(RunSettings, {"log_info": logged}, base=self.settings))
 
     def to_json(self) -> Table:
         """Return the config as plain data that `resolve` turns into the same run."""

@@ -8,7 +8,7 @@ from msrl_core.agent.trained import TrainedAgent
 from msrl_core.arrays import Array
 from msrl_core.config.run import find_environment
 from msrl_core.core.networks import build_engine, build_networks, network_parts, trained_agent
-from msrl_core.core.sections import check_sections
+from msrl_core.core.sections import check_sections, named_buffers
 from msrl_core.discovery import installed_registry
 from msrl_core.environment import Environment
 from msrl_core.environment.build import build_environment
@@ -22,7 +22,7 @@ class MSRL:
 
     Attributes:
         actors: The actor, or a list if there are several.
-        buffers: The buffer, a list if there are several, or None.
+        buffers: The buffer, a list or dict if there are several, or None.
         progress: The counters of steps, episodes and updates.
     """
 
@@ -52,7 +52,7 @@ class MSRL:
             self._open = self._open.pop_all()
         if self.num_actors == 1:
             self.agent_act, self.agent_get_action = self.actors.act, self.actors.get_action
-        if self.buffers is not None and not isinstance(self.buffers, list):
+        if self.buffers is not None and not isinstance(self.buffers, list | dict):
             self.replay_buffer_insert, self.replay_buffer_sample = self.buffers.insert, self.buffers.sample
             self.replay_buffer_reset, self.replay_buffer_full = self.buffers.reset, self.buffers.full
             self.sample_buffer = self.buffers.sample
@@ -88,10 +88,8 @@ class MSRL:
 
     def training_parts(self) -> dict[str, Any]:
         """Name all other state, in the order in which it must be restored."""
-        parts = {"progress": self.progress, "environment": self.collect_environment, "learner": self.learner}
-        for name, group in (("buffer", self.buffers), ("actor", self.actors)):
-            parts |= {f"{name}{i}": part for i, part in enumerate(group)} if isinstance(group, list) else {name: group}
-        return {name: part for name, part in parts.items() if hasattr(part, "save_state")}
+        parts = {"progress": self.progress, "environment": self.collect_environment, "buffer": self.buffers}
+        return _stateful(parts | {"actor": self.actors, "learner": self.learner})
 
     def close(self) -> None:
         """Close the environments."""
@@ -106,16 +104,18 @@ class MSRL:
             "seed": self.seed(purpose),
         }
 
-    def _build_buffers(self, section: Mapping[str, Any] | None) -> Any:
+    def _build_buffers(self, section: Mapping[str, Any] | None, name: str = "buffer") -> Any:
         if section is None:
             return None
+        if named := named_buffers(section):
+            return {key: self._build_buffers(inner, f"buffer {key}") for key, inner in named.items()}
         params = {"sample_size": 1, **(section.get("params") or {}), **section}
         if missing := [key for key in ("capacity", "data_shape", "data_type") if key not in params]:
             raise InputError(f"replay_buffer has no {missing[0]!r}. It needs capacity, data_shape and data_type.")
         layout = [params[key] for key in ("sample_size", "capacity", "data_shape", "data_type")]
         own = {k: v for k, v in (section.get("params") or {}).items() if k not in ("sample_size", "capacity")}
         cls = self._registry.find("buffer", section["type"]).load()
-        seeds = [self.seed(f"buffer{index}") for index in range(section.get("number", 1))]
+        seeds = [self.seed(f"{name}{index}") for index in range(section.get("number", 1))]
         return _one_or_list([cls.from_config(*layout, **{"seed": seed, **own}) for seed in seeds])
 
     def _build_environment(self, config: Mapping[str, Any], name: str) -> Environment | None:
@@ -145,6 +145,15 @@ class MSRL:
                 )
             params[name] = getattr(self.policy_and_network, name)
         return self._registry.find(kind, section["type"]).load()(params | dict(section.get("params") or {}), *index)
+
+
+def _stateful(parts: Any) -> Any:
+    """Return a nest of lists and dicts as dicts, with None for each part that cannot be saved."""
+    if isinstance(parts, list | dict):
+        return {
+            str(key): _stateful(part) for key, part in (parts.items() if isinstance(parts, dict) else enumerate(parts))
+        }
+    return parts if hasattr(parts, "save_state") else None
 
 
 def _one_or_list(parts: list[Any]) -> Any:

@@ -30,12 +30,24 @@ def check_sections(config: Mapping[str, Any]) -> None:
         section = config.get(name)
         if isinstance(section, Environment) or (section is None and name in (*_OPTIONAL, "eval_environment")):
             continue
-        if not isinstance(section, Mapping) or "type" not in section:
-            raise InputError(f"The section {name!r} has no `type`. Give a class, or a registered name.")
-        _check_keys(name, section, keys)
-        number = section.get("number", 1)
-        if not isinstance(number, int) or number < 1 or (name == "learner" and number != 1):
-            raise InputError(f"{name} cannot have number={number!r}. Use 1{'' if name == 'learner' else ' or more'}.")
+        for each in (named_buffers(section) or {name: section}).items():
+            _check_section(*each, keys)
+
+
+def named_buffers(section: Any) -> dict[str, Any]:
+    """Return the sections inside one that has `multi_type_replaybuffer`, or none."""
+    if not (isinstance(section, Mapping) and section.get("multi_type_replaybuffer")):
+        return {}
+    return {name: inner for name, inner in section.items() if name != "multi_type_replaybuffer"}
+
+
+def _check_section(name: str, section: Any, keys: tuple[str, ...]) -> None:
+    if not isinstance(section, Mapping) or "type" not in section:
+        raise InputError(f"The section {name!r} has no `type`. Give a class, or a registered name.")
+    _check_keys(name, section, keys)
+    number = section.get("number", 1)
+    if not isinstance(number, int) or number < 1 or (name == "learner" and number != 1):
+        raise InputError(f"{name} cannot have number={number!r}. Use 1{'' if name == 'learner' else ' or more'}.")
 
 
 def _check_keys(name: str, table: Mapping[str, Any], valid: tuple[str, ...]) -> None:

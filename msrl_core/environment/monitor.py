@@ -21,22 +21,26 @@ class Monitor(Stateful):
 
     Args:
         info_keys: Keys of `info` whose last value in an episode is reported with it.
+        scored: Where each agent has its own reward, those whose mean is an episode's return. By default all.
 
     Attributes:
         ended: The copies whose episodes ended the last time that any did.
     """
 
-    def __init__(self, env: BatchedEnvironment, progress: Progress, info_keys: Sequence[str] = ()) -> None:
+    def __init__(
+        self, env: BatchedEnvironment, progress: Progress, info_keys: Sequence[str] = (), scored: Sequence[int] = ()
+    ) -> None:
         self.env, self.ended = env, list[int]()
         self._progress, self._info_keys = progress, info_keys
-        self._returns, self._lengths = np.zeros(env.number), np.zeros(env.number, np.int64)
+        rewards = env.result.reward.reshape(env.number, -1)
+        self._returns, self._lengths = np.zeros(rewards.shape), np.zeros(env.number, np.int64)
+        self._scored, self._teams = list(scored) or slice(None), _team_returns(env)
         self._seen: list[dict[str, float]] = [{} for _ in range(env.number)]
         result, leaves = env.result, env.observation_space.leaves
         self._checked = [result.reward, *leaves(result.state), *leaves(result.final_state)]
         self._checked = [array for array in self._checked if array.dtype == np.float32]
         flat = tuple(array.reshape(-1) for array in self._checked)
         self._ends = np.zeros(env.number, np.int64)
-        rewards = result.reward.reshape(env.number, -1)
         self._tally = bind(_tally, rewards, result.done, self._returns, self._lengths, self._ends, flat)
 
     def restart(self) -> None:
@@ -74,9 +78,12 @@ class Monitor(Stateful):
         return count
 
     def episode(self, copy: int) -> Episode:
-        """Return the episode of `copy` as it stands. A team's return is the mean over its agents."""
-        info = self.env.result.info[copy] | self._seen[copy]
-        return Episode(self._progress.steps, self._returns.item(copy), self._lengths.item(copy), info)
+        """Return the episode of `copy` as it stands."""
+        info, returns = self.env.result.info[copy] | self._seen[copy], self._returns[copy]
+        for key, agents in self._teams.items():
+            info[key] = returns[agents].mean().item()
+        total = returns.item() if len(returns) == 1 else returns[self._scored].mean().item()
+        return Episode(self._progress.steps, total, self._lengths.item(copy), info)
 
     def save_state(self) -> dict[str, Array]:
         return {**super().save_state(), "info": pack(self._seen)}
@@ -108,6 +115,16 @@ class Monitor(Stateful):
                 )
 
 
+def own_info_keys(env: BatchedEnvironment) -> tuple[str, ...]:
+    """Return what is recorded without being asked for: the environment's `log_info`, and each team's return."""
+    return (*env.config.get("log_info", ()), *_team_returns(env))
+
+
+def _team_returns(env: BatchedEnvironment) -> dict[str, list[int]]:
+    teams = env.teams if env.reward_space.shape else {}
+    return {f"{name}_return": list(agents) for name, agents in teams.items()}
+
+
 def _number(key: str, value: Any) -> float:
     if not isinstance(value, numbers.Real):
         value = np.asarray(value)
@@ -125,10 +142,9 @@ def _tally(rewards: Array, done: Array, returns: Array, lengths: Array, ends: Ar
         for i in range(len(values)):
             bad |= values[i] - values[i] != 0
     count = 0
-    agents = rewards.shape[1]
     for copy in range(len(done)):
-        for agent in range(agents):
-            returns[copy] += rewards[copy, agent] / agents
+        for agent in range(rewards.shape[1]):
+            returns[copy, agent] += rewards[copy, agent]
         lengths[copy] += 1
         if done[copy]:
             ends[count] = copy

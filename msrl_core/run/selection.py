@@ -11,7 +11,7 @@ EVALUATIONS = 20
 
 
 class BestPolicy(Callback):
-    """Sets `params.best` to the best evaluation so far. Of equal scores the later wins."""
+    """Sets `params.best` to the best evaluation so far. Of equal or unranked scores, the later wins."""
 
     def __init__(self, run: Run, settings: RunSettings) -> None:
         self._run, self._settings = run, settings.eval
@@ -49,7 +49,8 @@ class BestPolicy(Callback):
             )
         params.record({f"eval/{name}": value for name, value in scores.items()}, now=True)
         score = scores[settings.metric]
-        if params.best is None or score >= params.best["score"]:
+        unranked = settings.metric == "mean_return" and not params.trainer.evaluator.agent.ranked
+        if params.best is None or unranked or score >= params.best["score"]:
             notes = {"metric": settings.metric, "score": score}
             self._run.checkpoints.write(
                 "best", steps, {"policy": state.save(params.trainer.msrl.policy_parts())}, 1, **notes

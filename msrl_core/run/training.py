@@ -14,6 +14,7 @@ from msrl_core.config.structure import unstructure
 from msrl_core.core import Session
 from msrl_core.discovery import installed_plugins, installed_registry
 from msrl_core.environment import BatchedEnvironment
+from msrl_core.environment.monitor import own_info_keys
 from msrl_core.errors import InputError
 from msrl_core.notices import log
 from msrl_core.run import unsaved
@@ -75,18 +76,19 @@ def check_run(table: Table) -> RunConfig:
     for callback in config.settings.callbacks:
         build_component("callback", callback, Callback)
     with closing(open_environment(config.env, 0, 1)) as env:
-        _expand(config, env, config.settings.init_from)
+        _expand(config.recording(own_info_keys(env)), env, config.settings.init_from)
     return config
 
 
 def _train(
     config: RunConfig, out: RunPath | None, start: Checkpoint | None, callbacks: Iterable[Callback], progress: bool
 ) -> Run:
-    settings, defaults = config.settings, installed_registry().defaults("callback")
-    own = CallbackManager(callbacks).callbacks + [build_component("callback", c, Callback) for c in settings.callbacks]
+    own, defaults = CallbackManager(callbacks).callbacks, installed_registry().defaults("callback")
+    own += [build_component("callback", callback, Callback) for callback in config.settings.callbacks]
     with ExitStack() as stack:
         stack.enter_context(on_interrupt(interrupt))
-        session = _build_session(config, start)
+        config, session = _build_session(config, start)
+        settings = config.settings
         stack.callback(session.msrl.close)
         env = session.msrl.collect_environment
         if start:
@@ -114,12 +116,13 @@ def _train(
     return run
 
 
-def _build_session(config: RunConfig, start: Checkpoint | None) -> Session:
+def _build_session(config: RunConfig, start: Checkpoint | None) -> tuple[RunConfig, Session]:
     """Build the environments first: a mistake in them is reported before MindSpore is imported."""
     settings = config.settings
     with ExitStack() as unless_built:
         env = open_environment(config.env, derive_seed(settings.seed, "collect_environment"), config.env.number)
         unless_built.callback(env.close)
+        config = config.recording(own_info_keys(env))
         sections = _expand(config, env, start.path.parent.parent if start else settings.init_from)
         eval_env = None if settings.eval.every == 0 else evaluation_environment(config.env, settings.eval.episodes)
         if eval_env:
@@ -127,12 +130,12 @@ def _build_session(config: RunConfig, start: Checkpoint | None) -> Session:
         unless_built.pop_all()
     session = Session(
         sections
-        | {"collect_environment": env, "eval_environment": eval_env, "log_info": settings.log_info}
+        | {"collect_environment": env, "eval_environment": eval_env, "log_info": config.settings.log_info}
         | {"engine": settings.engine if config.algorithm.neural else None, "seed": settings.seed}
     )
     if settings.init_from and not start:
         load_start(Run(settings.init_from), session.msrl)
-    return session
+    return config, session
 
 
 def _expand(config: RunConfig, env: BatchedEnvironment, source: RunPath | None) -> Table:

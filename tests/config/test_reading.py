@@ -13,9 +13,11 @@ from msrl_core.discovery import installed_registry
 CLEAN = {"algorithm": {"type": "ppo", "learning_rate": 0.0003, "hidden": [8]}, "env": "CartPole-v1", "steps": 100000}
 TEXTS = {
     "a.toml": 'env = "CartPole-v1"\nsteps = 100_000\n[algorithm]\ntype = "ppo"\nlearning_rate = 3e-4\nhidden = [8]\n',
-    "b.json": '{"algorithm": {"type": "ppo", "learning_rate": 3e-4, "hidden": [8]},\n"env": "CartPole-v1", "steps": 1e5}',
+    "b.json": '{"algorithm": {"type": "ppo", "learning_rate": 3e-4, "hidden": [8]},\n'
+    '"env": "CartPole-v1", "steps": 1e5}',
     "c.yaml": "algorithm:\n  type: ppo\n  learning_rate: 3e-4\n  hidden: [8]\nenv: CartPole-v1\nsteps: 1e5\n",
-    "D.YML": "Algorithm: PPO\nalgorithm.Learning_Rate: '3e-4'\nalgorithm.hidden:\n- 8\nENV: cartpole-v1\nsteps: 100_000\n",
+    "D.YML": "Algorithm: PPO\nalgorithm.Learning_Rate: '3e-4'\nalgorithm.hidden:\n- 8\n"
+    "ENV: cartpole-v1\nsteps: 100_000\n",
 }
 
 

@@ -10,6 +10,8 @@ def msrl_register(registry: Registry) -> None:
         ("ac", "on_policy.algorithms:AC", "Actor-critic: one update an episode."),
         ("a2c", "on_policy.algorithms:A2C", "Advantage actor-critic on short rollouts."),
         ("ppo", "on_policy.algorithms:PPO", "Proximal policy optimisation: the first to try, for any actions."),
+        ("ippo", "on_policy.algorithms:IPPO", "PPO for teams, each agent's critic seeing what it sees."),
+        ("mappo", "on_policy.algorithms:MAPPO", "PPO for teams, with a critic that sees the global state."),
         ("ddpg", "off_policy.algorithms:DDPG", "Deep deterministic policy gradient, for continuous actions."),
         ("td3", "off_policy.algorithms:TD3", "DDPG with twin critics and delayed updates."),
         ("sac", "off_policy.algorithms:SAC", "Soft actor-critic, for continuous actions from few steps."),

@@ -22,7 +22,7 @@ class NeuralConfig:
 
 
 @attrs.frozen(kw_only=True)
-class ReplayConfig(NeuralConfig):
+class OffPolicyConfig(NeuralConfig):
     buffer_size: int = setting(100_000, "Transitions kept for replay.", at_least=1)
     batch_size: int = setting(256, "Transitions in each update.", at_least=1)
     learning_starts: int = setting(1000, "Steps of random actions before learning begins.", at_least=0)
@@ -31,6 +31,10 @@ class ReplayConfig(NeuralConfig):
     tau: float = setting(
         0.005, "How far a target network moves towards the trained one; 1 copies it.", above=0, at_most=1
     )
+
+
+@attrs.frozen(kw_only=True)
+class ReplayConfig(OffPolicyConfig):
     n_step: int = setting(
         1, "Rewards summed before bootstrapping. More spreads a sparse reward sooner.", at_least=1, at_most=1000
     )
@@ -40,6 +44,13 @@ class ReplayConfig(NeuralConfig):
     )
     priority_beta: Schedule = setting(
         Linear(start=0.4, end=1.0), "How much of the bias of priorities is corrected.", at_least=0, at_most=1
+    )
+
+
+def teams_setting() -> Any:
+    """Return the setting `teams`, which every algorithm for teams has."""
+    return setting(
+        {}, "How each named team plays, if it is not to learn: frozen, random, or a scripted policy's name or path."
     )
 
 

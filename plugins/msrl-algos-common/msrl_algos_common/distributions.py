@@ -25,6 +25,21 @@ def best(scores: Tensor) -> Tensor:
     return ops.argmax(scores, 1).astype(ms.int32).reshape(-1, 1)
 
 
+def epsilon_greedy(q_values: Tensor, mask: Tensor | None, noise: Tensor | None, epsilon: Tensor | None) -> Tensor:
+    """Return the best legal column `[B, 1]`, or with chance `epsilon` any legal one. Noise is uniform `[B, 1 + A]`."""
+    if noise is not None:
+        q_values = ops.select(ops.broadcast_to(noise[:, :1] < epsilon, q_values.shape), noise[:, 1:], q_values)
+    return best(masked(q_values, mask))
+
+
+def best_value(target_q: Tensor, selecting_q: Tensor, mask: Tensor | None) -> Tensor:
+    """Return `target_q` at the legal action that `selecting_q` rates best. Both are `[B, A]`; the result is `[B]`.
+
+    With the trained network selecting, this is double Q-learning: van Hasselt et al. 2016, arXiv:1509.06461.
+    """
+    return ops.gather_elements(target_q, 1, best(masked(selecting_q, mask))).reshape(-1)
+
+
 class Categorical(nn.Cell):
     """An independent categorical distribution for each feature of a discrete action."""
 

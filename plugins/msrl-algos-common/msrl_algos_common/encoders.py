@@ -26,7 +26,7 @@ class Encoder(nn.Cell):
         self.size = sum(size for _, size in built)
 
     def construct(self, leaves: tuple[Tensor, ...]) -> Tensor:
-        features = [self.parts[i](leaves[i]) for i in range(len(leaves))]
+        features = [self.parts[i](leaves[i]) for i in range(len(self.parts))]
         return features[0] if len(features) == 1 else ops.concat(features, 1)
 
 

@@ -27,6 +27,10 @@ class Layers:
         stack = [part for pair in itertools.pairwise(sizes) for part in (self.dense(*pair), self._activation())]
         return nn.SequentialCell([*stack, self.dense(sizes[-1], outputs, last_gain)])
 
+    def activated(self, inputs: int, outputs: int) -> nn.Cell:
+        """Return one hidden layer."""
+        return nn.SequentialCell([self.dense(inputs, outputs), self._activation()])
+
     def dense(self, inputs: int, outputs: int, gain: float = math.sqrt(2)) -> nn.Cell:
         """Return a linear layer."""
         return nn.Dense(inputs, outputs, **self._weights((outputs, inputs), gain))

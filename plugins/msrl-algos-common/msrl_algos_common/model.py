@@ -17,7 +17,7 @@ from msrl_core.agent import TrainedAgent
 from msrl_core.agent.trained import View
 from msrl_core.arrays import Array
 from msrl_core.engine import Bound, Engine
-from msrl_core.environment import Spaces
+from msrl_core.environment import DictSpace, Spaces
 from msrl_core.policy import Policy
 
 
@@ -27,6 +27,7 @@ class Model(nn.Cell):
     Its methods take `seen`: the leaves of a raw observation or, if it has memory, the memory after `remember`.
 
     Attributes:
+        remember: With a `memory_size`, a Cell from the leaves of a raw observation and the memory to the next memory.
         actions: A Cell whose `action(choice)` gives the environment's action.
         noise: The kind of noise that `choose` takes, `noise_size` values a row.
         exploration: What `choose` is given as `amount` while training.
@@ -37,12 +38,14 @@ class Model(nn.Cell):
     noise_size: int
     exploration: Schedule = 0.0
     memory_size = 0
+    scored = ()  # a single agent's return needs no choice of agents
     queries: tuple[str, ...] = ()
 
     def __init__(self, params: Mapping[str, Any], orthogonal: bool = False) -> None:
         super().__init__()
         config: NeuralConfig = params["config"]
         self.spaces: Spaces = params["spaces"]
+        self.shows_state: bool = params.get("shows_state", False)
         self.action_shape = self.spaces.action.shape
         self.engine: Engine = params["engine"]
         self.network, self.layers = config.network, Layers(params["seed"], config.activation, orthogonal)
@@ -50,11 +53,17 @@ class Model(nn.Cell):
         self.return_moments = Moments(1) if config.normalize_rewards else None
         self.reward_scale = np.zeros(1)  # as `scaled_reward` takes it
 
-    def encoder(self) -> nn.Cell:
-        """Return a new encoder for the output of `prepare`: the user's network, if there is one."""
-        if self.network is None:
-            return Encoder(self.prepare.shapes, self.layers)
-        return UserEncoder(self.network, self.spaces.observation, self.prepare.shapes)
+    def encoder(self, central: bool = False) -> nn.Cell:
+        """Return a new encoder for the output of `prepare`: the user's network, if there is one.
+
+        In a team that is shown the global state, which is then the last part of an observation, only a `central`
+        encoder reads it.
+        """
+        space: Any = self.spaces.observation
+        if self.shows_state and not central:
+            space = DictSpace({key: part for key, part in space.parts.items() if key != "global_state"})
+        shapes = self.prepare.shapes[: len(space.leaf_spaces)]
+        return Encoder(shapes, self.layers) if self.network is None else UserEncoder(self.network, space, shapes)
 
     def choose(self, seen: Any, mask: Tensor | None, noise: Tensor | None, amount: Tensor | None) -> Tensor:
         """Return a choice for each row: an exploring one, or without noise the best."""
@@ -62,10 +71,6 @@ class Model(nn.Cell):
 
     def choose_at_random(self, seen: Any, mask: Tensor | None, noise: Tensor, amount: Tensor) -> Tensor:
         """Return a uniformly random choice from uniform noise, to fill a replay buffer."""
-        raise NotImplementedError
-
-    def remember(self, observation: tuple[Tensor, ...], memory: Tensor) -> Tensor:
-        """Return the memory after seeing `observation`. Needed only with a `memory_size`."""
         raise NotImplementedError
 
     def publish_reward_scale(self) -> None:

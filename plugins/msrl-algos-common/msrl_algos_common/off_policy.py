@@ -5,8 +5,7 @@ from typing import Any
 
 from mindspore import Tensor
 
-from msrl_algos_common.config import ReplayConfig
-from msrl_algos_common.replay import Batch, Replay
+from msrl_algos_common.config import OffPolicyConfig
 from msrl_core.agent import COLLECT, INIT, Learner, Trainer
 from msrl_core.arrays import Array, zeros
 from msrl_core.core import MSRL
@@ -22,18 +21,20 @@ class ReplayTrainer(Trainer):
 
     def __init__(self, msrl: MSRL, params: Mapping[str, Any]) -> None:
         super().__init__(msrl)
-        self._config: ReplayConfig = params["config"]
+        self._config: OffPolicyConfig = params["config"]
 
     def train_one_iteration(self) -> Mapping[str, float]:
         msrl, progress, config = self.msrl, self.msrl.progress, self._config
-        act, learn, replay = msrl.agent_act, msrl.agent_learn, msrl.actors.experience
+        act, learn, replays = msrl.agent_act, msrl.agent_learn, msrl.actors.experiences
         starts, every, updates = config.learning_starts, config.train_every, progress.updates
         progress.until = min(progress.until, progress.steps + ITERATION_STEPS)
         while (before := progress.steps) < progress.until:
             act(INIT if before < starts else COLLECT)
             if progress.steps >= starts:
                 for _ in range((progress.steps // every - before // every) * config.gradient_steps):
-                    learn(replay)
+                    for replay in replays:
+                        if replay.buffer.size():  # one that holds whole episodes may still be empty
+                            learn(replay)
         return msrl.learner.metrics() if progress.updates > updates else {}
 
 
@@ -54,12 +55,11 @@ class ReplayLearner(Learner):
         self._statistics = Every(STEPS_BETWEEN_STATISTICS)
         self._bound = False
         self._prioritise: Call | None = None
-        if self.config.prioritized:
-            buffer = params["replay_buffer"]
+        if (buffer := params["replay_buffer"]).weights is not None:
             self.schedules.add(self.config.priority_beta, into=buffer.beta)
             self._prioritise = buffer.prioritiser(self.errors)
 
-    def bind(self, batch: Batch) -> None:
+    def bind(self, batch: Any) -> None:
         """Attach the updates to the arrays of `batch`."""
         raise NotImplementedError
 
@@ -67,7 +67,8 @@ class ReplayLearner(Learner):
         """Learn from the batch just drawn."""
         raise NotImplementedError
 
-    def learn(self, experience: Replay) -> None:
+    def learn(self, experience: Any) -> None:
+        """Update once, on a new `batch` from `experience.sample()`."""
         if not self._bound:
             self.bind(experience.batch)
             self._bound = True

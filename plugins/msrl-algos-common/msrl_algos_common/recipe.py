@@ -20,7 +20,7 @@ class NeuralAlgorithm(Algorithm):
 
     def check(self, spaces: "Spaces") -> None:
         if spaces.action.batch_shape:
-            raise InputError("This algorithm trains one agent, but the environment has a team. Use a single-agent one.")
+            raise InputError("This algorithm trains one agent, but the environment has several. Use mappo or qmix.")
 
     def buffer(self, spaces: "Spaces", copies: int) -> dict[str, Any]:
         """Return the `replay_buffer` section."""

@@ -34,6 +34,10 @@ class Rollout(Experience):
         self.before = self.buffer.writer(self.layout.ordered(**view._asdict()), advance=False)
         self._truncated = params["collect_environment"].result.truncated
 
+    def room(self) -> int:
+        """Return how many more steps fit."""
+        return (self.buffer.capacity - self.buffer.size()) // self.copies
+
     def end(self, copies: list[int]) -> None:
         if truncated := [copy for copy in copies if self._truncated[copy]]:  # a terminal state has no value to look up
             super().end(truncated)

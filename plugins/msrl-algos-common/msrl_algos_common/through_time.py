@@ -5,84 +5,94 @@ from collections.abc import Sequence
 from typing import Any
 
 import mindspore as ms
-import numpy as np
 from mindspore import ParameterTuple, Tensor, nn
 
-from msrl_algos_common.model import Model
 from msrl_algos_common.updates import Descent
 from msrl_core.arrays import Array, zeros
-from msrl_core.engine import Input
+from msrl_core.engine import Engine, Input
+
+
+class Unroll:
+    """Runs the Cell `remember(observation, memory)` over runs of steps. Rows are `[steps, runs]`, flattened.
+
+    Args:
+        first: The memory before each run's first step, `[runs, width]`.
+        done: The rows after which the memory is wiped.
+
+    Attributes:
+        memories: The memory after each row's step.
+    """
+
+    def __init__(
+        self, engine: Engine, remember: Any, observation: tuple[Array, ...], first: Array, done: Array
+    ) -> None:
+        self.engine, self.remember, self._first = engine, remember, first
+        self.memories = zeros((len(done), first.shape[1]))
+        self._observations = tuple(map(self.by_step, observation))
+        self._done, self._after = self.by_step(done)[..., None], self.by_step(self.memories)
+        self.seen = tuple(zeros(leaf.shape[1:], leaf.dtype) for leaf in self._observations)
+        self.carry, self.kept = zeros(first.shape), zeros(self._done.shape[1:])
+        self._step = engine.bind(_Step(remember), self.seen, self.carry, self.kept, into=[self.carry]).run
+
+    def by_step(self, rows: Array) -> Array:
+        """Return a view of `rows` that is `[steps, runs, ...]`."""
+        return rows.reshape(-1, len(self._first), *rows.shape[1:])
+
+    def run(self) -> None:
+        """Fill in `memories` from what the arrays now hold."""
+        for step, memory in enumerate(self._after):
+            self.show(step)
+            self._step()
+            memory[...] = self.carry
+
+    def show(self, step: int) -> None:
+        """Put the inputs of `step` in `seen`, `carry` and `kept`, which is 0 where the memory is to be wiped."""
+        for seen, leaf in zip(self.seen, self._observations, strict=True):
+            seen[...] = leaf[step]
+        self.carry[...] = self._after[step - 1] if step else self._first
+        self.kept[...] = ~self._done[step - 1] if step else 1
 
 
 class ThroughTime:
-    """One step of `descent` on a loss over runs of consecutive steps.
-
-    Rows are `[steps, runs]`, flattened. `loss` takes the memory after each step, then `batch`.
-
-    Args:
-        memory: The memory that the actor had before each step. Only the first step's is read.
-        done: Where an episode ended, and the memory is wiped.
+    """One step of `descent` on a loss that takes the `memories` of an unroll that has just run, and then `batch`.
 
     Attributes:
         outputs: What `loss` returned.
     """
 
-    def __init__(
-        self,
-        model: Model,
-        loss: nn.Cell,
-        descent: Descent,
-        rate: Array,
-        steps: int,
-        observation: tuple[Array, ...],
-        memory: Array,
-        done: Array,
-        batch: Sequence[Input],
-    ) -> None:
-        def by_step(rows: Array) -> Array:
-            return rows.reshape(steps, -1, *rows.shape[1:])
-
-        engine, weights = model.engine, descent.optimizer.parameters
-        after, slopes = zeros(memory.shape), zeros(memory.shape)
-        totals = tuple(zeros(weight.shape) for weight in weights)
-        self._observations, self._first, self._done = (
-            tuple(map(by_step, observation)),
-            by_step(memory)[0],
-            by_step(done),
-        )
-        self._before, self._after, self._slopes = by_step(zeros(memory.shape)), by_step(after), by_step(slopes)
-        self._seen = tuple(zeros(leaf.shape[1:], leaf.dtype) for leaf in self._observations)
-        self._carry, self._slope = zeros(self._first.shape), zeros(self._first.shape)
-
-        self._forward = engine.bind(model.remember, self._seen, self._carry, into=[self._carry]).run
-        head = engine.bind(_Head(loss, weights), after, *batch, into=[slopes, *totals])
+    def __init__(self, unroll: Unroll, loss: nn.Cell, descent: Descent, rate: Array, batch: Sequence[Input]) -> None:
+        engine, weights, self._unroll = unroll.engine, descent.optimizer.parameters, unroll
+        slopes, totals = zeros(unroll.memories.shape), tuple(zeros(weight.shape) for weight in weights)
+        head = engine.bind(_Head(loss, weights), unroll.memories, *batch, into=[slopes, *totals])
         self._head, self.outputs = head.run, head.outputs[1 + len(totals) :]
-        inputs = self._seen, self._carry, self._slope, totals
-        self._backward = engine.bind(_Backward(model, weights), *inputs, into=[self._slope, *totals]).run
+        self._slopes, self._slope = unroll.by_step(slopes), zeros(unroll.carry.shape)
+
+        stepped = set(map(id, unroll.remember.get_parameters()))
+        recurrent = [index for index, weight in enumerate(weights) if id(weight) in stepped]
+        own = tuple(totals[index] for index in recurrent)
+        backward = _Backward(unroll.remember, ParameterTuple(weights[index] for index in recurrent))
+        inputs = unroll.seen, unroll.carry, unroll.kept, self._slope, own
+        self._backward = engine.bind(backward, *inputs, into=[self._slope, *own]).run
         self._descend = engine.bind(descent, rate, totals).run
 
     def run(self) -> None:
         """Learn from what the arrays now hold."""
-        going_on, steps = ~self._done[..., None], range(len(self._done))
-        self._carry[...] = self._first
-        for step in steps:
-            self._before[step] = self._carry
-            self._show(step)
-            self._forward()
-            self._after[step] = self._carry
-            self._carry *= going_on[step]
         self._head()
         self._slope[...] = 0
-        for step in reversed(steps):
-            np.add(self._slope * going_on[step], self._slopes[step], out=self._slope)
-            self._carry[...] = self._before[step]
-            self._show(step)
+        for step in reversed(range(len(self._slopes))):
+            self._slope += self._slopes[step]
+            self._unroll.show(step)
             self._backward()
         self._descend()
 
-    def _show(self, step: int) -> None:
-        for seen, leaf in zip(self._seen, self._observations, strict=True):
-            seen[...] = leaf[step]
+
+class _Step(nn.Cell):
+    def __init__(self, remember: nn.Cell) -> None:
+        super().__init__(auto_prefix=False)
+        self.remember = remember
+
+    def construct(self, observation: Any, memory: Tensor, kept: Tensor) -> Tensor:
+        return self.remember(observation, memory * kept)
 
 
 class _Head(nn.Cell):
@@ -100,13 +110,15 @@ class _Head(nn.Cell):
 class _Backward(nn.Cell):
     """Carries a gradient back through one step, adding the weights' share to `totals`."""
 
-    def __init__(self, model: Model, weights: ParameterTuple) -> None:
+    def __init__(self, remember: nn.Cell, weights: ParameterTuple) -> None:
         super().__init__(auto_prefix=False)
-        self.model, self.gradient = model, ms.grad(self._product, 0, weights)
+        self.step, self.gradient = _Step(remember), ms.grad(self._product, 0, weights)
 
-    def construct(self, observation: Any, memory: Tensor, slope: Tensor, totals: Any) -> tuple[Tensor, ...]:
-        earlier, gradients = self.gradient(memory, observation, slope)
+    def construct(
+        self, observation: Any, memory: Tensor, kept: Tensor, slope: Tensor, totals: Any
+    ) -> tuple[Tensor, ...]:
+        earlier, gradients = self.gradient(memory, observation, kept, slope)
         return tuple([earlier] + [totals[i] + gradients[i] for i in range(len(totals))])
 
-    def _product(self, memory: Tensor, observation: Any, slope: Tensor) -> Tensor:
-        return (self.model.remember(observation, memory) * slope).sum()
+    def _product(self, memory: Tensor, observation: Any, kept: Tensor, slope: Tensor) -> Tensor:
+        return (self.step(observation, memory, kept) * slope).sum()

@@ -52,6 +52,12 @@ class Update(nn.Cell):
         return results
 
 
+def own_parameters(loss: nn.Cell, model: nn.Cell) -> Mapping[str, Parameter]:
+    """Name the Parameters that a user's loss adds to those of the model."""
+    shared = set(map(id, model.get_parameters()))
+    return {name: part for name, part in loss.parameters_and_names() if id(part) not in shared}
+
+
 def frozen_copy(network: nn.Cell) -> nn.Cell:
     """Return a target network: equal to `network`, and not trained."""
     target = copy.deepcopy(network)

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from mindspore import Parameter, Tensor, nn
 
-from msrl_algos_common.through_time import ThroughTime
+from msrl_algos_common.through_time import ThroughTime, Unroll
 from msrl_algos_common.updates import Descent, Follow, frozen_copy
 from msrl_engine_cpu.engine import CpuEngine
 
@@ -27,13 +27,15 @@ def test_a_target_moves_the_share_tau(tau, expected):
     assert (target.weight.asnumpy().item(), source.weight.asnumpy().item()) == (expected, 6)
 
 
+class Remember(nn.GRUCell):
+    def construct(self, observation, memory):
+        return super().construct(observation[0], memory)
+
+
 class Recurrent(nn.Cell):
     def __init__(self):
         super().__init__()
-        self.gru, self.head, self.engine = nn.GRUCell(2, 3), nn.Dense(3, 1), CpuEngine()
-
-    def remember(self, observation, memory):
-        return self.gru(observation[0], memory)
+        self.remember, self.head = Remember(2, 3), nn.Dense(3, 1)
 
     def construct(self, memories, target):
         error = self.head(memories).reshape(-1) - target
@@ -55,7 +57,9 @@ def test_gradients_through_time_equal_those_of_the_unrolled_network():
 
     loss, gradients = ms.value_and_grad(unrolled, None, model.trainable_params())()
     descent = Descent(model.trainable_params(), 0)
-    update = ThroughTime(model, model, descent, np.zeros((), np.float32), 4, (observation,), memory, done, [target])
+    unroll = Unroll(CpuEngine(), model.remember, (observation,), memory[:2], done)
+    update = ThroughTime(unroll, model, descent, np.zeros((), np.float32), [target])
+    unroll.run()
     update.run()
     assert update.outputs[0] == pytest.approx(loss.asnumpy(), rel=1e-3)
     for moment, gradient in zip(descent.optimizer.moment1, gradients, strict=True):

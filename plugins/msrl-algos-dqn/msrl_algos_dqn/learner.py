@@ -5,21 +5,13 @@ from typing import Any
 
 from mindspore import Tensor, nn, ops
 
-from msrl_algos_common.distributions import best, masked
+from msrl_algos_common.distributions import best_value
 from msrl_algos_common.off_policy import ReplayLearner, weighted_mean
 from msrl_algos_common.replay import Batch
 from msrl_algos_common.updates import Descent, Follow, Update
 from msrl_algos_dqn.model import QModel
 from msrl_core import value_at
 from msrl_core.schedules import Every
-
-
-def next_value(target_q: Tensor, selecting_q: Tensor, legal: Tensor | None) -> Tensor:
-    """Return `target_q` at the legal action that `selecting_q` rates best. Both are `[B, A]`; the result is `[B]`.
-
-    With the trained network selecting, this is eq. 4 of van Hasselt et al. 2016, arXiv:1509.06461.
-    """
-    return ops.gather_elements(target_q, 1, best(masked(selecting_q, legal))).reshape(-1)
 
 
 def huber(error: Tensor) -> Tensor:
@@ -50,7 +42,7 @@ class QLoss(nn.Cell):
         target_q = model.target(following)
         selecting_q = ops.stop_gradient(model.online(following)) if self.double_q else target_q
         target = ops.stop_gradient(
-            reward + discount * next_value(target_q, selecting_q, model.actions.legal(next_mask))
+            reward + discount * best_value(target_q, selecting_q, model.actions.legal(next_mask))
         )
         taken = ops.gather_elements(model.online(model.prepare(observation)), 1, model.actions.number(choice))
         error = taken.reshape(-1) - target

@@ -7,7 +7,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, nn, ops
 
-from msrl_algos_common.distributions import best, masked
+from msrl_algos_common.distributions import best, epsilon_greedy, masked
 from msrl_algos_common.model import Model
 from msrl_algos_common.updates import frozen_copy
 from msrl_core.environment import Space
@@ -30,10 +30,7 @@ class QModel(Model):
         self.noise_size, self.exploration = 1 + self.actions.count, config.epsilon
 
     def choose(self, seen: Any, mask: Tensor | None, noise: Tensor | None, amount: Tensor | None) -> Tensor:
-        scores = self.online(self.prepare(seen))
-        if noise is not None:
-            scores = ops.select(ops.broadcast_to(noise[:, :1] < amount, scores.shape), noise[:, 1:], scores)
-        return self.actions.choice(best(masked(scores, self.actions.legal(mask))))
+        return self.actions.choice(epsilon_greedy(self.q_values(seen, mask), self.actions.legal(mask), noise, amount))
 
     def choose_at_random(self, seen: Any, mask: Tensor | None, noise: Tensor, amount: Tensor) -> Tensor:
         return self.actions.choice(best(masked(noise[:, 1:], self.actions.legal(mask))))

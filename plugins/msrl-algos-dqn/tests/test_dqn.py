@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from mindspore import Tensor
 
+from msrl_algos_common.distributions import best_value
 from msrl_algos_dqn.algorithm import DQNConfig
-from msrl_algos_dqn.learner import QLoss, huber, next_value
+from msrl_algos_dqn.learner import QLoss, huber
 from msrl_algos_dqn.model import Combinations, QModel
 from msrl_core.environment import Space, Spaces
 from msrl_core.testing import AlgorithmSuite
@@ -27,8 +28,8 @@ def tensor(values, dtype=np.float32):
 def test_the_next_value_is_the_targets_at_the_best_legal_selection():
     target_q, selecting_q = tensor([[10, 20, 30], [10, 20, 30]]), tensor([[3, 2, 1], [3, 2, 1]])
     legal = tensor([[1, 1, 1], [0, 1, 0]], bool)
-    assert next_value(target_q, selecting_q, legal).asnumpy().tolist() == [10, 20]
-    assert next_value(target_q, target_q, legal).asnumpy().tolist() == [30, 20]
+    assert best_value(target_q, selecting_q, legal).asnumpy().tolist() == [10, 20]
+    assert best_value(target_q, target_q, legal).asnumpy().tolist() == [30, 20]
 
 
 def test_huber_is_square_then_straight():

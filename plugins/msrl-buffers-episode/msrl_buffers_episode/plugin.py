@@ -8,3 +8,4 @@ def msrl_register(registry: Registry) -> None:
     registry.add(
         "buffer", "rollout", "msrl_buffers_episode:RolloutBuffer", summary="A rollout, in shuffled minibatches."
     )
+    registry.add("buffer", "episode", "msrl_buffers_episode:EpisodeBuffer", summary="Replay of whole episodes.")

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import attrs
 
-from msrl_algos_common.config import NeuralConfig, default
+from msrl_algos_common.config import NeuralConfig, default, teams_setting
 from msrl_algos_common.recipe import NeuralAlgorithm
+from msrl_algos_common.teams.recipe import TeamAlgorithm
 from msrl_core import InputError, Schedule, SettingError, setting
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ class OnPolicyConfig(NeuralConfig):
     entropy_weight: float = setting(0.0, "The bonus for a varied policy; about 0.01 keeps it exploring.", at_least=0)
     value_weight: float = setting(0.5, "The weight of the critic's squared error in the loss.", at_least=0)
     normalize_advantages: bool = setting(False, "Standardise the advantages of each batch.")
+    loss: Any = setting(None, "Your own subclass of the algorithm's loss.")
     log_std: float = setting(
         0.0, "For continuous actions, the first log deviation, on a scale from -1 to 1.", at_least=-20, at_most=5
     )
@@ -79,6 +81,16 @@ class PPOConfig(OnPolicyConfig):
                 "sequence",
                 f"is {self.sequence}, but must divide rollout ({self.rollout}) and batch_size ({self.batch_size}).",
             )
+
+
+@attrs.frozen(kw_only=True)
+class TeamPPOConfig(PPOConfig):
+    batch_size: int = setting(256, "Steps in each update, each with all of a team's agents.", at_least=1)
+    epochs: int = default(PPOConfig, "epochs", 5)
+    learning_rate: Schedule = default(NeuralConfig, "learning_rate", 1e-3)
+    activation: Literal["tanh", "relu", "elu"] = default(NeuralConfig, "activation", "relu")
+    entropy_weight: float = default(OnPolicyConfig, "entropy_weight", 0.01)
+    teams: dict[str, Any] = teams_setting()
 
 
 def memory_size(config: OnPolicyConfig) -> int:
@@ -145,3 +157,21 @@ class PPO(OnPolicyAlgorithm):
         section["sample_size"] = min(config.batch_size, section["capacity"])
         section["params"]["sequence"] = config.sequence if config.memory else 1
         return section
+
+
+class IPPO(TeamAlgorithm, PPO):
+    """PPO for teams. A team's agents share one policy, and the critic sees what each agent sees."""
+
+    Config = TeamPPOConfig
+    defaults: ClassVar[Mapping[str, Any]] = {"env": {"number": 16}, "steps": 1_000_000}
+    presets = _PRESETS / "teams.toml"
+
+    def team_buffer(self, spaces: "Spaces", copies: int, agents: int) -> dict[str, Any]:
+        section = self.buffer(spaces, copies * agents)
+        return section | {"sample_size": min(self.config.batch_size * agents, section["capacity"])}
+
+
+class MAPPO(IPPO):
+    """IPPO whose critic also sees the global state: Yu et al. 2022, arXiv:2103.01955."""
+
+    shows_state = True

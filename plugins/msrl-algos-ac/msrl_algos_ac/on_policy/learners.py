@@ -6,10 +6,11 @@ from typing import Any
 from msrl_algos_ac.on_policy.estimates import Estimates
 from msrl_algos_ac.on_policy.losses import ActorCriticLoss, PPOLoss
 from msrl_algos_common.rollout import Rollout
-from msrl_algos_common.through_time import ThroughTime
-from msrl_algos_common.updates import Descent, Update
+from msrl_algos_common.through_time import ThroughTime, Unroll
+from msrl_algos_common.updates import Descent, Update, own_parameters
 from msrl_core.agent import Learner
 from msrl_core.arrays import Array, zeros
+from msrl_core.config.component import build_component
 from msrl_core.engine import Bound
 from msrl_core.schedules import Schedules
 
@@ -25,7 +26,7 @@ class OnPolicyLearner(Learner):
         self.config, self.model, self.engine = params["config"], params["policy_and_network"], params["engine"]
         self.schedules = Schedules(params["progress"])
         self.rate = self.schedules.add(self.config.learning_rate)
-        self.loss = self.loss_type(self.model, self.config)
+        self.loss = build_component("loss", self.config.loss or self.loss_type, self.loss_type, self.model, self.config)
         self.descent = Descent(self.loss.trainable_params(), self.config.max_grad_norm, self.optimizer, epsilon=1e-5)
         self.outputs: tuple[Array, ...] = ()
         self._estimates: Estimates | None = None
@@ -40,14 +41,18 @@ class OnPolicyLearner(Learner):
         self._estimates.refresh()
         return 1
 
-    def finish(self) -> dict[str, float]:
-        """Return the figures of the last update. The normaliser moves only now, so a rollout sees it unchanged."""
+    def finish(self, rollout: Rollout) -> None:
+        """Empty the rollout. The normaliser moves only now, so that acting and learning saw the same one."""
+        rollout.buffer.reset()
         self.model.prepare.publish()
+
+    def metrics(self) -> dict[str, float]:
+        """Return the figures of the last update."""
         terms = {name: output.item() for name, output in zip(self.loss.terms, self.outputs, strict=True)}
         return terms | {"learning_rate": self.rate.item()}
 
     def state_parts(self) -> Mapping[str, Any]:
-        return {"optimizer": self.descent.state_parts()}
+        return {"optimizer": self.descent.state_parts(), "loss": own_parameters(self.loss, self.model)}
 
 
 class WholeRolloutLearner(OnPolicyLearner):
@@ -114,6 +119,7 @@ class PPOLearner(OnPolicyLearner):
             update = Update(self.loss, self.descent)
             self._update, self.outputs = self.engine.bind(update, self.rate, rows.observation, *batch)
         else:
-            runs = self.config.sequence, rows.observation, rows.memory, rows.done
-            through_time = ThroughTime(self.model, self.loss, self.descent, self.rate, *runs, batch)
-            self._update, self.outputs = through_time.run, through_time.outputs
+            first = rows.memory[: len(rows.done) // self.config.sequence]
+            unroll = Unroll(self.engine, self.model.remember, rows.observation, first, rows.done)
+            learn = ThroughTime(unroll, self.loss, self.descent, self.rate, batch)
+            self._update, self.outputs = lambda: (unroll.run(), learn.run()), learn.outputs

@@ -3,21 +3,21 @@
 from collections.abc import Mapping
 from typing import Any
 
-from mindspore import Tensor, nn, ops
+from mindspore import Tensor, nn
 
 from msrl_algos_ac.on_policy.algorithms import memory_size
 from msrl_algos_common.distributions import Categorical, Gaussian
+from msrl_algos_common.memory import Remember
 from msrl_algos_common.model import Model
 
 
 class Tower(nn.Cell):
-    """An encoder, then a GRU if there is memory, then hidden layers."""
+    """Hidden layers over the features of an encoder, or with memory over those of a GRU, which is kept elsewhere."""
 
-    def __init__(self, model: Model, config: Any, outputs: int, last_gain: float) -> None:
+    def __init__(self, encoder: nn.Cell | None, head: nn.Cell) -> None:
         super().__init__()
-        self.encoder, width = model.encoder(), model.memory_size // 2
-        self.gru: Any = nn.GRUCell(self.encoder.size, width) if width else None
-        self.head = model.layers.mlp(width or self.encoder.size, config.hidden, outputs, last_gain)
+        self.encoder: Any = encoder
+        self.head = head
 
 
 class ActorCritic(Model):
@@ -29,14 +29,17 @@ class ActorCritic(Model):
         self.memory_size = memory_size(config)
         self.actions = Categorical(space) if space.is_discrete else Gaussian(space, config.log_std)
         self.noise, self.noise_size = self.actions.noise, self.actions.size
-        self.actor = Tower(self, config, self.actions.size, last_gain=0.01)
-        self.critic: Any = Tower(self, config, 1, last_gain=1.0) if getattr(config, "baseline", True) else None
-        self.queries = ("value",) * (self.critic is not None) + ("probabilities",) * space.is_discrete
+        encoders = [self.encoder(), self.encoder(central=True)]
+        if self.memory_size:
+            self.remember = Remember(self.prepare, encoders, config.memory, self.layers)
 
-    def remember(self, observation: tuple[Tensor, ...], memory: Tensor) -> Tensor:
-        prepared, half = self.prepare(observation), self.memory_size // 2
-        actor = self.actor.gru(self.actor.encoder(prepared), memory[:, :half])
-        return ops.concat((actor, self.critic.gru(self.critic.encoder(prepared), memory[:, half:])), 1)
+        def tower(encoder: nn.Cell, outputs: int, last_gain: float) -> Tower:
+            head = self.layers.mlp(self.memory_size // 2 or encoder.size, config.hidden, outputs, last_gain)
+            return Tower(None if self.memory_size else encoder, head)
+
+        self.actor = tower(encoders[0], self.actions.size, last_gain=0.01)
+        self.critic: Any = tower(encoders[1], 1, last_gain=1.0) if getattr(config, "baseline", True) else None
+        self.queries = ("value",) * (self.critic is not None) + ("probabilities",) * space.is_discrete
 
     def outputs(self, seen: Any) -> Tensor:
         """Return the logits, or the means of continuous actions."""

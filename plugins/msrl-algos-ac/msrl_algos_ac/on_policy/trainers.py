@@ -2,37 +2,44 @@
 
 from collections.abc import Mapping
 
+from msrl_algos_common.rollout import Rollout
 from msrl_core.agent import COLLECT, Trainer
 
 
 class RolloutTrainer(Trainer):
-    """Fills the rollout, then learns from it."""
+    """Fills the rollout, then learns from it. Teams have one each, and they fill together."""
 
     def train_one_iteration(self) -> Mapping[str, float]:
-        if not self.collect():
+        msrl, rollouts = self.msrl, self.msrl.actors.experiences
+        if not self.collect(rollouts[0]):
             return {}
-        msrl, rollout = self.msrl, self.msrl.actors.experience
-        for _ in range(msrl.learner.begin(rollout)):
-            msrl.agent_learn(rollout)
-        msrl.replay_buffer_reset()
-        return msrl.learner.finish()
+        for rollout in rollouts:
+            for _ in range(msrl.learner.begin(rollout)):
+                msrl.agent_learn(rollout)
+            msrl.learner.finish(rollout)
+        return msrl.learner.metrics()
 
-    def collect(self) -> bool:
+    def collect(self, rollout: Rollout) -> bool:
         """Act until the rollout is ready or the iteration must end, and return whether it is ready."""
-        act, progress, buffer = self.msrl.agent_act, self.msrl.progress, self.msrl.buffers
-        full_at = progress.steps + buffer.capacity - buffer.size()
-        while full_at > progress.steps < progress.until:
+        act, progress = self.msrl.agent_act, self.msrl.progress
+        for _ in range(rollout.room()):
+            if progress.steps >= progress.until:
+                return False
             act(COLLECT)
-        return buffer.full()
+        return True
 
 
 class EpisodeTrainer(RolloutTrainer):
     """Learns as soon as enough episodes have ended."""
 
-    def collect(self) -> bool:
-        msrl, progress, buffer = self.msrl, self.msrl.progress, self.msrl.buffers
-        held = int(msrl.actors.experience.slots.done[: buffer.size()].sum())
+    def collect(self, rollout: Rollout) -> bool:
+        msrl, progress = self.msrl, self.msrl.progress
+        held = int(rollout.slots.done[: rollout.buffer.size()].sum())
         ready_at = progress.episodes + msrl.learner.config.episodes_per_update - held
-        while progress.episodes < ready_at and not buffer.full() and progress.steps < progress.until:
+        for _ in range(rollout.room()):
+            if progress.episodes >= ready_at:
+                break
+            if progress.steps >= progress.until:
+                return False
             msrl.agent_act(COLLECT)
-        return progress.episodes >= ready_at or buffer.full()
+        return True

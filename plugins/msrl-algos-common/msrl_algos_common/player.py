@@ -1,0 +1,113 @@
+"""One model's part in a step of a batched environment."""
+
+import pkgutil
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from msrl_algos_common.experience import choice_field
+from msrl_algos_common.model import Model, ModelPolicy
+from msrl_algos_common.noise import Noise
+from msrl_core import InputError, Linear
+from msrl_core.agent import COLLECT, INIT
+from msrl_core.agent.trained import View
+from msrl_core.arrays import zeros
+from msrl_core.kernels import Call
+from msrl_core.schedules import Schedules
+from msrl_core.seeding import derive_seed
+from msrl_core.state import Stateful
+
+
+class Player(Stateful):
+    """Chooses for some or all of an environment's agents. The base class records and remembers nothing.
+
+    Attributes:
+        before: Calls to make before any player chooses.
+        after: Calls to make after the step.
+        experience: What it records for a learner, if anything.
+    """
+
+    def __init__(self) -> None:
+        self.before: list[Call] = []
+        self.after: list[Call] = []
+        self.experience: Any = None
+
+    def choosing(self, phase: int) -> list[Call]:
+        """Return the calls that write its part of the environment's `action`."""
+        raise NotImplementedError
+
+    def end(self, copies: list[int]) -> None:
+        """The step just taken ended the episodes of these copies."""
+
+    def cut(self, going_on: list[int]) -> None:
+        """Every copy is about to begin anew; these were in the middle of an episode."""
+
+    def look(self) -> None:
+        """The environment has been restarted or restored."""
+
+
+class ModelPlayer(Player):
+    """Acts with `policy_and_network` in every copy of `collect_environment`. With an `experience`, it learns."""
+
+    def __init__(self, params: Mapping[str, Any]) -> None:
+        super().__init__()
+        env, model = self._env, self._model = params["collect_environment"], params["policy_and_network"]
+        self._schedules = Schedules(params["progress"])
+        self._amount = self._schedules.add(params.get("exploration", model.exploration))
+        self._follows = isinstance(params.get("exploration", model.exploration), Linear)
+        shape = (env.number, model.noise_size)
+        self._noise = {
+            INIT: Noise("uniform", shape, derive_seed(params["seed"], "init")),
+            COLLECT: Noise(model.noise, shape, params["seed"]),
+        }
+        memory = zeros((env.number, model.memory_size)) if model.memory_size else None
+        self._view = View(env.observation_space.leaves(env.result.state), env.result.mask, memory)
+        field = choice_field(env.action_space)
+        self._choice, self._returns = zeros((env.number, *field.shape), field.dtype), np.zeros(env.number)
+        if params["experience"]:
+            self._record(params, model)
+
+    def choosing(self, phase: int) -> list[Call]:
+        if phase not in self._noise:
+            raise InputError(f"This actor has no phase {phase}. Use INIT or COLLECT; the trainer evaluates.")
+        noise, policy = self._noise[phase], ModelPolicy(self._model, at_random=phase == INIT)
+        into = [array for array in (self._env.action, self._choice, self._view.memory) if array is not None]
+        choose = self._model.engine.bind(policy, *self._view, noise.values, self._amount, into=into).run
+        return [self._schedules.follow] * self._follows + [noise.draw, choose]
+
+    def end(self, copies: list[int]) -> None:
+        if self.experience:
+            self.experience.end(copies)
+        self._forget(copies)
+
+    def cut(self, going_on: list[int]) -> None:
+        if self.experience:
+            self.experience.cut(going_on)
+        self._forget(going_on)
+        self._returns[...] = 0
+
+    def state_parts(self) -> Mapping[str, Any]:
+        return {
+            "noise": {str(phase): noise for phase, noise in self._noise.items()},
+            "view": {str(i): array for i, array in enumerate((*self._view.observation, *self._view[1:]))},
+            "returns": self._returns,
+            "experience": self.experience,
+        }
+
+    def _record(self, params: Mapping[str, Any], model: Model) -> None:
+        self.experience = pkgutil.resolve_name(params["experience"])(params, self._view, self._choice)
+        self.before += [moments.observer(self._view.observation[i]) for i, moments in model.prepare.moments.items()]
+        self.before.append(self.experience.before)
+        self.after.append(self.experience.after)
+        if moments := model.return_moments:
+            result = self._env.result
+            self.after.append(
+                moments.return_observer(self._returns, result.reward, result.done, params["config"].gamma)
+            )
+
+    def _forget(self, copies: list[int]) -> None:
+        if self._view.memory is not None:
+            self._view.memory[copies] = 0
+        if self._model.noise == "ornstein-uhlenbeck":
+            self._noise[COLLECT].values[copies] = 0

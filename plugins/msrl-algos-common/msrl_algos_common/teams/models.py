@@ -1,0 +1,89 @@
+"""The `policy_and_network` of an algorithm for teams, and the trained agent that plays them all."""
+
+import functools
+import pkgutil
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from msrl_algos_common.model import Model
+from msrl_algos_common.teams.roles import Scripted, roles_of
+from msrl_algos_common.teams.spaces import agent_spaces, teams_of
+from msrl_core.agent import TrainedAgent
+from msrl_core.agent.trained import View
+from msrl_core.arrays import Array, zeros
+from msrl_core.engine import Bound
+from msrl_core.kernels import Call
+from msrl_core.seeding import derive_seed
+
+
+class TeamModels:
+    """A model for every team, even a scripted one, so that a later run can start from this one with other roles."""
+
+    def __init__(self, params: Mapping[str, Any]) -> None:
+        self.spaces, self.seed = params["spaces"], params["seed"]
+        self.agents, self.roles = teams_of(self.spaces), roles_of(params["config"], self.spaces)
+        self.learning = [name for name, role in self.roles.items() if role == "learn"]
+        self.scored = tuple(agent for name in self.learning for agent in self.agents[name])
+        model = params["model"] if isinstance(params["model"], type) else pkgutil.resolve_name(params["model"])
+        self.models: dict[str, Model] = {}
+        for name, agents in self.agents.items():
+            spaces = agent_spaces(self.spaces, len(agents), params["shows_state"])
+            self.models[name] = model({**params, "spaces": spaces, "seed": derive_seed(self.seed, name)})
+
+    def trained_agent(self) -> TrainedAgent:
+        """Return an agent that acts for every team, the scripted ones too."""
+        return _TeamsAgent(self)
+
+    def state_parts(self) -> Mapping[str, Any]:
+        """Name each team's weights and normalisers."""
+        return {name: model.state_parts() for name, model in self.models.items()}
+
+
+class _TeamsAgent(TrainedAgent):
+    """Its memory is that of each agent in order. Acting needs no global state."""
+
+    def __init__(self, teams: TeamModels) -> None:
+        super().__init__(teams.spaces)
+        self._teams, self.scored, self.ranked = teams, teams.scored, len(teams.learning) == 1
+        self.memory_size = self.spaces.action.batch_shape[0] * next(iter(teams.models.values())).memory_size
+
+    def bind(self, query: str, view: View, into: Array | None = None) -> Bound:
+        if query not in ("action", "sample"):
+            return super().bind(query, view, into)
+        teams, action = self._teams, self.spaces.action.zeros(len(view.observation[0])) if into is None else into
+        calls = [
+            self._bind_model(query, teams.models[name], list(teams.agents[name]), view, action)
+            if isinstance(role, str)
+            else Scripted(role, teams.agents[name], self.spaces, view[:2], action, derive_seed(teams.seed, "script"))
+            for name, role in teams.roles.items()
+        ]
+        return Bound(lambda: [call() for call in calls], (action,))
+
+    def _bind_model(self, query: str, model: Model, agents: list[int], view: View, action: Array) -> Call:
+        copies, spaces = len(action), model.spaces
+        rows = copies * len(agents)
+        seen = spaces.observation.zeros(rows)
+        seen["agent"][...] = np.tile(np.arange(len(agents)), copies)
+        memory = None if view.memory is None else view.memory.reshape(copies, -1, model.memory_size)
+        own = View(
+            spaces.observation.leaves(seen),
+            None if spaces.mask is None else spaces.mask.zeros(rows),
+            None if memory is None else zeros((rows, model.memory_size)),
+        )
+        choose, (chosen, *_) = model.trained_agent().bind(query, own)
+        inputs = zip(
+            (*own.observation[: len(view.observation)], *own[1:]), (*view.observation, view.mask, memory), strict=True
+        )
+        pairs = [(mine, whole) for mine, whole in inputs if whole is not None]
+        results = [(chosen, action), *([] if memory is None else pairs[-1:])]
+        return functools.partial(_play, agents, pairs, choose, results)
+
+
+def _play(agents: list[int], inputs: list[Any], choose: Call, results: list[Any]) -> None:
+    for rows, whole in inputs:
+        rows[...] = whole[:, agents].reshape(rows.shape)
+    choose()
+    for rows, whole in results:
+        whole[:, agents] = rows.reshape(len(whole), len(agents), *whole.shape[2:])

@@ -1,0 +1,52 @@
+"""Turns a recipe for rows into one for teams. This module does not import MindSpore."""
+
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from msrl_algos_common.recipe import NeuralAlgorithm
+from msrl_core import InputError
+from msrl_core.errors import suggest
+
+if TYPE_CHECKING:
+    from msrl_core.environment import Spaces
+
+
+class TeamAlgorithm(NeuralAlgorithm):
+    """Each team gets its own `model`, and if it learns its own `learner` and buffer. The config has `teams`."""
+
+    shows_state: ClassVar[bool] = False
+    """Whether a row's observation includes the global state, for a central critic."""
+
+    def check(self, spaces: "Spaces") -> None:
+        from msrl_algos_common.teams.roles import roles_of
+
+        if len(spaces.action.batch_shape) != 1:
+            raise InputError("This algorithm trains teams, but the environment has a single agent. Use ppo or dqn.")
+        names = list(spaces.teams) or ["team"]
+        for name in self.config.teams:
+            if name not in names:
+                raise InputError(f"algorithm.teams names {name!r}, which is no team here. {suggest(name, names)}")
+        if "learn" not in roles_of(self.config, spaces).values():
+            raise InputError("algorithm.teams leaves no team to train. Set one of them to learn.")
+
+    def team_buffer(self, spaces: "Spaces", copies: int, agents: int) -> dict[str, Any]:
+        """Return the buffer section of a team of `agents`, given the spaces of one of them."""
+        raise NotImplementedError
+
+    def expand(self, spaces: "Spaces", copies: int) -> dict[str, Any]:
+        from msrl_algos_common.teams.roles import roles_of
+        from msrl_algos_common.teams.spaces import agent_spaces, teams_of
+
+        roles, params = roles_of(self.config, spaces), {"config": self.config, "shows_state": self.shows_state}
+        buffers = {
+            f"team {name}": self.team_buffer(agent_spaces(spaces, len(agents), self.shows_state), copies, len(agents))
+            for name, agents in teams_of(spaces).items()
+            if roles[name] == "learn"
+        }
+        module = "msrl_algos_common.teams"
+        return {
+            "policy_and_network": {"type": f"{module}.models:TeamModels", "params": params | {"model": self.model}},
+            "actor": {"type": f"{module}.training:TeamActor", "params": params | {"experience": self.experience}},
+            "learner": {"type": f"{module}.training:TeamLearner", "params": params | {"learner": self.learner}},
+            "trainer": {"type": self.trainer, "params": params},
+            "replay_buffer": {"multi_type_replaybuffer": True, **buffers},
+        }

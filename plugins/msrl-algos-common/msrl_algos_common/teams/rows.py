@@ -1,0 +1,77 @@
+"""Shows a team to code that is written for single agents."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from msrl_core.arrays import Array
+from msrl_core.environment import BatchedEnvironment, Spaces
+
+
+class TeamRows(BatchedEnvironment):
+    """A team's agents as the copies of a single-agent batch: agent `a` of copy `c` is row `c * size + a`.
+
+    It does not step. `pull` refreshes its arrays from the real environment, and `push` hands its actions over.
+
+    Args:
+        spaces: Those of a row, from `agent_spaces`.
+
+    Attributes:
+        state: `[copies, ...]`: the global state, and beside it `final_state`, as in a `Step`.
+    """
+
+    def __init__(self, env: BatchedEnvironment, agents: Sequence[int], spaces: Spaces) -> None:
+        self.observation_space, self.action_space, self.mask_space = spaces.observation, spaces.action, spaces.mask
+        super().__init__(env.number * len(agents))
+        self._env, self._agents, self.size = env, np.array(agents), len(agents)
+        assert spaces.global_state is not None
+        self.state, self.final_state = spaces.global_state.zeros(env.number), spaces.global_state.zeros(env.number)
+        for observation in (self.result.state, self.result.final_state):
+            self.by_copy(observation["agent"])[...] = np.arange(self.size)
+
+    def by_copy(self, rows: Array) -> Array:
+        """Return a view of `rows` that is `[copies, agents, ...]`."""
+        return rows.reshape(-1, self.size, *rows.shape[1:])
+
+    def rows_of(self, copies: list[int]) -> list[int]:
+        """Return the rows of these copies."""
+        return [copy * self.size + agent for copy in copies for agent in range(self.size)]
+
+    def pull(self) -> None:
+        """Take in the step that the environment has just made."""
+        mine, whole = self.result, self._env.result
+        self._pull_view(mine.state, mine.mask, self.state, whole.state, whole.mask, whole.global_state)
+        self.by_copy(mine.reward)[...] = (
+            whole.reward[:, self._agents] if whole.reward.ndim > 1 else whole.reward[:, None]
+        )
+        for rows, flags in (
+            (mine.done, whole.done),
+            (mine.terminated, whole.terminated),
+            (mine.truncated, whole.truncated),
+        ):
+            self.by_copy(rows)[...] = flags[:, None]
+
+    def pull_finals(self) -> None:
+        """Take in the `final_` fields, after a step that ended an episode."""
+        mine, whole = self.result, self._env.result
+        finals = whole.final_state, whole.final_mask, whole.final_global_state
+        self._pull_view(mine.final_state, mine.final_mask, self.final_state, *finals)
+
+    def push(self) -> None:
+        """Write the team's part of the environment's `action`."""
+        self._env.action[:, self._agents] = self.by_copy(self.action)
+
+    def _pull_view(
+        self, seen: Any, mask: Any, state: Array, whole_seen: Any, whole_mask: Any, whole_state: Any
+    ) -> None:
+        leaves = self._env.observation_space.leaves
+        own = leaves(seen["observation"])
+        for rows, whole in zip((*own, mask), (*leaves(whole_seen), whole_mask), strict=True):
+            if rows is not None:
+                whole.take(self._agents, axis=1, out=self.by_copy(rows), mode="clip")
+        if whole_state is None:
+            whole_state = np.concatenate([rows.reshape(len(state), -1) for rows in own], axis=1)
+        state[...] = whole_state
+        if "global_state" in seen:
+            self.by_copy(seen["global_state"])[...] = state[:, None]

@@ -1,0 +1,29 @@
+"""What one agent of a team sees and does."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from msrl_core.environment import DictSpace, Space, Spaces
+
+
+def teams_of(spaces: Spaces) -> dict[str, tuple[int, ...]]:
+    """Return each team's agents. An environment that names no teams has one, called `team`."""
+    return dict(spaces.teams) or {"team": tuple(range(spaces.action.batch_shape[0]))}
+
+
+def agent_spaces(spaces: Spaces, agents: int, shows_state: bool) -> Spaces:
+    """Return the spaces of one row: its observation, its place in its team and, if shown, the global state.
+
+    Without a global state of the environment's, a team's observations side by side stand in for it.
+    """
+    leaves = spaces.observation.leaf_spaces
+    state = spaces.global_state or Space(agents * sum(math.prod(leaf.feature_shape) for leaf in leaves), np.float32)
+    parts = {"observation": spaces.observation.assemble(map(_single, leaves)), "agent": Space((), np.int32, 0, agents)}
+    observation = DictSpace(parts | ({"global_state": state} if shows_state else {}))
+    return Spaces(observation, _single(spaces.action), mask=_single(spaces.mask), global_state=state)
+
+
+def _single(space: Space | None) -> Any:
+    return space and Space(**space.to_json() | {"batch_shape": None})

@@ -1,0 +1,105 @@
+"""The actor and learner of an algorithm for teams: a player for each team, and a learner for each that learns."""
+
+import pkgutil
+from collections.abc import Mapping
+from typing import Any
+
+from msrl_algos_common.actor import PolicyActor
+from msrl_algos_common.player import ModelPlayer, Player
+from msrl_algos_common.teams.models import TeamModels
+from msrl_algos_common.teams.roles import Script, Scripted
+from msrl_algos_common.teams.rows import TeamRows
+from msrl_core import value_at
+from msrl_core.agent import COLLECT, Learner
+from msrl_core.kernels import Call
+from msrl_core.seeding import derive_seed
+
+
+class TeamActor(PolicyActor):
+    """Seats a player for each team."""
+
+    def seat(self, params: Mapping[str, Any]) -> list[Player]:
+        roles = params["policy_and_network"].roles
+        return [
+            _TeamPlayer(params, name) if isinstance(role, str) else _ScriptedPlayer(params, name, role)
+            for name, role in roles.items()
+        ]
+
+
+class TeamLearner(Learner):
+    """Passes each experience to its team's learner. With several, their metrics begin with the team's name."""
+
+    def __init__(self, params: Mapping[str, Any]) -> None:
+        learner, teams = pkgutil.resolve_name(params["learner"]), params["policy_and_network"]
+        self.learners = {name: learner(_team_params(params, name)) for name in teams.learning}
+        self._by_buffer = {params["replay_buffer"][f"team {name}"]: own for name, own in self.learners.items()}
+
+    def begin(self, rollout: Any) -> int:
+        """See `OnPolicyLearner.begin`."""
+        return self._by_buffer[rollout.buffer].begin(rollout)
+
+    def learn(self, experience: Any) -> None:
+        self._by_buffer[experience.buffer].learn(experience)
+
+    def finish(self, rollout: Any) -> None:
+        """See `OnPolicyLearner.finish`."""
+        self._by_buffer[rollout.buffer].finish(rollout)
+
+    def metrics(self) -> dict[str, float]:
+        """Return the figures of each team's last update."""
+        return {
+            f"{team}/{name}" if len(self.learners) > 1 else name: value
+            for team, learner in self.learners.items()
+            for name, value in learner.metrics().items()
+        }
+
+    def state_parts(self) -> Mapping[str, Any]:
+        return self.learners
+
+
+class _TeamPlayer(ModelPlayer):
+    """A frozen team records nothing, and explores as little as its model does at the end of training."""
+
+    def __init__(self, params: Mapping[str, Any], name: str) -> None:
+        teams: TeamModels = params["policy_and_network"]
+        model, self._learns = teams.models[name], name in teams.learning
+        self._rows = TeamRows(params["collect_environment"], teams.agents[name], model.spaces)
+        frozen = {} if self._learns else {"experience": None, "exploration": value_at(model.exploration, 1)}
+        super().__init__({**_team_params(params, name), "collect_environment": self._rows, **frozen})
+        self.after.insert(0, self._rows.pull)
+
+    def choosing(self, phase: int) -> list[Call]:
+        return [*super().choosing(phase if self._learns else COLLECT), self._rows.push]
+
+    def end(self, copies: list[int]) -> None:
+        self._rows.pull_finals()
+        super().end(self._rows.rows_of(copies))
+
+    def cut(self, going_on: list[int]) -> None:
+        super().cut(self._rows.rows_of(going_on))
+
+    def look(self) -> None:
+        self._rows.pull()
+
+    def state_parts(self) -> Mapping[str, Any]:
+        return {**super().state_parts(), "global_state": self._rows.state}
+
+
+class _ScriptedPlayer(Player):
+    def __init__(self, params: Mapping[str, Any], name: str, script: Script) -> None:
+        super().__init__()
+        env, agents = params["collect_environment"], params["policy_and_network"].agents[name]
+        seen = env.observation_space.leaves(env.result.state), env.result.mask
+        self._play = Scripted(script, agents, env.spaces, seen, env.action, derive_seed(params["seed"], name))
+
+    def choosing(self, phase: int) -> list[Call]:
+        return [self._play]
+
+    def state_parts(self) -> Mapping[str, Any]:
+        return {"generator": self._play.generator}
+
+
+def _team_params(params: Mapping[str, Any], name: str) -> dict[str, Any]:
+    model, buffer = params["policy_and_network"].models[name], params["replay_buffer"].get(f"team {name}")
+    own = {"policy_and_network": model, "spaces": model.spaces, "replay_buffer": buffer}
+    return {**params, **own, "seed": derive_seed(params["seed"], name)}

@@ -1,0 +1,85 @@
+"""The settings and recipes of QMIX, VDN and independent Q-learning."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import attrs
+
+from msrl_algos_common.config import OffPolicyConfig, default, teams_setting
+from msrl_algos_common.teams.recipe import TeamAlgorithm
+from msrl_core import InputError, Linear, Schedule, setting
+
+if TYPE_CHECKING:
+    from msrl_core.environment import Spaces
+
+
+@attrs.frozen(kw_only=True)
+class QMIXConfig(OffPolicyConfig):
+    learning_rate: Schedule = default(OffPolicyConfig, "learning_rate", 1e-3)
+    max_grad_norm: float = default(OffPolicyConfig, "max_grad_norm", 10.0)
+    hidden: tuple[int, ...] = setting((), "The widths of hidden layers after the GRU.", at_least=1)
+    buffer_size: int = setting(100_000, "Steps kept for replay.", at_least=1)
+    batch_size: int = setting(16, "Lanes in each update, each filled with `sequence` steps of episodes.", at_least=1)
+    train_every: int = default(OffPolicyConfig, "train_every", 128)
+    tau: float = default(OffPolicyConfig, "tau", 1.0)
+    sequence: int = setting(
+        128, "Steps in a lane. Make it the episode limit: a longer episode is learned from in pieces.", at_least=1
+    )
+    memory: int = setting(64, "The width of each agent's GRU.", at_least=1, at_most=4096)
+    target_every: int = setting(4000, "Environment steps between moves of the target networks.", at_least=1)
+    td_lambda: float = setting(0.6, "From 0, one-step targets, towards whole returns at 1.", at_least=0, at_most=1)
+    epsilon: Schedule = setting(
+        Linear(start=1.0, end=0.05, fraction=0.1), "Each agent's chance of a random action.", at_least=0, at_most=1
+    )
+    mixer: Any = setting("monotonic-mixer", "What joins the agents' values: a registered name or your own Cell.")
+    loss: Any = setting(None, "Your own subclass of the loss.")
+    teams: dict[str, Any] = teams_setting()
+
+
+@attrs.frozen(kw_only=True)
+class VDNConfig(QMIXConfig):
+    mixer: Any = default(QMIXConfig, "mixer", "sum-mixer")
+
+
+@attrs.frozen(kw_only=True)
+class IQLConfig(QMIXConfig):
+    mixer: Any = default(QMIXConfig, "mixer", "no-mixer")
+
+
+class QMIX(TeamAlgorithm):
+    """Rashid et al. 2018, arXiv:1803.11485."""
+
+    Config: ClassVar[type] = QMIXConfig
+    defaults: ClassVar[Mapping[str, Any]] = {"env": {"number": 8}, "steps": 500_000}
+    presets = Path(__file__).with_name("presets.toml")
+    model = "msrl_algos_qmix.model:TeamQModel"
+    learner = "msrl_algos_qmix.learner:MixedLearner"
+    trainer = "replay"
+    experience = "msrl_algos_qmix.episodes:Episodes"
+
+    def check(self, spaces: "Spaces") -> None:
+        super().check(spaces)
+        if not spaces.action.is_discrete or len(spaces.action.sizes) > 1:
+            raise InputError(f"qmix, vdn and iql need one discrete action an agent, not {spaces.action}. Use mappo.")
+
+    def team_buffer(self, spaces: "Spaces", copies: int, agents: int) -> dict[str, Any]:
+        from msrl_algos_qmix.episodes import episode_layout
+
+        lane = self.config.sequence + 1  # an episode's final observation takes a row too
+        section = episode_layout(spaces, agents).section(
+            max(self.config.buffer_size, lane), self.config.batch_size * lane
+        )
+        return section | {"type": "episode", "params": {"sequence": lane}}
+
+
+class VDN(QMIX):
+    """Sunehag et al. 2017, arXiv:1706.05296."""
+
+    Config = VDNConfig
+
+
+class IQL(QMIX):
+    """Each agent learns from its own reward, and takes the others for part of the environment."""
+
+    Config = IQLConfig

@@ -1,0 +1,107 @@
+"""The loss and the learner of QMIX, VDN and independent Q-learning."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from mindspore import Tensor, nn, ops
+
+from msrl_algos_common.distributions import best_value
+from msrl_algos_common.off_policy import ReplayLearner
+from msrl_algos_common.through_time import ThroughTime, Unroll
+from msrl_algos_common.updates import Descent, Follow, own_parameters
+from msrl_algos_qmix.model import TeamQModel
+from msrl_algos_qmix.targets import lambda_targets
+from msrl_core import value_at
+from msrl_core.arrays import Array, zeros
+from msrl_core.config.component import build_component
+from msrl_core.kernels import bind
+from msrl_core.schedules import Every
+
+
+class MixedLoss(nn.Cell):
+    """The squared error of the team's mixed value. Override `objective` and `terms` to replace it."""
+
+    terms: tuple[str, ...] = ("loss", "q_value")
+
+    def __init__(self, model: TeamQModel, config: Any) -> None:
+        super().__init__(auto_prefix=False)
+        self.model = model
+
+    def construct(self, memories: Tensor, choice: Tensor, state: Tensor, target: Tensor, share: Tensor) -> Any:
+        q_values, rows = self.model.head(memories), target.shape[0]
+        chosen = ops.gather_elements(q_values, 1, choice).reshape(rows, -1)
+        q_values = q_values.reshape(rows, chosen.shape[1], -1)
+        return self.objective(q_values, chosen, self.model.mixer(chosen, state), state, target, share)
+
+    def objective(
+        self, q_values: Tensor, chosen: Tensor, mixed: Tensor, state: Tensor, target: Tensor, share: Tensor
+    ) -> tuple[Tensor, ...]:
+        """Return the scalars named in `terms`, the loss first.
+
+        Args:
+            q_values: `[B, agents, actions]`.
+            chosen: `[B, agents]`: the values of the actions taken.
+            mixed: The mixer's output for those, shaped like `target`.
+            state: `[B, state_size]`.
+            share: `[B]`: each row's part in a mean. It is 0 for rows that are only there to be bootstrapped from.
+        """
+        return (ops.square(mixed - target).mean(1) * share).sum(), (mixed.mean(1) * share).sum()
+
+
+class _TargetValue(nn.Cell):
+    """The target networks' mixed value of the legal actions that the trained network rates best."""
+
+    def __init__(self, model: TeamQModel) -> None:
+        super().__init__(auto_prefix=False)
+        self.model = model
+
+    def construct(self, memories: Tensor, target_memories: Tensor, mask: Tensor | None, state: Tensor) -> Tensor:
+        values = best_value(self.model.target_head(target_memories), self.model.head(memories), mask)
+        return self.model.target_mixer(values.reshape(state.shape[0], -1), state)
+
+
+class MixedLearner(ReplayLearner):
+    """Unrolls the trained and target networks over a batch of episodes, then takes one gradient step."""
+
+    def __init__(self, params: Mapping[str, Any]) -> None:
+        super().__init__(params)
+        self.loss = build_component("loss", self.config.loss or MixedLoss, MixedLoss, self.model, self.config)
+        self._descent = Descent(self.loss.trainable_params(), self.config.max_grad_norm)
+        self._target_due = Every(self.config.target_every)
+
+    def bind(self, batch: Any) -> None:
+        def by_agent(steps: Array) -> Array:
+            return steps.reshape(-1, *steps.shape[2:])
+
+        model, engine, config, rows = self.model, self.engine, self.config, len(batch.last)
+        self._last, self._wiped = batch.last[:, None], zeros((rows, model.agents), bool)
+        runs = tuple(map(by_agent, batch.observation)), zeros((config.batch_size * model.agents, config.memory))
+        online, frozen = (
+            Unroll(engine, cell, *runs, self._wiped.reshape(-1)) for cell in (model.remember, model.target_remember)
+        )
+        mask, state = None if batch.mask is None else by_agent(batch.mask), batch.state.reshape(rows, -1)
+        evaluate, (value,) = engine.bind(_TargetValue(model), online.memories, frozen.memories, mask, state)
+        target, share = zeros(value.shape), zeros(rows)
+        aim = bind(
+            lambda_targets, target, share, value, batch.reward, batch.terminated, batch.last, config.batch_size,
+            model.reward_scale, config.gamma, config.td_lambda,
+        )  # fmt: skip
+        learn = ThroughTime(online, self.loss, self._descent, self.rate, (by_agent(batch.choice), state, target, share))
+        self._calls = [online.run, frozen.run, evaluate, aim, learn.run]
+        targets = [model.target_remember, model.target_head, model.target_mixer]
+        self._follow = engine.bind(Follow(targets, model.trained(), config.tau)).run
+        self.logged = dict(zip(self.loss.terms, learn.outputs, strict=True))
+
+    def update(self) -> None:
+        if self._target_due.due(self.progress.steps):
+            self._follow()
+        self._wiped[...] = self._last
+        for call in self._calls:
+            call()
+
+    def metrics(self) -> dict[str, float]:
+        return super().metrics() | {"epsilon": value_at(self.config.epsilon, self.progress.done)}
+
+    def state_parts(self) -> Mapping[str, Any]:
+        own = {"optimizer": self._descent.state_parts(), "loss": own_parameters(self.loss, self.model)}
+        return {**super().state_parts(), **own, "target": self._target_due}

@@ -1,0 +1,50 @@
+"""A team's shared recurrent Q-network, its mixer, and their targets."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from mindspore import Tensor, nn
+
+from msrl_algos_common.distributions import Categorical, best, epsilon_greedy, masked
+from msrl_algos_common.memory import Remember
+from msrl_algos_common.model import Model
+from msrl_algos_common.updates import frozen_copy
+from msrl_core import InputError
+from msrl_core.config.component import build_component
+
+
+class TeamQModel(Model):
+    """`head` reads an agent's Q-values from its memory.
+
+    Attributes:
+        mixed: The number of values that the mixer returns: 1, or one for each agent.
+    """
+
+    noise = "uniform"
+
+    def __init__(self, params: Mapping[str, Any]) -> None:
+        super().__init__(params)
+        config, spaces = params["config"], params["spaces"]
+        self.actions, self.memory_size = Categorical(spaces.action), config.memory
+        self.noise_size, self.exploration = 1 + self.actions.size, config.epsilon
+        self.agents, state_size = spaces.observation["agent"].num_values, math.prod(spaces.global_state.shape)
+        self.remember = Remember(self.prepare, [self.encoder()], config.memory, self.layers)
+        self.head = self.layers.mlp(config.memory, config.hidden, self.actions.size)
+        self.mixer = build_component("network", config.mixer, nn.Cell, self.agents, state_size)
+        shape = self.mixer(*(Tensor(np.zeros((2, size), np.float32)) for size in (self.agents, state_size))).shape
+        if shape not in ((2, 1), (2, self.agents)):
+            raise InputError(f"For a batch of 2, the mixer returned shape {shape}. Return (batch, 1).")
+        self.mixed = shape[1]
+        self.target_remember, self.target_head, self.target_mixer = map(frozen_copy, self.trained())
+
+    def trained(self) -> list[nn.Cell]:
+        """Return the networks that have targets."""
+        return [self.remember, self.head, self.mixer]
+
+    def choose(self, seen: Tensor, mask: Tensor | None, noise: Tensor | None, amount: Tensor | None) -> Tensor:
+        return epsilon_greedy(self.head(seen), mask, noise, amount)
+
+    def choose_at_random(self, seen: Tensor, mask: Tensor | None, noise: Tensor, amount: Tensor) -> Tensor:
+        return best(masked(noise[:, 1:], mask))
