@@ -1,16 +1,20 @@
 """Any Gymnasium environment in msrl."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from msrl_core import lazy_exports
 
 if TYPE_CHECKING:
     from msrl_envs_gym.environment import GymEnvironment
+    from msrl_envs_gym.export.single import AsGymnasium
+    from msrl_envs_gym.export.team import AsPettingZoo
+    from msrl_envs_gym.zoo.environment import PettingZooEnvironment
 
-__all__ = ["GymEnvironment"]
-
-
-def __getattr__(name: str) -> Any:
-    if name != "GymEnvironment":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from msrl_envs_gym.environment import GymEnvironment
-
-    return GymEnvironment
+__all__ = ["AsGymnasium", "AsPettingZoo", "GymEnvironment", "PettingZooEnvironment"]
+__getattr__ = lazy_exports(
+    __name__,
+    AsGymnasium="export.single",
+    AsPettingZoo="export.team",
+    GymEnvironment="environment",
+    PettingZooEnvironment="zoo.environment",
+)

@@ -2,6 +2,7 @@
 
 from msrl_core import Registry, hookimpl
 from msrl_envs_gym.settings import GymConfig
+from msrl_envs_gym.zoo.settings import PettingZooConfig
 
 
 @hookimpl
@@ -13,4 +14,11 @@ def msrl_register(registry: Registry) -> None:
         summary="Any Gymnasium environment: gym:ID, gym:module:ID or module:Class.",
         config=GymConfig,
         default=True,
+    )
+    registry.add(
+        "env",
+        "pettingzoo:",
+        "msrl_envs_gym:PettingZooEnvironment",
+        summary="A PettingZoo parallel environment: pettingzoo:ID, pettingzoo:module or pettingzoo:module:factory.",
+        config=PettingZooConfig,
     )

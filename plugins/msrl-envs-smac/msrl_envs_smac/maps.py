@@ -19,7 +19,7 @@ _SUFFIXES = (".toml", ".json", ".yaml", ".yml")
 
 @attrs.frozen(kw_only=True)
 class Group:
-    units: dict[str, Any] = setting(attrs.NOTHING, "How many of each type. The first stand in the middle.")  # noqa: RUF009
+    units: dict[str, Any] = setting(attrs.NOTHING, "How many of each type. The first stand in the middle.")
     at: tuple[float, ...] = setting(attrs.NOTHING, "The point [x, y] that they gather round.")
 
     def __attrs_post_init__(self) -> None:
@@ -36,7 +36,7 @@ class Scenario:
     goal: tuple[float, ...] | None = setting(None, "Where the enemy attack-moves to. Without one it hunts the allies.")
     goal_spread: tuple[float, ...] = setting((0.0, 0.0), "How far the goal is moved at random in x and y.", at_least=0)
     enemy_types: tuple[str, ...] | None = setting(None, "The enemy's order in the one-hot of types.")
-    units: dict[str, Any] = setting(attrs.Factory(dict), "New or changed unit types, each a table.")  # noqa: RUF009
+    units: dict[str, Any] = setting(attrs.Factory(dict), "New or changed unit types, each a table.")
 
     def __attrs_post_init__(self) -> None:
         width, height = walkable(self.terrain).shape

@@ -10,11 +10,11 @@ from PIL import Image, ImageDraw, ImageFont
 from msrl_core.arrays import Array
 from msrl_envs_smac.battle.data import HEAL, LOOPS_PER_STEP, NOBODY, Field
 
-_LONGEST_SIDE, _HEADER = 640, 32
+_LONGEST_SIDE, _HEADER = 800, 32
 _SMOOTHING = 2  # Drawn this many times too large, then reduced.
 _ROCK, _GROUND, _GRID, _TEXT = (18, 21, 28), (44, 50, 62), (51, 58, 71), (226, 230, 238)
 _ALLY, _ENEMY = (74, 158, 255), (255, 101, 92)
-_HEALTH, _SHIELD = (104, 224, 132), (170, 228, 255)
+_HEALING, _HEALTH, _SHIELD = (104, 224, 132), (240, 244, 250), (250, 208, 96)
 _LABELS = {"marauder": "R", "medivac": "+", "spine_crawler": "SC", "zergling": "z"}
 
 
@@ -28,7 +28,7 @@ def draw_battle(field: Field, units: Array, names: Sequence[str], caption: str) 
     for i in np.flatnonzero(living & (units["target"] != NOBODY) & (units["aim"] > 0)):
         kind = field.kinds[i]
         fired = units[i]["cooldown"] > kind["cooldown"] - LOOPS_PER_STEP
-        colour = _HEALTH if kind["weapon"] == HEAL else _blend(colours[i], _GROUND, 0 if fired else 0.65)
+        colour = _HEALING if kind["weapon"] == HEAL else _blend(colours[i], _GROUND, 0 if fired else 0.65)
         canvas.pen.line([canvas.point(units[i]), canvas.point(units[units[i]["target"]])], colour, 4 if fired else 2)
     for i in sorted(np.flatnonzero(living), key=lambda i: field.kinds[i]["layer"]):
         canvas.unit(units[i], field.kinds[i], _LABELS.get(names[i], names[i][0].upper()), colours[i])
@@ -63,9 +63,9 @@ class _Canvas:
     def unit(self, unit: Any, kind: Any, label: str, colour: tuple[int, ...]) -> None:
         """A disc, ringed by its health and, outside that, its shield."""
         radius = kind["radius"]
-        ring = max(2, round(0.1 * self._scale))
+        ring = max(2, round(0.07 * self._scale))
         self.disc(unit, radius, fill=_ROCK)
-        self.disc(unit, radius - 0.12 if radius > 0.2 else radius, fill=colour)
+        self.disc(unit, 0.85 * radius - 0.03, fill=colour)
         for name, tint, extra in (("health", _HEALTH, 0.0), ("shield", _SHIELD, 0.1)):
             if unit[name] > 0:
                 self.pen.arc(self._box(unit, radius + extra), -90, 360 * unit[name] / kind[name] - 90, tint, ring)

@@ -1,7 +1,7 @@
 """Registers the simulator and the real game with msrl."""
 
 from msrl_core import Registry, hookimpl
-from msrl_envs_smac.settings import SimulatorConfig
+from msrl_envs_smac.settings import GameConfig, SimulatorConfig
 
 
 @hookimpl
@@ -12,4 +12,11 @@ def msrl_register(registry: Registry) -> None:
         "msrl_envs_smac:BattleSimulator",
         summary="Simulated SMAC battles: smac-sim:2s3z, or smac-sim:FILE for your own map.",
         config=SimulatorConfig,
+    )
+    registry.add(
+        "env",
+        "smac:",
+        "msrl_envs_smac:StarCraft2Environment",
+        summary="The real StarCraft Multi-Agent Challenge, such as smac:2s3z. It needs the game.",
+        config=GameConfig,
     )

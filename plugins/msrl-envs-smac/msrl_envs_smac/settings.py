@@ -1,8 +1,11 @@
 """The settings of the simulator and of the real game. Those of the reward have SMAC's names and defaults."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import attrs
 
-from msrl_core import setting
+from msrl_core import SettingError, setting
 
 
 @attrs.frozen(kw_only=True)
@@ -21,3 +24,19 @@ class SimulatorConfig:
     threads: int = setting(
         1, "Threads that share the copies. The results do not depend on it.", at_least=1, at_most=256
     )
+
+
+@attrs.frozen(kw_only=True)
+class GameConfig:
+    python: str | None = setting(
+        None, "The interpreter that has the real SMAC package. By default $MSRL_SMAC_PYTHON, or else this one."
+    )
+    sc2_args: dict[str, Any] = setting(attrs.Factory(dict), "Arguments for SMAC's StarCraft2Env.")
+
+    def __attrs_post_init__(self) -> None:
+        if not isinstance(self.sc2_args, Mapping):
+            raise SettingError("sc2_args", f"is {self.sc2_args!r}. Give a table of argument names and values.")
+        if self.sc2_args.get("obs_timestep_number"):
+            raise SettingError(
+                "sc2_args.obs_timestep_number", "makes SMAC's observations longer than it declares. Leave it off."
+            )

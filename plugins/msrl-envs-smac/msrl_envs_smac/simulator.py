@@ -54,7 +54,8 @@ class BattleSimulator(BatchedEnvironment):
         self.units = np.zeros((number, len(self.unit_names)), UNIT)
         self.elapsed = np.zeros(number, np.int64)
         self._random = streams(params.get("seed"), number)
-        self._outcome = np.zeros((number, 3), np.int64)
+        self._outcome = np.zeros((number, 4), np.int64)
+        self._aftermath = self.units[0].copy()
         self._reported: list[int] = []
         self._first_illegal = bind(first_illegal, self.action, self.result.mask)
         threads = min(settings.threads, number)
@@ -76,11 +77,11 @@ class BattleSimulator(BatchedEnvironment):
         self._run(self._steps)
 
     def render(self) -> Array:
-        """Return a picture of copy 0."""
-        from msrl_envs_smac.picture import draw_battle
+        return self._draw(self.units[0], f"step {self.elapsed[0]} of {self._scoring.limit}")
 
-        caption = f"{self.map_name}    step {self.elapsed[0]} of {self._scoring.limit}"
-        return draw_battle(self.field, self.units[0], self.unit_names, caption)
+    def render_final(self) -> Array:
+        ending = "won" if self._outcome[0, 0] else "lost" if self.result.terminated[0] else "out of time"
+        return self._draw(self._aftermath, f"{ending} at step {self._outcome[0, 3]}")
 
     def seed(self, seed: int) -> None:
         self._random[:] = streams(seed, self.number)
@@ -102,9 +103,14 @@ class BattleSimulator(BatchedEnvironment):
                 self.restart()  # The kernels index by these fields.
                 raise InputError(f"The saved units' {name} does not fit {self.map_name}. Use the map it was saved on.")
 
+    def _draw(self, units: Array, status: str) -> Array:
+        from msrl_envs_smac.picture import draw_battle
+
+        return draw_battle(self.field, units, self.unit_names, f"{self.map_name}: {status}")
+
     def _bind(self, threads: int, restart: bool) -> list[Call]:
         result = self.result
-        ends = (result.terminated, result.truncated, result.done, self._outcome)
+        ends = (result.terminated, result.truncated, result.done, self._outcome, self._aftermath)
         batch = Batch(self.units, self._random, self.elapsed, self.action, result.reward, *ends)
         views = (
             Views(result.state, result.mask, result.global_state),
@@ -122,7 +128,7 @@ class BattleSimulator(BatchedEnvironment):
             info[copy] = {}
         self._reported = self.result.done.nonzero()[0].tolist() if ended else []
         for copy in self._reported:
-            info[copy] = outcome(*self._outcome[copy].tolist())
+            info[copy] = outcome(*self._outcome[copy, :3].tolist())
 
 
 def _sizes(field: Field) -> tuple[int, int, int, int]:

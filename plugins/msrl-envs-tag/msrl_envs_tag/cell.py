@@ -13,7 +13,8 @@ from msrl_envs_tag.native import MsEnvironment
 class TagOperator(nn.Cell):
     """Steps `env` from a graph: `observation, reward, done = operator(action)`, and `observation = operator.reset()`.
 
-    The calls run in the order written, even where their results are unused or their inputs equal. They have no gradient.
+    The calls run in the order written, even where their results are unused or their inputs equal. They have no
+    gradient. MindSpore may run them later, so read a result before using `env` directly again.
     """
 
     def __init__(self, env: Tag | MsEnvironment) -> None:

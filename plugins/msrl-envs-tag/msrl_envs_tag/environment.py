@@ -47,10 +47,9 @@ class Tag(BatchedEnvironment):
         self.x, self.y = zeros((number, agents), np.int32), zeros((number, agents), np.int32)
         self.clock = zeros(number, np.int32)
         slots = (self.x, self.y, zeros(self.x.shape), zeros(self.x.shape), self.action, result.reward)
-        ends = (result.terminated, result.truncated, result.done)
-        games = Games._make(
-            [*(slot.reshape(-1) for slot in slots), self.clock, *ends, result.state, result.final_state]
-        )
+        self._ending = zeros(2 * agents + 1, np.int32)
+        rows = (self.clock, result.terminated, result.truncated, result.done, result.state, result.final_state)
+        games = Games._make([*(slot.reshape(-1) for slot in slots), *rows, self._ending])
         self._device = _open_device(games, settings)
         self._actions_are_valid = bind(all_valid, games.action)
         self._reported: list[int] = []
@@ -76,16 +75,22 @@ class Tag(BatchedEnvironment):
         self._report()
 
     def render(self) -> Array:
-        """Return a picture of copy 0."""
-        from msrl_envs_tag.picture import draw_game
+        return self._draw(self.x[0], self.y[0], f"step {self.clock[0]} of {self.settings.max_timestep}")
 
-        return draw_game(self.settings, self.x[0], self.y[0], int(self.clock[0]))
+    def render_final(self) -> Array:
+        status = f"{'caught' if self.result.terminated[0] else 'escaped'} at step {self._ending[-1]}"
+        return self._draw(self._ending[0:-1:2], self._ending[1::2], status)
 
     def close(self) -> None:
         self._device.close()
 
     def state_parts(self) -> Mapping[str, Any]:
         return {**super().state_parts(), "x": self.x, "y": self.y, "clock": self.clock}
+
+    def _draw(self, xs: Array, ys: Array, status: str) -> Array:
+        from msrl_envs_tag.picture import draw_game
+
+        return draw_game(self.settings, xs, ys, status)
 
     def _report(self) -> None:
         """A game that has just ended says in `win_rate` whether the predators won."""

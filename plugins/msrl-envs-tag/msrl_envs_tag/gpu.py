@@ -45,6 +45,7 @@ class CudaDevice:
             getattr(mirror, name).copy_to_host(getattr(games, name))
         if games.done.any():
             mirror.final_state.copy_to_host(games.final_state)
+            mirror.ending.copy_to_host(games.ending)
 
     def close(self) -> None:
         """Numba frees the mirror when it is no longer referred to."""

@@ -14,7 +14,7 @@ _BACKGROUND, _BOARD, _GRID, _TEXT = "#12151c", "#2c323e", "#3a4252", "#e2e6ee"
 _PREDATOR, _PREY = "#ff655c", "#68e084"
 
 
-def draw_game(settings: TagConfig, xs: Array, ys: Array, clock: int) -> Array:
+def draw_game(settings: TagConfig, xs: Array, ys: Array, status: str) -> Array:
     """Return uint8 `[height, width, 3]`: red predators, with a count where they share a cell, and a green prey."""
     image = Image.new("RGB", (_SIDE, _HEADER + _SIDE), _BACKGROUND)
     pen = ImageDraw.Draw(image)
@@ -33,7 +33,7 @@ def draw_game(settings: TagConfig, xs: Array, ys: Array, clock: int) -> Array:
     *predators, prey = (
         (left + (x + 0.5) * cell, bottom - (y + 0.5) * cell) for x, y in zip(xs.tolist(), ys.tolist(), strict=True)
     )
-    pen.regular_polygon((*prey, size * 1.1), 4, 45, _PREY)
+    pen.regular_polygon((*prey, size * 1.3), 4, 45, _PREY)
     for (x, y), count in Counter(predators).items():
         pen.ellipse((x - size, y - size, x + size, y + size), _PREDATOR, _BACKGROUND)
         if count > 1:
@@ -41,6 +41,6 @@ def draw_game(settings: TagConfig, xs: Array, ys: Array, clock: int) -> Array:
 
     font, line = ImageFont.load_default(15 * _SMOOTHING), (_HEADER + _MARGIN) / 2
     pen.text((_MARGIN, line), "predators", _PREDATOR, font, anchor="lm")
-    pen.text((_SIDE / 2, line), f"step {clock} of {settings.max_timestep}", _TEXT, font, anchor="mm")
+    pen.text((_SIDE / 2, line), status, _TEXT, font, anchor="mm")
     pen.text((_SIDE - _MARGIN, line), "prey", _PREY, font, anchor="rm")
     return np.array(image.reduce(_SMOOTHING))

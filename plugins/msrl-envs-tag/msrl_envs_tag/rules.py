@@ -30,7 +30,8 @@ class Rules(NamedTuple):
 class Games(NamedTuple):
     """The games' arrays. The first six are flat, with a slot for each agent of each game, so that walking vectorises.
 
-    `across` and `along` are `x` and `y` as the agents see them, from 0 to 1.
+    `across` and `along` are `x` and `y` as the agents see them, from 0 to 1. `ending` is where game 0 last ended: x and
+    y for each agent, then the clock.
     """
 
     x: Array
@@ -45,12 +46,13 @@ class Games(NamedTuple):
     done: Array
     state: Array
     final_state: Array
+    ending: Array
 
 
 def compile_step(device_function: Callable[[Any], Any]) -> Any:
     """Return a step of the games from `first` up to `stop`, for the device whose decorator is `device_function`."""
-    parts = (_walk, _score, _begin, _observe_all, _observe_nearest)
-    walk, score, begin, observe_all, observe_nearest = map(device_function, parts)
+    parts = (_walk, _score, _begin, _note_ending, _observe_all, _observe_nearest)
+    walk, score, begin, note_ending, observe_all, observe_nearest = map(device_function, parts)
 
     @device_function
     def observe(games: Games, rules: Rules, game: int, state: Array) -> None:
@@ -74,6 +76,8 @@ def compile_step(device_function: Callable[[Any], Any]) -> Any:
             if caught or late or restart:
                 if not restart:
                     observe(games, rules, game, games.final_state[game])
+                    if game == 0:
+                        note_ending(games, rules)
                 begin(games, rules, game)
             observe(games, rules, game, games.state[game])
 
@@ -114,6 +118,12 @@ def _begin(games: Games, rules: Rules, game: int) -> None:
         games.x[slot], games.y[slot] = x, y
         games.across[slot], games.along[slot] = float32(x) / float32(rules.width), float32(y) / float32(rules.length)
     games.clock[game] = 0
+
+
+def _note_ending(games: Games, rules: Rules) -> None:
+    for agent in range(len(rules.roster)):
+        games.ending[2 * agent], games.ending[2 * agent + 1] = games.x[agent], games.y[agent]
+    games.ending[2 * len(rules.roster)] = games.clock[0]
 
 
 def _observe_all(games: Games, rules: Rules, game: int, state: Array) -> None:

@@ -87,7 +87,11 @@ class Views(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """A row for each copy. `outcome` holds a finished battle's win flag, dead allies and dead enemies."""
+    """A row for each copy.
+
+    `outcome` holds a finished battle's win flag, dead allies, dead enemies and length. `aftermath` alone has no rows:
+    it is the units as copy 0's last battle left them.
+    """
 
     units: Array
     random: Array
@@ -98,6 +102,7 @@ class Batch(NamedTuple):
     truncated: Array
     done: Array
     outcome: Array
+    aftermath: Array
 
 
 class Scratch(NamedTuple):

@@ -107,7 +107,7 @@ def _jostle(field: Field, units: Array, scratch: Scratch, i: int, heading_x: flo
         if not firm:
             overlap /= 2
             shift(field.walkable, other, kind.layer, -dx * overlap, -dy * overlap)
-        elif opposed < most_opposed:
+        elif opposed < most_opposed and j != unit.target:
             most_opposed, unit.away_x, unit.away_y = opposed, dx, dy
         back_x += dx * overlap
         back_y += dy * overlap

@@ -55,6 +55,9 @@ def play(
             _step(field, scoring, batch, scratch, copy)
         final = int(batch.done[copy])
         ended += final
+        if final and copy == 0:
+            for i in range(len(units)):
+                batch.aftermath[i] = units[i]
         for view in range(final, -1, -1):  # One call of `show` for both, as each call is compiled in.
             if view == 0 and (final or restart):
                 _deploy(field, units, batch.random, copy)
@@ -110,6 +113,7 @@ def _step(field: Field, scoring: Scoring, batch: Batch, scratch: Scratch, copy: 
     batch.outcome[copy, 0] = won
     batch.outcome[copy, 1] = field.allies - allies_left
     batch.outcome[copy, 2] = len(units) - field.allies - enemies_left
+    batch.outcome[copy, 3] = batch.elapsed[copy]
 
 
 @helper
@@ -165,15 +169,14 @@ def _act(field: Field, units: Array, scratch: Scratch, i: int, alert: bool, rand
         alert = True
     if alert and i >= field.allies:
         retarget(unit, choose_patient(field, units, i) if kind.weapon == HEAL else choose_target(field, units, i))
-    if unit.target != NOBODY:
-        if in_reach(field.kinds, units, i):
-            engage(field.kinds, units, i, random, copy)
-            return
-        x, y = units[unit.target].x, units[unit.target].y
-    elif unit.marching and max(abs(unit.goal_x - unit.x), abs(unit.goal_y - unit.y)) > ARRIVAL:
-        x, y = unit.goal_x, unit.goal_y
+    if unit.target == NOBODY:
+        unit.marching &= max(abs(unit.goal_x - unit.x), abs(unit.goal_y - unit.y)) > ARRIVAL
+        moving, x, y = unit.marching != 0, unit.goal_x, unit.goal_y
     else:
-        unit.marching = False
-        return
-    unit.aim = 0
-    walk(field, units, scratch, i, x, y)
+        moving, x, y = not in_reach(field.kinds, units, i), units[unit.target].x, units[unit.target].y
+    if moving:
+        unit.aim = 0
+        walk(field, units, scratch, i, x, y)
+    # A unit attacks in the loop in which it arrives, or a fleeing target would always be gone again.
+    if unit.target != NOBODY and (not moving or in_reach(field.kinds, units, i)):
+        engage(field.kinds, units, i, random, copy)

@@ -1,0 +1,1 @@
+"""Times the environments beside their peers, and calibrates the battle simulator."""

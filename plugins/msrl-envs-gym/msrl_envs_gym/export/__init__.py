@@ -1,0 +1,1 @@
+"""msrl's environments as Gymnasium's and PettingZoo's."""

@@ -1,0 +1,127 @@
+"""Puts agents whose spaces may differ on one axis."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces as gym_spaces
+
+from msrl_core import InputError
+from msrl_core.arrays import Array
+from msrl_core.environment import Space
+from msrl_envs_gym import spaces
+from msrl_envs_gym.masks import KEY
+
+
+def with_agents(space: Space, agents: int) -> Space:
+    """Return `space` with a leading axis of agents."""
+    return Space(space.feature_shape, space.np_dtype, space.low, space.high, agents, discrete=space.is_discrete)
+
+
+class Observations:
+    """Boxes of one shape and type stay as they are. Anything else is flattened, and padded with zeros.
+
+    Attributes:
+        space: The observations of all agents. Its bounds include the zeros of an agent that is absent.
+    """
+
+    def __init__(self, given: Sequence[Any]) -> None:
+        self._spaces = [_without_mask(space) for space in given]
+        first = self._spaces[0]
+        self._flat = not all(
+            isinstance(space, gym_spaces.Box) and (space.shape, space.dtype) == (first.shape, first.dtype)
+            for space in self._spaces
+        )
+        boxes = self._spaces
+        if self._flat:
+            if unfit := [space for space in boxes if not space.is_np_flattenable]:
+                raise InputError(f"The observation space {unfit[0]} has no fixed size. Convert it with a wrapper.")
+            boxes = [gym_spaces.flatten_space(space) for space in boxes]
+        shape = max(box.shape for box in boxes)
+        low, high = (np.zeros(shape, np.float32 if self._flat else first.dtype) for _ in range(2))
+        for box in boxes:
+            part = slice(box.shape[0]) if self._flat else ...
+            low[part], high[part] = np.minimum(low[part], box.low), np.maximum(high[part], box.high)
+        (one,) = spaces.observation_space(gym_spaces.Box(low, high, shape, low.dtype.type)).leaf_spaces
+        self.space = with_agents(one, len(given))
+        self._unwrap = [_holds_mask(space) and set(space) == {KEY, "observation"} for space in given]
+
+    def write(self, rows: Array, index: int, observation: Any) -> None:
+        """Put the observation of agent `index` into its row, which holds zeros."""
+        space = self._spaces[index]
+        try:
+            value = observation["observation"] if self._unwrap[index] else observation
+            if self._flat:
+                rows[index, : gym_spaces.flatdim(space)] = np.reshape(
+                    gym_spaces.flatten(space, value), gym_spaces.flatdim(space)
+                )
+            else:
+                rows[index] = np.reshape(value, space.shape)
+        except (LookupError, TypeError, ValueError) as error:
+            raise InputError(
+                f"The observation of agent {index} cannot be read ({error!r}). Make it agree with {space}."
+            ) from None
+
+
+class Actions:
+    """`Discrete` actions count from 0, and are padded with choices that the mask forbids. Others must be all alike.
+
+    Attributes:
+        space: The actions of all agents.
+        counts: Each agent's number of choices, or None unless all are `Discrete`.
+    """
+
+    def __init__(self, given: Sequence[Any]) -> None:
+        self.counts, self._starts = None, [0] * len(given)
+        if all(isinstance(space, gym_spaces.Discrete) for space in given):
+            self.counts, self._starts = [int(space.n) for space in given], [int(space.start) for space in given]
+            one = Space((), np.int32, 0, max(self.counts))
+        elif others := [space for space in given if space != given[0]]:
+            raise InputError(
+                f"The agents' action spaces differ: {given[0]} and {others[0]}. Only Discrete ones can be padded. "
+                "Make them alike with a wrapper, such as SuperSuit's pad_action_space_v0."
+            )
+        else:
+            one = spaces.action_space(given[0])
+        self.space, self._convert = with_agents(one, len(given)), spaces.action_converter(given[0])
+
+    def convert(self, index: int, action: Any) -> Any:
+        """Return the action of agent `index` as its own space has it."""
+        return self._convert(action + self._starts[index])
+
+    def write_mask(self, rows: Array, index: int, observation: Any, info: Any) -> None:
+        """Put the legal actions of agent `index` into its row. Without any, it keeps the row that it has."""
+        assert self.counts is not None
+        count = self.counts[index]
+        found = (place[KEY] for place in (observation, info) if isinstance(place, Mapping) and KEY in place)
+        mask = np.asarray(next(found, np.ones(count)), np.bool_)
+        if mask.shape != (count,):
+            raise InputError(
+                f"The {KEY} of agent {index} has shape {mask.shape}. Give a flag for each of {count} actions."
+            )
+        if mask.any():
+            rows[index, :count] = mask
+
+
+def find_teams(agents: Sequence[Any], given: Mapping[str, Any] | None) -> dict[str, tuple[int, ...]]:
+    """Return each team's indices, or nothing for one team. By default a team is a name without its final number."""
+    names = [str(agent) for agent in agents]
+    if given is None:
+        stems = [name.rstrip("0123456789").rstrip("_-") for name in names]
+        given = {stem: [name for name, own in zip(names, stems, strict=True) if own == stem] for stem in stems}
+    listed = [str(agent) for team in given.values() for agent in team]
+    if sorted(listed) != sorted(names):
+        raise InputError(f"env.teams lists the agents {listed}. Put each of {names} in exactly one team.")
+    teams = {team: tuple(sorted(names.index(str(agent)) for agent in members)) for team, members in given.items()}
+    return teams if len(teams) > 1 else {}
+
+
+def _holds_mask(space: Any) -> bool:
+    return isinstance(space, gym_spaces.Dict) and KEY in space.spaces and len(space) > 1
+
+
+def _without_mask(space: Any) -> Any:
+    if not _holds_mask(space):
+        return space
+    rest = {key: part for key, part in space.spaces.items() if key != KEY}
+    return rest["observation"] if list(rest) == ["observation"] else gym_spaces.Dict(rest)

@@ -1,0 +1,31 @@
+"""The settings of a PettingZoo environment."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+
+from msrl_core import SettingError, setting
+
+
+@attrs.frozen(kw_only=True)
+class PettingZooConfig:
+    kwargs: dict[str, Any] = setting(attrs.Factory(dict), "Arguments for the module's parallel_env.")
+    max_episode_steps: int | None = setting(None, "Steps after which an episode is truncated.", at_least=1)
+    shared_reward: bool = setting(False, "Make all agents one team, whose reward is the mean of theirs.")
+    teams: dict[str, Any] | None = setting(
+        None, "Each team's list of agents. By default agents are grouped by name, as in adversary_0 and agent_0."
+    )
+    render: bool = setting(False, "Build it to draw RGB frames. `msrl eval` sets this for --render and --video.")
+
+    def __attrs_post_init__(self) -> None:
+        if not isinstance(self.kwargs, Mapping):
+            raise SettingError("kwargs", f"is {self.kwargs!r}. Give a table of argument names and values.")
+        if self.teams is None:
+            return
+        if self.shared_reward:
+            raise SettingError("teams", "and shared_reward are both given, but a shared reward makes one team.")
+        if not (
+            isinstance(self.teams, Mapping) and all(isinstance(t, list | tuple) and t for t in self.teams.values())
+        ):
+            raise SettingError("teams", f"is {self.teams!r}. Give a table with a list of agents for each team.")
