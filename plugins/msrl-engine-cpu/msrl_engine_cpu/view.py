@@ -37,7 +37,7 @@ def _operator(formula: str, *, reflected: bool = False) -> Any:
     return method
 
 
-@attrs.frozen(cache_hash=True)
+@attrs.frozen(cache_hash=True, order=False)
 class View:
     """Elements of a buffer. Strides and the offset count elements, and an axis of size 1 has stride 0.
 
