@@ -9,12 +9,14 @@ import sys
 from pathlib import Path
 
 from benchmarks.speed import contest, peers, processes, table
-from benchmarks.speed.workloads import CEILING, OPPONENTS, OURS, Workload
+from benchmarks.speed.workloads import GUESTS, OPPONENTS, OURS, Workload
 
 
 def main() -> int:
     options = _parse()
-    homes = {peer: peer for peer in options.peers} | ({CEILING: "rejax"} if "rejax" in options.peers else {})
+    homes = {peer: peer for peer in options.peers} | {
+        guest: home for guest, home in GUESTS.items() if home in options.peers
+    }
     try:
         fields = {
             name: {OURS: Path(sys.executable)}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 _TORCH = "torch==2.13.0"
 REQUIREMENTS = {
-    "sb3": ("stable-baselines3==2.9.*", _TORCH, "ale-py", "opencv-python-headless"),
+    "sb3": ("stable-baselines3==2.9.*", "sb3-contrib==2.9.*", _TORCH, "ale-py", "opencv-python-headless"),
     "sbx": ("sbx-rl==0.28.*", _TORCH),
     "rejax": ("rejax==0.1.3", "gymnax<1"),
 }

@@ -24,7 +24,7 @@ def run(python: Path, contestant: str, job: Job, cold: bool = False) -> Result:
     with tempfile.TemporaryDirectory(prefix="msrl-speed-") as folder:
         variables = {"MSRL_CACHE_DIR": str(Path(folder, "cache"))} if cold else {}
         module = f"benchmarks.speed.contestants.{contestant}"
-        _launch([str(python), "-m", module, str(time.time()), json.dumps(job)], folder, variables)
+        launch([str(python), "-m", module, str(time.time()), json.dumps(job)], folder, variables)
         return Result(*json.loads(Path(folder, "result.json").read_text()))
 
 
@@ -32,11 +32,12 @@ def import_seconds() -> float:
     """Return the time from the start of a process to the end of its `import mindspore`."""
     with tempfile.TemporaryDirectory(prefix="msrl-speed-") as folder:
         launched = time.time()
-        output = _launch([sys.executable, "-c", "import mindspore, time; print(time.time())"], folder, {})
+        output = launch([sys.executable, "-c", "import mindspore, time; print(time.time())"], folder, {})
     return float(output.split()[-1]) - launched
 
 
-def _launch(command: Sequence[str], folder: str, variables: Mapping[str, str]) -> str:
+def launch(command: Sequence[str], folder: str, variables: Mapping[str, str]) -> str:
+    """Run `command` in `folder`, and return what it printed."""
     inherited = {name: value for name, value in os.environ.items() if name not in _HAND_TUNING}
     environment = {**inherited, "PYTHONPATH": str(Path(__file__).parents[2]), "JAX_PLATFORMS": "cpu", **variables}
     try:

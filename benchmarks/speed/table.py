@@ -10,7 +10,13 @@ from statistics import median
 from benchmarks.speed.contest import Entry, usable_cpus
 from benchmarks.speed.workloads import CEILING, OURS
 
-_NAMES = {OURS: "msrl", "sb3": "Stable-Baselines3", "sbx": "SBX", CEILING: "bare JAX (no environment or buffer)"}
+_NAMES = {
+    OURS: "msrl",
+    "sb3": "Stable-Baselines3",
+    "sbx": "SBX",
+    "maskable": "MaskablePPO",
+    CEILING: "bare JAX (no environment or buffer)",
+}
 _HEADER = (
     "| Workload | Contestant | Steps/s | Range | msrl's ratio | Start-up, s | Cold start-up, s | Peak MB | Threads |",
     "|---|---|--:|--:|--:|--:|--:|--:|--:|",

@@ -12,6 +12,8 @@ else:
 
 OURS = "ours"
 CEILING = "ceiling"
+GUESTS = {CEILING: "rejax", "maskable": "sb3"}
+"""Contestants that run in a peer's virtual environment."""
 OPPONENTS = {
     "ppo": ("sb3", "sbx", "rejax"),
     "dqn": ("sb3", "sbx", "rejax", CEILING),
@@ -21,6 +23,7 @@ OPPONENTS = {
     "ddpg": ("sb3",),
     "td3": ("sb3",),
     "atari": ("sb3",),
+    "inventory": ("maskable",),
 }
 _FEWEST_ITERATIONS = 20
 

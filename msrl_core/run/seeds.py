@@ -123,5 +123,5 @@ def _run(jobs: list[Job], folder: Path, workers: int | None, progress: bool) -> 
         all_refused = [kind for kind, _ in failed.values()] == ["refused"] * len(jobs)
         kept = f" The others are in {folder}." if len(failed) < len(jobs) else ""
         raise (InputError if all_refused else TrainingError)(
-            f"{len(failed)} of {len(jobs)} seeds failed: {', '.join(failed)}.{kept} {name}: {reason.splitlines()[-1]}"
+            f"{len(failed)} of {len(jobs)} seeds failed: {', '.join(failed)}.{kept} {name}: {reason.splitlines()[0]}"
         )

@@ -51,8 +51,8 @@ class Job(NamedTuple):
             return "interrupted", ""
         except MsrlError as error:
             return "refused" if isinstance(error, InputError) else "failed", str(error)
-        except Exception:
-            return "failed", traceback.format_exc().strip()
+        except Exception as error:
+            return "failed", f"{error!r:.200}\n{traceback.format_exc().strip()}"
         return "done", ""
 
     def can_travel(self) -> bool:

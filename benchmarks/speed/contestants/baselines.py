@@ -36,8 +36,9 @@ def learn(library: Any, activation: Any, job: Job, clock: Clock, clips_dqn: bool
 
     settings, copies = job.config["algorithm"], job.config["env"]["number"]
     env = make_vec_env(functools.partial(_make_env, job.config["env"]), copies, job.config["seed"])
+    shape = env.observation_space.shape
     model = getattr(library, settings["type"].upper())(
-        "CnnPolicy" if len(env.observation_space.shape) == 3 else "MlpPolicy",
+        "MultiInputPolicy" if shape is None else "CnnPolicy" if len(shape) == 3 else "MlpPolicy",
         env,
         policy_kwargs={"net_arch": settings["hidden"], "activation_fn": activation},
         seed=job.config["seed"],
@@ -86,7 +87,11 @@ def _make_env(table: dict[str, Any]) -> Any:
     import gymnasium
 
     name = table["type"].removeprefix("gym:")
-    env = gymnasium.make(f"ale_py:{name}" if name.startswith("ALE/") else name, **table.get("kwargs", {}))
+    if ":" in name:
+        env = pkgutil.resolve_name(name)(**table.get("kwargs", {}))
+        env = gymnasium.wrappers.TimeLimit(env, table["max_episode_steps"])
+    else:
+        env = gymnasium.make(f"ale_py:{name}" if name.startswith("ALE/") else name, **table.get("kwargs", {}))
     for wrapper in table.get("wrappers", ()):
         options = dict(wrapper)
         env = pkgutil.resolve_name(options.pop("type"))(env, **options)

@@ -61,6 +61,6 @@ def test_contestants_take_turns_at_their_best_and_unequal_work_fails(monkeypatch
 def test_no_contestant_inherits_hand_tuning(monkeypatch, tmp_path):
     monkeypatch.setenv("OPENBLAS_CORETYPE", "Haswell")
     monkeypatch.setenv("OPENBLAS_L2_SIZE", "512")
-    names = processes._launch([sys.executable, "-c", "import os; print(*os.environ)"], tmp_path, {}).split()
+    names = processes.launch([sys.executable, "-c", "import os; print(*os.environ)"], tmp_path, {}).split()
     assert "PATH" in names
     assert not {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"} & set(names)
