@@ -39,7 +39,10 @@ os.kill(os.getpid(), signal.SIGINT)
 time.sleep(5)
 """
 SEEDS = """
-runs = msrl_core.train_seeds({"algorithm": "ac", "env": puck, "steps": 100, "seeds": "0..1"}, workers=2)
+def lake():
+    return gymnasium.make("FrozenLake-v1")
+
+runs = msrl_core.train_seeds({"algorithm": "sarsa", "env": lake, "steps": 100, "seeds": "0..1"}, workers=2)
 assert [run.config["seed"] for run in runs] == [0, 1]
 """
 FORGETFUL = "msrl_core.evaluate(actor_critic)"
@@ -88,6 +91,6 @@ def test_an_interrupt_saves_and_the_kernel_lives_on(outputs):
     assert errors(outputs[RESUME]) == []
 
 
-def test_classes_from_cells_train_several_seeds_and_are_asked_for_again(outputs):
+def test_code_from_cells_trains_several_seeds_and_is_asked_for_again(outputs):
     assert errors(outputs[SEEDS]) == [] and "one after another" in text(outputs[SEEDS])
     assert "env.type = '__main__:Puck'" in errors(outputs[FORGETFUL])[0]

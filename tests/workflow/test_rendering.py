@@ -27,7 +27,7 @@ def painted(tasks):
     class Painted(tasks.Walk):
         """As red as it is far along. It reuses its frame, whose sides are odd."""
 
-        metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
+        metadata = {"render_modes": ["rgb_array"], "render_fps": 10}
         frame = np.zeros((15, 21, 3), np.uint8)
 
         def render(self):
