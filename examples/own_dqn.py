@@ -71,7 +71,7 @@ class Update(nn.Cell):
         self.gradient = ms.value_and_grad(self.loss, None, self.optimizer.parameters)
 
     def loss(self, state: Tensor, action: Tensor, reward: Tensor, next_state: Tensor, terminated: Tensor) -> Tensor:
-        target = reward + self.gamma * (1 - terminated) * self.target(next_state).max(1, keepdims=True)
+        target = reward + self.gamma * (1 - terminated) * self.target(next_state).max(axis=1, keepdims=True)
         return ops.square(ops.gather_elements(self.network(state), 1, action) - target).mean()
 
     def construct(self, *experience: Tensor) -> Tensor:

@@ -22,18 +22,21 @@ class Spaces:
     mask: Space | None = None
     global_state: Space | None = None
     teams: Mapping[str, tuple[int, ...]] = attrs.Factory(dict)
+    episode_limit: int | None = None
 
     def to_json(self) -> dict[str, Any]:
         """Return plain data for `from_json`."""
-        spaces = attrs.asdict(self, recurse=False)
-        teams = {name: list(agents) for name, agents in spaces.pop("teams").items()}
-        return {name: space.to_json() for name, space in spaces.items() if space is not None} | {"teams": teams}
+        fields = attrs.asdict(self, recurse=False).items()
+        spaces = {name: space.to_json() for name, space in fields if isinstance(space, BaseSpace)}
+        teams = {name: list(agents) for name, agents in self.teams.items()}
+        return {**spaces, "teams": teams, "episode_limit": self.episode_limit}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Spaces":
         """Return the spaces whose `to_json` gave `data`."""
         teams = {name: tuple(agents) for name, agents in data["teams"].items()}
-        return cls(**{name: space_from_json(space) for name, space in data.items() if name != "teams"}, teams=teams)
+        spaces = {name: space_from_json(data[name]) for name in data.keys() - {"teams", "episode_limit"}}
+        return cls(**spaces, teams=teams, episode_limit=data["episode_limit"])
 
 
 @attrs.define(eq=False)
@@ -103,6 +106,7 @@ class Environment(Stateful):
             self.mask_space,
             self.global_state_space,
             self.teams,
+            self.config.get("episode_limit"),
         )
 
     @property

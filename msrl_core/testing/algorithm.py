@@ -27,23 +27,13 @@ class StopAt(Callback):
             params.stop()
 
 
-class AlgorithmSuite:
-    """Subclass it under a name that begins with `Test`, and set `config`.
-
-    Attributes:
-        config: A config without `env` that learns a toy task within its `steps`.
-        continuous: Whether to check it with continuous actions rather than discrete ones.
-        masks: Whether it is to obey action masks.
-    """
-
+class _Suite:
     config: ClassVar[Mapping[str, Any]]
-    continuous = False
-    masks = True
 
     @classmethod
     def task(cls) -> type[tasks.Task]:
         """Return the task with a known best action for each cue."""
-        return tasks.Aim if cls.continuous else tasks.MaskedMatch if cls.masks else tasks.Match
+        raise NotImplementedError
 
     @classmethod
     def train(cls, out: Path, overrides: Mapping[str, Any] | None = None, *callbacks: Callback) -> Run:
@@ -56,12 +46,6 @@ class AlgorithmSuite:
     def run(cls, tmp_path_factory: pytest.TempPathFactory) -> Run:
         """A finished run, which the tests share."""
         return cls.train(tmp_path_factory.mktemp("run"))
-
-    def test_learns_the_best_action_in_the_environments_units(self, run: Run) -> None:
-        cues, agent = np.arange(3, dtype=np.int32), msrl_core.load(run)
-        actions = agent.predict(cues, agent.spaces.mask and cues != (cues[:, None] + 1) % 3)
-        actions = actions[0] if agent.memory_size else actions
-        np.testing.assert_allclose(actions.reshape(3), cues + (3 if self.continuous else 5), atol=0.3)
 
     def test_counts_its_steps_and_episodes(self, run: Run) -> None:
         summary, episodes, copies = run.summary, run.episodes, run.config["env"]["number"]
@@ -78,8 +62,45 @@ class AlgorithmSuite:
         )
         np.testing.assert_equal(resumed.episodes, run.episodes)
 
+
+class AlgorithmSuite(_Suite):
+    """Subclass it under a name that begins with `Test`, and set `config`.
+
+    Attributes:
+        config: A config without an `env` type that learns a toy task within its `steps`.
+        continuous: Whether to check it with continuous actions rather than discrete ones.
+        masks: Whether it is to obey action masks.
+    """
+
+    continuous = False
+    masks = True
+
+    @classmethod
+    def task(cls) -> type[tasks.Task]:
+        return tasks.Aim if cls.continuous else tasks.MaskedMatch if cls.masks else tasks.Match
+
+    def test_learns_the_best_action_in_the_environments_units(self, run: Run) -> None:
+        cues, agent = np.arange(3, dtype=np.int32), msrl_core.load(run)
+        actions = agent.predict(cues, agent.spaces.mask and cues != (cues[:, None] + 1) % 3)
+        actions = actions[0] if agent.memory_size else actions
+        np.testing.assert_allclose(actions.reshape(3), cues + (3 if self.continuous else 5), atol=0.3)
+
     def test_bootstraps_through_a_time_limit(self, tmp_path: Path) -> None:
         """Taking the limit for the task's end would give values of 2.7 or less, not 5."""
         task = tasks.ContinuousEndless if self.continuous else tasks.Endless
         agent = msrl_core.load(self.train(tmp_path, {"env": task, "algorithm.gamma": 0.8}))
         np.testing.assert_allclose(agent.value(np.arange(3, dtype=np.int32)), 5, atol=0.6)
+
+
+class TeamAlgorithmSuite(_Suite):
+    """As `AlgorithmSuite`, for an algorithm that trains teams. Set `config`."""
+
+    @classmethod
+    def task(cls) -> type[tasks.Task]:
+        return tasks.TeamMatch
+
+    def test_each_agent_learns_its_own_best_action(self, run: Run) -> None:
+        agent, cues = msrl_core.load(run), np.arange(3)[:, None]
+        actions = agent.predict(np.tile(cues, 2), np.arange(3) != (cues[..., None] + [[1], [2]]) % 3)
+        assert (actions[0] if agent.memory_size else actions).tolist() == [[0, 1], [1, 2], [2, 0]]
+        assert msrl_core.evaluate(run).mean_return == 4

@@ -103,3 +103,21 @@ class ContinuousEndless(Endless):
     """`Endless` with a continuous action."""
 
     action_space = Space(1, np.float32, -1, 1)
+
+
+class TeamMatch(Task):
+    """Two agents see the cue. Agent `a` must answer `(cue + a) % 3`, and its next answer in order is illegal."""
+
+    observation_space = Space((), np.int32, 0, 3, batch_shape=2)
+    action_space = Space((), np.int32, 0, 3, batch_shape=2)
+    mask_space = Space(3, np.bool_, batch_shape=2)
+
+    def show(self, cue: int) -> Any:
+        return np.full(2, cue, np.int32)
+
+    def action_mask(self) -> Array:
+        return np.arange(3) != (self.cue + np.array([[1], [2]])) % 3
+
+    def reward(self, action: Any) -> Any:
+        assert self.action_mask()[[0, 1], action].all(), f"{action} is illegal for cue {self.cue}"
+        return np.mean(action == (self.cue + np.arange(2)) % 3)

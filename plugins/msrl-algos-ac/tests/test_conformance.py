@@ -1,4 +1,4 @@
-from msrl_core.testing import AlgorithmSuite
+from msrl_core.testing import AlgorithmSuite, TeamAlgorithmSuite
 
 
 def config(name, steps, **settings):
@@ -27,6 +27,14 @@ class TestContinuousPPO(AlgorithmSuite):
 
 class TestPPOWithMemory(AlgorithmSuite):
     config = config("ppo", 8000, rollout=18, batch_size=72, epochs=4, memory=8, sequence=6)
+
+
+class TestIPPO(TeamAlgorithmSuite):
+    config = config("ippo", 4000, rollout=10, batch_size=80)
+
+
+class TestMAPPOWithMemory(TeamAlgorithmSuite):
+    config = config("mappo", 6000, rollout=10, batch_size=80, memory=8, sequence=5)
 
 
 class OffPolicy(AlgorithmSuite):

@@ -41,7 +41,7 @@ class QModel(Model):
 
     def value(self, seen: Any, mask: Tensor | None) -> Tensor:
         """Return the value of the best legal action."""
-        return masked(self.q_values(seen, mask), self.actions.legal(mask)).max(1)
+        return masked(self.q_values(seen, mask), self.actions.legal(mask)).max(axis=1)
 
 
 class QNetwork(nn.Cell):

@@ -20,11 +20,11 @@ class QMIXConfig(OffPolicyConfig):
     max_grad_norm: float = default(OffPolicyConfig, "max_grad_norm", 10.0)
     hidden: tuple[int, ...] = setting((), "The widths of hidden layers after the GRU.", at_least=1)
     buffer_size: int = setting(100_000, "Steps kept for replay.", at_least=1)
-    batch_size: int = setting(16, "Lanes in each update, each filled with `sequence` steps of episodes.", at_least=1)
+    batch_size: int = setting(12, "Lanes in each update, each filled end to end with episodes.", at_least=1)
     train_every: int = default(OffPolicyConfig, "train_every", 128)
     tau: float = default(OffPolicyConfig, "tau", 1.0)
-    sequence: int = setting(
-        128, "Steps in a lane. Make it the episode limit: a longer episode is learned from in pieces.", at_least=1
+    longest_episode: int | None = setting(
+        None, "Steps in a lane. By default the environment's limit, or 200 if it states none.", at_least=1
     )
     memory: int = setting(64, "The width of each agent's GRU.", at_least=1, at_most=4096)
     target_every: int = setting(4000, "Environment steps between moves of the target networks.", at_least=1)
@@ -66,7 +66,9 @@ class QMIX(TeamAlgorithm):
     def team_buffer(self, spaces: "Spaces", copies: int, agents: int) -> dict[str, Any]:
         from msrl_algos_qmix.episodes import episode_layout
 
-        lane = self.config.sequence + 1  # an episode's final observation takes a row too
+        lane = (
+            self.config.longest_episode or spaces.episode_limit or 200
+        ) + 1  # an episode's final observation takes a row too
         section = episode_layout(spaces, agents).section(
             max(self.config.buffer_size, lane), self.config.batch_size * lane
         )

@@ -8,6 +8,7 @@ import numpy as np
 from msrl_algos_common.experience import Field, Layout
 from msrl_algos_common.teams.rows import TeamRows
 from msrl_buffers_episode import EpisodeBuffer
+from msrl_core import InputError
 from msrl_core.agent.trained import View
 from msrl_core.arrays import Array
 from msrl_core.environment import Spaces
@@ -28,7 +29,7 @@ def episode_layout(spaces: Spaces, agents: int) -> Layout:
 
 
 class Episodes(Stateful):
-    """Has the methods of an `Experience`. Each copy's episode is held aside until it ends or fills a lane."""
+    """Has the methods of an `Experience`. Each copy's episode is held aside until it ends."""
 
     def __init__(self, params: Mapping[str, Any], view: View, choice: Array) -> None:
         rows: TeamRows = params["collect_environment"]
@@ -41,7 +42,7 @@ class Episodes(Stateful):
         self._live = seen(result.state, result.mask, rows.state)
         self._final = seen(result.final_state, result.final_mask, rows.final_state)
         self._outcome = [rows.by_copy(choice), rows.by_copy(result.reward), result.terminated[:: rows.size]]
-        self._size, self._done, self._longest = rows.size, result.done[:: rows.size], params["config"].sequence
+        self._size, self._longest = rows.size, self.buffer.batch_size // params["config"].batch_size - 1
         self._copies = np.arange(len(rows.state))
         self._lengths = np.zeros_like(self._copies)
         held = self.buffer.allocate(len(self._copies) * (self._longest + 1))
@@ -52,6 +53,11 @@ class Episodes(Stateful):
 
     def before(self) -> None:
         """Note what the team sees."""
+        if self._lengths.max() == self._longest:
+            raise InputError(
+                f"An episode has lasted over {self._longest} steps, and a memory is learned from whole episodes. "
+                "Raise algorithm.longest_episode, or give the environment a time limit."
+            )
         for held, array in zip(self._held, self._live, strict=False):
             held[self._copies, self._lengths] = array
 
@@ -60,7 +66,6 @@ class Episodes(Stateful):
         for held, array in zip(self._held[len(self._live) :], self._outcome, strict=True):
             held[self._copies, self._lengths] = array
         self._lengths += 1
-        self._store(((self._lengths == self._longest) & ~self._done).nonzero()[0].tolist(), self._live)
 
     def end(self, rows: list[int]) -> None:
         """Store the episodes that have just ended."""

@@ -22,7 +22,13 @@ def agent_spaces(spaces: Spaces, agents: int, shows_state: bool) -> Spaces:
     state = spaces.global_state or Space(agents * sum(math.prod(leaf.feature_shape) for leaf in leaves), np.float32)
     parts = {"observation": spaces.observation.assemble(map(_single, leaves)), "agent": Space((), np.int32, 0, agents)}
     observation = DictSpace(parts | ({"global_state": state} if shows_state else {}))
-    return Spaces(observation, _single(spaces.action), mask=_single(spaces.mask), global_state=state)
+    return Spaces(
+        observation,
+        _single(spaces.action),
+        mask=_single(spaces.mask),
+        global_state=state,
+        episode_limit=spaces.episode_limit,
+    )
 
 
 def _single(space: Space | None) -> Any:
