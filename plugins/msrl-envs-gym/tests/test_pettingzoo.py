@@ -124,6 +124,7 @@ def test_a_bad_action_changes_nothing(action):
         ({"name": "pettingzoo:absent_module"}, "Cannot import"),
         ({"name": "pettingzoo:json"}, "no parallel form"),
         ({"name": "pettingzoo:classic/rps-v9"}, "Did you mean 'classic/rps-v2'"),
+        ({"name": lambda: __import__("absent_physics")}, "not installed.*absent_physics"),
         ({"name": dict}, "gave a dict"),
         ({"kwargs": {"size": 3}}, "size.*env.kwargs"),
         ({"kwargs": {"actions": [spaces.Box(0, 1, (2,)), spaces.Box(0, 1, (3,))]}}, "action spaces differ"),

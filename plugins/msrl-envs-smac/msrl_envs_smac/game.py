@@ -31,6 +31,9 @@ class StarCraft2Environment(Environment):
     """
 
     Config = GameConfig
+    _steps: int | None  # in the battle under way, if there is one
+    _finished_one: bool  # since the game was launched
+    _spoilt: bool  # by a crash or a new seed, so that it must be launched again
 
     def __init__(self, params: Mapping[str, Any], env_id: int = 0) -> None:
         settings = read_settings(GameConfig, params)
@@ -113,7 +116,7 @@ class StarCraft2Environment(Environment):
         self._game = Connection(self._python, {**self._arguments, "seed": seed})
         self._seed = None if seed is None else seed + 1  # A game launched again must not repeat its battles.
         self._spoilt = self._finished_one = False
-        self._steps: int | None = None  # in the battle under way, if there is one
+        self._steps = None
 
     def _checked(self, action: Any) -> list[int]:
         if self._steps is None:

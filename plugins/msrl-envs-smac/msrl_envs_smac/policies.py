@@ -5,7 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from msrl_core.arrays import Array
+from msrl_core.kernels import bind, streams
+from msrl_core.seeding import derive_seed
 from msrl_envs_smac.battle.data import AIR, EAST, FIRST_TARGET, HEAL, NOBODY, NORTH, SOUTH, WEST
+from msrl_envs_smac.battle.step import draw_legal
 from msrl_envs_smac.simulator import BattleSimulator
 
 
@@ -13,10 +16,12 @@ class RandomLegal:
     """Each agent takes any of its legal actions, all equally likely."""
 
     def __init__(self, env: BattleSimulator, seed: int | None = 0) -> None:
-        self._mask, self._generator = env.result.mask, np.random.default_rng(seed)
+        self._actions = np.zeros_like(env.action)
+        self._draw = bind(draw_legal, env.result.mask, streams(derive_seed(seed, "actions"), env.number), self._actions)
 
     def __call__(self) -> Array:
-        return (self._mask * self._generator.uniform(1, 2, self._mask.shape)).argmax(-1).astype(np.int32)
+        self._draw()
+        return self._actions.copy()
 
 
 class AttackNearest:

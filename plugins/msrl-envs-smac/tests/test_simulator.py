@@ -74,6 +74,11 @@ class TestContract(EnvironmentSuite):
         return BattleSimulator, {"name": request.param, "max_episode_steps": 40}
 
 
+def test_random_play_is_uniform_over_the_legal_actions():
+    env = battle("3m", 1000)
+    assert np.bincount(RandomLegal(env)().ravel()) / 3000 == pytest.approx([0, 0.2, 0.2, 0.2, 0.2, 0.2], abs=0.03)
+
+
 def test_every_standard_map_is_here():
     assert sorted(standard_maps()) == sorted(SIZES)
 
@@ -83,8 +88,8 @@ def test_standard_maps_have_smacs_sizes_and_their_calibration(name):
     env = battle(name, 32)
     (agents, features), (state,) = env.observation_space.shape, env.global_state_space.shape
     assert (agents, env.config["episode_limit"], features, state, env.action_space.num_values) == SIZES[name]
-    if "bane" not in name:  # An army of banelings can blow itself up on scattered units.
-        assert win_rate(env, RandomLegal(env)) < 0.05
+    if name not in ("2c_vs_64zg", "so_many_baneling", "bane_vs_bane"):  # With splash damage, scattering can win.
+        assert win_rate(env, RandomLegal(env)) == 0
     if name in ("27m_vs_30m", "3s5z_vs_3s6z"):
         assert win_rate(env, AttackNearest(env)) < 0.1
     if name == "2s3z":

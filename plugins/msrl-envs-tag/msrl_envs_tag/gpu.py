@@ -41,11 +41,13 @@ class CudaDevice:
         for name in _INPUTS:
             getattr(mirror, name).copy_to_device(getattr(games, name))
         self._launch(mirror, self._rules, restart)
-        for name in _OUTPUTS:
-            getattr(mirror, name).copy_to_host(getattr(games, name))
+        self._fetch(*_OUTPUTS)
         if games.done.any():
-            mirror.final_state.copy_to_host(games.final_state)
-            mirror.ending.copy_to_host(games.ending)
+            self._fetch("final_state", "ending")
 
     def close(self) -> None:
         """Numba frees the mirror when it is no longer referred to."""
+
+    def _fetch(self, *names: str) -> None:
+        for name in names:
+            getattr(self._mirror, name).copy_to_host(getattr(self._games, name))

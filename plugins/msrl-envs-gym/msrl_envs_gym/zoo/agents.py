@@ -52,9 +52,8 @@ class Observations:
         try:
             value = observation["observation"] if self._unwrap[index] else observation
             if self._flat:
-                rows[index, : gym_spaces.flatdim(space)] = np.reshape(
-                    gym_spaces.flatten(space, value), gym_spaces.flatdim(space)
-                )
+                size = gym_spaces.flatdim(space)
+                rows[index, :size] = np.asarray(gym_spaces.flatten(space, value)).reshape(size)
             else:
                 rows[index] = np.reshape(value, space.shape)
         except (LookupError, TypeError, ValueError) as error:

@@ -145,12 +145,12 @@ def _make(name: Any, settings: PettingZooConfig) -> Any:
     kwargs = copy.deepcopy(dict(settings.kwargs)) | ({"render_mode": "rgb_array"} if settings.render else {})
     try:
         env = create(**kwargs)
-    except ImportError as error:
-        raise InputError(f"{name} needs a package that is not installed: {error}") from error
-    except TypeError as error:
-        if not _is_about_arguments(error, create, kwargs):
-            raise
-        raise InputError(f"Cannot build {name}: {error}. Correct its arguments in env.kwargs.") from error
+    except Exception as error:
+        if isinstance(error, ImportError) or isinstance(error.__cause__, ImportError):  # The registry wraps it.
+            raise InputError(f"{name} needs a package that is not installed: {error}") from error
+        if isinstance(error, TypeError) and _is_about_arguments(error, create, kwargs):
+            raise InputError(f"Cannot build {name}: {error}. Correct its arguments in env.kwargs.") from error
+        raise
     if not isinstance(env, pettingzoo.ParallelEnv):
         raise InputError(f"{name} gave a {type(env).__name__}. {fix}")
     if not getattr(env, "possible_agents", None):

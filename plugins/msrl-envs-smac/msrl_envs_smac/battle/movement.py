@@ -23,7 +23,7 @@ def is_open(walkable: Array, x: float, y: float, layer: int) -> bool:
     """Whether a unit of `layer` can stand at a point."""
     if not (0 <= x < walkable.shape[0] and 0 <= y < walkable.shape[1]):
         return False
-    return layer != GROUND or walkable[int(x), int(y)]
+    return layer != GROUND or walkable[np.uint32(x), np.uint32(y)]
 
 
 @helper

@@ -36,6 +36,22 @@ def first_illegal(action: Array, mask: Array) -> int:
     return -1
 
 
+@kernel
+def draw_legal(mask: Array, random: Array, action: Array) -> None:
+    """Give each agent one of its legal actions, all equally likely."""
+    copies, agents, actions = mask.shape
+    for copy in range(copies):
+        for agent in range(agents):
+            legal, count = mask[copy, agent], 0
+            for choice in range(actions):
+                count += legal[choice]
+            skip, chosen = below(random, copy, count), 0
+            for choice in range(actions):
+                skip -= legal[choice]
+                chosen += skip >= 0
+            action[copy, agent] = chosen
+
+
 @kernel(nogil=True)
 def play(
     field: Field,
@@ -150,12 +166,12 @@ def _fight(field: Field, units: Array, scratch: Scratch, random: Array, copy: in
         if loop % SURVEY_LOOPS == 0:
             survey(field.kinds, units, scratch)
         for place in range(count):
-            i = int(order[count - 1 - place if loop % 2 else place])
+            i = order[count - 1 - place if loop % 2 else place]
             if units[i].health > 0:
                 _act(field, units, scratch, i, loop % 2 == 0, random, copy)
             if units[i].hits_left:
                 deliver(field, units, i)
-            if units[i].health <= 0 and field.kinds[i].weapon == BURST and not units[i].spent:
+            if field.kinds[i].weapon == BURST and units[i].health <= 0 and not units[i].spent:
                 burst(field, units, i)
 
 
