@@ -52,4 +52,6 @@ __getattr__ = lazy_exports(
     train_seeds="run.seeds",
 )
 
+MSRL_CACHE_GRAPHS = True  # see msrl_core.engine.graph_cache
+
 set_defaults()

@@ -2,12 +2,14 @@
 
 import atexit
 import contextlib
+import gc
 import logging
 import os
 import platform
 import shutil
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -39,3 +41,15 @@ def _quieten(log: Any) -> None:
     for library in Path(log.__file__).parent.glob("lib/libglog*"):
         with contextlib.suppress(OSError, ValueError):  # another build of MindSpore may name it otherwise
             ctypes.c_int.in_dll(ctypes.CDLL(str(library)), "_ZN3fLI17FLAGS_minloglevelE").value = 3  # fatal only
+
+
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """Importing and binding make many objects, and each full collection that they set off walks all of MindSpore's."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()

@@ -20,6 +20,7 @@ KINDS = (
     "policy",
     "loss",
     "callback",
+    "viewer",
     "deployment",
     "command",
 )

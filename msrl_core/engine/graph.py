@@ -9,6 +9,7 @@ import numpy as np
 from mindspore import nn
 
 from msrl_core.engine.base import Input, TensorType, leaves
+from msrl_core.engine.graph_cache import cached_model
 from msrl_core.engine.parameters import numbered, owner, parts, pin_all
 from msrl_core.engine.patches import unambiguous_extremes
 from msrl_core.engine.tracing import describe, entry_point
@@ -56,7 +57,7 @@ def export(cell: Any, inputs: Sequence[Input]) -> Graph:
     call, anchor = entry_point(cell, inputs)
     parameters = [anchor, *pin_all(cell)]
     with numbered(parameters), unambiguous_extremes():
-        model = _compile(call, [ms.Tensor(leaf) for leaf in leaves(inputs)])
+        model = cached_model(call, leaves(inputs), parameters, lambda: _compile(call, leaves(inputs)))
     if model.functions:
         raise NoGraphError("it branches or loops on the value of a tensor")
     by_name = {f"p{index}": parameter for index, parameter in enumerate(parameters)}
@@ -67,13 +68,13 @@ def export(cell: Any, inputs: Sequence[Input]) -> Graph:
     return graph._replace(nodes=nodes)
 
 
-def _compile(call: Any, tensors: list[Any]) -> Any:
+def _compile(call: Any, arrays: list[Any]) -> Any:
     def leave(model: Any) -> None:
         raise _ExportedError(model)
 
     level = ms.get_context("jit_syntax_level")
     try:
-        ms.export(call, *tensors, file_name="unused", file_format="MINDIR", custom_func=leave)
+        ms.export(call, *map(ms.Tensor, arrays), file_name="unused", file_format="MINDIR", custom_func=leave)
     except _ExportedError as exported:
         return exported.args[0]
     except Exception as error:  # the compiler raises every kind

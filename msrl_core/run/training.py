@@ -17,6 +17,7 @@ from msrl_core.environment import BatchedEnvironment
 from msrl_core.environment.monitor import own_info_keys
 from msrl_core.errors import InputError
 from msrl_core.notices import log
+from msrl_core.process import collector_paused
 from msrl_core.run import unsaved
 from msrl_core.run.continuing import check_start, load_start, resumed_config
 from msrl_core.run.directory import Run, RunPath, check_unused, create_run
@@ -116,6 +117,7 @@ def _train(
     return run
 
 
+@collector_paused()
 def _build_session(config: RunConfig, start: Checkpoint | None) -> tuple[RunConfig, Session]:
     """Build the environments first: a mistake in them is reported before MindSpore is imported."""
     settings = config.settings

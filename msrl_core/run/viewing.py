@@ -1,6 +1,6 @@
 """Hands an evaluation's frames to the video writer or the window that a plugin provides."""
 
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from typing import Any
 
 import numpy as np
@@ -11,18 +11,12 @@ from msrl_core.discovery import installed_registry
 from msrl_core.environment import BatchedEnvironment
 from msrl_core.errors import InputError
 from msrl_core.run.directory import RunPath
-from msrl_core.utils.callback import Callback, CallbackParam
 
 DEFAULT_FPS = 30
 
 
-class Viewer(Callback):
-    """A callback of evaluation. Entering it refuses what cannot work; leaving it finishes or discards its output."""
-
-    def begin(self, params: CallbackParam) -> None:
-        raise InputError(
-            f"{type(self).__name__} shows an evaluation, not training. Use `msrl eval --video` or --render."
-        )
+class Viewer(AbstractContextManager["Viewer"]):
+    """Shows an evaluation. Entering it refuses what cannot work; leaving it finishes or discards its output."""
 
     def show(self, frame: Array, fps: float) -> bool:
         """Take the next frame, uint8 `[height, width, 3]`, and return whether more are wanted."""
@@ -35,7 +29,7 @@ def open_viewers(stack: ExitStack, render: bool, video: RunPath | None, overwrit
     wanted |= {} if video is None else {"video": (video, overwrite)}
     viewers = []
     for name, arguments in wanted.items():
-        entry = installed_registry().get("callback", name)
+        entry = installed_registry().get("viewer", name)
         if entry is None:
             raise InputError(f"No installed plugin provides a {name}. `msrl plugins` shows what is installed.")
         viewers.append(stack.enter_context(entry.load()(*arguments)))

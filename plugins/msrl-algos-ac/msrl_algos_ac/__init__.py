@@ -1,1 +1,3 @@
 """Policy-gradient and actor-critic algorithms for msrl."""
+
+MSRL_CACHE_GRAPHS = True  # see msrl_core.engine.graph_cache

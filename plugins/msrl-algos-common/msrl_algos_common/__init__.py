@@ -1,1 +1,3 @@
 """What msrl's neural algorithms share."""
+
+MSRL_CACHE_GRAPHS = True  # see msrl_core.engine.graph_cache

@@ -1,1 +1,3 @@
 """Deep Q-learning for msrl."""
+
+MSRL_CACHE_GRAPHS = True  # see msrl_core.engine.graph_cache

@@ -1,8 +1,6 @@
 """The `cpu` engine."""
 
-import contextlib
-import gc
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from msrl_core.arrays import Array
@@ -13,6 +11,7 @@ from msrl_core.engine.jit import JitEngine
 from msrl_core.engine.parameters import on_cpu
 from msrl_core.engine.tracing import describe
 from msrl_core.notices import log
+from msrl_core.process import collector_paused
 from msrl_engine_cpu.lowering import lower
 from msrl_engine_cpu.threads import thread_count
 
@@ -31,7 +30,7 @@ class CpuEngine(Engine):
         try:
             if not on_cpu():
                 raise NoGraphError("MindSpore is set to another device than the CPU")
-            with _collector_paused():
+            with collector_paused():
                 return lower(export(cell, inputs), leaves(inputs), into)
         except NoGraphError as error:
             notice = f"{describe(cell)} runs on the slower mindspore engine, because {error}."
@@ -41,15 +40,3 @@ class CpuEngine(Engine):
             self._notices.add(notice)
             log.warning(notice)
         return bound
-
-
-@contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Binding makes many objects, and each full collection that they set off walks all of MindSpore's."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()

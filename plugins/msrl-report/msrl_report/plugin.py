@@ -12,6 +12,6 @@ def msrl_register(registry: Registry) -> None:
         summary="Writes TensorBoard events and curve.png into the run.",
         default=True,
     )
-    registry.add("callback", "video", "msrl_report.video:Video", summary="Writes the file of `msrl eval --video`.")
-    registry.add("callback", "window", "msrl_report.window:Window", summary="Opens the window of `msrl eval --render`.")
+    registry.add("viewer", "video", "msrl_report.video:Video", summary="Writes the file of `msrl eval --video`.")
+    registry.add("viewer", "window", "msrl_report.window:Window", summary="Opens the window of `msrl eval --render`.")
     registry.add("command", "plot", "msrl_report.command:plot", summary="Draw a run's learning curve, or compare runs.")

@@ -1,0 +1,68 @@
+import mindspore as ms
+import numpy as np
+import pytest
+from mindspore import Tensor, nn
+
+from msrl_core.engine import graph, graph_cache
+from msrl_core.network import FullyConnectedNet
+from msrl_core.policy import EpsilonGreedyPolicy
+from msrl_engine_cpu.engine import CpuEngine
+
+SCALE = 1.0
+
+
+class Users(nn.Cell):
+    def construct(self, x):
+        return x * SCALE
+
+
+@pytest.fixture
+def exports(tmp_path, monkeypatch):
+    """An empty cache, and the list of the exports made since."""
+    made, compile_ = [], graph._compile
+    monkeypatch.setattr(graph_cache, "cache_directory", lambda: tmp_path)
+    monkeypatch.setattr(graph, "_compile", lambda *arguments: made.append(1) or compile_(*arguments))
+    return made
+
+
+def assert_as_eager(cell, *inputs):
+    expected = cell(*map(Tensor, inputs)).asnumpy()
+    np.testing.assert_allclose(CpuEngine().compile(cell)(*inputs), expected, atol=1e-5)
+
+
+def test_an_equal_cell_with_other_weights_is_not_exported_again(exports):
+    for seed in (1, 2):
+        ms.set_seed(seed)
+        assert_as_eager(FullyConnectedNet(3, 4, 2), np.ones((5, 3), np.float32))
+    assert len(exports) == 1
+
+
+def test_any_change_to_a_cell_or_its_inputs_is(exports):
+    x, shared = np.linspace(-2, 2, 6, dtype=np.float32).reshape(2, 3), nn.Dense(3, 3)
+    cells = [nn.LeakyReLU(0.1), nn.LeakyReLU(0.2), nn.Softmax(0), nn.Softmax(1)]
+    cells += [nn.SequentialCell([shared, shared]), nn.SequentialCell([shared, nn.Dense(3, 3)])]
+    for cell in cells:
+        assert_as_eager(cell, x)
+    assert_as_eager(cells[0], x[:1])
+    noise = np.array([[0.5, 0.9]] * 2, np.float32)
+    for epsilon in (0.4, 0.6):
+        assert_as_eager(
+            EpsilonGreedyPolicy(nn.Softmax(), 1, epsilon, epsilon, 1, 3), -x, np.zeros(1, np.float32), noise
+        )
+    assert len(exports) == len(cells) + 3
+
+
+def test_a_users_code_is_never_cached_since_it_may_read_anything(exports, monkeypatch):
+    for scale in (2.0, 3.0):
+        monkeypatch.setitem(globals(), "SCALE", scale)
+        assert CpuEngine().compile(nn.SequentialCell([Users()]))(np.ones(1)) == scale
+    assert len(exports) == 2
+
+
+def test_a_damaged_entry_is_exported_again(exports, tmp_path):
+    x = np.ones((1, 2), np.float32)
+    assert_as_eager(nn.Softmax(), x)
+    (entry,) = (tmp_path / "graphs").iterdir()
+    entry.write_bytes(entry.read_bytes()[:-5])
+    assert_as_eager(nn.Softmax(), x)
+    assert len(exports) == 2
