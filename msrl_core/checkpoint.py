@@ -28,6 +28,11 @@ class Checkpoint:
     path: Path
 
     @property
+    def steps(self) -> int:
+        """The step count in its name."""
+        return int(self.path.name.partition("-")[2])
+
+    @property
     def manifest(self) -> dict[str, Any]:
         """The format version, the step count, each part's checksum, and whatever else was noted."""
         try:
@@ -37,11 +42,13 @@ class Checkpoint:
             raise self._damaged(error) from None
         if version != FORMAT_VERSION:
             raise InputError(f"{self.path} has format {version}, but this msrl reads {FORMAT_VERSION}. Upgrade msrl.")
+        if not (isinstance(manifest.get("steps"), int) and isinstance(manifest.get("parts"), dict)):
+            raise self._damaged(f"{_MANIFEST} lacks its steps or parts")
         return manifest
 
     def read(self, part: str) -> State:
         """Return one part's arrays, checked against their checksum."""
-        checksums = self.manifest.get("parts", {})
+        checksums = self.manifest["parts"]
         if part not in checksums:
             raise InputError(f"{self.path} holds no {part} state. Use one of the checkpoints named step-*.")
         try:
@@ -53,8 +60,10 @@ class Checkpoint:
         return state
 
     def _damaged(self, cause: object) -> InputError:
-        earlier = [other for other in Checkpoints(self.path.parent).all("step") if other.path != self.path]
-        offer = f"Remove it, or use --checkpoint {earlier[-1].path.name}." if earlier else "There is no other."
+        others = [other.path.name for other in Checkpoints(self.path.parent).all("step") if other.path != self.path]
+        offer = "There is no other."
+        if others:
+            offer = f"Remove that folder to fall back on {others[-1]}, which `msrl eval` also takes as --checkpoint."
         return InputError(f"The checkpoint {self.path} is damaged: {cause}. {offer}")
 
 
@@ -80,8 +89,8 @@ class Checkpoints:
             raise InputError(f"There is no checkpoint in {self.folder}. Check the path, or train until one is saved.")
         return choices[which][-1]
 
-    def write(self, kind: str, steps: int, parts: Mapping[str, State], keep: int, **notes: Any) -> None:
-        """Add a checkpoint, then drop all but the newest `keep` of its kind. One that exists already stays."""
+    def write(self, kind: str, steps: int, parts: Mapping[str, State], keep: int | None, **notes: Any) -> None:
+        """Add a checkpoint, then keep only the newest `keep` of its kind, if given. One that exists already stays."""
         for name, weights in parts["policy"].items():
             if weights.dtype.kind == "f" and np.isnan(weights).any():
                 raise TrainingError(f"{name} holds NaN at step {steps:,}, so it is not saved. Lower the learning rate.")
@@ -97,7 +106,7 @@ class Checkpoints:
         except (OSError, SafetensorError) as error:
             shutil.rmtree(draft, ignore_errors=True)
             raise TrainingError(f"Cannot write {target}: {error}. Earlier checkpoints are intact.") from None
-        for old in self.all(kind)[:-keep]:
+        for old in self.all(kind)[:-keep] if keep else ():
             self.discard(old)
 
     def discard(self, checkpoint: Checkpoint) -> None:

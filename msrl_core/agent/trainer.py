@@ -99,7 +99,7 @@ class Trainer(Stateful):
         """Train until there have been `episodes` episodes or `steps` steps in all, going on from `ckpt_path` if given.
 
         Ctrl-C or SIGTERM ends training in good order, so that callbacks save, and then raises `KeyboardInterrupt`.
-        A second one raises it at once.
+        A second one raises it at once. The failure of an environment in a batch likewise lets callbacks save first.
         """
         if bool(episodes) == bool(steps) or (episodes or steps or 0) < 0:
             raise InputError("Training needs one budget. Give a positive number of either episodes or steps.")
@@ -126,19 +126,31 @@ class Trainer(Stateful):
         )
         with on_interrupt(self._interrupt), hooks:
             hooks.begin(params)
-            between_episodes = True
-            while progress.begin_iteration():
-                if between_episodes:
-                    params.cur_episode = progress.episodes
-                    hooks.episode_begin(params)
-                self._take_in(self.train_one_iteration(), metrics)
-                between_episodes = self._report_episodes(hooks, metrics)
-                hooks.iteration_end(params)
-                metrics.flush_if_due()
-            metrics.flush()
-            hooks.end(params)
+            try:
+                self._loop(hooks, metrics)
+            except Exception:
+                if environment_failed(self.msrl):
+                    params.interrupted = True
+                    self._take_in({}, metrics)
+                    self._report_episodes(hooks, metrics)
+                    metrics.flush()
+                    hooks.end(params)
+                raise
         if params.interrupted:
             raise KeyboardInterrupt
+
+    def _loop(self, hooks: CallbackManager, metrics: Metrics) -> None:
+        progress, params, between_episodes = self.msrl.progress, self._told, True
+        while progress.begin_iteration():
+            if between_episodes:
+                params.cur_episode = progress.episodes
+                hooks.episode_begin(params)
+            self._take_in(self.train_one_iteration(), metrics)
+            between_episodes = self._report_episodes(hooks, metrics)
+            hooks.iteration_end(params)
+            metrics.flush_if_due()
+        metrics.flush()
+        hooks.end(params)
 
     def _take_in(self, results: Mapping[str, float], metrics: Metrics) -> None:
         progress = self.msrl.progress
@@ -178,6 +190,11 @@ class Trainer(Stateful):
         self._told.interrupted = True
         self.msrl.progress.stop()
         log.info("Stopping. Interrupt again to stop without saving.")
+
+
+def environment_failed(msrl: "MSRL") -> bool:
+    """Return whether a batch has failed, which leaves all other state fit to be saved."""
+    return any(getattr(env, "failed", False) for env in (msrl.collect_environment, msrl.eval_environment))
 
 
 def _mean(value: Any) -> float:

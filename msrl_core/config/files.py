@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -28,7 +29,8 @@ def read_file(path: str | os.PathLike[str]) -> dict[str, Any]:
             raise InputError(
                 f"{path} is larger than {MAX_BYTES >> 20} MiB, the limit for a config. Is it the right file?"
             )
-        table = parse(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        table = parse(text) if text.strip() else None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except UnicodeDecodeError:
@@ -36,7 +38,7 @@ def read_file(path: str | os.PathLike[str]) -> dict[str, Any]:
     except InputError:
         raise
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid {path.suffix[1:].upper()}: {error}") from None
+        raise InputError(f"{path} is not valid {path.suffix[1:].upper()}: {_explain(error, text)}") from None
     if not isinstance(table, dict):
         raise InputError(f"{path} holds no table of settings. It needs at least `algorithm` and `env`.")
     return table
@@ -57,6 +59,24 @@ def read_override(text: str) -> tuple[str, Any]:
         raise InputError(
             f"Cannot read the value in {text!r}. Close each bracket, and quote it if it has spaces."
         ) from None
+
+
+def _explain(error: Exception, text: str) -> str:
+    """Add the line that a parser names, with its invisible characters spelled out, and the likely fix."""
+    problem = str(error).rstrip(".")
+    if not (place := re.search(r"line (\d+)", problem)):
+        return f"{problem}."
+    lines = ["", *text.split("\n"), ""]
+    line = lines[min(int(place[1]), len(lines) - 1)]
+    if line.lstrip().startswith("```"):
+        fix = " Remove the Markdown fences around the config."
+    elif not line.isprintable():
+        fix = " Replace tabs and special spaces with plain spaces."
+    elif isinstance(error, json.JSONDecodeError):
+        fix = " JSON takes only double quotes, no comments, and no comma before a closing bracket."
+    else:
+        fix = ""
+    return f"{problem}. The line is {line[:120]!r}.{fix}"
 
 
 def _parse_json(text: str) -> Any:

@@ -84,6 +84,7 @@ class Copies:
     """What every `env` table takes, beside `type` and the environment's own settings."""
 
     number: int = setting(1, "Copies of the environment that step together.", at_least=1, at_most=1 << 20)
+    num_proc: int = setting(1, "Worker processes that share the copies. With 1, training steps them.", at_least=1)
 
 
 @attrs.frozen
@@ -99,21 +100,28 @@ class EnvironmentChoice:
     name: Any
     number: int
     settings: Table
+    num_proc: int = 1
 
     @classmethod
     def resolve(cls, table: Mapping[str, Any], registry: Registry) -> "EnvironmentChoice":
         """Check an `env` table."""
         _refuse_local_paths(table)
         entry, name = find_environment(_type_of(table, "env", "CartPole-v1"), registry)
-        copies = structure(Copies, {key: table[key] for key in table if key == "number"}, "env")
-        own = _without(table, "type", "number")
-        settings = structure(entry.load_config() or _NoSettings, own, "env", others=("type", "number"))
-        return cls(entry, name, copies.number, attrs.asdict(settings, recurse=False))
+        shared = tuple(attrs.fields_dict(Copies))
+        copies = structure(Copies, {key: table[key] for key in shared if key in table}, "env")
+        own = _without(table, "type", *shared)
+        settings = structure(entry.load_config() or _NoSettings, own, "env", others=("type", *shared))
+        if copies.num_proc > 1:
+            from msrl_core.environment.build import check_workers
+
+            check_workers(entry.load(), copies.number, copies.num_proc)
+        return cls(entry, name, copies.number, attrs.asdict(settings, recurse=False), copies.num_proc)
 
     def section(self, seed: int, number: int) -> Table:
         """Return this environment as a section of an `algorithm_config`."""
         params = {**self.settings, "name": self.name, "seed": seed}
-        return {"type": self.entry.load(), "number": number, "params": params}
+        processes = min(self.num_proc, number)
+        return {"type": self.entry.load(), "number": number, "num_parallel": processes, "params": params}
 
 
 @attrs.frozen
@@ -134,7 +142,8 @@ class RunConfig:
         entry = registry.find("algorithm", _type_of(table.get("algorithm"), "algorithm", "ppo"))
         recipe = _recipe(entry)
         inner = [f"algorithm.{name}" for name in attrs.fields_dict(entry.load_config() or _NoSettings)]
-        own = structure(RunSettings, _without(table, *COMPONENTS), others=(*COMPONENTS, "env.number", *inner))
+        inner += [f"env.{name}" for name in attrs.fields_dict(Copies)]
+        own = structure(RunSettings, _without(table, *COMPONENTS), others=(*COMPONENTS, *inner))
         _, env_name = find_environment(_type_of(table.get("env"), "env", "CartPole-v1"), registry)
         preset = recipe.preset(env_name) if own.preset and isinstance(env_name, str) else {}
         table = overlay({"steps": DEFAULT_STEPS}, recipe.defaults, preset, table)
@@ -157,9 +166,10 @@ class RunConfig:
 
     def to_json(self) -> Table:
         """Return the config as plain data that `resolve` turns into the same run."""
+        copies = {"number": self.env.number, "num_proc": self.env.num_proc}
         return {
             "algorithm": {"type": self.algorithm_name, **unstructure(self.algorithm.config)},
-            "env": unstructure({"type": self.env.name, "number": self.env.number, **self.env.settings}),
+            "env": unstructure({"type": self.env.name, **copies, **self.env.settings}),
             **unstructure(self.settings),
         }
 
@@ -185,7 +195,7 @@ def read_run(source: Source, overrides: Overrides = ()) -> Table:
 def resolve_algorithm(table: Mapping[str, Any], registry: Registry) -> Algorithm:
     """Check an `algorithm` table and return the recipe with its settings."""
     _refuse_local_paths(table)
-    entry = registry.find("algorithm", table["type"])
+    entry = registry.find("algorithm", _type_of(table, "algorithm", "ppo"))
     return _recipe(entry)(structure(entry.load_config() or _NoSettings, _without(table, "type"), "algorithm"))
 
 

@@ -106,7 +106,7 @@ def _convert(kind: Any, value: Any, path: str, default: Any = None) -> Any:
                 continue
     elif origin is Literal:
         for option in arguments:
-            if str(option).lower() == str(value).lower():
+            if str(option).lower() == str(value).strip().lower():
                 return option
     elif origin in (tuple, list, Sequence):
         if isinstance(value, list | tuple):

@@ -1,15 +1,22 @@
 """Environments and their spaces."""
 
+from typing import TYPE_CHECKING
+
 from msrl_core.environment.base import BatchedEnvironment, Environment, Spaces, Step
 from msrl_core.environment.multi import MultiEnvironmentWrapper
 from msrl_core.environment.params import copy_seed, read_settings
 from msrl_core.environment.space import BaseSpace, DictSpace, Space, TupleSpace
+from msrl_core.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from msrl_core.environment.process import EnvironmentProcess
 
 __all__ = [
     "BaseSpace",
     "BatchedEnvironment",
     "DictSpace",
     "Environment",
+    "EnvironmentProcess",
     "MultiEnvironmentWrapper",
     "Space",
     "Spaces",
@@ -18,3 +25,4 @@ __all__ = [
     "copy_seed",
     "read_settings",
 ]
+__getattr__ = lazy_exports(__name__, EnvironmentProcess="process")

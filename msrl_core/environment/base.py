@@ -1,15 +1,19 @@
 """The environment contract: an author writes either one copy, or a batch of them."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 import attrs
 import numpy as np
 
-from msrl_core.arrays import Array, as_array
+from msrl_core.arrays import Array, as_array, zeros
 from msrl_core.environment.space import BaseSpace, Space, space_from_json
 from msrl_core.errors import InputError
+from msrl_core.memory import require_memory
 from msrl_core.state import Stateful
+
+_CACHE_LINE = 64
 
 
 @attrs.frozen
@@ -157,6 +161,9 @@ class BatchedEnvironment(Environment):
     bound kernel.
     """
 
+    failed: bool = False
+    """Whether a step or a reset has raised, leaving `result` as it was before. Training then saves and stops."""
+
     def __init__(self, number: int) -> None:
         if number < 1:
             raise InputError(f"A batch cannot have {number} copies. Ask for at least 1.")
@@ -164,21 +171,8 @@ class BatchedEnvironment(Environment):
         if self.action_space.np_dtype != dtype:
             raise InputError(f"The action space is {self.action_space}. Declare it with np.{dtype}.")
         self.number = number
-        self.action: Array = self.action_space.zeros(number)
-        mask, global_state = self.mask_space, self.global_state_space
-        self.result = Step(
-            state=self.observation_space.zeros(number),
-            reward=self.reward_space.zeros(number),
-            done=np.zeros(number, np.bool_),
-            truncated=np.zeros(number, np.bool_),
-            terminated=np.zeros(number, np.bool_),
-            info=[{} for _ in range(number)],
-            mask=mask and mask.zeros(number),
-            global_state=global_state and global_state.zeros(number),
-            final_state=self.observation_space.zeros(number),
-            final_mask=mask and mask.zeros(number),
-            final_global_state=global_state and global_state.zeros(number),
-        )
+        self._batch_memory = zeros(batch_bytes(self, number), np.uint8)
+        self.action, self.result = batch_arrays(self, number, self._batch_memory)
 
     def restart(self) -> None:
         """Begin an episode in every copy, writing `state`, `mask` and `global_state` into `result`."""
@@ -218,3 +212,36 @@ class BatchedEnvironment(Environment):
             "mask": self.result.mask,
             "global_state": self.result.global_state,
         }
+
+
+def batch_bytes(env: Environment, number: int) -> int:
+    """Return the memory that `batch_arrays` needs, if the machine has that much."""
+    size = sum(_padded(leaf, number) for space in _batch_spaces(env).values() for leaf in space.leaf_spaces)
+    require_memory(size, f"Stepping {number:,} copies of the environment", "Lower env.number.")
+    return size
+
+
+def batch_arrays(env: Environment, number: int, memory: Array) -> tuple[Array, Step]:
+    """Lay out the actions and the result of `number` copies in the bytes `memory`, so that one move copies them all."""
+    start = 0
+
+    def carve(leaf: Space) -> Array:
+        nonlocal start
+        array: Array = np.ndarray((number, *leaf.shape), leaf.np_dtype, memory.data, start)
+        start += _padded(leaf, number)
+        return array
+
+    arrays = {name: space.assemble(map(carve, space.leaf_spaces)) for name, space in _batch_spaces(env).items()}
+    return arrays.pop("action"), Step(**arrays, info=[{} for _ in range(number)])
+
+
+def _batch_spaces(env: Environment) -> dict[str, BaseSpace]:
+    seen = {"state": env.observation_space, "mask": env.mask_space, "global_state": env.global_state_space}
+    spaces = {"action": env.action_space, "reward": env.reward_space, **seen}
+    spaces |= dict.fromkeys(("done", "truncated", "terminated"), Environment.done_space)
+    spaces |= {f"final_{name}": space for name, space in seen.items()}
+    return {name: space for name, space in spaces.items() if space is not None}
+
+
+def _padded(leaf: Space, number: int) -> int:
+    return -(-number * math.prod(leaf.shape) * leaf.np_dtype.itemsize // _CACHE_LINE) * _CACHE_LINE

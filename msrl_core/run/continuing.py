@@ -18,27 +18,39 @@ from msrl_core.notices import log
 from msrl_core.run import unsaved
 from msrl_core.run.directory import Run
 
-_MAY_CHANGE = ("steps", "episodes", "engine", "checkpoint", "callbacks", "eval.stop_at")
+_MAY_CHANGE = ("steps", "episodes", "engine", "checkpoint", "callbacks", "eval.stop_at", "env.num_proc")
 
 
-def resumed_config(saved: Mapping[str, Any], changed: Table, start: Checkpoint) -> RunConfig:
+def resume_point(run: Run) -> Checkpoint | None:
+    """Return the last checkpoint, or None if the run ended before its first and must start again."""
+    if saved := run.checkpoints.all("step"):
+        return saved[-1]
+    if (run.directory / "summary.json").exists():
+        raise InputError(
+            f"The checkpoints of {run.directory} have been removed. Put one back, or remove summary.json to train "
+            "from step 0 over this run's logs."
+        )
+    return None
+
+
+def resumed_config(run: Run, changed: Table, start: Checkpoint | None) -> RunConfig:
     """Check `changed`, which may differ from the saved config in its budget but not in what is being trained."""
-    config = RunConfig.resolve(changed, installed_registry())
+    saved, config = run.config, RunConfig.resolve(changed, installed_registry())
     given_again = {".".join(key.split(".")[:2]) for key in saved[RECORDED].get(unsaved.KEY, ())}
     before, after = _flat(saved), _flat(config.to_json())
     for key, value in after.items():
         if value != before.get(key, value) and not key.startswith(_MAY_CHANGE) and key not in given_again:
             raise InputError(
                 f"A resumed run cannot change {key} from {before[key]!r} to {value!r}. "
-                f"To train on with other settings, start a new run with init_from={start.path.parent.parent}."
+                f"To train on with other settings, start a new run with init_from={run.directory}."
             )
     unit = "steps" if saved["steps"] else "episodes"
-    used, budget = start.manifest[unit], after[unit]
+    used, budget = start.manifest[unit] if start else 0, after[unit]
     if not budget:
         raise InputError(f"The run's budget is in {unit}. Give the new total as {unit}=N.")
     if budget <= used:
         raise InputError(f"The run has done {used:,} {unit} already. Give a higher total, such as {unit}={2 * used}.")
-    if budget != saved[unit]:
+    if start and budget != saved[unit]:
         config.algorithm.config = _refit_schedules(config.algorithm.config, used, saved[unit], budget)
     return config
 

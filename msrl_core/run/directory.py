@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import errno
 import itertools
 import json
 import os
@@ -17,11 +18,12 @@ import numpy as np
 
 from msrl_core.arrays import Array
 from msrl_core.checkpoint import Checkpoints
-from msrl_core.errors import InputError
+from msrl_core.errors import InputError, TrainingError
 
 RunPath = str | os.PathLike[str]
 PLAN = "seeds.json"
 """The config that the runs in a folder of seeds share."""
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @attrs.frozen
@@ -38,6 +40,10 @@ class Run:
         """The resolved config, with the versions and spaces under `recorded`."""
         path = self.directory / "config.json"
         if not path.is_file():
+            if (self.directory / "checkpoints").is_dir() and all(map(_is_leftover, self.directory.iterdir())):
+                raise InputError(
+                    f"{self.directory} ended before it began training. Repeat the command that started it."
+                )
             if runs := runs_in(self):
                 raise InputError(
                     f"{self.directory} is a folder of runs. Give one of them, such as {runs[0].directory}."
@@ -79,8 +85,12 @@ class Run:
     def write_json(self, name: str, data: Any) -> None:
         """Replace a JSON file in one move, so that a reader never sees half of it."""
         draft = self.directory / f".{name}.draft"
-        draft.write_text(json.dumps(data, indent=2) + "\n", encoding="utf-8")
-        draft.replace(self.directory / name)
+        with needing_room(self):
+            with draft.open("w", encoding="utf-8") as file:
+                file.write(json.dumps(data, indent=2) + "\n")
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(self.directory / name)
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
@@ -90,6 +100,8 @@ class Run:
             lock.acquire(blocking=False)
         except filelock.Timeout:
             raise InputError(f"Another process is training in {self.directory}. Wait for it, or stop it.") from None
+        except PermissionError:
+            raise InputError(f"Cannot write in {self.directory}. Copy the run to a folder of your own.") from None
         try:
             yield
         finally:
@@ -111,24 +123,49 @@ def runs_in(folder: RunPath) -> list[Run]:
 
 
 def check_unused(out: RunPath) -> None:
-    """Refuse a path that holds anything."""
+    """Refuse a path that holds anything, except what a run leaves if it is killed before it has written its config."""
     path = Path(out)
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+    if path.exists() and not (path.is_dir() and all(map(_is_leftover, path.iterdir()))):
         resume = (
             f", or go on with --resume {path}" if any((path / name).exists() for name in ("config.json", PLAN)) else ""
         )
         raise InputError(f"{path} exists already, and is never overwritten. Choose another --out{resume}.")
 
 
-def create_run(out: RunPath | None, label: str) -> Run:
-    """Make the directory `out`, or a new one under runs/ that is named after `label` and the time."""
-    try:
+@contextlib.contextmanager
+def new_run(out: RunPath | None, label: str) -> Iterator[Run]:
+    """Make and lock the directory `out`, or a new one under runs/ that is named after `label` and the time."""
+    with creating():
         run = Run(out or new_directory(label))
         check_unused(run)
-        run.checkpoints.folder.mkdir(parents=True)  # fails for the slower of two processes that chose one path
+        run.checkpoints.folder.mkdir(parents=True, exist_ok=True)
+    with run.locked():
+        check_unused(run)  # Another process may have chosen the same path.
+        yield run
+
+
+@contextlib.contextmanager
+def creating() -> Iterator[None]:
+    """Explain why the directory of a run cannot be made."""
+    try:
+        with needing_room("a new run"):
+            yield
     except OSError as error:
         raise InputError(f"Cannot create {error.filename}: {error.strerror}. Choose another --out.") from None
-    return run
+
+
+@contextlib.contextmanager
+def needing_room(folder: RunPath) -> Iterator[None]:
+    """Turn a full disk into one line, whichever file in `folder` meets it."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        place = error.filename or f"the files of {os.fspath(folder)}"
+        raise TrainingError(
+            f"Cannot write {place}: {error.strerror}. Any checkpoints are intact: make room, then resume."
+        ) from None
 
 
 def new_directory(label: str) -> Path:
@@ -141,6 +178,12 @@ def new_directory(label: str) -> Path:
             path.mkdir()
             break
     return path
+
+
+def _is_leftover(path: Path) -> bool:
+    if path.name == "checkpoints" and path.is_dir():
+        return not any(path.iterdir())
+    return path.name in (".lock", ".config.json.draft", f".{PLAN}.draft")
 
 
 def _read_json(path: Path) -> Any:

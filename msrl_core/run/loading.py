@@ -106,6 +106,8 @@ def evaluate(
 def _environment(table: Table, changes: Table) -> EnvironmentChoice:
     """Another kind of environment, such as a twin for Gymnasium's, is not given the switches of the saved kind."""
     registry = installed_registry()
+    if changes.keys() & {"type", "number"}:
+        table = table | {"num_proc": changes.get("num_proc", 1)}
     if changes.get("type"):
         config = find_environment(changes["type"], registry)[0].load_config()
         known = {"number", *changes, *(attrs.fields_dict(config) if config else ())}

@@ -5,12 +5,15 @@ import os
 import re
 import time
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 from msrl_core.checkpoint import Checkpoint
 from msrl_core.config.run import RunSettings
 from msrl_core.errors import InputError
+from msrl_core.notices import log
 from msrl_core.run.directory import Run
+from msrl_core.run.selection import best_so_far, prune_best, rewind_best
 from msrl_core.utils.callback import Callback, CallbackParam
 
 SECONDS_BETWEEN_CHECKPOINTS = 60
@@ -23,18 +26,23 @@ class Recorder(Callback):
 
     def __init__(self, run: Run, settings: RunSettings, start: Checkpoint | None) -> None:
         self._run, self._settings = run, settings
-        self._start: dict[str, Any] = start.manifest if start else {"log_bytes": {}, "train_seconds": 0.0}
+        self._start: dict[str, Any] = start.manifest if start else {"steps": 0, "log_bytes": {}, "train_seconds": 0.0}
 
     def __enter__(self) -> "Recorder":
         headers = {
             "episodes.csv": ("step", "return", "length", *self._settings.log_info),
             "metrics.csv": ("step", "name", "value"),
         }
+        rewind_best(self._run.checkpoints, self._start["steps"])
+        write_summary(self._run)
         self._stack, self._files, writers = ExitStack(), {}, []
         for name, header in headers.items():
             file = self._stack.enter_context((self._run.directory / name).open("a", encoding="utf-8", newline=""))
             self._files[name] = file
-            kept = min(self._start["log_bytes"].get(name, 0), file.tell())
+            kept = self._start["log_bytes"].get(name, 0)
+            if file.tell() < kept:
+                log.warning("%s is shorter than it was at the checkpoint, so it will lack some rows.", file.name)
+                kept = Path(file.name).read_bytes().rfind(b"\n") + 1
             file.truncate(kept)
             writers.append(csv.writer(file, lineterminator="\n"))
             if not kept:
@@ -91,12 +99,20 @@ class Recorder(Callback):
             params.trainer.snapshot(),
             keep,
             episodes=progress.episodes,
+            updates=progress.updates,
+            engine=engine.name if engine else "none",
             log_bytes=sizes,
             train_seconds=seconds,
         )
-        summary = {"steps": progress.steps, "episodes": progress.episodes, "updates": progress.updates}
-        summary |= {"train_seconds": seconds, "engine": engine.name if engine else "none"}
-        summary["best"] = params.get("best")
-        self._run.write_json("summary.json", summary)
+        write_summary(self._run)
+        prune_best(checkpoints)
         now, self._saved_steps = time.perf_counter(), progress.steps
         self._next_save = now + max(SECONDS_BETWEEN_CHECKPOINTS, (now - began) / SAVING_SHARE)
+
+
+def write_summary(run: Run) -> None:
+    """Make summary.json describe the last checkpoint, if there is one."""
+    for last in run.checkpoints.all("step")[-1:]:
+        noted = last.manifest
+        summary = {key: noted.get(key) for key in ("steps", "episodes", "updates", "train_seconds", "engine")}
+        run.write_json("summary.json", summary | {"best": best_so_far(run.checkpoints, last.steps)})

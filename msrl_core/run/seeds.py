@@ -10,10 +10,11 @@ from msrl_core.config.layers import Overrides, Source, Table, read_layers
 from msrl_core.config.run import read_run
 from msrl_core.errors import InputError, TrainingError
 from msrl_core.notices import log
-from msrl_core.run.continuing import resumed_config
-from msrl_core.run.directory import PLAN, Run, RunPath, check_unused, new_directory
+from msrl_core.run.continuing import resume_point, resumed_config
+from msrl_core.run.directory import PLAN, Run, RunPath, check_unused, creating, new_directory
 from msrl_core.run.display import in_notebook
 from msrl_core.run.pool import Pool
+from msrl_core.run.recorder import write_summary
 from msrl_core.run.training import check_run, title
 from msrl_core.run.unsaved import saved_config
 from msrl_core.run.worker import Job
@@ -50,12 +51,10 @@ def train_seeds(
         check_unused(out)
     _check_workers(workers)
     resolved = check_run(table)
-    try:
+    with creating():
         folder = Path(out or new_directory(title(resolved).replace(" on ", " ")))
         folder.mkdir(parents=True, exist_ok=True)
         Run(folder).write_json(PLAN, resolved.to_json())
-    except OSError as error:
-        raise InputError(f"Cannot create {error.filename}: {error.strerror}. Choose another --out.") from None
     jobs = _jobs(folder, table, table["seeds"])
     if progress:
         log.info("Training %s with %d seeds in %s", title(resolved), len(jobs), folder)
@@ -78,15 +77,16 @@ def resume_seeds(
     jobs, unfinished = _jobs(folder, table, table["seeds"]), []
     for job in jobs:
         run = Run(job.directory)
-        if not job.directory.exists():
+        if not (job.directory / "config.json").exists():
             unfinished.append(job)
             continue
-        if not run.checkpoints.all("step"):
-            raise InputError(f"{run.directory} ended before its first checkpoint. Remove it to train that seed anew.")
-        changed, start = saved_config(run, changes), run.checkpoints.find("last")
-        if start.manifest[unit] < changes[unit]:
-            resumed_config(run.config, changed, start)
+        changed, start = saved_config(run, changes), resume_point(run)
+        if start is None or start.manifest[unit] < changes[unit]:
+            resumed_config(run, changed, start)
             unfinished.append(job._replace(changes=changes))
+        else:
+            with run.locked():
+                write_summary(run)
     if not unfinished:
         raise InputError(f"Every seed in {folder} has used its budget. Give a higher total as {unit}=N.")
     Run(folder).write_json(PLAN, resolved.to_json())

@@ -1,6 +1,9 @@
 """Evaluates during training and keeps the best policy."""
 
+from typing import Any
+
 from msrl_core import state
+from msrl_core.checkpoint import Checkpoint, Checkpoints
 from msrl_core.config.run import RunSettings
 from msrl_core.errors import InputError
 from msrl_core.notices import log
@@ -18,8 +21,7 @@ class BestPolicy(Callback):
         self._period = settings.eval.every or (settings.steps and max(settings.steps // EVALUATIONS, 1))
 
     def begin(self, params: CallbackParam) -> None:
-        saved = self._run.checkpoints.all("best")
-        params.best = {key: saved[-1].manifest[key] for key in ("steps", "metric", "score")} if saved else None
+        params.best = best_so_far(self._run.checkpoints, params.total_steps)
         if self._period:
             params.progress.pause_every(self._period)
         self._count, self._steps, self._warned = self._due(params), params.total_steps, False
@@ -30,12 +32,12 @@ class BestPolicy(Callback):
 
     def end(self, params: CallbackParam) -> None:
         if params.total_steps > self._steps and not params.interrupted:  # a callback stopped training
-            self._evaluate(params)
+            self._evaluate(params, scheduled=False)
 
     def _due(self, params: CallbackParam) -> int:
         return params["total_steps"] // self._period if self._period else int(params.progress.done * EVALUATIONS)
 
-    def _evaluate(self, params: CallbackParam) -> None:
+    def _evaluate(self, params: CallbackParam, scheduled: bool = True) -> None:
         settings, steps = self._settings, params.total_steps
         self._count, self._steps = self._due(params), steps
         result = params.trainer.evaluator(settings.episodes, settings.max_steps)
@@ -52,10 +54,36 @@ class BestPolicy(Callback):
         unranked = settings.metric == "mean_return" and not params.trainer.evaluator.agent.ranked
         if params.best is None or unranked or score >= params.best["score"]:
             notes = {"metric": settings.metric, "score": score}
-            self._run.checkpoints.write(
-                "best", steps, {"policy": state.save(params.trainer.msrl.policy_parts())}, 1, **notes
-            )
+            policy = state.save(params.trainer.msrl.policy_parts())
+            self._run.checkpoints.write("best", steps, {"policy": policy}, None, scheduled=scheduled, **notes)
+            prune_best(self._run.checkpoints)
             params.best = {"steps": steps, **notes}
         if settings.stop_at is not None and score >= settings.stop_at and not params.progress.stopped:
             log.info("Stopping at step %d: %s has reached %.4g.", steps, settings.metric, score)
             params.stop()
+
+
+def best_so_far(checkpoints: Checkpoints, steps: int) -> dict[str, Any] | None:
+    """Return the `steps`, `metric` and `score` of the best evaluation up to `steps`."""
+    saved = [best for best in checkpoints.all("best") if best.steps <= steps]
+    return {key: saved[-1].manifest[key] for key in ("steps", "metric", "score")} if saved else None
+
+
+def prune_best(checkpoints: Checkpoints) -> None:
+    """Keep the newest best policy, and the one that a run resumed from the last checkpoint would go on with."""
+    saved, last = checkpoints.all("best"), max((each.steps for each in checkpoints.all("step")), default=0)
+    kept = saved[-1:] + [best for best in saved if _holds_at(best, last)][-1:]
+    for best in saved:
+        if best not in kept:
+            checkpoints.discard(best)
+
+
+def rewind_best(checkpoints: Checkpoints, steps: int) -> None:
+    """Drop the best policies that a run which had gone straight to `steps` would not have."""
+    for best in checkpoints.all("best"):
+        if not _holds_at(best, steps):
+            checkpoints.discard(best)
+
+
+def _holds_at(best: Checkpoint, steps: int) -> bool:
+    return best.steps <= steps and best.manifest.get("scheduled", True)

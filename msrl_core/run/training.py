@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing
 from importlib import metadata
 from typing import Any
 
+from msrl_core.agent.trainer import environment_failed
 from msrl_core.checkpoint import Checkpoint
 from msrl_core.config.component import build_component
 from msrl_core.config.layers import Overrides, Source, Table
@@ -19,11 +20,11 @@ from msrl_core.errors import InputError
 from msrl_core.notices import log
 from msrl_core.process import collector_paused
 from msrl_core.run import unsaved
-from msrl_core.run.continuing import check_start, load_start, resumed_config
-from msrl_core.run.directory import Run, RunPath, check_unused, create_run
+from msrl_core.run.continuing import check_start, load_start, resume_point, resumed_config
+from msrl_core.run.directory import Run, RunPath, check_unused, needing_room, new_run
 from msrl_core.run.display import Status, in_notebook
 from msrl_core.run.environments import evaluation_environment, open_environment
-from msrl_core.run.recorder import Recorder
+from msrl_core.run.recorder import Recorder, write_summary
 from msrl_core.run.selection import BestPolicy
 from msrl_core.seeding import derive_seed
 from msrl_core.signals import interrupt, on_interrupt
@@ -56,19 +57,22 @@ def train(
         raise InputError("The config has several seeds. Call msrl_core.train_seeds, or choose one with seed=N.")
     if out is not None:
         check_unused(out)
-    return _train(resolved, out, None, callbacks, progress)
+    return _train(resolved, out, callbacks, progress)
 
 
 def resume(
     run: RunPath, overrides: Overrides = (), *, callbacks: Iterable[Callback] = (), progress: bool = True
 ) -> Run:
-    """Go on from the last checkpoint of `run`. An override of `steps` is the new total."""
+    """Go on from the last checkpoint of `run`, or without one from step 0. An override of `steps` is the new total."""
     run = Run(run)
-    saved = run.config
-    with run.locked():
-        start = run.checkpoints.find("last")
-        config = resumed_config(saved, unsaved.saved_config(run, overrides), start)
-        return _train(config, run, start, callbacks, progress)
+    changed = unsaved.saved_config(run, overrides)
+    with needing_room(run), run.locked():
+        start = resume_point(run)
+        write_summary(run)  # A kill may have come between a checkpoint and its summary.
+        config = resumed_config(run, changed, start)
+        if start is None:
+            log.info("%s ended before its first checkpoint, so it starts again from step 0.", run.directory)
+        return _train(config, run, callbacks, progress, resumed=True, start=start)
 
 
 def check_run(table: Table) -> RunConfig:
@@ -82,7 +86,12 @@ def check_run(table: Table) -> RunConfig:
 
 
 def _train(
-    config: RunConfig, out: RunPath | None, start: Checkpoint | None, callbacks: Iterable[Callback], progress: bool
+    config: RunConfig,
+    out: RunPath | None,
+    callbacks: Iterable[Callback],
+    progress: bool,
+    resumed: bool = False,
+    start: Checkpoint | None = None,
 ) -> Run:
     own, defaults = CallbackManager(callbacks).callbacks, installed_registry().defaults("callback")
     own += [build_component("callback", callback, Callback) for callback in config.settings.callbacks]
@@ -92,11 +101,9 @@ def _train(
         settings = config.settings
         stack.callback(session.msrl.close)
         env = session.msrl.collect_environment
-        if start:
-            run = Run(start.path.parent.parent)
-        else:
-            run = create_run(out, title(config).replace(" on ", " "))
-            stack.enter_context(run.locked())
+        label = title(config).replace(" on ", " ")
+        run = Run(out) if out and resumed else stack.enter_context(new_run(out, label))
+        stack.enter_context(needing_room(run))
         run.write_json("config.json", {**config.to_json(), RECORDED: _record(config, env)})
         if progress:
             log.info("Training %s in %s", title(config), run.directory)
@@ -111,6 +118,10 @@ def _train(
         except KeyboardInterrupt:
             if run.checkpoints.all("step"):
                 log.info("Interrupted. Go on with: %s", _how_to_resume(run))
+            raise
+        except Exception:
+            if environment_failed(session.msrl) and (saved := run.checkpoints.all("step")):
+                log.info("Saved at step %s. Go on with: %s", f"{saved[-1].steps:,}", _how_to_resume(run))
             raise
     if not session.msrl.progress.updates:
         log.warning("The budget ended before the first update, so nothing was learned. Raise steps.")

@@ -1,7 +1,6 @@
 """A process that trains one seed after another, and its handle in the parent.
 
-It is a fresh interpreter that never imports the parent's main script. Jobs go down its standard input and messages come
-up its standard output. The end of its input tells it to save and leave, so it also does that if the parent is killed.
+The end of its input tells it to save and leave, so it also does that if the parent is killed.
 """
 
 import contextlib
@@ -10,23 +9,21 @@ import logging
 import os
 import pickle
 import queue
-import subprocess
-import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from msrl_core.config.layers import Table
+from msrl_core.environment.children import received, send, start_child, take_pipes
 from msrl_core.errors import InputError, MsrlError
 from msrl_core.notices import log
 from msrl_core.run.training import check_run, resume, train
 from msrl_core.utils.callback import Callback, CallbackParam
 
 _SECONDS_BETWEEN_REPORTS = 0.2
-_START = "import sys; sys.path[:] = sys.argv[1:]; from msrl_core.run.worker import serve; serve()"
 
 Tell = Callable[[str, Any], None]
 """Takes a message about a job: `notice` with text, `progress` with a share, or last one of `Job.run`'s outcomes."""
@@ -65,24 +62,16 @@ class Job(NamedTuple):
 
 
 class Worker:
-    """Starts the process, in a session of its own so that Ctrl-C reaches the parent alone."""
+    """Starts the process."""
 
     def __init__(self) -> None:
-        self.process = subprocess.Popen(
-            [sys.executable, "-c", _START, *sys.path],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env={**os.environ, "MSRL_THREADS": "1"},
-            start_new_session=True,
-        )
-        assert self.process.stdin and self.process.stdout
-        self._jobs, self._messages = self.process.stdin, self.process.stdout
+        self.process, self._jobs, self._messages = start_child(serve, env={**os.environ, "MSRL_THREADS": "1"})
 
     def run(self, job: Job, tell: Tell) -> tuple[str, str]:
         """As `Job.run`. The outcome is `foreign` if the process lacks something that the parent had set up."""
         with contextlib.suppress(OSError, ValueError):  # It has died or been stopped, which reading finds out.
-            _send(self._jobs, pickle.dumps(job))
-        for kind, content in _received(self._messages):
+            send(self._jobs, pickle.dumps(job))
+        for kind, content in received(self._messages):
             if kind not in ("notice", "progress"):
                 return kind, content
             tell(kind, content)
@@ -103,21 +92,19 @@ class Worker:
 
 def serve() -> None:
     """Be the worker."""
-    inbox, outbox = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)  # an environment's prints must not enter the pipe
+    inbox, outbox = take_pipes()
     jobs: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
     stopping = threading.Event()
 
     def listen() -> None:
-        for job in _received(inbox):
+        for job in received(inbox):
             jobs.put(job)
         stopping.set()
         jobs.put(None)
 
     def tell(kind: str, content: Any) -> None:
         with contextlib.suppress(OSError):  # the parent has died
-            _send(outbox, (kind, content))
+            send(outbox, (kind, content))
 
     threading.Thread(target=listen, daemon=True).start()
     log.handlers[:] = [_Notices(tell)]
@@ -158,14 +145,3 @@ class _ImportableOnly(pickle.Pickler):
     def persistent_id(self, value: Any) -> None:
         if getattr(value, "__module__", None) == "__main__":
             raise pickle.PicklingError
-
-
-def _send(pipe: IO[bytes], message: Any) -> None:
-    pipe.write(pickle.dumps(message))
-    pipe.flush()
-
-
-def _received(pipe: IO[bytes]) -> Iterator[Any]:
-    with contextlib.suppress(EOFError, pickle.UnpicklingError):
-        while True:
-            yield pickle.load(pipe)  # noqa: S301 (a pipe between our own two processes)

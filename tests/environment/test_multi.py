@@ -199,9 +199,9 @@ def test_members_that_cannot_form_a_batch_are_refused(members, message):
         MultiEnvironmentWrapper(members)
 
 
-def test_worker_processes_are_refused():
-    with pytest.raises(InputError, match="num_proc is 2"):
-        MultiEnvironmentWrapper([Counter(), Counter()], num_proc=2)
+def test_more_processes_than_members_are_refused():
+    with pytest.raises(InputError, match="num_proc is 3"):
+        MultiEnvironmentWrapper([Counter(), Counter()], num_proc=3)
 
 
 def test_a_batch_saves_nothing_unless_every_member_is_restorable():
