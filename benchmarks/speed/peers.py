@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 _TORCH = "torch==2.13.0"
@@ -12,14 +13,14 @@ REQUIREMENTS = {
 }
 
 
-def interpreter(peer: str, folder: Path) -> Path:
+def interpreter(peer: str, folder: Path, requirements: Sequence[str] = ()) -> Path:
     """Return the Python of the peer's environment under `folder`, installing it first if need be."""
-    home = folder.absolute() / peer
-    python, receipt, wanted = home / "bin" / "python", home / "requirements.txt", "\n".join(REQUIREMENTS[peer])
+    home, requirements = folder.absolute() / peer, requirements or REQUIREMENTS[peer]
+    python, receipt, wanted = home / "bin" / "python", home / "requirements.txt", "\n".join(requirements)
     if not (python.exists() and receipt.exists() and receipt.read_text() == wanted):
         print(f"Installing {peer} in {home}", file=sys.stderr)
         if not (home / "bin" / "pip").exists():
             subprocess.run([sys.executable, "-m", "venv", home], check=True, stdout=sys.stderr)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", *REQUIREMENTS[peer]], check=True, stdout=sys.stderr)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *requirements], check=True, stdout=sys.stderr)
         receipt.write_text(wanted)
     return python

@@ -26,6 +26,11 @@ def bind_gather(into: Sequence[Array], storage: Sequence[Array], indices: Array)
     return keeping(bind(_gather, _table(into, storage), indices), into, storage)
 
 
+def bind_prefetch(storage: Sequence[Array], indices: Array) -> Call:
+    """Return a call that starts loading `storage[f][indices]` into the cache, so that the misses overlap."""
+    return keeping(bind(_prefetch_rows, _table(storage, storage), indices), storage)
+
+
 def keeping(call: Call, *arrays: Any) -> Call:
     """Make `call` keep alive the arrays that it knows only by address."""
     call.arrays = arrays  # type: ignore[attr-defined]
@@ -52,6 +57,19 @@ def _memcpy(_: Any, target: Any, source: Any, size: Any) -> Any:
         cgutils.raw_memcpy(builder, *pointers, arguments[2], 1)
 
     return types.void(types.int64, types.int64, types.int64), generate
+
+
+@intrinsic
+def prefetch(_: Any, address: Any) -> Any:
+    """Inside a kernel, start loading the cache line at an address."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer, word = ir.IntType(8).as_pointer(), ir.IntType(32)
+        declared = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, declared, "llvm.prefetch.p0")
+        builder.call(function, [builder.inttoptr(arguments[0], pointer), word(0), word(3), word(1)])  # to read, as data
+
+    return types.void(types.int64), generate
 
 
 @helper
@@ -88,3 +106,10 @@ def _gather(table: Array, indices: Array) -> None:
         into, ring, size = table[field, 0], table[field, 1], table[field, 2]
         for row in range(len(indices)):
             copy_bytes(into + row * size, ring + indices[row] * size, size)
+
+
+@kernel
+def _prefetch_rows(table: Array, indices: Array) -> None:
+    for field in range(len(table)):
+        for slot in indices:
+            prefetch(table[field, 0] + slot * table[field, 2])

@@ -14,7 +14,7 @@ from msrl_algos_common.experience import OUTCOME, Experience, Field, Layout, cho
 from msrl_algos_common.statistics import scaled_reward
 from msrl_core.agent.trained import View
 from msrl_core.arrays import Array, zeros
-from msrl_core.core.rows import copy_bytes, keeping
+from msrl_core.core.rows import bind_prefetch, copy_bytes, keeping
 from msrl_core.environment import Spaces
 from msrl_core.kernels import Call, bind, kernel
 
@@ -73,7 +73,8 @@ class Replay(Experience):
         )  # fmt: skip
         fetch = bind(_fetch, table, self.finals.addresses, trail, buffer.indices, self.copies, buffer.capacity)
         read_choices = buffer.reader(layout.ordered(choice=self.batch.choice))
-        self._sampling = [buffer.draw, follow, keeping(fetch, now), read_choices]
+        prefetch = bind_prefetch([field for field in buffer.storage if field is not slots.episode], buffer.indices)
+        self._sampling = [buffer.draw, prefetch, follow, keeping(fetch, now), read_choices]
 
     def sample(self) -> None:
         """Draw a new batch."""

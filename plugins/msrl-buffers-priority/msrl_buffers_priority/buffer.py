@@ -39,7 +39,8 @@ class PriorityReplayBuffer(Buffer):
         super().__init__(sample_size, capacity, shapes, dtypes, seed=None if seed0 is None else seed0 + (seed1 << 64))
         self.alpha, self.beta, self.weights = float(alpha), np.array([beta], np.float32), zeros(sample_size)
         self._tree = tree.Tree(capacity)
-        self.draw = bind(tree.draw, *self._tree.arrays, self.beta, self.random, self.indices, self.weights)
+        batch = self.indices, self.weights, zeros(tree.FAN + 1)
+        self.draw = bind(tree.draw, *self._tree.arrays, self.beta, self.random, *batch)
 
     @classmethod
     def from_config(

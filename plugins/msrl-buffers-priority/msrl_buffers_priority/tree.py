@@ -9,6 +9,7 @@ import itertools
 import numpy as np
 
 from msrl_core.arrays import Array, zeros
+from msrl_core.core.rows import prefetch
 from msrl_core.kernels import helper, kernel, uniform
 
 FAN = 16
@@ -79,23 +80,29 @@ def set_priorities(
 
 
 @kernel
-def draw(sums: Array, least: Array, starts: Array, beta: Array, random: Array, slots: Array, weights: Array) -> None:
-    """Draw one slot from each of `len(slots)` equal parts of the total mass, with its importance weight."""
+def draw(
+    sums: Array, least: Array, starts: Array, beta: Array, random: Array, slots: Array, weights: Array, passed: Array
+) -> None:
+    """Draw one slot from each of `len(slots)` equal parts of the total mass, with its importance weight.
+
+    `passed` is scratch space for a node's running sums, `FAN + 1` zeros.
+    """
     root, remaining = starts[-1], weights
+    part = sums[root] / len(slots)
     for row in range(len(slots)):
-        slots[row] = 0
-        remaining[row] = (row + uniform(random, 0)) * sums[root] / len(slots)
+        slots[row], remaining[row] = 0, (row + uniform(random, 0)) * part
     for level in range(len(starts) - 2, -1, -1):
         for row in range(len(slots)):
-            first = np.uint64(starts[level] + slots[row] * FAN)
-            chosen, passed, total = 0, np.float32(0), np.float32(0)
-            for child in range(FAN):
-                # The last child with mass that begins at or before the draw: rounding cannot reach an empty one.
-                mass = sums[first + np.uint64(child)]
-                if (total <= remaining[row]) & (mass > 0):
-                    chosen, passed = child, total
-                total += mass
-            slots[row] = slots[row] * FAN + chosen
-            remaining[row] -= passed
+            first, mark = np.uint64(starts[level] + slots[row] * FAN), remaining[row]
+            chosen, total = 0, np.float32(0)
+            for child in range(FAN):  # counting has no branch to mispredict, and skips empty children
+                total += sums[first + np.uint64(child)]
+                passed[child + 1] = total
+                chosen += total <= mark
+            while chosen == FAN or (chosen and not sums[first + np.uint64(chosen)]):
+                chosen -= 1  # rounding took the draw past the last child with mass
+            slots[row], remaining[row] = slots[row] * FAN + chosen, mark - passed[chosen]
+            if level:
+                prefetch(np.int64(sums.ctypes.data) + 4 * (starts[level - 1] + slots[row] * FAN))
     for row in range(len(slots)):
         weights[row] = (least[root] / sums[slots[row]]) ** beta[0]

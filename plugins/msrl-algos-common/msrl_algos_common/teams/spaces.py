@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from msrl_core.environment import DictSpace, Space, Spaces
+from msrl_core.environment.space import space_from_json
 
 
 def teams_of(spaces: Spaces) -> dict[str, tuple[int, ...]]:
@@ -32,4 +33,4 @@ def agent_spaces(spaces: Spaces, agents: int, shows_state: bool) -> Spaces:
 
 
 def _single(space: Space | None) -> Any:
-    return space and Space(**space.to_json() | {"batch_shape": None})
+    return space and space_from_json(space.to_json() | {"batch_shape": None})
