@@ -3,7 +3,8 @@
 A graph is found by a fingerprint of the whole Cell and of the source that it was built from. That is only sound for
 code whose graphs depend on nothing else, so a package promises it with `MSRL_CACHE_GRAPHS = True` in its `__init__`:
 its Cells read no global that can change, no code of other packages but MindSpore and those that promise the same, and
-no NumPy array, generator or `Stateful` object. A Cell that reaches any other code is exported every time.
+no NumPy array, generator or `Stateful` object that is not a Cell. A Cell that reaches any other code is exported
+every time.
 """
 
 import contextlib
@@ -74,7 +75,7 @@ class _Fingerprint:
             return "parameter", self._numbers.get(id(item)), item.shape, str(item.dtype), item.requires_grad
         if isinstance(item, ms.Tensor):
             return item.shape, str(item.dtype), hashlib.sha256(item.asnumpy().tobytes()).hexdigest()
-        if isinstance(item, np.ndarray | np.random.Generator | Stateful | Engine):
+        if isinstance(item, np.ndarray | np.random.Generator | Stateful | Engine) and not isinstance(item, nn.Cell):
             return "state"
         if isinstance(item, Mapping):
             return {repr(self.of(key)): self.of(value) for key, value in item.items()}
