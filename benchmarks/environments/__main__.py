@@ -21,8 +21,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = _parse(arguments)
 
     def jaxmarl() -> Path:
-        peers.REQUIREMENTS["jaxmarl"] = _JAXMARL
-        return peers.interpreter("jaxmarl", options.peers_dir)
+        return peers.interpreter("jaxmarl", options.peers_dir, _JAXMARL)
 
     parts: dict[str, Callable[[], Iterator[str]]] = {
         "simulator": lambda: races.simulator(jaxmarl(), options.repeats, options.seconds),

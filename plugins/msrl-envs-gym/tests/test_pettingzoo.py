@@ -140,7 +140,7 @@ def test_bad_settings_name_the_cause(settings, message):
 
 def test_a_missing_pettingzoo_is_explained(monkeypatch):
     monkeypatch.setitem(sys.modules, "pettingzoo", None)
-    with pytest.raises(InputError, match=r"msrl-envs-gym\[pettingzoo\]"):
+    with pytest.raises(InputError, match="pip install pettingzoo"):
         relay()
 
 

@@ -27,7 +27,7 @@ class CudaDevice:
         if not cuda.is_available():
             raise InputError(
                 "device is cuda, but Numba finds no CUDA GPU. Install NVIDIA's driver and "
-                '`pip install "msrl-envs-tag[cuda]"`, or use device = "cpu".'
+                '`pip install numba-cuda "numpy<2"`, or use device = "cpu".'
             )
         self._games, self._rules = games, rules._replace(roster=cuda.device_array(len(rules.roster)))
         self._mirror = Games(*map(cuda.to_device, games))

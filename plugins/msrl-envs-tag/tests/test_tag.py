@@ -187,7 +187,7 @@ def test_cuda_gives_the_cpus_results_in_numbas_simulator():
 
 def test_cuda_without_a_gpu_is_explained():
     done = python("from msrl_envs_tag import Tag; Tag({'device': 'cuda'})", NUMBA_DISABLE_CUDA="1")
-    assert "InputError: device is cuda" in done.stderr and "msrl-envs-tag[cuda]" in done.stderr
+    assert "InputError: device is cuda" in done.stderr and "pip install numba-cuda" in done.stderr
 
 
 def wander(observation, mask, generator):

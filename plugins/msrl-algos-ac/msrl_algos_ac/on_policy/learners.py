@@ -99,13 +99,13 @@ class PPOLearner(OnPolicyLearner):
 
     def learn(self, experience: Rollout) -> None:
         experience.buffer.draw()
-        self._read()
-        self._update()
+        for call in self._calls:
+            call()
 
     def _bind(self, rollout: Rollout) -> None:
         rows = rollout.layout.named(rollout.buffer.allocate(rollout.buffer.batch_size))
         unused = ("reward", "terminated", "episode", "done" if rows.memory is None else "")
-        self._read = rollout.buffer.reader(rollout.layout.ordered(**{**vars(rows), **dict.fromkeys(unused)}))
+        read = rollout.buffer.reader(rollout.layout.ordered(**{**vars(rows), **dict.fromkeys(unused)}))
         batch = (
             rows.mask,
             rows.choice,
@@ -117,9 +117,10 @@ class PPOLearner(OnPolicyLearner):
         )
         if rows.memory is None:
             update = Update(self.loss, self.descent)
-            self._update, self.outputs = self.engine.bind(update, self.rate, rows.observation, *batch)
+            run, self.outputs = self.engine.bind(update, self.rate, rows.observation, *batch)
+            self._calls = [read, run]
         else:
             first = rows.memory[: len(rows.done) // self.config.sequence]
             unroll = Unroll(self.engine, self.model.remember, rows.observation, first, rows.done)
             learn = ThroughTime(unroll, self.loss, self.descent, self.rate, batch)
-            self._update, self.outputs = lambda: (unroll.run(), learn.run()), learn.outputs
+            self._calls, self.outputs = [read, unroll.run, learn.run], learn.outputs

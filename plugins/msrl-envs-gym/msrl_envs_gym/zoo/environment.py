@@ -136,7 +136,7 @@ def _make(name: Any, settings: PettingZooConfig) -> Any:
     try:
         pettingzoo = importlib.import_module("pettingzoo")
     except ImportError:
-        raise InputError('PettingZoo is not installed. Run `pip install "msrl-envs-gym[pettingzoo]"`.') from None
+        raise InputError('PettingZoo is not installed. Run `pip install pettingzoo "numpy<2"`.') from None
     source = _find(pettingzoo, name.removeprefix(PREFIX)) if isinstance(name, str) else name
     create = getattr(source, "parallel_env", source)
     fix = "Name a module with `parallel_env`, or a function that builds a ParallelEnv. Turn-based games do not fit."

@@ -1,0 +1,1 @@
+"""Benchmarks of speed and learning. Each folder is a command: `python -m benchmarks.NAME`."""

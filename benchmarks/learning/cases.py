@@ -1,0 +1,80 @@
+"""What is trained, how it is scored, and what it must reach."""
+
+import operator
+import statistics
+from collections.abc import Callable, Sequence
+
+import attrs
+
+from benchmarks.learning import measures
+from benchmarks.learning.measures import Measure
+
+_HOLDS: dict[str, Callable[[float, float], bool]] = {"≥": operator.ge, ">": operator.gt, "=": operator.eq}
+
+
+@attrs.frozen
+class Case:
+    """An algorithm with its preset on one environment.
+
+    Attributes:
+        target: A comparison and a number, which the median must satisfy, or with `most` all seeds but one.
+        published: RL Baselines3 Zoo's return (benchmark.md, MIT licence), from one run on Stable-Baselines3.
+    """
+
+    algorithm: str
+    env: str
+    target: str | None = None
+    published: str = ""
+    measure: Measure = measures.RETURN
+    seeds: int = 5
+    most: bool = False
+    overrides: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        """The folder of its runs, which cases that differ only in their measure share."""
+        return f"{self.algorithm}-{self.env}".replace(":", "-")
+
+    def met(self, scores: Sequence[float]) -> bool:
+        """Return whether `scores`, one for each seed, reach the target."""
+        if self.target is None:
+            return True
+        sign, number = self.target.split()
+        if self.most:
+            return sum(not _HOLDS[sign](score, float(number)) for score in scores) <= 1
+        return _HOLDS[sign](statistics.median(scores), float(number))
+
+
+_TEXTBOOK = ("episodes=500", "algorithm.learning_rate=0.1", "algorithm.gamma=0.9", "algorithm.epsilon=0.1")
+
+CASES = (
+    Case("q-learning", "CliffWalking-v1", "= 13", measure=measures.PATH_LENGTH, overrides=_TEXTBOOK),
+    Case("q-learning", "CliffWalking-v1", measure=measures.TRAINING_RETURN, overrides=_TEXTBOOK),
+    Case("q-learning", "FrozenLake-v1", "≥ 0.7", measure=measures.SUCCESS),
+    Case("sarsa", "CliffWalking-v1", "> 13", measure=measures.PATH_LENGTH, overrides=_TEXTBOOK),
+    Case("sarsa", "CliffWalking-v1", measure=measures.TRAINING_RETURN, overrides=_TEXTBOOK),
+    Case("sarsa", "FrozenLake-v1", "≥ 0.7", measure=measures.SUCCESS),
+    Case("dqn", "CartPole-v0", "> 180"),
+    Case("dqn", "CartPole-v1", "≥ 475", "500 (50k)", measures.RETURN_OF_20, most=True),
+    Case("dqn", "MountainCar-v0", "> -120", "-100.8 (120k)"),
+    Case("dqn", "Acrobot-v1", "≥ -90", "-76.6 (100k)"),
+    Case("own-dqn", "gym:CartPole-v0", "≥ 195", measure=measures.BEST_OF_EXAMPLE, most=True),
+    Case("pg", "CartPole-v0", "≥ 195"),
+    Case("ac", "CartPole-v0", "≥ 195"),
+    Case("a2c", "CartPole-v1", "≥ 475", "500 (500k)"),
+    Case("ppo", "CartPole-v1", "≥ 475", "500 (100k)", measures.RETURN_OF_20, most=True),
+    Case("ppo", "gym:Acrobot-v1", "> -100", "-73.5 (1M)", measures.RETURN_OF_20, most=True),
+    Case("ppo", "Pendulum-v1", published="-172.2 (100k)"),
+    Case("ppo", "LunarLander-v3", "≥ 230", "242.1 (1M, v2)"),
+    Case("ppo", "HalfCheetah-v5", "≥ 3000", "5,819 (1M, v3)", seeds=1),
+    Case("ddpg", "Pendulum-v1", "≥ -170", "-152.1 (20k)"),
+    Case("td3", "Pendulum-v1", "≥ -170", "-151.9 (20k)"),
+    Case("td3", "MountainCarContinuous-v0", "≥ 90", "93.5 (300k)"),
+    Case("sac", "Pendulum-v1", "≥ -170", "-157.0 (20k)"),
+    *(Case(name, "tag", "≥ 3", measure=measures.CATCH_SPEED, seeds=3) for name in ("mappo", "qmix")),
+    *(
+        Case(name, f"smac-sim:{map_}", "≥ 0.9", measure=measures.WIN_RATE, seeds=3)
+        for name in ("mappo", "qmix")
+        for map_ in ("3m", "2s3z")
+    ),
+)

@@ -1,0 +1,50 @@
+"""Ways to score a finished run. Each plays other episodes than those that chose the best checkpoint."""
+
+import json
+import statistics
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+import msrl_core
+from msrl_core import Run
+from msrl_core.agent.evaluation import Evaluation
+from msrl_core.config.run import EnvironmentChoice
+from msrl_core.discovery import installed_registry
+from msrl_core.run.environments import open_environment
+
+
+class Measure(NamedTuple):
+    """A figure's name in the table, and how to take it."""
+
+    label: str
+    take: Callable[[Run], float]
+
+
+def _play(run: Run, episodes: int, checkpoint: str = "best") -> Evaluation:
+    return msrl_core.evaluate(run, episodes=episodes, checkpoint=checkpoint, seed=run.config["seed"])
+
+
+def _catch_speed(run: Run) -> float:
+    """The mean length of a game with random predators, over that with trained ones. The time limit caps both."""
+    env = open_environment(EnvironmentChoice.resolve(run.config["env"], installed_registry()), 0, 1000)
+    generator, playing, steps = np.random.default_rng(0), np.ones(env.number, bool), 0
+    env.reset()
+    while playing.any():
+        steps += int(playing.sum())
+        playing &= ~env.step(generator.integers(env.action_space.num_values, size=env.action.shape)).done
+    return steps / env.number / statistics.fmean(_play(run, 1000).lengths)
+
+
+RETURN = Measure("return, 100 episodes", lambda run: _play(run, 100).mean_return)
+RETURN_OF_20 = Measure("return, 20 episodes", lambda run: _play(run, 20).mean_return)
+SUCCESS = Measure("success, 2,000 episodes", lambda run: _play(run, 2000).mean_return)
+WIN_RATE = Measure("win rate, 500 episodes", lambda run: _play(run, 500).info["win_rate"])
+CATCH_SPEED = Measure("times as fast a catch as random", _catch_speed)
+PATH_LENGTH = Measure("steps of the final greedy path", lambda run: _play(run, 1, "last").lengths[0])
+TRAINING_RETURN = Measure("mean return while training", lambda run: float(run.episodes["return"].mean()))
+BEST_OF_EXAMPLE = Measure(
+    "best of its evaluations, 20 episodes each",
+    lambda run: max(json.loads((run.directory / "scores.json").read_bytes())),
+)
