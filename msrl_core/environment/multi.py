@@ -1,6 +1,7 @@
 """The adapter from single environments to a batch."""
 
 import contextlib
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -10,10 +11,14 @@ from msrl_core.arrays import Array
 from msrl_core.environment.base import BatchedEnvironment, Environment, batch_arrays
 from msrl_core.environment.members import Members, adopt_spaces, check_members
 from msrl_core.errors import InputError
+from msrl_core.memory import require_memory
 from msrl_core.state import State
 
 if TYPE_CHECKING:
     from msrl_core.environment.workers import Workers
+
+_WORKER_BYTES = 30 << 20
+"""The least that an interpreter with NumPy holds."""
 
 
 class MultiEnvironmentWrapper(BatchedEnvironment):
@@ -145,3 +150,6 @@ def check_num_proc(num_proc: Any, number: int) -> None:
             f"num_proc is {num_proc!r}, but each process needs a copy of the environment, and there are {number}. "
             "Give a whole number from 1 to that, or raise env.number."
         )
+    if os.name != "posix":
+        raise InputError("Environment workers need Linux or macOS. Leave num_proc out.")
+    require_memory(int(num_proc) * _WORKER_BYTES, f"Starting {num_proc:,} workers", "Lower env.num_proc.")

@@ -14,12 +14,8 @@ import numpy as np
 from msrl_core.arrays import Array
 from msrl_core.environment.members import Description
 from msrl_core.environment.process import Copies, EnvironmentProcess
-from msrl_core.errors import InputError
-from msrl_core.memory import require_memory
 from msrl_core.state import State
 
-_WORKER_BYTES = 30 << 20
-"""The least that an interpreter with NumPy holds."""
 _SECONDS_TO_CLOSE = 3
 _MILLISECONDS_BETWEEN_LOOKS = 500
 
@@ -32,9 +28,6 @@ class Workers:
     """
 
     def __init__(self, copies: Callable[[range], Copies], number: int, num_proc: int) -> None:
-        if os.name != "posix":
-            raise InputError("Environment workers need Linux or macOS. Leave num_proc out.")
-        require_memory(num_proc * _WORKER_BYTES, f"Starting {num_proc:,} workers", "Lower env.num_proc.")
         edges = [number * index // num_proc for index in range(num_proc + 1)]
         shares = itertools.starmap(range, itertools.pairwise(edges))
         self.processes: list[EnvironmentProcess] = []

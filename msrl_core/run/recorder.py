@@ -34,7 +34,7 @@ class Recorder(Callback):
             "metrics.csv": ("step", "name", "value"),
         }
         rewind_best(self._run.checkpoints, self._start["steps"])
-        write_summary(self._run)
+        settle(self._run)
         self._stack, self._files, writers = ExitStack(), {}, []
         for name, header in headers.items():
             file = self._stack.enter_context((self._run.directory / name).open("a", encoding="utf-8", newline=""))
@@ -104,15 +104,20 @@ class Recorder(Callback):
             log_bytes=sizes,
             train_seconds=seconds,
         )
-        write_summary(self._run)
-        prune_best(checkpoints)
+        settle(self._run)
         now, self._saved_steps = time.perf_counter(), progress.steps
-        self._next_save = now + max(SECONDS_BETWEEN_CHECKPOINTS, (now - began) / SAVING_SHARE)
+        self._next_save = now + seconds_until_next_save(now - began)
 
 
-def write_summary(run: Run) -> None:
-    """Make summary.json describe the last checkpoint, if there is one."""
+def seconds_until_next_save(took: float) -> float:
+    """Return the default pause after a checkpoint that took that many seconds."""
+    return max(SECONDS_BETWEEN_CHECKPOINTS, took / SAVING_SHARE)
+
+
+def settle(run: Run) -> None:
+    """Bring summary.json and the best policies into line with the last checkpoint, if there is one."""
     for last in run.checkpoints.all("step")[-1:]:
         noted = last.manifest
         summary = {key: noted.get(key) for key in ("steps", "episodes", "updates", "train_seconds", "engine")}
         run.write_json("summary.json", summary | {"best": best_so_far(run.checkpoints, last.steps)})
+        prune_best(run.checkpoints)

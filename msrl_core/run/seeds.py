@@ -14,7 +14,7 @@ from msrl_core.run.continuing import resume_point, resumed_config
 from msrl_core.run.directory import PLAN, Run, RunPath, check_unused, creating, new_directory
 from msrl_core.run.display import in_notebook
 from msrl_core.run.pool import Pool
-from msrl_core.run.recorder import write_summary
+from msrl_core.run.recorder import settle
 from msrl_core.run.training import check_run, title
 from msrl_core.run.unsaved import saved_config
 from msrl_core.run.worker import Job
@@ -86,7 +86,7 @@ def resume_seeds(
             unfinished.append(job._replace(changes=changes))
         else:
             with run.locked():
-                write_summary(run)
+                settle(run)
     if not unfinished:
         raise InputError(f"Every seed in {folder} has used its budget. Give a higher total as {unit}=N.")
     Run(folder).write_json(PLAN, resolved.to_json())

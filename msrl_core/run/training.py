@@ -24,7 +24,7 @@ from msrl_core.run.continuing import check_start, load_start, resume_point, resu
 from msrl_core.run.directory import Run, RunPath, check_unused, needing_room, new_run
 from msrl_core.run.display import Status, in_notebook
 from msrl_core.run.environments import evaluation_environment, open_environment
-from msrl_core.run.recorder import Recorder, write_summary
+from msrl_core.run.recorder import Recorder, settle
 from msrl_core.run.selection import BestPolicy
 from msrl_core.seeding import derive_seed
 from msrl_core.signals import interrupt, on_interrupt
@@ -68,7 +68,7 @@ def resume(
     changed = unsaved.saved_config(run, overrides)
     with needing_room(run), run.locked():
         start = resume_point(run)
-        write_summary(run)  # A kill may have come between a checkpoint and its summary.
+        settle(run)  # A kill may have come between a checkpoint and its summary.
         config = resumed_config(run, changed, start)
         if start is None:
             log.info("%s ended before its first checkpoint, so it starts again from step 0.", run.directory)

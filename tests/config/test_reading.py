@@ -55,6 +55,33 @@ def test_a_file_that_cannot_be_read_is_explained(tmp_path, name, content, messag
         resolve(tmp_path / name)
 
 
+def test_spaces_around_a_name_are_ignored(tmp_path):
+    text = '{"algorithm": {"type": " dqn ", "activation": "Tanh "}, "env": " CartPole-v1"}'
+    (tmp_path / "a.json").write_text(text)
+    assert resolve(tmp_path / "a.json") == resolve(json.loads(text.replace(" ", "")))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.toml", "```toml\nseed = 1\n```", "Remove the Markdown fences"),
+        ("a.json", "```json\n{}\n```", "Remove the Markdown fences"),
+        ("a.yaml", "```yaml\nseed: 1\n```", "Remove the Markdown fences"),
+        ("a.toml", "steps = 1\nseed =\xa01", r"'seed =\\xa01'. Replace tabs and special spaces"),
+        ("a.yaml", "env:\n\ttype: tag", r"'\\ttype: tag'. Replace tabs"),
+        ("a.json", '{"seed": 1,\n}', "no comma before a closing bracket"),
+        ("a.json", "// mine\n{}", "'// mine'. JSON takes .* no comments"),
+        ("a.json", "\n", "holds no table"),
+        ("a.toml", "", "holds no table"),
+        ("a.yaml", "algorithm: dqn\nenv: CartPole-v1\nsteps: 1,000", "steps is '1,000', but it must be a whole number"),
+    ],
+)
+def test_a_config_that_was_pasted_or_mistyped_is_explained(tmp_path, name, text, message):
+    (tmp_path / name).write_text(text, "utf-8")
+    with pytest.raises(InputError, match=message):
+        resolve(tmp_path / name)
+
+
 def test_aliases_cannot_make_a_small_file_endless(tmp_path):
     lines = ["a0: &a0 [0]"] + [f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]" for n in range(1, 30)]
     (tmp_path / "a.yaml").write_text("\n".join(lines))

@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+
+import msrl_core
+from msrl_core import InputError, memory
+from msrl_core.environment import Space
+from msrl_core.testing.tasks import Match
+
+
+class Wide(Match):
+    observation_space = Space((1024, 1024), np.uint8, discrete=False)
+
+
+class Greedy(Match):
+    def __init__(self, params, env_id):
+        super().__init__(params, env_id)
+        self.world = np.ones(1 << 15)
+
+
+@pytest.fixture(autouse=True)
+def container(tmp_path, monkeypatch):
+    (limit := tmp_path / "memory.max").write_text(f"{1 << 30}\n")
+    monkeypatch.setattr(memory, "_CONTAINER_LIMIT", limit)
+    return limit
+
+
+@pytest.mark.parametrize(
+    ("changes", "what"),
+    [
+        ({"algorithm.buffer_size": 10**9}, "buffer of 1,000,000,000"),
+        ({"algorithm.batch_size": 10**9}, "batches of 1,000,000,000"),
+        ({"algorithm.hidden": [100_000, 100_000]}, "layer of 100,000 by 100,000"),
+        ({"algorithm": "ppo", "algorithm.rollout": 10**9}, "buffer of"),
+        ({"env": Wide, "env.number": 10**6}, "Stepping 1,000,000 copies"),
+        ({"env": Greedy, "env.number": 10**6}, "Building 1,000,000 copies"),
+    ],
+)
+def test_what_memory_cannot_hold_is_refused_with_its_size(tmp_path, changes, what):
+    with pytest.raises(InputError, match=rf"{what}.* needs [\d,.]+ GiB, but this machine has 1.0 GiB"):
+        msrl_core.train({"algorithm": "dqn", "env": "CartPole-v1", "preset": False}, changes, out=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_container_without_a_limit_has_the_machines_memory(container):
+    container.write_text("max\n")
+    memory.require_memory(1, "A byte", "")
+    with pytest.raises(InputError, match=r"All needs 1,048,576\.0 GiB"):
+        memory.require_memory(1 << 50, "All", "")
