@@ -15,7 +15,7 @@ from msrl_core.kernels import Call, bind, streams
 from msrl_core.schedules import Schedules
 from msrl_core.state import State
 
-ITERATION_STEPS = 4096
+ITERATION_STEPS = 512
 
 
 class TableActor(Actor):

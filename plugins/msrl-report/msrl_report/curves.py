@@ -66,8 +66,8 @@ def _draw_episodes(axes: "Axes", series: Series) -> None:
         starts = np.linspace(0, len(steps), _POINTS, endpoint=False, dtype=int)
         low, high = np.minimum.reduceat(values, starts), np.maximum.reduceat(values, starts)
         axes.fill_between(steps[starts], low, high, color="C0", alpha=0.25, linewidth=0.3, label="episodes")
-    if (window := _window(len(steps))) > 1:
-        axes.plot(*_moving_mean(series), color="C0", label=f"mean of the last {window:,}")
+    if _window(len(steps)) > 1:
+        axes.plot(*_moving_mean(series), color="C0", label="moving mean")
 
 
 def _draw_group(axes: "Axes", curves: Sequence[Series], label: str) -> None:
@@ -97,6 +97,9 @@ def _moving_mean(series: Series) -> Series:
     sums = np.concatenate([[0.0], np.cumsum(series.values)])
     ends = _spread(len(series.values)) + 1
     starts = np.maximum(ends - _window(len(series.values)), 0)
+    if len(ends):  # a few long episodes must not be outweighed by many short ones from long before
+        recent = series.steps[ends - 1] - series.steps[-1] / 20
+        starts = np.maximum(starts, np.searchsorted(series.steps, recent))
     return Series(series.steps[ends - 1], (sums[ends] - sums[starts]) / (ends - starts))
 
 

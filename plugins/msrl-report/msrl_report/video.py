@@ -104,7 +104,7 @@ def _ffmpeg() -> Any:
 
         imageio_ffmpeg.get_ffmpeg_exe()
     except (ImportError, RuntimeError):
-        raise InputError('An MP4 needs FFmpeg. Run `pip install imageio-ffmpeg`, or write a .gif.') from None
+        raise InputError("An MP4 needs FFmpeg. Run `pip install imageio-ffmpeg`, or write a .gif.") from None
     return imageio_ffmpeg
 
 

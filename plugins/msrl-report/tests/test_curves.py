@@ -5,6 +5,8 @@ import pytest
 
 from msrl_core import InputError
 from msrl_report import plot_groups, plot_run
+from msrl_report.curves import _moving_mean
+from msrl_report.history import Series
 
 
 def points(line):
@@ -21,7 +23,7 @@ def test_a_run_shows_episodes_their_mean_and_evaluations(axes, write_run):
     assert points(episodes)[:2] == [[10, 0], [20, 2]]
     assert points(mean)[:4] == [[10, 0], [20, 1], [30, 2], [40, 4]]  # over 60 / 20 episodes, none from the future
     assert points(evaluations) == [[300, 7]]
-    assert legend(axes) == ["episodes", "mean of the last 3", "evaluation"]
+    assert legend(axes) == ["episodes", "moving mean", "evaluation"]
     assert axes.get_title() == "dqn on CartPole-v1"
 
 
@@ -92,3 +94,8 @@ def test_a_damaged_file_is_named(axes, write_run, name, content):
     (run / name).write_text(content)
     with pytest.raises(InputError, match=f"Cannot read .*{name}"):
         plot_run(axes, run)
+
+
+def test_the_moving_mean_follows_a_few_long_episodes_after_many_short_ones():
+    lengths = np.array([10] * 2000 + [500] * 20)
+    assert _moving_mean(Series(np.cumsum(lengths), lengths)).values[-1] == 500
