@@ -118,6 +118,8 @@ class TrainedAgent:
             return None
         if mask is None and isinstance(observation, Mapping):
             mask = observation.get("action_mask")
+            if isinstance(mask, tuple):  # a Tuple space, with a mask for each feature of the action
+                mask = np.concatenate(mask, axis=-1)
         if mask is None:
             if needed:
                 raise InputError("This agent was trained with action masks. Pass the legal actions as `mask`.")

@@ -45,7 +45,7 @@ def _describe_run(config: RunConfig, as_json: bool) -> None:
     env, tuned = config.env, config.settings.preset and config.algorithm.preset(str(config.env.name))
     print(f"{config.algorithm_name} on {env.name}, with {'its tuned preset' if tuned else 'the defaults'}\n")
     _print_settings(list_settings(config.settings))
-    _print_settings(list_settings(Copies(number=env.number), "env."))
+    _print_settings(list_settings(Copies(number=env.number, num_proc=env.num_proc), "env."))
     if own := env.entry.load_config():
         _print_settings(list_settings(own(**env.settings), "env."))
     _print_settings(list_settings(config.algorithm.config, "algorithm."))

@@ -14,8 +14,13 @@ def setting(
     above: float | None = None,
     at_most: float | None = None,
     below: float | None = None,
+    needs: str | None = None,
 ) -> Any:
-    """Return a field for a frozen attrs config. The bounds apply to a number, a tuple's items or a schedule's ends."""
+    """Return a field for a frozen attrs config.
+
+    The bounds apply to a number, a tuple's items or a schedule's ends. `needs` names a switch without which the
+    setting has no effect.
+    """
     given = (
         ("at least", operator.ge, at_least),
         ("above", operator.gt, above),
@@ -30,7 +35,7 @@ def setting(
             if isinstance(number, int | float) and not all(holds(number, limit) for _, holds, limit in bounds):
                 raise SettingError(field.name, f"cannot be {number}. It must be {wanted}.")
 
-    return attrs.field(default=default, validator=check, metadata={"help": help, "range": wanted})
+    return attrs.field(default=default, validator=check, metadata={"help": help, "range": wanted, "needs": needs})
 
 
 class SettingError(ValueError):

@@ -94,8 +94,9 @@ def _form(space: Any, name: str) -> Any:
 
 def _refit_schedules(settings: Any, used: int, old: int, new: int) -> Any:
     """Stretch a schedule that spans the whole run, so that no rate stays at zero. Others keep their pace."""
-    for name, schedule in attrs.asdict(settings, recurse=False).items():
-        if not isinstance(schedule, Linear):
+    for name, field in attrs.fields_dict(type(settings)).items():
+        schedule, switch = getattr(settings, name), field.metadata.get("needs")
+        if not isinstance(schedule, Linear) or (switch and not getattr(settings, switch)):
             continue
         if schedule.fraction == 1:
             change = value_at(schedule, used / old), value_at(schedule, used / new)

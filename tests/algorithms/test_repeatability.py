@@ -39,7 +39,7 @@ def test_another_process_acts_alike_with_the_saved_normaliser(tmp_path):
 
     live = Live()
     run = msrl_core.train(
-        SHORT["ppo"], ["steps=2000", "eval.every=500"], out=tmp_path, callbacks=[live], progress=False
+        SHORT["ppo"], ["steps=2000", "eval.every=500", "preset=false"], out=tmp_path, callbacks=[live], progress=False
     )
     assert run.checkpoints.find("last").read("policy")["observations/0/count"] == 2000  # none from evaluation
     script = f"import msrl_core; print(msrl_core.load('.', checkpoint='last').predict({observations}).tolist())"

@@ -78,6 +78,12 @@ def test_learns(tmp_path, name, observations, actions):
     assert score(tmp_path, name, task) > 3.9
 
 
+def test_predict_finds_a_mask_for_each_feature_in_the_observation(tmp_path):
+    score(tmp_path, "q-learning", type("Both", (Nested, MultiDiscrete), {}))
+    observation = {"odd": 3, "rest": ([0, 1],), "action_mask": ([0, 0, 1], [0, 1])}
+    assert msrl_core.load(tmp_path).predict(observation).tolist() == [1, 5]
+
+
 class Features(nn.Cell):
     def __init__(self, space, width):
         super().__init__()
@@ -126,3 +132,9 @@ def test_infinite_action_bounds_are_refused_before_training(tmp_path, name):
     with pytest.raises(InputError, match="not finite"):
         msrl_core.train({"algorithm": name, "env": task}, out=tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+def test_a_batch_whose_activations_cannot_fit_is_refused_with_its_size(tmp_path):
+    settings = {"type": "dqn", "hidden": [200_000], "batch_size": 5_000_000, "learning_starts": 0}
+    with pytest.raises(InputError, match="GiB"):
+        msrl_core.train({"algorithm": settings, "env": Match, "eval.every": 0}, out=tmp_path, progress=False)

@@ -81,6 +81,6 @@ def test_runs_without_a_name_never_share_a_directory(msrl, tmp_path):
 
 
 def test_a_module_in_the_working_directory_is_found(msrl, tmp_path):
-    (tmp_path / "my_task.py").write_text("from msrl_core.testing.tasks import Match\nclass Mine(Match): pass")
-    assert msrl("train q-learning my_task:Mine steps=2000 --out run")[0] == 0
+    (tmp_path / "toy_task.py").write_text("from msrl_core.testing.tasks import Match\nclass Mine(Match): pass")
+    assert msrl("train q-learning toy_task:Mine steps=2000 --out run")[0] == 0
     assert msrl("eval run")[1].startswith("Mean return 4.00 over 10 episodes")

@@ -61,6 +61,7 @@ def test_a_callback_sees_info_records_and_stops():
 
 def test_init_from_starts_with_the_weights_and_the_normaliser():
     config = {"algorithm": {"type": "ppo", "rollout": 16}, "env": "CartPole-v1", "steps": 256, "eval.every": 0}
+    config["preset"] = False
     first = msrl_core.train(config)
     saved = first.checkpoints.find("best").read("policy")
 

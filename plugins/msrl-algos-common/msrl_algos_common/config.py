@@ -43,7 +43,11 @@ class ReplayConfig(OffPolicyConfig):
         0.6, "How much priorities count, from not at all to in full.", at_least=0, at_most=1
     )
     priority_beta: Schedule = setting(
-        Linear(start=0.4, end=1.0), "How much of the bias of priorities is corrected.", at_least=0, at_most=1
+        Linear(start=0.4, end=1.0),
+        "How much of the bias of priorities is corrected.",
+        at_least=0,
+        at_most=1,
+        needs="prioritized",
     )
 
 

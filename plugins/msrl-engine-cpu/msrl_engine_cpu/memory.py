@@ -11,6 +11,7 @@ import numpy as np
 
 from msrl_core.arrays import Array, zeros
 from msrl_core.kernels import Call
+from msrl_core.memory import require_memory
 from msrl_engine_cpu.fusion import fuse, needed
 from msrl_engine_cpu.program import Program, Step
 from msrl_engine_cpu.tape import assemble
@@ -83,6 +84,7 @@ def _allocate(steps: Sequence[Step]) -> Array:
                 places[buffer], top = top, top + _rounded(buffer)
         for buffer in ending:
             free[_rounded(buffer)].append(places[buffer])
+    require_memory(top, "A batch of this size, in these networks,", "Make the batch or the layers smaller.")
     arena = zeros(top, np.uint8)
     for buffer, place in places.items():
         buffer.address = arena.ctypes.data + place

@@ -40,7 +40,7 @@ class GymEnvironment(Environment):
             raise InputError(
                 f"The factory gave a {type(env.unwrapped).__name__} that is already in use. {making.SHARED}"
             )
-        self._env_id = env_id
+        self._env_id, self._closed = env_id, False
         self._outcome: Any = None
         self._seed = copy_seed(params.get("seed"), env_id)
         self.observation_space = spaces.observation_space(
@@ -108,8 +108,9 @@ class GymEnvironment(Environment):
             yield from faults.step_faults(terminated, truncated)
 
     def close(self) -> None:
-        if _OWNERS.get(id(self.env.unwrapped)) is self:
-            del _OWNERS[id(self.env.unwrapped)]
+        if not self._closed:
+            self._closed = True
+            _OWNERS.pop(id(self.env.unwrapped), None)  # a copy that was sent to a worker has no entry there
             self.env.close()
 
     def save_state(self) -> State:
