@@ -4,10 +4,12 @@ import contextlib
 import mmap
 import os
 import pickle
+import select
 import signal
 import subprocess
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -22,6 +24,12 @@ from msrl_core.errors import InputError, TrainingError
 
 Copies = Sequence[Environment] | Callable[[], Sequence[Environment]]
 """Environments to send to a worker, or a function with which it builds them."""
+
+_SECONDS_AWAKE = 300e-6
+"""How long after taking an order a worker stays awake for the next, since waking a core costs more than a cheap step.
+
+After a longer step it sleeps at once: the system spreads workers over the cores as they wake.
+"""
 
 
 class EnvironmentProcess:
@@ -157,8 +165,13 @@ def serve() -> None:
         reply(build)
         _, (number,) = next(orders)
         reply(members.attach, number, np.frombuffer(mmap.mmap(memory, 0), np.uint8))
+        poll = select.poll()
+        poll.register(inbox, select.POLLIN)
         for method, arguments in orders:
+            until = time.perf_counter() + _SECONDS_AWAKE
             reply(getattr(members, method), *arguments)
+            while not poll.poll(0) and time.perf_counter() < until:
+                os.sched_yield()
 
 
 def _end_with_parent(lifeline: int) -> None:

@@ -100,7 +100,13 @@ class Experience(Stateful):
         self._final = (*env.observation_space.leaves(result.final_state), extra[1])[: len(self.live)]
         self.finals = Finals(self.live, self.buffer.capacity)
         self.after = self.buffer.writer(
-            layout.ordered(choice=choice, reward=result.reward, done=result.done, terminated=result.terminated)
+            layout.ordered(
+                choice=choice,
+                reward=result.reward,
+                done=result.done,
+                terminated=result.terminated,
+                remembered=view.memory,
+            )
         )
 
     def end(self, copies: list[int]) -> None:

@@ -12,11 +12,15 @@ from msrl_core.environment import Spaces
 
 
 def rollout_layout(spaces: Spaces, memory_size: int) -> Layout:
-    """Return the fields of a slot. The learner fills in the last three, once the rollout is whole."""
+    """Return the fields of a slot. The learner fills in the last three, once the rollout is whole.
+
+    `memory` is the memory before the step's observation, and `remembered` after it.
+    """
     return Layout(
         observation=[Field(leaf.shape, leaf.np_dtype) for leaf in spaces.observation.leaf_spaces],
         mask=mask_field(spaces.mask),
         memory=Field((memory_size,)) if memory_size else None,
+        remembered=Field((memory_size,)) if memory_size else None,
         choice=choice_field(spaces.action),
         **OUTCOME,
         log_prob=Field(),

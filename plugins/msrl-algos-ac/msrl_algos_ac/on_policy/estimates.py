@@ -10,6 +10,7 @@ from msrl_algos_ac.on_policy.model import ActorCritic
 from msrl_algos_common.returns import generalized_advantages
 from msrl_algos_common.rollout import Rollout
 from msrl_core.arrays import Array, zeros
+from msrl_core.engine.base import Input, layout, leaves, regroup
 from msrl_core.kernels import bind
 
 
@@ -23,36 +24,42 @@ class Estimates:
             generalized_advantages, slots.advantage, slots.target, slots.reward, self._value, self._final_value,
             slots.done, slots.terminated, buffer.cursor, rollout.copies, model.reward_scale, gamma, decay,
         )  # fmt: skip
-        self._has_critic = model.critic is not None
-        if not self._has_critic:
+        self._steps: _Chunked | None = None
+        if model.critic is None:
             return
-        self._rows = min(buffer.capacity, max(128, rollout.copies))
-        chunk = rollout.layout.named(buffer.allocate(self._rows))
-        scored = (chunk.mask, chunk.choice) if log_probs else (None, None)
-        self._assess = model.engine.bind(_Assess(model), chunk.observation, chunk.memory, *scored)
-        inputs = zip(
-            (*chunk.observation, chunk.memory, *scored),
-            (*slots.observation, slots.memory, slots.mask, slots.choice),
-            strict=True,
-        )
-        self._inputs, self._stored = zip(*(pair for pair in inputs if pair[0] is not None), strict=True)
+        rows = min(buffer.capacity, max(128, rollout.copies))
+        scored = (slots.mask, slots.choice) if log_probs else (None, None)
+        if slots.memory is None:
+            self._steps = self._successors = _Chunked(model, rows, slots.observation, None, *scored)
+        else:  # the actor has run the GRUs over the rollout already
+            self._steps = _Chunked(model, rows, None, slots.remembered, *scored)
+            self._successors = _Chunked(model, rows, slots.observation, slots.memory, None, None)
 
     def refresh(self) -> None:
         """Estimate with the weights as they are now, which must be those that collected the rollout."""
-        if self._has_critic:
+        if self._steps:
             rollout = self._rollout
-            self._run(self._stored, (self._value, rollout.slots.log_prob), rollout.buffer.size())
+            self._steps.run(self._steps.stored, (self._value, rollout.slots.log_prob), rollout.buffer.size())
             ends, successors = rollout.open_ends()
             values = np.empty(len(ends), np.float32)
-            self._run(successors, (values,), len(ends))
+            self._successors.run(successors, (values,), len(ends))
             self._final_value[ends] = values
         self._advantages()
 
-    def _run(self, sources: Sequence[Array], targets: Sequence[Array], count: int) -> None:
+
+class _Chunked:
+    """Runs `_Assess` on any number of rows like `stored`, `rows` at a time."""
+
+    def __init__(self, model: ActorCritic, rows: int, *stored: Input) -> None:
+        self.stored = leaves(stored)
+        self._chunks = [zeros((rows, *array.shape[1:]), array.dtype) for array in self.stored]
+        self._assess, self._rows = model.engine.bind(_Assess(model), *regroup(layout(stored), self._chunks)), rows
+
+    def run(self, sources: Sequence[Array], targets: Sequence[Array], count: int) -> None:
         """Inputs for which there is no source keep what they held, and outputs without a target are dropped."""
         for start in range(0, count, self._rows):
             stop = min(start + self._rows, count)
-            for chunk, source in zip(self._inputs, sources, strict=False):
+            for chunk, source in zip(self._chunks, sources, strict=False):
                 chunk[: stop - start] = source[start:stop]
             self._assess.run()
             for target, output in zip(targets, self._assess.outputs, strict=False):
@@ -60,13 +67,16 @@ class Estimates:
 
 
 class _Assess(nn.Cell):
+    """Returns the values and, given choices, their log-probabilities. A memory without an observation has seen it."""
+
     def __init__(self, model: ActorCritic) -> None:
         super().__init__(auto_prefix=False)
         self.model = model
 
     def construct(self, observation: Any, memory: Any, mask: Any, choice: Any) -> tuple[Tensor, ...]:
-        model = self.model
-        seen = observation if memory is None else model.remember(observation, memory)
+        model, seen = self.model, observation if memory is None else memory
+        if observation is not None and memory is not None:
+            seen = model.remember(observation, memory)
         if choice is None:
             return (model.value(seen),)
         return model.value(seen), model.actions.score(model.outputs(seen), mask, choice)[0]

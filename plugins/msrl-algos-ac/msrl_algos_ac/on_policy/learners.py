@@ -11,6 +11,7 @@ from msrl_algos_common.updates import Descent, Update, own_parameters
 from msrl_core.agent import Learner
 from msrl_core.arrays import Array, zeros
 from msrl_core.config.component import build_component
+from msrl_core.core.rows import bind_gather
 from msrl_core.engine import Bound
 from msrl_core.schedules import Schedules
 
@@ -104,7 +105,7 @@ class PPOLearner(OnPolicyLearner):
 
     def _bind(self, rollout: Rollout) -> None:
         rows = rollout.layout.named(rollout.buffer.allocate(rollout.buffer.batch_size))
-        unused = ("reward", "terminated", "episode", "done" if rows.memory is None else "")
+        unused = ("memory", "remembered", "reward", "terminated", "episode", "done" if rows.memory is None else "")
         read = rollout.buffer.reader(rollout.layout.ordered(**{**vars(rows), **dict.fromkeys(unused)}))
         batch = (
             rows.mask,
@@ -120,7 +121,9 @@ class PPOLearner(OnPolicyLearner):
             run, self.outputs = self.engine.bind(update, self.rate, rows.observation, *batch)
             self._calls = [read, run]
         else:
-            first = rows.memory[: len(rows.done) // self.config.sequence]
+            runs = len(rows.done) // self.config.sequence
+            first = rows.memory[:runs]
+            recall = bind_gather([first], [rollout.slots.memory], rollout.buffer.indices[:runs])
             unroll = Unroll(self.engine, self.model.remember, rows.observation, first, rows.done)
             learn = ThroughTime(unroll, self.loss, self.descent, self.rate, batch)
-            self._calls, self.outputs = [read, unroll.run, learn.run], learn.outputs
+            self._calls, self.outputs = [read, recall, unroll.run, learn.run], learn.outputs
