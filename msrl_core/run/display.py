@@ -115,6 +115,7 @@ class Status(Callback):
     def begin(self, params: CallbackParam) -> None:
         self._progress, self._latest = params.progress, dict[str, float]()
         self._began, self._first_step = time.perf_counter(), params.total_steps
+        self._starting, self._first_update = True, params.updates
         self._display = self._stack.enter_context(progress_display(self._read))
 
     def log(self, params: CallbackParam) -> None:
@@ -122,13 +123,15 @@ class Status(Callback):
         self._display.update()
 
     def iteration_end(self, params: CallbackParam) -> None:
+        if self._starting and params.updates > self._first_update:  # the rate leaves out the time spent compiling
+            self._starting, self._began, self._first_step = False, time.perf_counter(), params.total_steps
         if time.perf_counter() > self._due:
             self._due = time.perf_counter() + SECONDS_BETWEEN_REDRAWS
             self._display.update()
 
     def _read(self) -> tuple[float, str]:
-        steps = self._progress.steps
-        parts = [f"{steps:,} steps", f"{(steps - self._first_step) / (time.perf_counter() - self._began):,.0f}/s"]
+        steps, seconds = self._progress.steps, max(time.perf_counter() - self._began, 1e-9)
+        parts = [f"{steps:,} steps", f"{(steps - self._first_step) / seconds:,.0f}/s"]
         for label, name in (("return", "episode/return"), ("eval", "eval/mean_return")):
             if name in self._latest:
                 parts.append(f"{label} {self._latest[name]:,.{1 if abs(self._latest[name]) >= 10 else 3}f}")
