@@ -43,6 +43,11 @@ def _quieten(log: Any) -> None:
             ctypes.c_int.in_dll(ctypes.CDLL(str(library)), "_ZN3fLI17FLAGS_minloglevelE").value = 3  # fatal only
 
 
+def usable_cpus() -> int:
+    """Return how many CPUs this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 @contextlib.contextmanager
 def collector_paused() -> Iterator[None]:
     """Importing and binding make many objects, and each full collection that they set off walks all of MindSpore's."""

@@ -1,6 +1,5 @@
 """`train_seeds`: one config with several seeds, side by side, in a folder of runs."""
 
-import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from msrl_core.config.layers import Overrides, Source, Table, read_layers
 from msrl_core.config.run import read_run
 from msrl_core.errors import InputError, TrainingError
 from msrl_core.notices import log
+from msrl_core.process import usable_cpus
 from msrl_core.run.continuing import resume_point, resumed_config
 from msrl_core.run.directory import PLAN, Run, RunPath, check_unused, creating, new_directory
 from msrl_core.run.display import in_notebook
@@ -104,8 +104,7 @@ def _check_workers(workers: int | None) -> None:
 
 
 def _run(jobs: list[Job], folder: Path, workers: int | None, progress: bool) -> None:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    workers = min(workers or min(cores, psutil.virtual_memory().available // _WORKER_BYTES), len(jobs))
+    workers = min(workers or min(usable_cpus(), psutil.virtual_memory().available // _WORKER_BYTES), len(jobs))
     if workers > 1 and not jobs[0].can_travel():
         workers = 1
         log.info(

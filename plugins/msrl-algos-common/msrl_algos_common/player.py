@@ -54,8 +54,8 @@ class ModelPlayer(Player):
         super().__init__()
         env, model = self._env, self._model = params["collect_environment"], params["policy_and_network"]
         self._schedules = Schedules(params["progress"])
-        self._amount = self._schedules.add(params.get("exploration", model.exploration))
-        self._follows = isinstance(params.get("exploration", model.exploration), Linear)
+        exploration = params.get("exploration", model.exploration)
+        self._amount, self._follows = self._schedules.add(exploration), isinstance(exploration, Linear)
         shape = (env.number, model.noise_size)
         self._noise = {
             INIT: Noise("uniform", shape, derive_seed(params["seed"], "init")),

@@ -10,6 +10,7 @@ import numpy as np
 from msrl_core import InputError
 from msrl_core.arrays import Array, zeros
 from msrl_core.kernels import bind
+from msrl_core.process import usable_cpus
 from msrl_engine_cpu.kernels import control
 from msrl_engine_cpu.kernels.linking import compiled
 
@@ -18,7 +19,7 @@ def thread_count() -> int:
     """Return how many threads a tape may use: `MSRL_THREADS`, or the number of CPUs that the process may run on."""
     given = os.environ.get("MSRL_THREADS")
     if not given:
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        return usable_cpus()
     if not given.isdecimal() or int(given) < 1:
         raise InputError(f"MSRL_THREADS is {given!r}. Set it to a whole number from 1, or unset it to use every CPU.")
     return int(given)

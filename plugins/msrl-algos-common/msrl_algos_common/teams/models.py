@@ -1,7 +1,6 @@
 """The `policy_and_network` of an algorithm for teams, and the trained agent that plays them all."""
 
 import functools
-import pkgutil
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,6 +12,7 @@ from msrl_algos_common.teams.spaces import agent_spaces, teams_of
 from msrl_core.agent import TrainedAgent
 from msrl_core.agent.trained import View
 from msrl_core.arrays import Array, zeros
+from msrl_core.discovery import installed_registry
 from msrl_core.engine import Bound
 from msrl_core.kernels import Call
 from msrl_core.seeding import derive_seed
@@ -26,7 +26,7 @@ class TeamModels:
         self.agents, self.roles = teams_of(self.spaces), roles_of(params["config"], self.spaces)
         self.learning = [name for name, role in self.roles.items() if role == "learn"]
         self.scored = tuple(agent for name in self.learning for agent in self.agents[name])
-        model = params["model"] if isinstance(params["model"], type) else pkgutil.resolve_name(params["model"])
+        model = installed_registry().find("policy", params["model"]).load()
         self.models: dict[str, Model] = {}
         for name, agents in self.agents.items():
             spaces = agent_spaces(self.spaces, len(agents), params["shows_state"])

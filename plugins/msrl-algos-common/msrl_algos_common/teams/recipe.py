@@ -18,10 +18,11 @@ class TeamAlgorithm(NeuralAlgorithm):
 
     def check(self, spaces: "Spaces") -> None:
         from msrl_algos_common.teams.roles import roles_of
+        from msrl_algos_common.teams.spaces import teams_of
 
         if len(spaces.action.batch_shape) != 1:
             raise InputError("This algorithm trains teams, but the environment has a single agent. Use ppo or dqn.")
-        names = list(spaces.teams) or ["team"]
+        names = teams_of(spaces)
         for name in self.config.teams:
             if name not in names:
                 raise InputError(f"algorithm.teams names {name!r}, which is no team here. {suggest(name, names)}")

@@ -1,6 +1,5 @@
 """The actor and learner of an algorithm for teams: a player for each team, and a learner for each that learns."""
 
-import pkgutil
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +10,7 @@ from msrl_algos_common.teams.roles import Script, Scripted
 from msrl_algos_common.teams.rows import TeamRows
 from msrl_core import value_at
 from msrl_core.agent import COLLECT, Learner
+from msrl_core.discovery import installed_registry
 from msrl_core.kernels import Call
 from msrl_core.seeding import derive_seed
 
@@ -30,7 +30,7 @@ class TeamLearner(Learner):
     """Passes each experience to its team's learner. With several, their metrics begin with the team's name."""
 
     def __init__(self, params: Mapping[str, Any]) -> None:
-        learner, teams = pkgutil.resolve_name(params["learner"]), params["policy_and_network"]
+        learner, teams = installed_registry().find("learner", params["learner"]).load(), params["policy_and_network"]
         self.learners = {name: learner(_team_params(params, name)) for name in teams.learning}
         self._by_buffer = {params["replay_buffer"][f"team {name}"]: own for name, own in self.learners.items()}
 
