@@ -9,10 +9,10 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from benchmarks.speed.contest import usable_cpus
 from benchmarks.speed.contestants.protocol import Job, Result
 from benchmarks.speed.processes import RunError, launch
 from msrl_core.config.files import read_file
+from msrl_core.process import usable_cpus
 
 _HERE = "benchmarks.environments.contestants"
 _OUR_PYTHON = Path(sys.executable)

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import math
-import os
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 from benchmarks.speed.contestants.protocol import Job, Result
 from benchmarks.speed.processes import RunError, run
 from benchmarks.speed.workloads import OURS, Workload
+from msrl_core.process import usable_cpus
 
 _TRIAL_SHARE = 0.4
 _WORK_TOLERANCE = 0.02
@@ -27,11 +27,6 @@ class Entry:
     results: list[Result] = dataclasses.field(default_factory=list)
     cold_startup: float | None = None
     error: str | None = None
-
-
-def usable_cpus() -> int:
-    """Return how many CPUs this process may run on."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def hold(workload: Workload, pythons: Mapping[str, Path], repeats: int, seconds: float, cold: bool) -> list[Entry]:

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
 
-from benchmarks.speed.contest import Entry, usable_cpus
+from benchmarks.speed.contest import Entry
 from benchmarks.speed.workloads import CEILING, OURS
+from msrl_core.process import usable_cpus
 
 _NAMES = {
     OURS: "msrl",

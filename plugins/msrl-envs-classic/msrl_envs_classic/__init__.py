@@ -1,7 +1,6 @@
 """Compiled, batched twins of Gymnasium's classic tasks."""
 
-import importlib
-from typing import Any
+from msrl_core import lazy_exports
 
 _MODULES = {
     "Acrobot": "acrobot",
@@ -15,9 +14,4 @@ _MODULES = {
     "Pendulum": "pendulum",
 }
 __all__ = list(_MODULES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+__getattr__ = lazy_exports(__name__, **_MODULES)
