@@ -135,9 +135,12 @@ class RunConfig:
 
     @classmethod
     def resolve(cls, table: Mapping[str, Any], registry: Registry) -> "RunConfig":
-        """Check a config from `read_layers`. MindSpore is not imported."""
+        """Check a config from `read_layers`. MindSpore is not imported.
+
+        A command that was registered with a `config` owns the table of its name, which is not read here.
+        """
         unstructure(table)
-        table = _without(table, RECORDED)
+        table = _without(table, RECORDED, *(entry.name for entry in registry.entries("command") if entry.config))
         _refuse_local_paths(table)
         entry = registry.find("algorithm", _type_of(table.get("algorithm"), "algorithm", "ppo"))
         recipe = _recipe(entry)
