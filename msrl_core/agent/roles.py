@@ -50,6 +50,3 @@ class Agent(Stateful):
     def learn(self, experience: Any) -> Any:
         """See `Learner.learn`."""
         return self._learner.learn(experience)
-
-    def state_parts(self) -> dict[str, Any]:
-        return {"actor": self._actors, "learner": self._learner}

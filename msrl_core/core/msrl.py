@@ -1,6 +1,6 @@
 """The one builder: from an `algorithm_config` to live parts."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -10,7 +10,6 @@ from msrl_core.config.run import find_environment
 from msrl_core.core.networks import build_engine, build_networks, network_parts, trained_agent
 from msrl_core.core.sections import check_sections, named_buffers
 from msrl_core.discovery import installed_registry
-from msrl_core.environment import Environment
 from msrl_core.environment.build import build_environment
 from msrl_core.errors import InputError, suggest
 from msrl_core.progress import Progress
@@ -22,6 +21,9 @@ class MSRL:
 
     Attributes:
         actors: The actor, or a list if there are several.
+        agent: The agents of an `agent` section, or an empty list. With several, `policy_and_network`, `actors` and
+            `learner` are lists too.
+        collect_environment: The environment, or a list with one for each actor if they do not `share_env`.
         buffers: The buffer, a list or dict if there are several, or None.
         progress: The counters of steps, episodes and updates.
     """
@@ -38,19 +40,22 @@ class MSRL:
         self.progress, self.info_keys = Progress(), tuple(config.get("log_info", ()))
         with ExitStack() as self._open:
             self.buffers: Any = self._build_buffers(config.get("replay_buffer"))
-            self.collect_environment: Any = self._build_environment(config, "collect_environment")
-            self.eval_environment: Any = self._build_environment(config, "eval_environment")
-            self.num_collect_env: int = getattr(self.collect_environment, "number", 1)
-            self.engine = build_engine(config.get("engine", "auto"), self._registry)
-            self.policy_and_network = build_networks(
-                config["policy_and_network"], self._shared("policy_and_network"), self._registry
-            )
             self.num_actors: int = config["actor"].get("number", 1)
-            ids = [()] if self.num_actors == 1 else [(index,) for index in range(self.num_actors)]
-            self.actors: Any = _one_or_list([self._build_role("actor", config["actor"], *id_) for id_ in ids])
-            self.learner = self._build_role("learner", config["learner"])
+            copies = range(1 if config["actor"].get("share_env", True) else self.num_actors)
+            collecting = [self._build_environment(config, "collect_environment", index) for index in copies]
+            self._first_environment, self.collect_environment = collecting[0], _one_or_list(collecting)
+            self.eval_environment = self._build_environment(config, "eval_environment")
+            self.num_collect_env: int = getattr(self._first_environment, "number", 1)
+            self.engine = build_engine(config.get("engine", "auto"), self._registry)
+            section = config.get("agent") or {}
+            agents = [self._build_agent_parts(config, index) for index in range(section.get("number", 1))]
+            self.policy_and_network, self.actors, self.learner = map(_one_or_list, zip(*agents, strict=True))
+            self.agent: list[Any] = []
+            if section:
+                cls = self._registry.find("agent", section["type"]).load()
+                self.agent += [cls(actor, learner) for _, actor, learner in agents]
             self._open = self._open.pop_all()
-        if self.num_actors == 1:
+        if not isinstance(self.actors, list):
             self.agent_act, self.agent_get_action = self.actors.act, self.actors.get_action
         if self.buffers is not None and not isinstance(self.buffers, list | dict):
             self.replay_buffer_insert, self.replay_buffer_sample = self.buffers.insert, self.buffers.sample
@@ -63,6 +68,8 @@ class MSRL:
 
     def agent_learn(self, experience: Any) -> Any:
         """Have the learner learn from `experience`, and count the update."""
+        if len(self.agent) > 1:
+            raise InputError("Each agent has its own learner. Call msrl.agent[index].learn instead.")
         self.progress.updates += 1
         return self.learner.learn(experience)
 
@@ -74,29 +81,35 @@ class MSRL:
         self, transpose: bool = False, shape: tuple[int, ...] | None = None
     ) -> tuple[Array, ...]:
         """Return each field's whole storage, unused rows included; with `transpose`, its axes in the order `shape`."""
+        if not hasattr(self.buffers, "storage"):
+            raise InputError("There is no single replay buffer. With several, read the `storage` of each in `buffers`.")
         if transpose and shape is None:
             raise InputError("transpose=True needs `shape`. Give the order of the axes, such as (1, 0, 2).")
         return tuple(field.transpose(shape) if transpose else field for field in self.buffers.storage)
 
     def trained_agent(self) -> TrainedAgent:
         """Return an agent that acts with the weights being trained."""
-        return trained_agent(self.policy_and_network, self.collect_environment.spaces, self.engine)
+        if len(self.agent) > 1:
+            raise InputError("Several agents have no one policy to evaluate. Give the Trainer its own `evaluate`.")
+        return trained_agent(self.policy_and_network, self._first_environment.spaces, self.engine)
 
     def policy_parts(self) -> Mapping[str, Any]:
         """Name the state of the networks and policies."""
+        if len(self.agent) > 1:
+            return {f"agent{index}": network_parts(each) for index, each in enumerate(self.policy_and_network)}
         return network_parts(self.policy_and_network)
 
     def training_parts(self) -> dict[str, Any]:
         """Name all other state, in the order in which it must be restored."""
         parts = {"progress": self.progress, "environment": self.collect_environment, "buffer": self.buffers}
-        return _stateful(parts | {"actor": self.actors, "learner": self.learner})
+        return _stateful(parts | {"actor": self.actors, "learner": self.learner, "agent": self.agent})
 
     def close(self) -> None:
         """Close the environments."""
         self._open.close()
 
     def _shared(self, purpose: str) -> dict[str, Any]:
-        env = self.collect_environment
+        env = self._first_environment
         return {
             "spaces": env.spaces,
             "environment_config": env.config,
@@ -116,21 +129,37 @@ class MSRL:
         own = {k: v for k, v in (section.get("params") or {}).items() if k not in ("sample_size", "capacity")}
         cls = self._registry.find("buffer", section["type"]).load()
         seeds = [self.seed(f"{name}{index}") for index in range(section.get("number", 1))]
+        if not hasattr(cls, "from_config"):  # It is no Buffer, so it is called as MindSpore RL calls it.
+            named = dict(zip(("sample_size", "capacity", "shapes", "types"), layout, strict=True))
+            return _one_or_list([cls(**named, **own) for _ in seeds])
         return _one_or_list([cls.from_config(*layout, **{"seed": seed, **own}) for seed in seeds])
 
-    def _build_environment(self, config: Mapping[str, Any], name: str) -> Environment | None:
+    def _build_environment(self, config: Mapping[str, Any], name: str, actor: int = 0) -> Any:
         env = config[name]
         if isinstance(env, Mapping):
             entry, env_name = find_environment(env["type"], self._registry)
-            params = {"name": env_name, "seed": env.get("seed", self.seed(name)), **(env.get("params") or {})}
-            env = build_environment({**env, "type": entry.load(), "params": params})
+            cls = entry.load()
+            named = {} if env_name is cls else {"name": env_name}
+            params = {**named, "seed": env.get("seed", self.seed(name)), **(env.get("params") or {})}
+            env = build_environment({**env, "type": cls, "params": params}, actor * env.get("number", 1))
+        elif actor:
+            raise InputError(f"With share_env=False each actor gets its own {name}. Give a section, not an instance.")
         if env is not None:
             self._open.callback(env.close)
         return env
 
-    def _build_role(self, kind: str, section: Mapping[str, Any], *index: int) -> Any:
-        params = self._shared(f"{kind}{index}") | {
-            "policy_and_network": self.policy_and_network,
+    def _build_agent_parts(self, config: Mapping[str, Any], agent: int) -> tuple[Any, Any, Any]:
+        """Return a `policy_and_network`, and the actors and the learner that use it."""
+        whose = f" of agent {agent}" if agent else ""
+        shared = self._shared(f"policy_and_network{whose}")
+        networks = build_networks(config["policy_and_network"], shared, self._registry)
+        ids = [()] if self.num_actors == 1 else [(index,) for index in range(self.num_actors)]
+        actors = [self._build_role("actor", config["actor"], networks, whose, *id_) for id_ in ids]
+        return networks, _one_or_list(actors), self._build_role("learner", config["learner"], networks, whose)
+
+    def _build_role(self, kind: str, section: Mapping[str, Any], networks: Any, whose: str, *index: int) -> Any:
+        params = self._shared(f"{kind}{index}{whose}") | {
+            "policy_and_network": networks,
             "collect_environment": self.collect_environment,
             "eval_environment": self.eval_environment,
             "replay_buffer": self.buffers,
@@ -138,12 +167,11 @@ class MSRL:
             "log_info": self.info_keys,
         }
         for name in (*(section.get("policies") or ()), *(section.get("networks") or ())):
-            if not hasattr(self.policy_and_network, name):
-                owned = vars(self.policy_and_network)
+            if not hasattr(networks, name):
                 raise InputError(
-                    f"The {kind} asks for {name!r}, which policy_and_network lacks. {suggest(name, owned)}"
+                    f"The {kind} asks for {name!r}, which policy_and_network lacks. {suggest(name, vars(networks))}"
                 )
-            params[name] = getattr(self.policy_and_network, name)
+            params[name] = getattr(networks, name)
         return self._registry.find(kind, section["type"]).load()(params | dict(section.get("params") or {}), *index)
 
 
@@ -156,5 +184,5 @@ def _stateful(parts: Any) -> Any:
     return parts if hasattr(parts, "save_state") else None
 
 
-def _one_or_list(parts: list[Any]) -> Any:
-    return parts[0] if len(parts) == 1 else parts
+def _one_or_list(parts: Sequence[Any]) -> Any:
+    return parts[0] if len(parts) == 1 else list(parts)

@@ -1,5 +1,6 @@
 """Runs a trainer on the parts that `MSRL` builds."""
 
+import inspect
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -7,14 +8,21 @@ from msrl_core.agent.trainer import Trainer
 from msrl_core.core.msrl import MSRL
 from msrl_core.discovery import installed_registry
 from msrl_core.errors import InputError
-from msrl_core.utils.callback import Callback
+from msrl_core.utils.callback import Callback, CallbackManager, CheckpointCallback
 
 
 class Session:
-    """One use of an `algorithm_config`, to train or to evaluate."""
+    """One use of an `algorithm_config`, to train or to evaluate. `params` and `callbacks` are defaults for `run`."""
 
-    def __init__(self, alg_config: Mapping[str, Any], deploy_config: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self,
+        alg_config: Mapping[str, Any],
+        deploy_config: Mapping[str, Any] | None = None,
+        params: Mapping[str, Any] | None = None,
+        callbacks: Iterable[Callback] | None = None,
+    ) -> None:
         self.msrl = MSRL(alg_config, deploy_config)
+        self.params, self.callbacks = params, callbacks
         self._section = alg_config.get("trainer") or {}
 
     def run(
@@ -35,17 +43,20 @@ class Session:
             is_train: Whether to train, or to evaluate the checkpoint at `params["ckpt_path"]`.
             episode: The budget in episodes.
             duration: The steps in an episode, which only distributed training reads.
-            params: Given to the Trainer. Training goes on from its `ckpt_path`, if it has one.
-            callbacks: Hooks into training.
+            params: Given to the Trainer. Training goes on from its `ckpt_path`, unless that is where a
+                `CheckpointCallback` has yet to save. They are laid over those of the config and the constructor.
+            callbacks: Hooks into training, instead of the constructor's.
             steps: The budget in steps, instead of `episode`.
         """
         try:
-            params = {**(self._section.get("params") or {}), **(params or {})}
+            params = {**(self._section.get("params") or {}), **(self.params or {}), **(params or {})}
             trainer = self._build_trainer(class_type or self._section.get("type"), params)
             if not is_train:
                 trainer.load_and_eval(params.get("ckpt_path"))
             else:
-                trainer.train(episode or None, callbacks, params.get("ckpt_path"), steps=steps)
+                hooks = CallbackManager(self.callbacks if callbacks is None else callbacks).callbacks
+                budget = {} if steps is None else {"steps": steps}  # A Trainer's own `train` need not take it.
+                trainer.train(episode or None, hooks, _start(params.get("ckpt_path"), hooks), **budget)
         finally:
             self.msrl.close()
 
@@ -53,4 +64,28 @@ class Session:
         if class_type is None:
             raise InputError("There is no trainer. Pass its class as class_type, or add a `trainer` section.")
         cls = installed_registry().find("trainer", class_type).load()
+        _refuse_compiled_episodes(cls)
         return cls(self.msrl, params) if params else cls(self.msrl)
+
+
+def _start(ckpt_path: Any, callbacks: Iterable[Callback]) -> Any:
+    """Return the checkpoint to go on from. A program names the same folder on its first run, when it is empty."""
+    if ckpt_path and not any(isinstance(each, CheckpointCallback) and each.awaits(ckpt_path) for each in callbacks):
+        return ckpt_path
+    return None
+
+
+def _refuse_compiled_episodes(cls: Any) -> None:
+    """MindSpore would fail deep in its compiler, or freeze one step of the environment into the graph."""
+    compiled = [
+        name
+        for name, method in inspect.getmembers(cls, inspect.isfunction)
+        if hasattr(method, "__wrapped_by_jit__")
+        and (hasattr(Trainer, name) or "msrl" in inspect.unwrap(method).__code__.co_names)
+    ]
+    if compiled:
+        raise InputError(
+            f"{cls.__name__} has @ms.jit on {', '.join(compiled)}, but environments and buffers cannot run in a graph. "
+            "Remove the decorator. For speed, compile the policy and the update with params['engine'].compile(cell): "
+            "docs/mindspore-rl.md shows how."
+        )

@@ -6,6 +6,7 @@ from msrl_core.environment.base import BatchedEnvironment, Environment, Spaces, 
 from msrl_core.environment.multi import MultiEnvironmentWrapper
 from msrl_core.environment.params import copy_seed, read_settings
 from msrl_core.environment.space import BaseSpace, DictSpace, Space, TupleSpace
+from msrl_core.environment.wrapper import Wrapper
 from msrl_core.lazy import lazy_exports
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ __all__ = [
     "Spaces",
     "Step",
     "TupleSpace",
+    "Wrapper",
     "copy_seed",
     "read_settings",
 ]

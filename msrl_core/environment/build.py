@@ -1,7 +1,8 @@
 """Builds the environment that a section of an `algorithm_config` describes."""
 
 import functools
-from collections.abc import Mapping
+import inspect
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -10,23 +11,34 @@ import psutil
 from msrl_core.environment.base import BatchedEnvironment, Environment, batch_bytes
 from msrl_core.environment.members import check_members
 from msrl_core.environment.multi import MultiEnvironmentWrapper, check_num_proc
+from msrl_core.environment.params import copy_seed
 from msrl_core.errors import InputError
 from msrl_core.memory import require_memory
 from msrl_core.notices import log
 
 _COPIES_TO_WEIGH = 256
 
+_Maker = Callable[[int], Environment]
+"""Builds the copy with this `env_id`."""
 
-def build_environment(section: Mapping[str, Any]) -> Environment:
-    """Return `number` copies of the class `type`, in `num_parallel` processes. One single copy is returned as it is."""
-    cls, number, params = section["type"], section.get("number", 1), dict(section.get("params") or {})
+
+def build_environment(section: Mapping[str, Any], first: int = 0) -> Environment:
+    """Return `number` copies of the class `type`, in `num_parallel` processes. One single copy is returned as it is.
+
+    They are seeded as the copies from `first` on of a larger batch would be.
+    """
+    cls, number = section["type"], section.get("number", 1)
+    params, wrappers = _unnested(cls, section.get("wrappers") or (), section.get("params") or {})
+    if first:
+        params["seed"] = copy_seed(params.get("seed"), first)
+    make = functools.partial(_copy, cls, params, wrappers)
     num_proc, failure = section.get("num_parallel") or 1, None
     if num_proc != 1:
         from msrl_core.environment.workers import Workers
 
         check_workers(cls, number, num_proc)
         try:
-            workers = Workers(lambda rows: functools.partial(_copies, cls, params, rows, number), number, num_proc)
+            workers = Workers(lambda rows: functools.partial(_copies, make, rows, number), number, num_proc)
         except InputError as error:  # A worker may lack what this process has set up, such as a registered ID.
             failure = error
         else:
@@ -34,7 +46,7 @@ def build_environment(section: Mapping[str, Any]) -> Environment:
     if _is_batched(cls):
         return cls(params, number)
     with ExitStack() as unless_built:
-        copies = _copies(cls, params, range(number), number)
+        copies = _copies(make, range(number), number)
         for copy in copies:
             unless_built.callback(copy.close)
         env = copies[0] if number == 1 else MultiEnvironmentWrapper(copies, num_proc)
@@ -63,12 +75,46 @@ def _is_batched(cls: Any) -> bool:
     return isinstance(cls, type) and issubclass(cls, BatchedEnvironment)
 
 
-def _copies(cls: Any, params: Mapping[str, Any], rows: range, number: int) -> list[Environment]:
+def _unnested(cls: Any, wrappers: Sequence[Any], params: Mapping[str, Any]) -> tuple[dict[str, Any], list[Any]]:
+    """Return the environment's own params, and each wrapper with its own. Either may be under its class's name."""
+    if not (isinstance(wrappers, list | tuple) and all(map(callable, wrappers))):
+        raise InputError(f"`wrappers` is {wrappers!r}. Give a list of classes, outermost first.")
+    if wrappers and _is_batched(cls):
+        raise InputError(
+            f"{cls.__name__} steps all its copies in one call, but a wrapper takes a single one. Leave `wrappers` out. "
+            "To wrap Gymnasium's own version of a task, name it as gym:ID."
+        )
+    names = [getattr(each, "__name__", "") for each in (cls, *wrappers)]
+    own, *others = (params.get(name) or {} for name in names)
+    flat = {key: value for key, value in params.items() if key not in names}
+    return {**flat, **own}, [functools.partial(each, **keys) for each, keys in zip(wrappers, others, strict=True)]
+
+
+def _copy(cls: Any, params: Mapping[str, Any], wrappers: Sequence[Any], env_id: int) -> Environment:
+    if wrappers:
+        return wrappers[0](functools.partial(_copy, cls, params, wrappers[1:], env_id))
+    if _takes_env_id(cls):
+        return cls(dict(params), env_id)
+    if env_id:
+        raise InputError(f"{cls.__name__} cannot tell its copies apart. Let it take `(params, env_id=0)`.")
+    return cls(dict(params))
+
+
+@functools.lru_cache(maxsize=1)
+def _takes_env_id(cls: Any) -> bool:
+    try:
+        inspect.signature(cls).bind({}, 0)
+    except TypeError:
+        return False
+    return True
+
+
+def _copies(make: _Maker, rows: range, number: int) -> list[Environment]:
     """Build some of `number` copies, unless the first of them show that memory cannot hold all."""
     copies: list[Environment] = []
     with ExitStack() as unless_built:
         for row in rows:
-            copies.append(cls(dict(params), row))
+            copies.append(make(row))
             unless_built.callback(copies[-1].close)
             if len(copies) == 1 < number:
                 check_members(copies, row)

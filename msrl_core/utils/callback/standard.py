@@ -86,6 +86,11 @@ class CheckpointCallback(_Periodic):
         self._keep = max_ckpt_nums
         self._due = False
 
+    def awaits(self, path: str | os.PathLike[str]) -> bool:
+        """Return whether `path` is its directory, and holds nothing yet."""
+        folder = self._checkpoints.folder
+        return Path(path).resolve() == folder.resolve() and not any(folder.glob("[!.]*"))
+
     def begin(self, params: CallbackParam) -> None:
         saved = self._checkpoints.all("step")
         if self.rate and saved and saved[-1].manifest["steps"] > params.total_steps:

@@ -1,0 +1,64 @@
+"""The base of the `wrappers` in an environment's section."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from msrl_core.arrays import Array
+from msrl_core.environment.base import Environment, Step
+
+_DESCRIPTION = ("observation_space", "action_space", "reward_space", "mask_space", "global_state_space", "teams")
+
+
+class Wrapper(Environment):
+    """One copy of a task with something changed. Whatever a subclass leaves alone is that of `environment`.
+
+    A subclass overrides `_reset`, `_step` or a space. One that keeps state of its own adds it to `state_parts`, and
+    only one that sets `restorable` lets a resumed run go on in the middle of an episode.
+
+    Args:
+        env_creator: Builds the environment to wrap.
+    """
+
+    def __init__(self, env_creator: Callable[[], Environment]) -> None:
+        self.environment = env_creator()
+        self.restorable = self.restorable and self.environment.restorable
+        for name in _DESCRIPTION:
+            if getattr(type(self), name, None) is getattr(Environment, name, None):
+                setattr(self, name, getattr(self.environment, name))
+
+    @property
+    def config(self) -> Mapping[str, Any]:
+        return self.environment.config
+
+    def reset(self) -> Any:
+        return self._reset()
+
+    def step(self, action: Any) -> Step | Sequence[Any]:
+        return self._step(action)
+
+    def action_mask(self) -> Array:
+        return self.environment.action_mask()
+
+    def global_state(self) -> Array:
+        return self.environment.global_state()
+
+    def seed(self, seed: int) -> None:
+        self.environment.seed(seed)
+
+    def render(self) -> Array:
+        return self.environment.render()
+
+    def faults(self) -> Iterable[str]:
+        return self.environment.faults()
+
+    def close(self) -> None:
+        self.environment.close()
+
+    def state_parts(self) -> Mapping[str, Any]:
+        return {"environment": self.environment}
+
+    def _reset(self) -> Any:
+        return self.environment.reset()
+
+    def _step(self, action: Any) -> Step | Sequence[Any]:
+        return self.environment.step(action)
