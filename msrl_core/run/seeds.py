@@ -3,24 +3,18 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-import psutil
-
 from msrl_core.config.layers import Overrides, Source, Table, read_layers
 from msrl_core.config.run import read_run
 from msrl_core.errors import InputError, TrainingError
 from msrl_core.notices import log
-from msrl_core.process import usable_cpus
 from msrl_core.run.continuing import resume_point, resumed_config
 from msrl_core.run.directory import PLAN, Run, RunPath, check_unused, creating, new_directory
 from msrl_core.run.display import in_notebook
-from msrl_core.run.pool import Pool
+from msrl_core.run.pool import Pool, worker_count
 from msrl_core.run.recorder import settle
 from msrl_core.run.training import check_run, title
 from msrl_core.run.unsaved import saved_config
-from msrl_core.run.worker import Job
-
-_WORKER_BYTES = 700 << 20
-"""About what a process holds once it has imported MindSpore and exported a graph."""
+from msrl_core.run.worker import Job, can_travel
 
 
 def train_seeds(
@@ -49,7 +43,7 @@ def train_seeds(
         raise InputError("The config has no seeds. Add, for example, seeds=0..4.")
     if out is not None:
         check_unused(out)
-    _check_workers(workers)
+    workers = worker_count(workers)
     resolved = check_run(table)
     with creating():
         folder = Path(out or new_directory(title(resolved).replace(" on ", " ")))
@@ -69,7 +63,7 @@ def resume_seeds(
     folder, changes = Path(folder), read_layers({}, overrides)
     if changes.keys() & {"seed", "seeds"}:
         raise InputError("A resumed folder keeps its seeds. Train others into a new --out.")
-    _check_workers(workers)
+    workers = worker_count(workers)
     table = read_run(folder / PLAN, changes)
     resolved = check_run(table)
     unit = "steps" if resolved.settings.steps else "episodes"
@@ -98,14 +92,9 @@ def _jobs(folder: Path, table: Table, seeds: Iterable[int]) -> list[Job]:
     return [Job(folder / f"seed-{seed}", table | {"seed": seed, "seeds": None}) for seed in seeds]
 
 
-def _check_workers(workers: int | None) -> None:
-    if workers is not None and workers < 1:
-        raise InputError(f"There cannot be {workers} workers. Ask for at least 1.")
-
-
-def _run(jobs: list[Job], folder: Path, workers: int | None, progress: bool) -> None:
-    workers = min(workers or min(usable_cpus(), psutil.virtual_memory().available // _WORKER_BYTES), len(jobs))
-    if workers > 1 and not jobs[0].can_travel():
+def _run(jobs: list[Job], folder: Path, workers: int, progress: bool) -> None:
+    workers = min(workers, len(jobs))
+    if workers > 1 and not can_travel(jobs[0]):
         workers = 1
         log.info(
             "The seeds run in this process, one after another, since the config holds a class or function that only "

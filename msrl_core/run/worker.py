@@ -1,14 +1,17 @@
-"""A process that trains one seed after another, and its handle in the parent.
+"""A process that does one job after another, and its handle in the parent.
 
-The end of its input tells it to save and leave, so it also does that if the parent is killed.
+The end of its input tells it to leave, so it also does that if the parent is killed. A seed's run is saved first.
 """
 
+import _thread
 import contextlib
+import functools
 import io
 import logging
 import os
 import pickle
 import queue
+import signal
 import threading
 import time
 import traceback
@@ -26,7 +29,9 @@ from msrl_core.utils.callback import Callback, CallbackParam
 _SECONDS_BETWEEN_REPORTS = 0.2
 
 Tell = Callable[[str, Any], None]
-"""Takes a message about a job: `notice` with text, `progress` with a share, or last one of `Job.run`'s outcomes."""
+"""Takes a message about a job: `notice` with text, `progress` with a share, or last an `Outcome`."""
+Outcome = tuple[str, Any]
+"""`done` with a result, `interrupted`, or with the reason, `refused` for bad input or `failed`."""
 
 
 class Job(NamedTuple):
@@ -36,41 +41,35 @@ class Job(NamedTuple):
     config: Table
     changes: Table | None = None
 
-    def run(self, tell: Tell, stopping: threading.Event) -> tuple[str, str]:
-        """Return `done`, `interrupted`, `refused` for bad input, or `failed`, with the reason for the last two."""
-        callbacks = [_Link(tell, stopping)]
-        try:
-            if self.changes is None:
-                train(self.config, out=self.directory, callbacks=callbacks, progress=False)
-            else:
-                resume(self.directory, self.changes, callbacks=callbacks, progress=False)
-        except KeyboardInterrupt:
-            return "interrupted", ""
-        except MsrlError as error:
-            return "refused" if isinstance(error, InputError) else "failed", str(error)
-        except Exception as error:
-            return "failed", f"{error!r:.200}\n{traceback.format_exc().strip()}"
-        return "done", ""
+    def run(self, tell: Tell, stopping: threading.Event) -> Outcome:
+        """Train until the budget is used or `stopping` is set."""
+        options: Table = {"callbacks": [_Link(tell, stopping)], "progress": False}
+        if self.changes is None:
+            return _attempt(functools.partial(train, self.config, out=self.directory, **options))
+        return _attempt(functools.partial(resume, self.directory, self.changes, **options))
 
-    def can_travel(self) -> bool:
-        """Return whether another process could import all that the config holds."""
-        try:
-            _ImportableOnly(io.BytesIO()).dump(self)
-        except (pickle.PicklingError, AttributeError, TypeError):
-            return False
-        return True
+
+def can_travel(value: Any) -> bool:
+    """Return whether another process could import all that `value` holds."""
+    try:
+        _ImportableOnly(io.BytesIO()).dump(value)
+    except (pickle.PicklingError, AttributeError, TypeError):
+        return False
+    return True
 
 
 class Worker:
-    """Starts the process."""
+    """Starts the process. Unless it is `alone`, it keeps to one thread."""
 
-    def __init__(self) -> None:
-        self.process, self._jobs, self._messages = start_child(serve, env={**os.environ, "MSRL_THREADS": "1"})
+    def __init__(self, alone: bool) -> None:
+        variables = os.environ if alone else {**os.environ, "MSRL_THREADS": "1"}
+        self.process, self._jobs, self._messages = start_child(serve, env=variables)
 
-    def run(self, job: Job, tell: Tell) -> tuple[str, str]:
-        """As `Job.run`. The outcome is `foreign` if the process lacks something that the parent had set up."""
+    def run(self, job: Job | Callable[[], Any], tell: Tell) -> Outcome:
+        """Run a seed or call a function. The outcome is `foreign` if the process lacks what the parent had set up."""
+        packed = pickle.dumps(job)
         with contextlib.suppress(OSError, ValueError):  # It has died or been stopped, which reading finds out.
-            send(self._jobs, pickle.dumps(job))
+            send(self._jobs, packed)
         for kind, content in received(self._messages):
             if kind not in ("notice", "progress"):
                 return kind, content
@@ -94,29 +93,49 @@ def serve() -> None:
     """Be the worker."""
     inbox, outbox = take_pipes()
     jobs: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
-    stopping = threading.Event()
+    stopping, calling = threading.Event(), threading.Event()
 
     def listen() -> None:
         for job in received(inbox):
             jobs.put(job)
         stopping.set()
         jobs.put(None)
+        if calling.is_set():
+            _thread.interrupt_main()
 
     def tell(kind: str, content: Any) -> None:
         with contextlib.suppress(OSError):  # the parent has died
             send(outbox, (kind, content))
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits that it is ignored.
     threading.Thread(target=listen, daemon=True).start()
     log.handlers[:] = [_Notices(tell)]
-    for packed in iter(jobs.get, None):
-        try:
-            job = pickle.loads(packed)  # noqa: S301 (from the parent)
-            check_run(job.config)
-        except Exception as error:  # The parent passed this very check.
-            tell("foreign", str(error))
-        else:
+    with contextlib.suppress(KeyboardInterrupt):
+        for packed in iter(jobs.get, None):
+            try:
+                job = pickle.loads(packed)  # noqa: S301 (from the parent)
+                if isinstance(job, Job):
+                    check_run(job.config)
+                else:
+                    calling.set()
+            except Exception as error:  # The parent passed this very check.
+                tell("foreign", str(error))
+                continue
             if not stopping.is_set():
-                tell(*job.run(tell, stopping))
+                outcome = job.run(tell, stopping) if isinstance(job, Job) else _attempt(job)
+                calling.clear()
+                tell(*outcome)
+
+
+def _attempt(function: Callable[[], Any]) -> Outcome:
+    try:
+        return "done", function()
+    except KeyboardInterrupt:
+        return "interrupted", ""
+    except MsrlError as error:
+        return "refused" if isinstance(error, InputError) else "failed", str(error)
+    except Exception as error:
+        return "failed", f"{error!r:.200}\n{traceback.format_exc().strip()}"
 
 
 class _Link(Callback):
