@@ -19,6 +19,8 @@ class Algorithm:
     """Settings outside the `algorithm` table that suit it, such as `{"env": {"number": 8}}`."""
     presets: ClassVar[Path | None] = None
     """A config file with a table of tuned settings for each environment name."""
+    search_space: ClassVar[Path | None] = None
+    """A config file that gives, for each setting worth tuning, a list of choices or a range from `low` to `high`."""
     neural: ClassVar[bool] = True
     """Whether it needs an engine. If not, MindSpore is never imported."""
 

@@ -34,6 +34,7 @@ class DQN(ReplayAlgorithm):
 
     Config = DQNConfig
     presets = Path(__file__).with_name("presets.toml")
+    search_space = Path(__file__).with_name("search_space.toml")
     model = "msrl_algos_dqn.model:QModel"
     learner = "msrl_algos_dqn.learner:DQNLearner"
 

@@ -53,6 +53,7 @@ class QMIX(TeamAlgorithm):
     Config: ClassVar[type] = QMIXConfig
     defaults: ClassVar[Mapping[str, Any]] = {"env": {"number": 8}, "steps": 500_000}
     presets = Path(__file__).with_name("presets.toml")
+    search_space = Path(__file__).with_name("search_space.toml")
     model = "msrl_algos_qmix.model:TeamQModel"
     learner = "msrl_algos_qmix.learner:MixedLearner"
     trainer = "replay"

@@ -24,6 +24,7 @@ class QLearning(Algorithm):
 
     Config = TabularConfig
     presets = Path(__file__).with_name("presets.toml")
+    search_space = Path(__file__).with_name("search_space.toml")
     neural = False
     on_policy: ClassVar[bool] = False
 

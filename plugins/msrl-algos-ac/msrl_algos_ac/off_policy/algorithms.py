@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from msrl_core.environment import Spaces
 
 _PRESETS = Path(__file__).parents[1] / "presets"
+_SPACES = _PRESETS.with_name("search_spaces")
 
 
 @attrs.frozen(kw_only=True)
@@ -68,6 +69,7 @@ class DDPG(ContinuousAlgorithm):
 
     Config: ClassVar[type] = DDPGConfig
     presets = _PRESETS / "ddpg.toml"
+    search_space = _SPACES / "ddpg.toml"
     model = "msrl_algos_ac.off_policy.deterministic:DeterministicModel"
     learner = "msrl_algos_ac.off_policy.deterministic:DeterministicLearner"
 
@@ -77,6 +79,7 @@ class TD3(DDPG):
 
     Config = TD3Config
     presets = _PRESETS / "td3.toml"
+    search_space = _SPACES / "td3.toml"
 
 
 class SAC(ContinuousAlgorithm):
@@ -84,5 +87,6 @@ class SAC(ContinuousAlgorithm):
 
     Config = SACConfig
     presets = _PRESETS / "sac.toml"
+    search_space = _SPACES / "sac.toml"
     model = "msrl_algos_ac.off_policy.soft:SoftModel"
     learner = "msrl_algos_ac.off_policy.soft:SoftLearner"

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from msrl_core.environment import Spaces
 
 _PRESETS = Path(__file__).parents[1] / "presets"
+_SPACES = _PRESETS.with_name("search_spaces")
 
 
 @attrs.frozen(kw_only=True)
@@ -118,6 +119,7 @@ class AC(OnPolicyAlgorithm):
 
     Config: ClassVar[type] = ACConfig
     presets = _PRESETS / "ac.toml"
+    search_space = _SPACES / "ac.toml"
     trainer = "msrl_algos_ac.on_policy.trainers:EpisodeTrainer"
 
     def buffer(self, spaces: "Spaces", copies: int) -> dict[str, Any]:
@@ -133,6 +135,7 @@ class PG(AC):
 
     Config = PGConfig
     presets = _PRESETS / "pg.toml"
+    search_space = _SPACES / "pg.toml"
 
 
 class A2C(OnPolicyAlgorithm):
@@ -141,6 +144,7 @@ class A2C(OnPolicyAlgorithm):
     Config = A2CConfig
     defaults: ClassVar[Mapping[str, Any]] = {"env": {"number": 8}, "steps": 500_000}
     presets = _PRESETS / "a2c.toml"
+    search_space = _SPACES / "a2c.toml"
     learner = "msrl_algos_ac.on_policy.learners:A2CLearner"
 
 
@@ -150,6 +154,7 @@ class PPO(OnPolicyAlgorithm):
     Config = PPOConfig
     defaults: ClassVar[Mapping[str, Any]] = {"env": {"number": 8}, "steps": 200_000}
     presets = _PRESETS / "ppo.toml"
+    search_space = _SPACES / "ppo.toml"
     learner = "msrl_algos_ac.on_policy.learners:PPOLearner"
 
     def buffer(self, spaces: "Spaces", copies: int) -> dict[str, Any]:
@@ -165,6 +170,7 @@ class IPPO(TeamAlgorithm, PPO):
     Config = TeamPPOConfig
     defaults: ClassVar[Mapping[str, Any]] = {"env": {"number": 16}, "steps": 1_000_000}
     presets = _PRESETS / "teams.toml"
+    search_space = _SPACES / "teams.toml"
 
     def team_buffer(self, spaces: "Spaces", copies: int, agents: int) -> dict[str, Any]:
         section = self.buffer(spaces, copies * agents)
