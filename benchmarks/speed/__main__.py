@@ -43,10 +43,9 @@ def _parse() -> argparse.Namespace:
     add("workloads", nargs="*", metavar="WORKLOAD", help=f"any of {', '.join(OPPONENTS)} (default: all)")
     add("--repeats", type=int, default=5, metavar="N", help="timed runs of each contestant (default: 5)")
     add("--seconds", type=float, default=4, metavar="S", help="how long a run's steady state lasts (default: 4)")
-    everyone = list(peers.REQUIREMENTS)
+    everyone = sorted({peer for field in OPPONENTS.values() for peer in field} - GUESTS.keys())
     add("--peers", nargs="*", choices=everyone, default=everyone, help="with no names, msrl alone (default: all)")
-    default_home = Path(__file__).parents[1] / ".peers"
-    add("--peers-dir", type=Path, default=default_home, metavar="DIR", help="where their virtual environments live")
+    peers.add_folder_option(parser)
     add("--no-cold", action="store_true", help="skip the start-up with an empty kernel cache")
     add("--json", type=Path, metavar="FILE", help="also write every measurement here")
     options = parser.parse_args()

@@ -41,7 +41,7 @@ def hold(workload: Workload, pythons: Mapping[str, Path], repeats: int, seconds:
                 result = run(
                     pythons[entry.contestant], entry.contestant, Job(workload.config, entry.steps, entry.threads)
                 )
-                _check_work(result, workload)
+                check_work(result, workload)
                 entry.results.append(result)
     for entry in entries:
         if cold and entry.contestant == OURS and entry.error is None:
@@ -61,7 +61,8 @@ def _tune(entry: Entry, workload: Workload, python: Path, seconds: float) -> Non
     entry.steps = workload.budget(rates[entry.threads] * seconds)
 
 
-def _check_work(result: Result, workload: Workload) -> None:
+def check_work(result: Result, workload: Workload) -> None:
+    """Refuse a result whose updates a step are not the workload's."""
     done, asked = result.updates / result.steps, workload.updates_per_step
     if not math.isclose(done, asked, rel_tol=_WORK_TOLERANCE):
         raise RunError(f"It made {done:.4g} updates a step, and the workload asks for {asked:.4g}.")

@@ -1,16 +1,25 @@
 """Each peer's own virtual environment."""
 
+import argparse
 import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-_TORCH = "torch==2.13.0"
+_TORCH, _ENVPOOL = "torch==2.13.0", "envpool==1.2.*"
 REQUIREMENTS = {
     "sb3": ("stable-baselines3==2.9.*", "sb3-contrib==2.9.*", _TORCH, "ale-py", "opencv-python-headless"),
     "sbx": ("sbx-rl==0.28.*", _TORCH),
     "rejax": ("rejax==0.1.3", "gymnax<1"),
+    "tianshou": ("tianshou==2.1.*", _TORCH, _ENVPOOL),
+    "envpool": (_ENVPOOL,),
 }
+
+
+def add_folder_option(parser: argparse.ArgumentParser) -> None:
+    """Add `--peers-dir`."""
+    default, meaning = Path(__file__).parents[1] / ".peers", "where the peers' virtual environments live"
+    parser.add_argument("--peers-dir", type=Path, default=default, metavar="DIR", help=meaning)
 
 
 def interpreter(peer: str, folder: Path, requirements: Sequence[str] = ()) -> Path:

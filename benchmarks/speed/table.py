@@ -3,7 +3,7 @@
 import contextlib
 import platform
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import median
 
@@ -11,17 +11,38 @@ from benchmarks.speed.contest import Entry
 from benchmarks.speed.workloads import CEILING, OURS
 from msrl_core.process import usable_cpus
 
-_NAMES = {
+NAMES = {
     OURS: "msrl",
     "sb3": "Stable-Baselines3",
     "sbx": "SBX",
+    "tianshou": "Tianshou",
+    "envpool": "EnvPool",
+    "gymnasium": "Gymnasium",
     "maskable": "MaskablePPO",
     CEILING: "bare JAX (no environment or buffer)",
 }
-_HEADER = (
-    "| Workload | Contestant | Steps/s | Range | msrl's ratio | Start-up, s | Cold start-up, s | Peak MB | Threads |",
-    "|---|---|--:|--:|--:|--:|--:|--:|--:|",
-)
+_FIGURES = ("Steps/s", "Range", "msrl's ratio", "Start-up, s", "Cold start-up, s", "Peak MB", "Threads")
+
+
+def header(labels: Sequence[str], figures: Sequence[str]) -> str:
+    """Return the first two lines of a table. Figures are aligned to the right."""
+    return f"{row(*labels, *figures)}\n|{'---|' * len(labels)}{'--:|' * len(figures)}"
+
+
+def row(*cells: str) -> str:
+    """Return one line of a table."""
+    return f"| {' | '.join(cells)} |"
+
+
+def figure(value: float) -> str:
+    """Write a positive number with at least three significant digits."""
+    return f"{value:,.0f}" if value >= 99.95 else f"{value:#.3g}"
+
+
+def credit(contestant: str, versions: Mapping[str, str]) -> str:
+    """Return the line under a table that lists a contestant's packages."""
+    packages = ", ".join(f"{package} {version}" for package, version in versions.items())
+    return f"- {NAMES.get(contestant, contestant)}: {packages}."
 
 
 def machine() -> str:
@@ -37,12 +58,12 @@ def markdown(entries: Sequence[Entry], imports: Sequence[float]) -> str:
     """Return the table of medians, and under it the machine and versions."""
     finished = [entry for entry in entries if entry.error is None]
     ours = {entry.workload: _rate(entry) for entry in finished if entry.contestant == OURS}
-    lines = [*_HEADER, *(_row(entry, ours.get(entry.workload)) for entry in entries), ""]
+    lines = [header(("Workload", "Contestant"), _FIGURES)]
+    lines += [*(_row(entry, ours.get(entry.workload)) for entry in entries), ""]
     lines.append(f"- Medians of {len(imports)} runs on {machine()}. A cold start-up is one run.")
     lines.append(f"- `import mindspore` in a fresh process: {median(imports):.2f} s.")
     for contestant, versions in {entry.contestant: entry.results[0].versions for entry in finished}.items():
-        packages = ", ".join(f"{package} {version}" for package, version in versions.items())
-        lines.append(f"- {_NAMES.get(contestant, contestant)}: {packages}.")
+        lines.append(credit(contestant, versions))
     return "\n".join(lines)
 
 
@@ -63,4 +84,4 @@ def _row(entry: Entry, our_rate: float | None) -> str:
             f"{median(result.megabytes for result in entry.results):,.0f}",
             str(entry.threads or "default"),
         ]
-    return f"| {' | '.join([entry.workload, _NAMES.get(entry.contestant, entry.contestant), *cells])} |"
+    return row(entry.workload, NAMES.get(entry.contestant, entry.contestant), *cells)

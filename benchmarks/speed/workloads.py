@@ -1,51 +1,52 @@
 """The workloads, who competes on each, and how much work each asks for."""
 
 import math
-import sys
 from pathlib import Path
 from typing import Any
 
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
+from msrl_core.config.layers import Overrides, read_layers
 
 OURS = "ours"
 CEILING = "ceiling"
 GUESTS = {CEILING: "rejax", "maskable": "sb3"}
 """Contestants that run in a peer's virtual environment."""
-OPPONENTS = {
-    "ppo": ("sb3", "sbx", "rejax"),
-    "dqn": ("sb3", "sbx", "rejax", CEILING),
-    "sac": ("sb3", "sbx", "rejax"),
+OPPONENTS: dict[str, tuple[str, ...]] = {
+    "ppo": ("sb3", "sbx", "rejax", "tianshou"),
+    "dqn": ("sb3", "sbx", "rejax", "tianshou", CEILING),
+    "sac": ("sb3", "sbx", "rejax", "tianshou"),
     "ppo-gym": ("sb3",),
     "a2c": ("sb3",),
     "ddpg": ("sb3",),
     "td3": ("sb3",),
     "atari": ("sb3",),
     "inventory": ("maskable",),
+    "pg": ("tianshou",),
+    **dict.fromkeys(("ac", "q-learning", "sarsa", "ippo", "qmix", "vdn", "iql"), ()),
 }
 _FEWEST_ITERATIONS = 20
 
 
 class Workload:
-    """A config in benchmarks/workloads/."""
+    """A config in benchmarks/workloads/, with `overrides` laid over it.
 
-    def __init__(self, name: str) -> None:
+    Attributes:
+        iteration: The steps from one round of updates to the next.
+    """
+
+    def __init__(self, name: str, overrides: Overrides = ()) -> None:
         self.name = name
-        self.config: dict[str, Any] = tomllib.loads(
-            (Path(__file__).parents[1] / "workloads" / f"{name}.toml").read_text(encoding="utf-8")
-        )
-        settings = self.config["algorithm"]
+        self.config: dict[str, Any] = read_layers(Path(__file__).parents[1] / "workloads" / f"{name}.toml", overrides)
+        settings, env = self.config["algorithm"], self.config["env"]
         self._warm_up = settings.get("learning_starts", 0)
         if "rollout" in settings:
-            self._iteration = settings["rollout"] * self.config["env"]["number"]
-            minibatches = math.ceil(self._iteration / settings.get("batch_size", self._iteration))
-            self.updates_per_step = settings.get("epochs", 1) * minibatches / self._iteration
+            self.iteration: int = settings["rollout"] * env["number"]
+            updates = settings.get("epochs", 1) * math.ceil(self.iteration / settings.get("batch_size", self.iteration))
+        elif "episodes_per_update" in settings:  # on a task that only its limit ends
+            self.iteration, updates = settings["episodes_per_update"] * env["max_episode_steps"], 1
         else:
-            self._iteration = settings["train_every"]
-            self.updates_per_step = settings["gradient_steps"] / self._iteration
+            self.iteration, updates = settings.get("train_every", env["number"]), settings.get("gradient_steps", 1)
+        self.updates_per_step: float = updates / self.iteration
 
     def budget(self, steady_steps: float) -> int:
         """Return a run's total steps: the warm-up, then about `steady_steps` in whole iterations."""
-        return self._warm_up + self._iteration * max(_FEWEST_ITERATIONS, round(steady_steps / self._iteration))
+        return self._warm_up + self.iteration * max(_FEWEST_ITERATIONS, round(steady_steps / self.iteration))

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 PEER_SETTLING = 5
 """Iterations after a peer's first update that are not timed, in case it is still compiling."""
+_LONG_CHUNK = 0.1  # seconds
 
 
 class Job(NamedTuple):
@@ -24,6 +25,8 @@ class Job(NamedTuple):
     """None leaves the choice to the contestant."""
     limit: float = math.inf
     """Stop after this many seconds of steady state, even if steps remain."""
+    most_settling: int = PEER_SETTLING
+    """Lower it where an iteration is long."""
 
 
 class Result(NamedTuple):
@@ -66,25 +69,28 @@ class Clock:
 
 
 def compete(train: Callable[[Job, Clock], None], packages: Sequence[str], settling: int = PEER_SETTLING) -> None:
-    """Do the job on the command line, and write result.json in the working directory."""
-    launched, job = float(sys.argv[1]), Job(*json.loads(sys.argv[2]))
-    if job.threads and hasattr(os, "sched_setaffinity"):
+    """Do the jobs on the command line, which share one thread count. Each adds a line to result.json as it ends."""
+    launched, jobs = float(sys.argv[1]), [Job(*json.loads(argument)) for argument in sys.argv[2:]]
+    if jobs[0].threads and hasattr(os, "sched_setaffinity"):
         # XLA has no setting for its thread count: it starts one for each CPU that it may use.
-        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-job.threads :])
-    clock = Clock(job.limit, settling)
-    train(job, clock)
-    if clock.start is None or clock.start == clock.end:
-        sys.exit(f"{job.steps:,} steps were too few to reach a steady state.")
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    result = Result(
-        startup=clock.first_update - launched,
-        steps=clock.end[0] - clock.start[0],
-        updates=clock.end[1] - clock.start[1],
-        seconds=clock.end[2] - clock.start[2],
-        megabytes=peak / 1e6,
-        versions={package: importlib.metadata.version(package) for package in packages},
-    )
-    Path("result.json").write_text(json.dumps(result))
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-jobs[0].threads :])
+    for job in jobs:
+        clock = Clock(job.limit, min(settling, job.most_settling))
+        train(job, clock)
+        if clock.start is None or clock.start == clock.end:
+            sys.exit(f"{job.steps:,} steps were too few to reach a steady state.")
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        result = Result(
+            startup=clock.first_update - launched,
+            steps=clock.end[0] - clock.start[0],
+            updates=clock.end[1] - clock.start[1],
+            seconds=clock.end[2] - clock.start[2],
+            megabytes=peak / 1e6,
+            versions={package: importlib.metadata.version(package) for package in packages},
+        )
+        with Path("result.json").open("a") as results:
+            results.write(json.dumps(result) + "\n")
+        launched = time.time()
 
 
 def require(settings: dict[str, Any], **fixed: Any) -> None:
@@ -97,11 +103,13 @@ def require(settings: dict[str, Any], **fixed: Any) -> None:
 def run_in_chunks(advance: Callable[[int], tuple[int, int]], first: int, total: int, clock: Clock) -> None:
     """Drive a loop that is compiled whole: `advance(n)` does n iterations and returns the totals of steps and updates.
 
-    The first call does `first` iterations, up to the first update. Calls then grow, so that there are only a few.
+    The first call does `first` iterations, up to the first update. Calls then grow, until their own cost is lost.
     """
     done, chunk = first, 1
     going = clock.mark(*advance(first))
     while going and done < total:
+        began = clock.end[2]
         going = clock.mark(*advance(chunk))
         done += chunk
-        chunk = 1 if clock.start is None else min(2 * chunk, total - done)
+        growth = 2 if clock.end[2] - began < _LONG_CHUNK else 1
+        chunk = 1 if clock.start is None else min(growth * chunk, total - done)
