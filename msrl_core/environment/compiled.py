@@ -1,0 +1,42 @@
+"""A step that kernels can call, so that a loop over steps need not return to Python."""
+
+from typing import Any
+
+import numba
+from numba.core.types.function_type import CompileResultWAP
+
+from msrl_core.kernels import bind
+
+GAME_OVER = -1
+"""What a game's compiled step returns in place of the next player."""
+
+
+class CompiledStep(CompileResultWAP):
+    """A kernel with its arguments, which an environment may return from a method `compiled_step()`.
+
+    Another kernel is given `step` and `step.arguments`, and calls `step(*arguments)`. It sees an address and a
+    signature, not the function, so it is compiled once for all steps that take the same types and stays cached.
+
+    The arguments are arrays, numbers and plain tuples of them. The arrays are the environment's own, so a caller
+    that must leave it as it is passes copies. The kernel must not raise.
+
+    - A batch's kernel does what `advance` does, but for `info`.
+    - A game's kernel takes `(position, action, reward, mask, ...)`. It plays the legal move `action[0]` on
+      `position`, a flat array of all that a move changes. It writes each player's `reward` and the next `mask`
+      without reading them, and returns the player to move, or `GAME_OVER`.
+    """
+
+    def __init__(self, kernel: Any, *arguments: Any) -> None:
+        bind(kernel, *arguments)
+        super().__init__(kernel.overloads[tuple(map(numba.typeof, arguments))])
+        self.arguments = arguments
+
+    @staticmethod
+    def of(env: Any) -> "CompiledStep | None":
+        """Return the step that `env` offers. It offers none if a subclass has since changed how it steps."""
+        for cls in type(env).__mro__:
+            if "compiled_step" in vars(cls):
+                return env.compiled_step()
+            if vars(cls).keys() & {"step", "advance"}:
+                break
+        return None
