@@ -1,0 +1,67 @@
+"""Draws a study's history, and how much each setting mattered."""
+
+import itertools
+from collections.abc import Sequence
+from pathlib import Path
+
+import optuna
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from optuna.trial import FrozenTrial, TrialState
+
+from msrl_core.run.training import title
+from msrl_tune.plan import Plan
+
+
+def save_figures(folder: Path, plan: Plan, trials: Sequence[FrozenTrial]) -> None:
+    """Write history.png and importance.png."""
+    for name, draw in (("history", _history), ("importance", _importance)):
+        figure = Figure(figsize=(8, 4.5), layout="constrained")
+        axes = figure.add_subplot(title=title(plan.resolved))
+        axes.spines[["top", "right"]].set_visible(False)
+        draw(axes, plan, sorted(trials, key=lambda trial: trial.number))
+        figure.savefig(folder / f"{name}.png", dpi=120)
+
+
+def importances(trials: Sequence[FrozenTrial]) -> dict[str, float]:
+    """Return each setting's share of the importance, highest first, or nothing if the scores cannot tell.
+
+    Pruned trials count with their last scores: without them, what makes a trial fail would be hidden.
+    """
+    scored = [trial for trial in trials if trial.value is not None]
+    if len({trial.value for trial in scored}) < 2:
+        return {}
+    study = optuna.create_study(direction="maximize")
+    study.add_trials(
+        optuna.create_trial(params=trial.params, distributions=trial.distributions, value=trial.value)
+        for trial in scored
+    )
+    return optuna.importance.get_param_importances(study)
+
+
+def _history(axes: Axes, plan: Plan, trials: Sequence[FrozenTrial]) -> None:
+    def points(state: TrialState) -> tuple[list[int], list[float]]:
+        chosen = [trial for trial in trials if trial.state == state]
+        return [trial.number for trial in chosen], [trial.value or 0.0 for trial in chosen]
+
+    numbers, scores = points(TrialState.COMPLETE)
+    best = [*itertools.accumulate(scores, max)]
+    axes.step([*numbers, trials[-1].number], [*best, best[-1]], "C1", where="post", label="best so far")
+    axes.plot(numbers, scores, "C0o", label="complete")
+    if (pruned := points(TrialState.PRUNED))[0]:
+        axes.plot(*pruned, "C7o", fillstyle="none", label="pruned")
+    if (failed := points(TrialState.FAIL))[0]:
+        axes.plot(*failed, "C3x", transform=axes.get_xaxis_transform(), clip_on=False, label="failed")
+    axes.set(xlabel="trial", ylabel=plan.resolved.settings.eval.metric)
+    axes.locator_params("x", integer=True)
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+
+
+def _importance(axes: Axes, plan: Plan, trials: Sequence[FrozenTrial]) -> None:
+    if shares := importances(trials):
+        axes.bar_label(axes.barh(list(shares), list(shares.values())), fmt="%.2f", padding=3)
+        axes.invert_yaxis()
+        axes.set_xlabel(f"share of the importance for {plan.resolved.settings.eval.metric}")
+    else:
+        axes.set_axis_off()
+        axes.text(0.5, 0.5, "No two trials differ in score.", ha="center")

@@ -1,0 +1,62 @@
+"""The directory of a study, and the rule that it holds one search only."""
+
+import contextlib
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from msrl_core import InputError, Run
+from msrl_core.config.files import read_file
+from msrl_core.config.layers import Table
+from msrl_core.run.directory import RunPath, check_unused, creating, needing_room, new_directory
+from msrl_core.run.training import title
+from msrl_tune.plan import MAY_CHANGE, Plan
+
+PLAN = "study.json"
+
+
+def saved_plan(folder: RunPath) -> Table:
+    """Return what `Plan.to_json` gave for the study in `folder`."""
+    path = Path(folder, PLAN)
+    if not path.is_file():
+        raise InputError(f"{folder} is not a study: it has no {PLAN}. Give the folder that `msrl tune` made.")
+    saved = read_file(path)
+    if not all(isinstance(saved.get(part), dict) for part in ("config", "fixed")):
+        raise InputError(f"`msrl tune` did not write {path}. Restore it from a copy, or choose another --out.")
+    return saved
+
+
+def check_folder(folder: RunPath, plan: Plan) -> None:
+    """Refuse a folder that is neither unused nor a study of the same config and space."""
+    if not Path(folder, PLAN).exists():
+        with contextlib.suppress(OSError):
+            Path(folder, f".{PLAN}.draft").unlink()  # left by a kill
+        check_unused(folder)
+        return
+    was, now = saved_plan(folder)["fixed"], plan.to_json()["fixed"]
+    changes = [
+        f"{key} was {_shown(was, key)} and is now {_shown(now, key)}"
+        for key in was | now
+        if was.get(key) != now.get(key)
+    ]
+    if changes:
+        raise InputError(
+            f"{folder} holds a study of another config: {'; '.join(changes[:5])}. Its trials would not compare. "
+            f"Choose another --out, or change only {', '.join(MAY_CHANGE)} and deploy."
+        )
+
+
+@contextlib.contextmanager
+def open_folder(out: RunPath | None, plan: Plan) -> Iterator[Path]:
+    """Make the folder if need be, lock it, and record the plan."""
+    with creating():
+        folder = Path(out or new_directory(f"tune {title(plan.resolved).replace(' on ', ' ')}"))
+        folder.mkdir(parents=True, exist_ok=True)
+    with needing_room(folder), Run(folder).locked():
+        check_folder(folder, plan)  # Another process may have chosen the same path.
+        Run(folder).write_json(PLAN, plan.to_json())
+        yield folder
+
+
+def _shown(settings: Table, key: str) -> str:
+    return json.dumps(settings[key]) if key in settings else "absent"

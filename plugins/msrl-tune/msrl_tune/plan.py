@@ -1,0 +1,139 @@
+"""What a study is to do, checked before any work."""
+
+import itertools
+import math
+import random
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+
+from msrl_core import InputError
+from msrl_core.config.files import read_file
+from msrl_core.config.layers import Overrides, Source, Table, read_layers
+from msrl_core.config.run import RECORDED, RunConfig, read_run
+from msrl_core.config.structure import structure, unstructure
+from msrl_core.discovery import installed_registry
+from msrl_core.notices import log
+from msrl_core.run.training import check_run
+from msrl_tune.settings import DEFAULT_TRIALS, TuneSettings
+from msrl_tune.space import Space, dimension, entries, flattened
+
+MOST_POINTS = 100_000
+MAY_CHANGE = ("tune.trials", "tune.fresh_seeds")
+"""With `deploy`, the settings that a resumed study may change."""
+
+
+@attrs.frozen
+class Plan:
+    """A checked config with its search.
+
+    Attributes:
+        base: The config that each trial changes. It has no `tune` and no `deploy`.
+        resolved: `base` with its presets and defaults.
+        grid: For grid search, what the study stores for each point, in the order of the trials.
+    """
+
+    base: Table
+    resolved: RunConfig
+    deploy: Any
+    settings: TuneSettings
+    space: Space
+    grid: list[Table]
+
+    @classmethod
+    def read(cls, config: Source, overrides: Overrides = ()) -> "Plan":
+        """Check all of a config. A setting that is overridden keeps that value, and leaves the space."""
+        changes = read_layers({}, overrides)
+        table = read_run(config, changes)
+        base = {key: value for key, value in table.items() if key not in ("tune", "deploy", RECORDED)}
+        settings, resolved = _settings(table.get("tune", {})), check_run(base)
+        given, space = _space(settings, base, resolved, flattened(changes))
+        grid = _grid(space, settings.points, resolved.settings.seed) if settings.search == "grid" else []
+        return cls(base, resolved, table.get("deploy"), attrs.evolve(settings, space=given), space, grid)
+
+    @property
+    def trials(self) -> int:
+        """How many trials the study has once it is done."""
+        asked = self.settings.trials
+        return min(asked or len(self.grid), len(self.grid)) if self.grid else asked or DEFAULT_TRIALS
+
+    @property
+    def seeds(self) -> tuple[int, ...]:
+        """The seeds that every trial trains with."""
+        return self.resolved.settings.seeds or (self.resolved.settings.seed,)
+
+    @property
+    def fresh_seeds(self) -> list[int]:
+        """The first seeds after those of the trials."""
+        later = (seed % 2**32 for seed in itertools.count(max(self.seeds) + 1))
+        return list(itertools.islice((seed for seed in later if seed not in self.seeds), self.settings.fresh_seeds))
+
+    def values(self, stored: Mapping[str, Any]) -> Table:
+        """Return the settings that a trial's stored parameters stand for."""
+        return {key: each.value(stored[key]) for key, each in self.space.items()}
+
+    def config(self, stored: Mapping[str, Any]) -> Table:
+        """Return the config of a trial."""
+        return read_layers(self.base, self.values(stored))
+
+    def to_json(self) -> Table:
+        """Return the config that makes this plan again, and each setting that a resumed study must share with it."""
+        tune = unstructure(self.settings)
+        fixed = flattened({**self.resolved.to_json(), "tune": tune | {"space": {}}})
+        fixed |= {f"tune.space.{key}": given for key, given in tune["space"].items()}
+        config = unstructure(self.base | {"tune": tune} | ({"deploy": self.deploy} if self.deploy else {}))
+        return {"config": config, "fixed": {key: value for key, value in fixed.items() if key not in MAY_CHANGE}}
+
+
+def _settings(table: Any) -> TuneSettings:
+    if not isinstance(table, Mapping):
+        raise InputError(f"tune is {table!r:.80}, but it must be a table. Write, for example, tune.trials=50.")
+    if table.keys() & {"seed", "seeds"}:
+        raise InputError("A trial trains with the config's own seed or seeds. Write seeds=0..2, outside tune.")
+    return structure(TuneSettings, table, "tune")
+
+
+def _space(settings: TuneSettings, base: Table, resolved: RunConfig, held: Table) -> tuple[Table, Space]:
+    """Return the entries that are searched, as written and as read."""
+
+    def resolve(key: str, value: Any) -> Any:
+        table = read_layers(base, {key: value})
+        builds = key.startswith("env.") or key == "algorithm.type"  # Only building shows whether these fit.
+        config = check_run(table) if builds else RunConfig.resolve(table, installed_registry())
+        return flattened(config.to_json()).get(key)
+
+    written = settings.space
+    if written is None:
+        if (path := resolved.algorithm.search_space) is None:
+            raise InputError(f"{resolved.algorithm_name} has no default search space. Add a table tune.space.")
+        written = read_file(path)
+    given, space = entries(written), Space()
+    for key, entry in given.items():
+        if any(f"{key}.".startswith(f"{other}.") or other.startswith(f"{key}.") for other in held):
+            log.info("%s is not searched, since it is given as an override.", key)
+            continue
+        try:
+            space[key] = dimension(key, entry, resolve)
+        except InputError as error:
+            if settings.space is not None:
+                raise
+            log.info("The default space does not fit this config in full. %s", error)
+    if not space:
+        raise InputError(
+            "The search space is empty. Add a setting to tune.space, such as algorithm.gamma = [0.9, 0.99], "
+            "or leave tune.space out for the algorithm's own."
+        )
+    return {key: given[key] for key in space}, space
+
+
+def _grid(space: Space, points: int, seed: int) -> list[Table]:
+    """Shuffled, so that a part of the grid is a fair sample and the first trials set a fair bar for pruning."""
+    axes = {key: dict.fromkeys(itertools.islice(space[key].grid(points), MOST_POINTS + 1)) for key in sorted(space)}
+    if math.prod(map(len, axes.values())) > MOST_POINTS:
+        raise InputError(
+            f"The grid has over {MOST_POINTS:,} points. Search fewer settings or values, or use tune.search=random."
+        )
+    grid = [dict(zip(axes, point, strict=True)) for point in itertools.product(*axes.values())]
+    random.Random(seed).shuffle(grid)
+    return grid

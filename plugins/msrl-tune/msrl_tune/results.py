@@ -1,0 +1,114 @@
+"""What a study leaves: the best config, its scores, and a table of the trials."""
+
+import csv
+import json
+import statistics
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+import tomli_w
+from optuna.trial import FrozenTrial, TrialState
+
+from msrl_core import Run
+from msrl_core.config.layers import Table
+from msrl_core.config.structure import unstructure
+from msrl_tune.plan import Plan
+
+TRIALS = "trials.csv"
+STATES = {TrialState.COMPLETE: "complete", TrialState.PRUNED: "pruned", TrialState.FAIL: "failed"}
+
+
+@attrs.frozen(kw_only=True)
+class Result:
+    """The outcome of a study.
+
+    Attributes:
+        config: The path of the best config, which `train` takes.
+        trial: The number of the best trial.
+        settings: Its values of the settings that were searched.
+        search_score: Its score in the search, which flatters it, since it was picked for that score.
+        scores: Its score with each fresh seed, or None where the run failed.
+        given_scores: Likewise for the config as it was given.
+        trials: How many were complete, pruned and failed.
+    """
+
+    directory: Path
+    config: Path
+    trial: int
+    settings: dict[str, Any]
+    metric: str
+    search_score: float
+    scores: dict[int, float | None]
+    given_scores: dict[int, float | None]
+    trials: dict[str, int]
+
+    @property
+    def score(self) -> float | None:
+        """The mean of `scores`, over the runs that did not fail."""
+        scores = _known(self.scores)
+        return statistics.fmean(scores) if scores else None
+
+    def save(self) -> None:
+        """Write result.json."""
+        Run(self.directory).write_json("result.json", unstructure(self) | {"score": self.score})
+
+    def __str__(self) -> str:
+        trials = ", ".join(f"{number} {state}" for state, number in self.trials.items())
+        return "\n".join(
+            [
+                f"Trials: {trials}. The best is trial {self.trial}, which scored {self.search_score:.4g}:",
+                *(f"  {key} = {_shown(value)}" for key, value in self.settings.items()),
+                f"{self.metric} on fresh seeds:",
+                f"  best config   {_summed_up(self.scores)}",
+                f"  given config  {_summed_up(self.given_scores)}",
+                f"Train it with: msrl train {self.config}",
+            ]
+        )
+
+
+def counts(trials: Sequence[FrozenTrial]) -> dict[str, int]:
+    """Return how many trials ended in each way."""
+    return {name: sum(trial.state == state for trial in trials) for state, name in STATES.items()}
+
+
+def write_best(folder: Path, config: Table) -> Path:
+    """Write best.toml or, if the config holds a null, which TOML lacks, best.json. Return its path."""
+    plain = {key: value for key, value in unstructure(config).items() if (key, value) != ("seeds", None)}
+    toml, other = folder / "best.toml", folder / "best.json"
+    try:
+        path, stale, text = toml, other, tomli_w.dumps(plain)
+    except TypeError:
+        path, stale, text = other, toml, json.dumps(plain, indent=2) + "\n"
+    path.write_text(text, "utf-8")
+    stale.unlink(missing_ok=True)
+    return path
+
+
+def write_trials(folder: Path, plan: Plan, trials: Sequence[FrozenTrial]) -> None:
+    """Write a row for each trial. A pruned trial's score is its last."""
+    with (folder / TRIALS).open("w", newline="", encoding="utf-8") as file:
+        rows = csv.writer(file)
+        rows.writerow(["trial", "state", "score", "trained_steps", *plan.space, "error"])
+        for trial in sorted(trials, key=lambda trial: trial.number):
+            notes, values = trial.user_attrs, unstructure(plan.values(trial.params)).values()
+            rows.writerow(
+                [trial.number, STATES[trial.state], trial.value, notes.get("steps"), *values, notes.get("error")]
+            )
+
+
+def _known(scores: Mapping[int, float | None]) -> list[float]:
+    return [score for score in scores.values() if score is not None]
+
+
+def _summed_up(scores: Mapping[int, float | None]) -> str:
+    known = _known(scores)
+    parts = [f"{statistics.fmean(known):.4g} (from {min(known):.4g} to {max(known):.4g})"] if known else []
+    if failed := len(scores) - len(known):
+        parts.append(f"{failed} of {len(scores)} runs failed")
+    return ", ".join(parts)
+
+
+def _shown(value: Any) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else json.dumps(unstructure(value))

@@ -1,0 +1,136 @@
+"""The Optuna study: it chooses trials and keeps them in SQLite. Only the driver touches it."""
+
+import contextlib
+import statistics
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import optuna
+from optuna.samplers import BaseSampler, NSGAIISampler, RandomSampler, TPESampler
+from optuna.storages import RDBStorage
+from optuna.trial import FrozenTrial, TrialState
+from sqlalchemy import URL
+from sqlalchemy.exc import DatabaseError
+
+from msrl_core import InputError
+from msrl_core.config.layers import Table
+from msrl_core.seeding import derive_seed
+from msrl_tune.plan import Plan
+from msrl_tune.trial import Scores
+
+DATABASE, NAME = "study.db", "msrl"
+TRIALS_BEFORE_PRUNING = 5
+
+
+class Study:
+    """Hands out trials, first those that an earlier process left running, and records how they end.
+
+    Attributes:
+        ended: The complete, pruned and failed trials.
+    """
+
+    def __init__(self, storage: RDBStorage, plan: Plan) -> None:
+        self._plan, self._study = plan, optuna.load_study(study_name=NAME, storage=storage)
+        known, number = self._study.get_trials(deepcopy=False), storage.get_study_id_from_name(NAME)
+        self._study.sampler = _sampler(plan, len(known))
+        self.ended = [trial for trial in known if trial.state.is_finished()]
+        self._unfinished = [
+            optuna.Trial(self._study, storage.get_trial_id_from_study_id_trial_number(number, trial.number))
+            for trial in known
+            if not trial.state.is_finished()
+        ]
+
+    def ask(self) -> optuna.Trial:
+        """Return the next trial, with a value for every setting."""
+        trial = self._unfinished.pop(0) if self._unfinished else self._study.ask()
+        for key, each in self._plan.space.items():
+            each.suggest(trial, key)
+        return trial
+
+    def bars(self) -> list[float | None]:
+        """Return, for each evaluation of a trial, the median of the complete trials, or None if it is too soon."""
+        settings, curves = self._plan.settings, [trial.user_attrs["curve"] for trial in self._complete()]
+        if not settings.prune or len(curves) < TRIALS_BEFORE_PRUNING:
+            return []
+        count, medians = settings.evaluations, [*map(statistics.median, zip(*curves, strict=True))]
+        return [
+            median if (index % count + 1) / count >= settings.prune_after else None
+            for index, median in enumerate(medians[:-1])
+        ]
+
+    def tell(self, trial: optuna.Trial, scores: Scores) -> None:
+        """Record a trial that ended by itself."""
+        trial.set_user_attr("curve", scores.curve)
+        trial.set_user_attr("steps", scores.steps)
+        if scores.pruned:
+            trial.report(scores.curve[-1], len(scores.curve))  # TPE ranks pruned trials by how far they came
+            self.ended.append(self._study.tell(trial, state=TrialState.PRUNED))
+        else:
+            self.ended.append(self._study.tell(trial, scores.curve[-1]))
+
+    def fail(self, trial: optuna.Trial, reason: str) -> None:
+        """Record a trial that raised an error or lost its process."""
+        trial.set_user_attr("error", reason)
+        self.ended.append(self._study.tell(trial, state=TrialState.FAIL))
+
+    def best(self) -> FrozenTrial | None:
+        """Return the complete trial with the highest score, of equal ones the one that learned soonest."""
+        return max(
+            self._complete(),
+            key=lambda trial: (trial.value, sum(trial.user_attrs["curve"]), -trial.number),
+            default=None,
+        )
+
+    def _complete(self) -> list[FrozenTrial]:
+        return [trial for trial in self.ended if trial.state == TrialState.COMPLETE]
+
+
+@contextlib.contextmanager
+def open_study(folder: Path, plan: Plan) -> Iterator[Study]:
+    """Open the study in `folder`, or begin one. Meanwhile Optuna logs only warnings."""
+    path, level = folder / DATABASE, optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    with contextlib.ExitStack() as stack:
+        stack.callback(optuna.logging.set_verbosity, level)
+        if not path.exists():  # It is made aside, so that a kill leaves a whole database or none.
+            draft = folder / f".{DATABASE}.draft"
+            draft.unlink(missing_ok=True)
+            with _storage(draft) as storage:
+                optuna.create_study(storage=storage, study_name=NAME, direction="maximize")
+            draft.replace(path)
+        try:
+            study = Study(stack.enter_context(_storage(path)), plan)
+        except (DatabaseError, KeyError) as error:
+            raise InputError(f"Cannot read the study in {path} ({error!s:.80}). Restore it from a copy.") from None
+        yield study
+
+
+@contextlib.contextmanager
+def _storage(path: Path) -> Iterator[RDBStorage]:
+    storage = RDBStorage(URL.create("sqlite", database=str(path.absolute())).render_as_string())
+    try:
+        yield storage
+    finally:
+        storage.remove_session()
+        storage.engine.dispose()
+
+
+def _sampler(plan: Plan, begun: int) -> BaseSampler:
+    seed = derive_seed(plan.seeds[0], f"search from trial {begun}")  # A resumed study must not draw the same again.
+    if plan.settings.search == "grid":
+        return _Grid(plan.grid)
+    if plan.settings.search == "genetic":
+        return NSGAIISampler(population_size=plan.settings.population, seed=seed)
+    return TPESampler(seed=seed) if plan.settings.search == "tpe" else RandomSampler(seed)
+
+
+class _Grid(RandomSampler):
+    """Trial n is point n. Optuna's own grid works only inside `Study.optimize`."""
+
+    def __init__(self, points: list[Table]) -> None:
+        super().__init__()
+        self._points = points
+
+    def sample_independent(self, study: Any, trial: FrozenTrial, param_name: str, param_distribution: Any) -> Any:
+        return self._points[trial.number][param_name]
