@@ -105,8 +105,7 @@ class Registry:
 
     def get(self, kind: str, name: str) -> Entry | None:
         """Return the entry that provides `name`, or None. Two packages that both do are an error."""
-        prefix, colon, _ = name.lower().partition(":")
-        found = [entry for entry in self.entries(kind) if entry.name.lower() in (name.lower(), prefix + colon)]
+        found = [entry for entry in self.entries(kind) if entry.name.lower() in spellings(name)]
         if len(found) > 1:
             packages = " and ".join(entry.package for entry in found)
             raise InputError(f"The {kind} {name!r} is provided by both {packages}. Uninstall one of them.")
@@ -121,9 +120,16 @@ class Registry:
         if ":" in name:
             return Entry(kind, name, name, package="")
         names = [entry.name for entry in self.entries(kind)]
-        raise InputError(
-            f"There is no {kind} named {name!r}. {suggest(name, names)} `msrl plugins` shows what is installed."
-        )
+        raise InputError(f"There is no {kind} named {name!r}. {suggest(name, names)} {self._elsewhere(kind)}")
+
+    def _elsewhere(self, kind: str) -> str:
+        return "`msrl plugins` shows what is installed."
+
+
+def spellings(name: str) -> tuple[str, str]:
+    """Return the registered names, in lower case, that would provide `name`: itself, and its prefix with the colon."""
+    prefix, colon, _ = name.lower().partition(":")
+    return name.lower(), prefix + colon
 
 
 def import_path(target: Any) -> str:

@@ -31,8 +31,9 @@ def _application(chosen: str | None) -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback(context_settings={"help_option_names": ["-h", "--help"]})(_options)
     registry = installed_registry()
+    typed = registry.get("command", chosen) if chosen else None
     for entry in registry.entries("command"):
-        command = registry.find("command", entry.name).load() if entry.name == chosen else lambda: None
+        command = entry.load() if entry is typed else lambda: None
         app.command(entry.name, short_help=entry.summary)(command)
     return app
 

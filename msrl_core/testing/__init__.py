@@ -1,4 +1,4 @@
-"""Conformance suites that plugins run on what they provide. They need pytest: install `msrl-core[testing]`."""
+"""Conformance suites that plugins run on what they provide. They need pytest."""
 
 import pytest
 

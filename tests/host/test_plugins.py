@@ -1,7 +1,12 @@
+import sys
+from importlib import metadata
+
 import pytest
 
 from msrl_core import InputError, Registry
-from msrl_core.discovery import installed_plugins
+from msrl_core.catalogue import PATH, catalogue
+from msrl_core.discovery import installed_plugins, installed_registry
+from scripts.catalogue import catalogue_text
 
 HOOK = "import msrl_core\n@msrl_core.hookimpl\ndef {hook}(registry):\n    {body}\n"
 
@@ -38,6 +43,8 @@ def test_a_plugins_names_are_listed_and_used(install, msrl):
         ({"body": "registry.add('env', 'half', 'a:b'); import absent"}, "No module named 'absent'"),
         ({"body": "pass", "hook": "msrl_registre"}, "unknown hook 'msrl_registre'"),
         ({"body": "registry.add('environment', 'x', 'a:b')"}, "no kind 'environment'"),
+        ({"body": "raise SystemExit('no licence key')"}, "SystemExit: no licence key"),
+        ({"body": "pass\ndel msrl_register"}, "has no function `msrl_register`"),
         ({"body": "pass", "requires": "msrl_core>=99"}, "needs msrl_core>=99"),
     ],
 )
@@ -60,3 +67,78 @@ def test_a_path_that_does_not_import_names_its_package():
     registry.add("env", "gone", "absent:Env")
     with pytest.raises(InputError, match="Reinstall toys"):
         registry.find("env", "gone").load()
+
+
+@pytest.fixture
+def without(monkeypatch):
+    """Hide installed packages, as uninstalling them would."""
+    discover = metadata.Distribution.discover
+
+    def without(*names):
+        def others(**where):
+            return (found for found in discover(**where) if found.name not in names)
+
+        monkeypatch.setattr(metadata.Distribution, "discover", others)
+        installed_plugins.cache_clear()
+
+    yield without
+    installed_plugins.cache_clear()
+
+
+@pytest.mark.parametrize(
+    ("line", "package"),
+    [
+        ("train DQN CartPole-v1", "msrl-algos-dqn"),
+        ("train ppo tag", "msrl-envs-tag"),
+        ("check smac-sim:2s3z", "msrl-envs-smac"),
+        ("train ppo gym:Taxi-v3", "msrl-envs-gym"),
+        ("train ppo LunarLander-v3", "msrl-envs-gym"),
+        ("train ppo CartPole-v1 engine=cpu", "msrl-engine-cpu"),
+        ("plot runs", "msrl-report"),
+    ],
+)
+def test_a_missing_name_says_which_package_provides_it(without, msrl, line, package):
+    without(package)
+    status, _, message = msrl(line)
+    assert status == 2 and f"{package}, which is not installed" in message
+    assert f"`pip install ./plugins/{package}`" in message
+
+
+def test_every_name_in_the_catalogue_is_explained_when_its_package_is_absent(without):
+    provided = [entry for entry in installed_registry() if entry.package in catalogue()]
+    without(*catalogue())
+    for entry in provided:
+        with pytest.raises(InputError, match=f"comes with {entry.package},"):
+            installed_registry().get(entry.kind, entry.name)
+
+
+def test_the_advice_gives_a_path_for_each_missing_dependency(without, msrl):
+    without("msrl-algos-dqn", "msrl-algos-common", "msrl-engine-cpu")
+    paths = "./plugins/msrl-algos-common ./plugins/msrl-algos-dqn ./plugins/msrl-engine-cpu"
+    assert f"`pip install {paths}`" in msrl("train dqn CartPole-v1")[2]
+    assert "`pip install ./plugins/msrl-algos-common ./plugins/msrl-engine-cpu`" in msrl("new-plugin algorithm a")[1]
+    assert "msrl-algos-dqn already provides" in msrl("new-plugin algorithm dqn")[2]
+
+
+def test_gymnasium_stands_in_for_a_missing_twin(without, msrl):
+    without("msrl-envs-classic")
+    assert "from msrl-envs-gym" in msrl("describe CartPole-v1")[1]
+
+
+def test_a_name_of_a_plugin_that_failed_points_to_the_reason(msrl, monkeypatch):
+    monkeypatch.setitem(sys.modules, "msrl_report.plugin", None)
+    installed_plugins.cache_clear()
+    message = msrl("plot runs")[2]
+    installed_plugins.cache_clear()
+    assert "msrl-report, which failed to load" in message
+
+
+def test_a_dependency_that_is_not_installed_is_shown(install, msrl):
+    install("needy", "pass", requires="Not_There>=2")
+    install("easy", "pass", requires="not-there; extra == 'more'")
+    shown = msrl("plugins")[1]
+    assert "needy 1.2\n  needs, but lacks: not-there.\n" in shown and shown.count("not-there") == 1
+
+
+def test_the_catalogue_is_current():
+    assert PATH.read_text("utf-8") == catalogue_text(), "run python -m scripts.catalogue"

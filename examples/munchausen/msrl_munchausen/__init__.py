@@ -1,0 +1,1 @@
+"""Munchausen DQN and the game Catch, for msrl."""

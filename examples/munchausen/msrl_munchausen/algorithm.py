@@ -1,0 +1,28 @@
+"""The settings and recipe of Munchausen DQN: Vieillard, Pietquin and Geist 2020, arXiv:2007.14430."""
+
+import attrs
+
+from msrl_algos_common.config import default
+from msrl_algos_dqn.algorithm import DQN, DQNConfig
+from msrl_core import InputError, setting
+from msrl_core.environment import Spaces
+
+
+@attrs.frozen(kw_only=True)
+class MunchausenConfig(DQNConfig):
+    temperature: float = setting(0.03, "The softness of the policy softmax(Q / temperature).", above=0)
+    alpha: float = setting(0.9, "The weight of the log-policy bonus; 0 gives soft DQN.", at_least=0, at_most=1)
+    floor: float = setting(-1.0, "The least that temperature times a log-probability counts as.", at_most=0)
+    double: bool = default(DQNConfig, "double", False)
+
+
+class Munchausen(DQN):
+    """DQN's network, exploration, replay and presets, with another learner."""
+
+    Config = MunchausenConfig
+    learner = "msrl_munchausen.learner:MunchausenLearner"
+
+    def check(self, spaces: Spaces) -> None:
+        super().check(spaces)
+        if spaces.mask is not None:
+            raise InputError("m-dqn takes no action masks, as its bonus would count illegal actions. Use dqn.")

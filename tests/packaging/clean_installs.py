@@ -1,0 +1,180 @@
+"""Builds every package and installs them in clean environments. It needs uv, git and an index: `tox -e packaging`."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+import zipfile
+
+import pytest
+
+from scripts.packages import PACKAGES, PLUGINS, ROOT, Package, with_dependencies
+
+SMALL = "steps=300 eval.every=0 --quiet"
+REPLAY = f"{SMALL} algorithm.learning_starts=100 algorithm.prioritized=true"
+USES = {
+    "msrl-core": ["check toys:Match"],
+    "msrl-algos-ac": [f"train sac toys:Aim {REPLAY}", f"train pg toys:Match {SMALL}"],
+    "msrl-algos-dqn": [f"train dqn toys:Match {REPLAY}"],
+    "msrl-algos-qmix": [f"train vdn toys:TeamMatch {SMALL} algorithm.learning_starts=100"],
+    "msrl-algos-tabular": [f"train sarsa toys:Match {SMALL}"],
+    "msrl-envs-classic": ["check CartPole-v1"],
+    "msrl-envs-gym": ["check gym:CartPole-v1"],
+    "msrl-envs-smac": ["describe smac-sim:3m"],
+    "msrl-envs-tag": ["describe tag"],
+}
+"""`msrl` commands that work with one package alone."""
+USES_WITH = {
+    "msrl-report": (["msrl-algos-tabular"], [f"train sarsa toys:Match {SMALL} --out run", "plot run --out plot.png"]),
+}
+"""For a package that has nothing to work on alone: its companions, and the commands."""
+
+IMPORT_ALL = """
+import importlib, pkgutil, sys
+from msrl_core.discovery import installed_plugins
+
+name, module = sys.argv[1:]
+assert not [plugin for plugin in installed_plugins() if plugin.failure], installed_plugins()
+for found in pkgutil.walk_packages(importlib.import_module(module).__path__, module + "."):
+    if not found.name.startswith("msrl_core.testing") and not found.name.endswith("__main__"):
+        importlib.import_module(found.name)
+(plugin,) = [plugin for plugin in installed_plugins() if plugin.package == name]
+for entry in plugin.entries:
+    entry.load(), entry.load_config()
+"""
+
+
+def run(*command, cwd, status=0, env=None):
+    done = subprocess.run(command, cwd=cwd, env=env, input="", capture_output=True, text=True, timeout=900)
+    assert done.returncode == status, f"{command}\n{done.stdout}\n{done.stderr}"
+    return done.stdout + done.stderr
+
+
+@pytest.fixture(scope="session")
+def home(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("packaging")
+    yield folder
+    shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="session")
+def clone(home):
+    """A git repository of the checkout as it is now, committed or not."""
+    clone = home / "clone"
+    for name in run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT).split("\0"):
+        if (ROOT / name).is_file():
+            (clone / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, clone / name)
+    author = "-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"
+    for arguments in (["init"], ["add", "."], [*author, "commit", "--message=snapshot"]):
+        run("git", *arguments, cwd=clone)
+    return clone
+
+
+@pytest.fixture(scope="session")
+def dist(clone):
+    run("uv", "build", "--all-packages", "--python", sys.executable, cwd=clone)
+    return clone / "dist"
+
+
+class Clean:
+    """An empty virtual environment, and a working folder beside it."""
+
+    def __init__(self, home, clone, dist):
+        self.clone, self.dist = clone, dist
+        self.folder, self.bin = home / "clean/work", home / "clean/venv/bin"
+        self.folder.mkdir(parents=True)
+        shutil.copy(ROOT / "msrl_core/testing/tasks.py", self.folder / "toys.py")
+        # Every environment has the same path, so that they share bytecode and kernels.
+        self.variables = {key: value for key, value in os.environ.items() if not key.startswith("PYTHON")} | {
+            "VIRTUAL_ENV": str(self.bin.parent),
+            "PYTHONPYCACHEPREFIX": str(home / "bytecode"),
+            "MSRL_CACHE_DIR": str(home / "kernels"),
+        }
+        self.run("uv", "venv", "--python", sys.executable, self.bin.parent)
+
+    def run(self, *command, status=0):
+        return run(*command, cwd=self.folder, status=status, env=self.variables)
+
+    def msrl(self, line, status=0):
+        return self.run(self.bin / "msrl", *line.split(), status=status)
+
+    def pip(self, *arguments):
+        return self.run("uv", "pip", *arguments)
+
+    def install(self, *names, source="wheel"):
+        """Give each of msrl's packages that is needed by its place, so that none is looked up by name."""
+        self.pip("install", *(getattr(self, source)(PACKAGES[name]) for name in with_dependencies(names)))
+
+    def wheel(self, package):
+        return next(self.dist.glob(f"{package.module}-*.whl"))
+
+    def git(self, package):
+        part = "" if package.folder == ROOT else f"#subdirectory={package.folder.relative_to(ROOT).as_posix()}"
+        return f"{package.name} @ git+{self.clone.as_uri()}{part}"
+
+
+@pytest.fixture
+def clean(home, clone, dist):
+    try:
+        yield Clean(home, clone, dist)
+    finally:
+        shutil.rmtree(home / "clean")
+
+
+@pytest.mark.parametrize("name", PACKAGES)
+def test_each_archive_has_the_licence_and_every_file_of_its_package(name, clone, dist):
+    package = Package.read(clone / PACKAGES[name].folder.relative_to(ROOT))
+    sources = (package.folder / package.module).rglob("*")
+    files = {file.relative_to(package.folder).as_posix() for file in sources if file.is_file()}
+    stem = f"{package.module}-{package.project['version']}"
+    with zipfile.ZipFile(dist / f"{stem}-py3-none-any.whl") as wheel, tarfile.open(dist / f"{stem}.tar.gz") as sdist:
+        assert {path for path in wheel.namelist() if ".dist-info/" not in path} == files
+        assert wheel.read(f"{stem}.dist-info/licenses/LICENSE") == (ROOT / "LICENSE").read_bytes()
+        assert {f"{stem}/{path}" for path in (*files, "LICENSE", f"{package.module}/py.typed")} <= set(sdist.getnames())
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_needed_plugins_train_dqn_and_another_comes_and_goes(clean, source):
+    clean.install("msrl-algos-dqn", "msrl-envs-classic", source=source)
+    clean.msrl("train dqn CartPole-v1 steps=20000 --quiet --out run")
+    score = "import msrl_core; print(msrl_core.Run('run').summary['engine'], msrl_core.evaluate('run').mean_return)"
+    engine, mean_return = clean.run(clean.bin / "python", "-c", score).split()[-2:]
+    assert engine == "cpu" and float(mean_return) > 100  # random play scores 22
+
+    before = clean.msrl("list")
+    clean.install("msrl-envs-smac", source=source)
+    assert "smac" not in before and "smac-sim:" in clean.msrl("list")
+    clean.pip("uninstall", "msrl-envs-smac")
+    assert clean.msrl("list") == before
+    assert "msrl-envs-smac, which is not installed" in clean.msrl("check smac-sim:3m", status=2)
+
+
+@pytest.mark.parametrize("name", PACKAGES)
+def test_each_package_works_with_only_its_declared_dependencies(clean, name):
+    clean.install(name)
+    clean.run(clean.bin / "python", "-c", IMPORT_ALL, name, PACKAGES[name].module)
+    for line in USES.get(name, ()):
+        clean.msrl(line)
+    companions, lines = USES_WITH.get(name, ((), ()))
+    if companions:
+        clean.install(*companions)
+    for line in lines:
+        clean.msrl(line)
+
+
+def test_each_plugin_is_used_alone_or_by_one_that_needs_it():
+    assert with_dependencies([*USES, *USES_WITH]) >= PLUGINS.keys()
+
+
+def test_the_example_and_new_plugins_install_and_pass_their_tests(clean):
+    clean.install("msrl-algos-dqn")
+    clean.pip("install", "pytest")
+    folders = [shutil.copytree(clean.clone / "examples/munchausen", clean.folder / "example")]
+    for kind in ("env", "algorithm", "buffer"):
+        clean.msrl(f"new-plugin {kind} my-{kind}")
+        folders.append(clean.folder / f"msrl-my-{kind}")
+    clean.pip("install", "--no-deps", *(f"--editable={folder}" for folder in folders))
+    clean.pip("check")
+    clean.run(clean.bin / "pytest", *folders)
