@@ -1,5 +1,6 @@
 """Actor, Learner and Agent: plain classes that exchange NumPy arrays."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from msrl_core.state import Stateful
@@ -12,7 +13,13 @@ EVAL = 3
 """The phase that measures, in the evaluation environment."""
 
 
-class Actor(Stateful):
+class _Role(Stateful):
+    def state_parts(self) -> Mapping[str, Any]:
+        """By default nothing, or all its Parameters if a subclass is a Cell too."""
+        return dict(self.parameters_and_names()) if hasattr(self, "parameters_and_names") else {}
+
+
+class Actor(_Role):
     """Chooses actions and steps an environment."""
 
     def act(self, phase: int, params: Any) -> Any:
@@ -23,8 +30,16 @@ class Actor(Stateful):
         """Choose an action with the policy of `phase`, without taking it."""
         raise NotImplementedError
 
+    def act_init(self, state: Any) -> Any:
+        """Act in the phase `INIT`, and return the first three results: by convention `done, reward, state`."""
+        return self.act(INIT, state)[:3]
 
-class Learner(Stateful):
+    def evaluate(self, state: Any) -> Any:
+        """As `act_init`, in the phase `EVAL`."""
+        return self.act(EVAL, state)[:3]
+
+
+class Learner(_Role):
     """Changes weights."""
 
     def learn(self, experience: Any) -> Any:
@@ -32,7 +47,7 @@ class Learner(Stateful):
         raise NotImplementedError
 
 
-class Agent(Stateful):
+class Agent(_Role):
     """An actor with its own learner, for algorithms that train several side by side."""
 
     def __init__(self, actors: Actor, learner: Learner) -> None:

@@ -11,7 +11,7 @@ from msrl_core.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from msrl_core.environment.compiled import GAME_OVER, CompiledStep
-    from msrl_core.environment.process import EnvironmentProcess
+    from msrl_core.environment.queues import EnvironmentProcess
 
 __all__ = [
     "GAME_OVER",
@@ -30,4 +30,4 @@ __all__ = [
     "copy_seed",
     "read_settings",
 ]
-__getattr__ = lazy_exports(__name__, GAME_OVER="compiled", CompiledStep="compiled", EnvironmentProcess="process")
+__getattr__ = lazy_exports(__name__, GAME_OVER="compiled", CompiledStep="compiled", EnvironmentProcess="queues")

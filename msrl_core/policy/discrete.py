@@ -19,6 +19,9 @@ class GreedyPolicy(Policy):
         super().__init__()
         self.input_network = input_network
 
+    def __call__(self, state: Tensor | Array) -> Tensor:
+        return super().__call__(_tensor(state))
+
     def construct(self, state: Tensor) -> Tensor:
         return ops.argmax(self.input_network(state), -1).astype(ms.int32)
 

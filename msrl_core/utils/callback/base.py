@@ -6,7 +6,7 @@ from typing import Any
 
 
 class CallbackParam(dict[str, Any]):
-    """What a hook is told: a dict with attribute access. docs/extending.md lists its keys."""
+    """What a hook is told: a dict with attribute access. docs/python.md lists its keys."""
 
     def __getattr__(self, key: str) -> Any:
         try:

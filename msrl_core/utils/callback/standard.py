@@ -1,9 +1,12 @@
 """The callbacks of MindSpore RL. Each acts after every `rate`-th episode; a rate of 0 switches it off."""
 
+import math
 import os
 import time
 from pathlib import Path
+from typing import Any
 
+from msrl_core.arrays import as_array
 from msrl_core.checkpoint import Checkpoints
 from msrl_core.utils.callback.base import Callback, CallbackParam
 
@@ -23,14 +26,17 @@ class _Periodic(Callback):
 
 
 class LossCallback(_Periodic):
-    """Prints the loss and the return. The trainer itself stops at a loss that is not finite."""
+    """Prints the mean loss and the mean return, and refuses a loss that is not finite."""
 
     def __init__(self, print_rate: int = 1) -> None:
         super().__init__(print_rate)
 
     def _act(self, params: CallbackParam, episode: int) -> None:
-        loss = "none yet" if params.loss is None else f"{params.loss:.3f}"
-        print(f"Episode {episode}: loss {loss}, return {params.total_rewards:.3f}", flush=True)
+        loss = None if params.loss is None else _mean(params.loss)
+        if loss is not None and not math.isfinite(loss):
+            raise ValueError(f"The loss is {loss} in episode {episode}. Lower the learning rate.")
+        shown = "none yet" if loss is None else f"{loss:.3f}"
+        print(f"Episode {episode}: loss {shown}, return {_mean(params.total_rewards):.3f}", flush=True)
 
 
 class TimeCallback(_Periodic):
@@ -45,7 +51,7 @@ class TimeCallback(_Periodic):
 
     def episode_end(self, params: CallbackParam) -> None:
         self._episodes += 1
-        self._steps += self.fixed_steps_in_episode or params.steps
+        self._steps += self.fixed_steps_in_episode or int(_mean(params.steps))
         super().episode_end(params)
 
     def _act(self, params: CallbackParam, episode: int) -> None:
@@ -69,7 +75,7 @@ class EvaluateCallback(_Periodic):
         params.eval_rate = self.rate
 
     def _act(self, params: CallbackParam, episode: int) -> None:
-        self.scores.append(float(params.evaluate()))
+        self.scores.append(_mean(params.evaluate()))
         print(f"Episode {episode}: evaluation return {self.scores[-1]:.3f}", flush=True)
 
 
@@ -110,3 +116,8 @@ class CheckpointCallback(_Periodic):
 
     def _act(self, params: CallbackParam, episode: int) -> None:
         self._due = True
+
+
+def _mean(value: Any) -> float:
+    """A Trainer with its own loop may report Tensors of any shape."""
+    return float(as_array(value).mean())

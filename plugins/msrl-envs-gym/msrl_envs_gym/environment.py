@@ -82,6 +82,8 @@ class GymEnvironment(Environment):
                 f"The environment's `step` returned {outcome!r:.200}. "
                 "Return (observation, reward, terminated, truncated, info), not the four values of the old Gym."
             ) from None
+        if type(reward) is not float and isinstance(reward, int | np.number):
+            reward = float(reward)  # which a Tensor takes as float32
         if terminated:
             return Step(self._observe(observation, info, True), reward, True, False, info, True)
         truncated = bool(truncated)
