@@ -10,6 +10,7 @@ from msrl_core.algorithm import Algorithm
 from msrl_core.config.layers import COMPONENTS, Overrides, Source, Table, overlay, read_layers
 from msrl_core.config.settings import SettingError, setting
 from msrl_core.config.structure import structure, unstructure
+from msrl_core.deployment import Deployment, resolve_deployment
 from msrl_core.errors import InputError
 from msrl_core.registry import Entry, Registry
 
@@ -60,6 +61,7 @@ class RunSettings:
     init_from: str | None = setting(None, "A run whose best weights and normaliser this one starts from.")
     log_info: tuple[str, ...] = setting((), "Keys of `info` to record: the last value seen in each episode.")
     callbacks: tuple[Any, ...] = setting((), "Callbacks to add: names, import paths, or tables with `type`.")
+    deploy: Any = setting(None, "Collect on other processes or machines: a table with `type` and `worker_num`.")
     eval: EvalSettings = setting(EvalSettings(), "Evaluation during training.")
     checkpoint: CheckpointSettings = setting(CheckpointSettings(), "Saving during training.")
 
@@ -132,6 +134,7 @@ class RunConfig:
     algorithm: Algorithm
     env: EnvironmentChoice
     settings: RunSettings
+    deployment: Deployment | None = None
 
     @classmethod
     def resolve(cls, table: Mapping[str, Any], registry: Registry) -> "RunConfig":
@@ -156,7 +159,9 @@ class RunConfig:
         if settings.engine.lower() != "auto":
             registry.find("engine", settings.engine)
         algorithm = resolve_algorithm(table["algorithm"], registry)
-        return cls(entry.name, algorithm, EnvironmentChoice.resolve(table["env"], registry), settings)
+        deployment = None if settings.deploy is None else resolve_deployment(settings.deploy)
+        settings = attrs.evolve(settings, deploy=deployment and deployment.to_json())
+        return cls(entry.name, algorithm, EnvironmentChoice.resolve(table["env"], registry), settings, deployment)
 
     def recording(self, keys: Sequence[str]) -> "RunConfig":
         """Return the config with an environment's own `keys` added to `log_info`, which `eval.metric` may name."""

@@ -9,6 +9,7 @@ from msrl_core.arrays import Array
 from msrl_core.config.run import find_environment
 from msrl_core.core.networks import build_engine, build_networks, network_parts, trained_agent
 from msrl_core.core.sections import check_sections, named_buffers
+from msrl_core.deployment import Deployment, resolve_deployment
 from msrl_core.discovery import installed_registry
 from msrl_core.environment.build import build_environment
 from msrl_core.errors import InputError, suggest
@@ -19,6 +20,8 @@ from msrl_core.seeding import derive_seed
 class MSRL:
     """Builds an algorithm's parts and connects them. docs/extending.md describes `alg_config`, which is not changed.
 
+    With a `deploy_config`, collection runs on workers, as docs/clusters.md describes.
+
     Attributes:
         actors: The actor, or a list if there are several.
         agent: The agents of an `agent` section, or an empty list. With several, `policy_and_network`, `actors` and
@@ -28,14 +31,17 @@ class MSRL:
         progress: The counters of steps, episodes and updates.
     """
 
-    def __init__(self, alg_config: Mapping[str, Any], deploy_config: Mapping[str, Any] | None = None) -> None:
-        if deploy_config:
-            raise InputError("Training across processes is not supported. Leave deploy_config out.")
+    def __init__(
+        self, alg_config: Mapping[str, Any], deploy_config: Mapping[str, Any] | Deployment | None = None
+    ) -> None:
+        self._deployment = resolve_deployment(deploy_config) if deploy_config else None
         self.init(alg_config)
 
     def init(self, config: Mapping[str, Any]) -> None:
         """Build the buffer, the environments, the networks, the actor and the learner, in that order."""
         check_sections(config)
+        if self._deployment:
+            _check_deployable(config, self._deployment)
         self._registry, self._seed = installed_registry(), config.get("seed")
         self.progress, self.info_keys = Progress(), tuple(config.get("log_info", ()))
         with ExitStack() as self._open:
@@ -54,6 +60,8 @@ class MSRL:
             if section:
                 cls = self._registry.find("agent", section["type"]).load()
                 self.agent += [cls(actor, learner) for _, actor, learner in agents]
+            if self._deployment:
+                self.actors = self._deployment.actor(self)
             self._open = self._open.pop_all()
         if not isinstance(self.actors, list):
             self.agent_act, self.agent_get_action = self.actors.act, self.actors.get_action
@@ -141,7 +149,11 @@ class MSRL:
             cls = entry.load()
             named = {} if env_name is cls else {"name": env_name}
             params = {**named, "seed": env.get("seed", self.seed(name)), **(env.get("params") or {})}
-            env = build_environment({**env, "type": cls, "params": params}, actor * env.get("number", 1))
+            section = {**env, "type": cls, "params": params}
+            if self._deployment and name == "collect_environment":
+                env = self._deployment.environment({**config, name: section})
+            else:
+                env = build_environment(section, actor * env.get("number", 1))
         elif actor:
             raise InputError(f"With share_env=False each actor gets its own {name}. Give a section, not an instance.")
         if env is not None:
@@ -173,6 +185,14 @@ class MSRL:
                 )
             params[name] = getattr(networks, name)
         return self._registry.find(kind, section["type"]).load()(params | dict(section.get("params") or {}), *index)
+
+
+def _check_deployable(config: Mapping[str, Any], deployment: Deployment) -> None:
+    if not isinstance(config["collect_environment"], Mapping):
+        raise InputError("Workers build their own collect_environment. Give a section, not an instance.")
+    if not config["actor"].get("share_env", True):
+        raise InputError("Workers share out one collect_environment. Leave share_env out, or deploy_config.")
+    deployment.check(config)
 
 
 def _stateful(parts: Any) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 
 from msrl_core.agent.trainer import Trainer
 from msrl_core.core.msrl import MSRL
+from msrl_core.deployment import Deployment
 from msrl_core.discovery import installed_registry
 from msrl_core.errors import InputError
 from msrl_core.utils.callback import Callback, CallbackManager, CheckpointCallback
@@ -17,7 +18,7 @@ class Session:
     def __init__(
         self,
         alg_config: Mapping[str, Any],
-        deploy_config: Mapping[str, Any] | None = None,
+        deploy_config: Mapping[str, Any] | Deployment | None = None,
         params: Mapping[str, Any] | None = None,
         callbacks: Iterable[Callback] | None = None,
     ) -> None:
@@ -42,7 +43,7 @@ class Session:
             class_type: The Trainer's class or registered name. By default the config's `trainer`.
             is_train: Whether to train, or to evaluate the checkpoint at `params["ckpt_path"]`.
             episode: The budget in episodes.
-            duration: The steps in an episode, which only distributed training reads.
+            duration: Has no effect. MindSpore RL's distributed training needed the steps in an episode.
             params: Given to the Trainer. Training goes on from its `ckpt_path`, unless that is where a
                 `CheckpointCallback` has yet to save. They are laid over those of the config and the constructor.
             callbacks: Hooks into training, instead of the constructor's.

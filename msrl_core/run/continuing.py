@@ -18,7 +18,7 @@ from msrl_core.notices import log
 from msrl_core.run import unsaved
 from msrl_core.run.directory import Run
 
-_MAY_CHANGE = ("steps", "episodes", "engine", "checkpoint", "callbacks", "eval.stop_at", "env.num_proc")
+_MAY_CHANGE = ("steps", "episodes", "engine", "checkpoint", "callbacks", "deploy", "eval.stop_at", "env.num_proc")
 
 
 def resume_point(run: Run) -> Checkpoint | None:
@@ -44,6 +44,11 @@ def resumed_config(run: Run, changed: Table, start: Checkpoint | None) -> RunCon
                 f"A resumed run cannot change {key} from {before[key]!r} to {value!r}. "
                 f"To train on with other settings, start a new run with init_from={run.directory}."
             )
+    if start and saved.get("deploy") and not config.deployment:
+        raise InputError(
+            "The run's environments were saved by workers, so it needs `deploy` to go on. To stay on this machine, "
+            "give deploy.address=null."
+        )
     unit = "steps" if saved["steps"] else "episodes"
     used, budget = start.manifest[unit] if start else 0, after[unit]
     if not budget:

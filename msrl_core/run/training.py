@@ -133,18 +133,23 @@ def _build_session(config: RunConfig, start: Checkpoint | None) -> tuple[RunConf
     """Build the environments first: a mistake in them is reported before MindSpore is imported."""
     settings = config.settings
     with ExitStack() as unless_built:
-        env = open_environment(config.env, derive_seed(settings.seed, "collect_environment"), config.env.number)
+        seed, number = derive_seed(settings.seed, "collect_environment"), config.env.number
+        env = open_environment(config.env, seed, 1 if config.deployment else number)
         unless_built.callback(env.close)
         config = config.recording(own_info_keys(env))
         sections = _expand(config, env, start.path.parent.parent if start else settings.init_from)
         eval_env = None if settings.eval.every == 0 else evaluation_environment(config.env, settings.eval.episodes)
         if eval_env:
             unless_built.callback(eval_env.close)
+        if config.deployment:
+            env.close()  # it only showed the spaces
         unless_built.pop_all()
+    collect = config.env.section(seed, number) if config.deployment else env
     session = Session(
         sections
-        | {"collect_environment": env, "eval_environment": eval_env, "log_info": config.settings.log_info}
-        | {"engine": settings.engine if config.algorithm.neural else None, "seed": settings.seed}
+        | {"collect_environment": collect, "eval_environment": eval_env, "log_info": config.settings.log_info}
+        | {"engine": settings.engine if config.algorithm.neural else None, "seed": settings.seed},
+        config.deployment,
     )
     if settings.init_from and not start:
         load_start(Run(settings.init_from), session.msrl)
@@ -155,7 +160,10 @@ def _expand(config: RunConfig, env: BatchedEnvironment, source: RunPath | None) 
     config.algorithm.check(env.spaces)
     if source:
         check_start(Run(source), env.spaces)
-    return config.algorithm.expand(env.spaces, config.env.number)
+    sections = config.algorithm.expand(env.spaces, config.env.number)
+    if config.deployment:
+        config.deployment.check(sections | {"collect_environment": config.env.section(0, config.env.number)})
+    return sections
 
 
 def _how_to_resume(run: Run) -> str:

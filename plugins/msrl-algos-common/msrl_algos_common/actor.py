@@ -1,15 +1,15 @@
 """The actor of every neural algorithm."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from msrl_algos_common.player import ModelPlayer, Player
-from msrl_core.agent import Actor
+from msrl_core.agent import COLLECT, INIT, Actor
 from msrl_core.arrays import Array
 from msrl_core.environment import BatchedEnvironment, Step
 from msrl_core.environment.monitor import Monitor
 from msrl_core.kernels import Call
-from msrl_core.state import State
+from msrl_core.state import State, restore, save
 
 
 class PolicyActor(Actor):
@@ -19,6 +19,7 @@ class PolicyActor(Actor):
 
     Attributes:
         experiences: What the players that learn have recorded.
+        decided: The arrays that choosing writes, beside the environment's `action`.
     """
 
     def __init__(self, params: Mapping[str, Any]) -> None:
@@ -27,6 +28,7 @@ class PolicyActor(Actor):
         scored = params["policy_and_network"].scored
         self._monitor = Monitor(self._env, params["progress"], params["log_info"], scored)
         self.experiences = [player.experience for player in self._players if player.experience]
+        self.decided = [array for player in self._players for array in player.decided]
         self._before = [call for player in self._players for call in player.before]
         self._after = [call for player in self._players for call in player.after]
         self._choosing: dict[int, list[Call]] = {}
@@ -64,10 +66,36 @@ class PolicyActor(Actor):
     def restore_state(self, state: State) -> None:
         super().restore_state(state)
         if not self._env.restorable:
-            for player in self._players:
-                player.cut(self._monitor.under_way())
-            self._monitor.abandon(self._seed)
+            self.begin_anew()
         self._look()
+
+    def begin_anew(self) -> None:
+        """Record the episodes under way as truncated, and begin others, because the environment has lost them."""
+        self._cut()
+        self._monitor.abandon(self._seed)
+        self._look()
+
+    def take_share(self, share: range, total: int, record: Call) -> None:
+        """On a worker, before acting: choose as an actor of `total` copies does in these, and `record` each step."""
+        for player in self._players:
+            player.take_share(share, total)
+        self._after.append(record)
+
+    def stop_choosing(self) -> None:
+        """From now on the environment's step writes `action` and `decided`, with what a worker chose."""
+        self._choosing = {INIT: [], COLLECT: []}
+
+    def set_aside(self) -> Callable[[], None]:
+        """Record the episodes under way as truncated, and return a call after which they go on."""
+        running = [array for player in self._players for array in player.running]
+        parts = {"monitor": self._monitor, **{str(index): array for index, array in enumerate(running)}}
+        kept = {name: array.copy() for name, array in save(parts).items()}
+        self._cut()
+        return lambda: restore(parts, kept)
+
+    def _cut(self) -> None:
+        for player in self._players:
+            player.cut(self._monitor.under_way())
 
     def _look(self) -> None:
         for player in self._players:

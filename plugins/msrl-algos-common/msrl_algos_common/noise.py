@@ -17,11 +17,23 @@ class Noise(Stateful):
     """`draw()` refills `values`. Ornstein-Uhlenbeck noise moves on from what they hold, with unit sigma."""
 
     def __init__(self, kind: Kind, shape: Shape, seed: int | None) -> None:
-        self.values, self._random = zeros(shape), streams(seed)
+        self.values, self._random, self._kind = zeros(shape), streams(seed), kind
         self.draw = bind(_KERNELS[kind], self.values.reshape(-1), self._random)
+
+    def take_share(self, before: int, after: int) -> None:
+        """Draw what a larger `values` would have here, with this many rows before these and after them."""
+        draw, each = self.draw, self.values[0].size * (1 if self._kind in ("uniform", "gumbel") else 2)
+        first, last = (bind(_skip, self._random, rows * each) for rows in (before, after))
+        self.draw = lambda: (first(), draw(), last())
 
     def state_parts(self) -> Mapping[str, Any]:
         return {"values": self.values, "random": self._random}
+
+
+@kernel
+def _skip(random: Array, draws: int) -> None:
+    for _ in range(draws):
+        uniform(random, 0)
 
 
 @kernel

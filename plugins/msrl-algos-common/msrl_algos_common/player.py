@@ -12,7 +12,7 @@ from msrl_algos_common.noise import Noise
 from msrl_core import InputError, Linear
 from msrl_core.agent import COLLECT, INIT
 from msrl_core.agent.trained import View
-from msrl_core.arrays import zeros
+from msrl_core.arrays import Array, zeros
 from msrl_core.kernels import Call
 from msrl_core.schedules import Schedules
 from msrl_core.seeding import derive_seed
@@ -26,12 +26,16 @@ class Player(Stateful):
         before: Calls to make before any player chooses.
         after: Calls to make after the step.
         experience: What it records for a learner, if anything.
+        decided: The arrays that it writes as it chooses, beside the environment's `action`.
+        running: The arrays that belong to the episodes under way.
     """
 
     def __init__(self) -> None:
         self.before: list[Call] = []
         self.after: list[Call] = []
         self.experience: Any = None
+        self.decided: list[Array] = []
+        self.running: list[Array] = []
 
     def choosing(self, phase: int) -> list[Call]:
         """Return the calls that write its part of the environment's `action`."""
@@ -45,6 +49,13 @@ class Player(Stateful):
 
     def look(self) -> None:
         """The environment has been restarted or restored."""
+
+    def take_share(self, share: range, total: int) -> None:
+        """Its copies are these of `total`, and players with the same seed have the others. Draw other numbers."""
+        for part in self.state_parts().values():
+            if isinstance(part, np.random.Generator):
+                own = np.random.default_rng([int(part.integers(2**63)), share.start])
+                part.bit_generator.state = own.bit_generator.state
 
 
 class ModelPlayer(Player):
@@ -65,6 +76,8 @@ class ModelPlayer(Player):
         self._view = View(env.observation_space.leaves(env.result.state), env.result.mask, memory)
         field = choice_field(env.action_space)
         self._choice, self._returns = zeros((env.number, *field.shape), field.dtype), np.zeros(env.number)
+        self.decided = [array for array in (self._choice, memory) if array is not None]
+        self.running = [self._returns]
         if params["experience"]:
             self._record(params, model)
 
@@ -72,7 +85,7 @@ class ModelPlayer(Player):
         if phase not in self._noise:
             raise InputError(f"This actor has no phase {phase}. Use INIT or COLLECT; the trainer evaluates.")
         noise, policy = self._noise[phase], ModelPolicy(self._model, at_random=phase == INIT)
-        into = [array for array in (self._env.action, self._choice, self._view.memory) if array is not None]
+        into = [self._env.action, *self.decided]
         choose = self._model.engine.bind(policy, *self._view, noise.values, self._amount, into=into).run
         return [self._schedules.follow] * self._follows + [noise.draw, choose]
 
@@ -86,6 +99,11 @@ class ModelPlayer(Player):
             self.experience.cut(going_on)
         self._forget(going_on)
         self._returns[...] = 0
+
+    def take_share(self, share: range, total: int) -> None:
+        rows = self._env.number // len(share)  # a team has several in each copy
+        for noise in self._noise.values():
+            noise.take_share(share.start * rows, (total - share.stop) * rows)
 
     def state_parts(self) -> Mapping[str, Any]:
         return {

@@ -9,6 +9,9 @@ from msrl_core.agent import COLLECT, Trainer
 class RolloutTrainer(Trainer):
     """Fills the rollout, then learns from it. Teams have one each, and they fill together."""
 
+    whole_rollouts = True
+    """Whether the weights stay as they are until a rollout is full, so that remote actors can fill it alone."""
+
     def train_one_iteration(self) -> Mapping[str, float]:
         msrl, rollouts = self.msrl, self.msrl.actors.experiences
         if not self.collect(rollouts[0]):
@@ -31,6 +34,8 @@ class RolloutTrainer(Trainer):
 
 class EpisodeTrainer(RolloutTrainer):
     """Learns as soon as enough episodes have ended."""
+
+    whole_rollouts = False
 
     def collect(self, rollout: Rollout) -> bool:
         msrl, progress = self.msrl, self.msrl.progress

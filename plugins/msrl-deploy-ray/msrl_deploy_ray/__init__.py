@@ -1,0 +1,21 @@
+"""MindSpore RL's distribution policies, on Ray."""
+
+from typing import TYPE_CHECKING
+
+from msrl_core import lazy_exports
+
+if TYPE_CHECKING:
+    from msrl_deploy_ray.policies import (
+        AsyncMultiActorSingleLearnerDP,
+        MultiActorSingleLearnerDP,
+        SingleActorLearnerMultiEnvDP,
+        SingleActorLearnerMultiEnvHeterDP,
+    )
+
+__all__ = [
+    "AsyncMultiActorSingleLearnerDP",
+    "MultiActorSingleLearnerDP",
+    "SingleActorLearnerMultiEnvDP",
+    "SingleActorLearnerMultiEnvHeterDP",
+]
+__getattr__ = lazy_exports(__name__, **dict.fromkeys(__all__, "policies"))

@@ -1,0 +1,76 @@
+"""Asynchronous actors: each goes on acting while the learner stores and learns from what another has sent."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import ray
+
+from msrl_core.core import MSRL
+from msrl_core.seeding import derive_seed
+from msrl_core.state import State
+from msrl_deploy_ray.crew import LOST
+from msrl_deploy_ray.messages import Recording
+from msrl_deploy_ray.playback import PlaybackActor, PlayedBatch
+
+
+class AsyncBatch(PlayedBatch):
+    """One worker's copies at a time. The workers are always ahead of it, so a checkpoint cannot hold them."""
+
+    def show(self, views: Sequence[bytes]) -> None:
+        self.fields.view.write(views[0])
+
+    def save_state(self) -> State:
+        return {}
+
+
+class AsyncActor(PlaybackActor):
+    """Keeps one order out with each worker, and plays their recordings in the order in which they are ready.
+
+    A worker gets its next order when its last is taken up, so the algorithm's ratio of updates to steps holds.
+    """
+
+    def __init__(self, msrl: MSRL, chunk: int) -> None:
+        super().__init__(msrl)
+        self._chunk = chunk
+        self._forget_orders()
+
+    def fetch(self, phase: int) -> None:
+        if not self._orders:
+            for index in range(len(self.env.shares)):
+                self._send(index, phase)
+        index, recording = self._next(phase)
+        if index != self._playing:
+            take_up = self.own.set_aside()
+            if self._playing is not None:
+                self._set_aside[self._playing] = take_up
+            self._set_aside.pop(index, self._take_up_new)()
+            self._playing = index
+        self.env.fields.view.write(recording.first)
+        self.env.queue(self.env.fields.step.merge([range(self.env.number)], [recording.steps]), recording.ends)
+
+    def restore_state(self, state: State) -> None:
+        super().restore_state(state)
+        self._forget_orders()
+
+    def _next(self, phase: int) -> tuple[int, Recording]:
+        while True:
+            (ready,), _ = ray.wait(list(self._orders))  # of several that are ready, the one that has waited longest
+            index = self._orders.pop(ready)
+            recording = self.env.crew.answer(index, "play", ready)
+            if recording is LOST:
+                self.env.crew.insist(index, "restart", derive_seed(None, ""))
+                self._set_aside.pop(index, None)
+                self._playing = None if index == self._playing else self._playing
+            self._send(index, phase)
+            if recording is not LOST:
+                return index, recording
+
+    def _send(self, index: int, phase: int) -> None:
+        self._orders[self.env.crew.ask(index, "play", self.order(phase, self._chunk), self.weights())] = index
+
+    def _forget_orders(self) -> None:
+        """Every copy has just been reset."""
+        self._orders: dict[Any, int] = {}
+        self._set_aside: dict[int, Callable[[], None]] = {}
+        self._playing: int | None = None
+        self._take_up_new = self.own.set_aside()

@@ -1,0 +1,109 @@
+"""The learner's stand-in for the copies that workers hold."""
+
+import contextlib
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, ClassVar
+
+from msrl_core import InputError
+from msrl_core.environment import BatchedEnvironment
+from msrl_core.environment.members import adopt_spaces
+from msrl_core.state import State, pack, section, unpack
+from msrl_deploy_ray.crew import LOST, Crew
+from msrl_deploy_ray.jobs import Stepping
+from msrl_deploy_ray.messages import Fields
+from msrl_deploy_ray.settings import RaySettings
+
+
+class RemoteBatch(BatchedEnvironment):
+    """Starts, resets, saves and ends the workers. A subclass says how steps arrive.
+
+    Args:
+        shares: The copies that each worker has.
+    """
+
+    job: ClassVar[type[Stepping]] = Stepping
+    sent: ClassVar[tuple[str, ...]] = ("collect_environment",)
+    """The sections of the `algorithm_config` that the job needs."""
+
+    def __init__(self, settings: RaySettings, alg_config: Mapping[str, Any], shares: Sequence[range]) -> None:
+        config = {name: alg_config[name] for name in self.sent if name in alg_config}
+        self.shares, self._kind = shares, [self.job.__name__, len(shares)]
+        self._seed: int | None = None
+        self.crew = Crew(settings, [functools.partial(self.job, config, share, shares[-1].stop) for share in shares])
+        with contextlib.ExitStack() as unless_built:
+            unless_built.callback(self.crew.close)
+            described = self.ask_all("describe")
+            spaces, self._config, _ = described[0]
+            for index, other in enumerate(described):
+                if other.spaces != spaces:
+                    raise InputError(
+                        f"Worker {index} has {other.spaces}, but worker 0 has {spaces}. Give all the same spaces."
+                    )
+            adopt_spaces(self, spaces)
+            self.restorable = self._all_restorable = all(each.restorable for each in described)
+            super().__init__(config["collect_environment"].get("number", 1))
+            self.fields = Fields(self)
+            unless_built.pop_all()
+
+    @property
+    def config(self) -> Mapping[str, Any]:
+        return self._config
+
+    def seed(self, seed: int) -> None:
+        self._seed = seed
+
+    def restart(self) -> None:
+        seed, self._seed = self._seed, None
+        with self.noting_failure():
+            self.show(self.ask_all("restart", seed))
+        self.failed, self.restorable = False, self._all_restorable
+
+    def show(self, views: Sequence[bytes]) -> None:
+        """Take in what each worker sees after a reset."""
+        for share, view in zip(self.shares, views, strict=True):
+            self.fields.view.write_share(share, view)
+        for flags in (self.result.done, self.result.terminated, self.result.truncated):
+            flags[...] = False
+
+    def ask_all(self, method: str, *arguments: Any) -> list[Any]:
+        """Return every worker's answer to something that a new one can answer too."""
+        answers = enumerate(self.crew.call(method, *arguments))
+        return [self.crew.insist(index, method, *arguments) if answer is LOST else answer for index, answer in answers]
+
+    def close(self) -> None:
+        self.crew.close()
+
+    def save_state(self) -> State:
+        """Nothing unless `restorable`: old observations must not be paired with copies that start anew."""
+        if not self.restorable:
+            return {}
+        with self.noting_failure():
+            saved = self.crew.call("save_state")
+        if lost := [index for index, each in enumerate(saved) if each is LOST]:
+            self.mourn(lost)
+            return {}
+        own = {f"worker{index}/{name}": array for index, each in enumerate(saved) for name, array in each.items()}
+        return super().save_state() | own | {"saved_by": pack(self._kind)}
+
+    def restore_state(self, state: State) -> None:
+        """If it was not saved, or by other workers than these, the batch is not `restorable` until it is reset."""
+        count = len(self.shares)
+        self.restorable = self._all_restorable and "saved_by" in state and unpack(state["saved_by"]) == self._kind
+        if self.restorable:
+            super().restore_state(state)
+            asked = [self.crew.ask(index, "restore_state", section(state, f"worker{index}")) for index in range(count)]
+            self.restorable = LOST not in self.crew.gather("restore_state", asked)
+
+    def mourn(self, lost: list[int]) -> None:
+        """These workers were replaced between two steps. Their copies have yet to be reset."""
+        raise NotImplementedError
+
+    @contextlib.contextmanager
+    def noting_failure(self) -> Iterator[None]:
+        """Let training save before it stops, if the workers fail."""
+        try:
+            yield
+        except BaseException:
+            self.failed, self.restorable = True, False
+            raise

@@ -1,0 +1,196 @@
+"""The workers of one deployment: started, checked, replaced when lost, and ended."""
+
+import collections
+import contextlib
+import pickle
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import ray
+import ray.cloudpickle
+from ray.exceptions import RayError, RayTaskError
+
+from msrl_core import InputError, MsrlError, TrainingError
+from msrl_core.discovery import installed_plugins
+from msrl_core.notices import log
+from msrl_deploy_ray import host
+from msrl_deploy_ray.cluster import connected
+from msrl_deploy_ray.settings import RaySettings
+
+LOST: Any = object()
+"""The answer of a worker that was lost. A new one has taken its place, with its job as first built."""
+MOST_LOSSES = 3
+"""How often in a row a worker may be lost over the same order."""
+_SECONDS_TO_CLOSE = 3
+
+ray.cloudpickle.register_pickle_by_value(host)
+
+
+class Crew:
+    """`worker_num` processes, spread over the cluster's machines.
+
+    Args:
+        jobs: For each worker, a function that builds the object whose methods `ask` calls. It must have `close`.
+    """
+
+    def __init__(self, settings: RaySettings, jobs: Sequence[Callable[[], Any]] = ()) -> None:
+        self._settings, self._jobs = settings, [packed(job) for job in jobs]
+        self._workers: dict[int, Any] = {}
+        self._losses = collections.Counter[tuple[int, str]]()
+        self._hiring, self._closed = threading.Lock(), False
+        with contextlib.ExitStack() as stack:
+            private = stack.enter_context(connected(settings))
+            stack.callback(self.dismiss)
+            self._host: Any = ray.remote(host.Host)
+            try:
+                self._hire(range(settings.worker_num), cpus=0 if private else 1)
+            except RayError as error:
+                raise TrainingError(f"A worker was lost as it started. Ray said: {error}") from None
+            self._stack = stack.pop_all()
+
+    def ask(self, index: int, method: str, *arguments: Any) -> Any:
+        """Have a worker call a method of its job, and return the reference that `answer` takes."""
+        return self._workers[index].call.remote(method, *arguments)
+
+    def answer(self, index: int, method: str, reference: Any) -> Any:
+        """Wait for what `ask` asked for. It may be `LOST`."""
+        try:
+            result = ray.get(reference)
+        except RayTaskError as error:
+            raise _failure(index, error) from None
+        except RayError as error:
+            self._losses[index, method] += 1
+            if self._losses[index, method] >= MOST_LOSSES:
+                raise TrainingError(
+                    f"Worker {index} was lost {MOST_LOSSES} times in a row, so the fault lies in its work: look for a "
+                    f"crash in the environment, or too little memory. Ray said: {error}"
+                ) from None
+            self.replace(index)
+            return LOST
+        self._losses.pop((index, method), None)
+        return result
+
+    def gather(self, method: str, references: Sequence[Any]) -> list[Any]:
+        """Wait for an answer from every worker. One that fails is reported without waiting for the rest."""
+        with contextlib.suppress(RayError):
+            answers = ray.get(list(references))
+            for key in [key for key in self._losses if key[1] == method]:
+                del self._losses[key]
+            return answers
+        answers, waiting = [LOST] * len(references), {reference: index for index, reference in enumerate(references)}
+        while waiting:
+            (ready,), _ = ray.wait(list(waiting))
+            index = waiting.pop(ready)
+            answers[index] = self.answer(index, method, ready)
+        return answers
+
+    def call(self, method: str, *arguments: Any) -> list[Any]:
+        """Ask every worker the same, and gather."""
+        return self.gather(method, [self.ask(index, method, *arguments) for index in self._workers])
+
+    def insist(self, index: int, method: str, *arguments: Any) -> Any:
+        """Ask a worker, and if it is lost its successor."""
+        while (result := self.answer(index, method, self.ask(index, method, *arguments))) is LOST:
+            pass
+        return result
+
+    def run(self, index: int, function: bytes) -> Any:
+        """Return what a `packed` function returns on a worker, or raise what it raises."""
+        try:
+            return ray.get(self._workers[index].run.remote(function))
+        except RayTaskError as error:
+            raise error.cause from _failure(index, error)
+        except RayError as error:
+            self.replace(index)
+            raise TrainingError(f"Worker {index} was lost. Ray said: {error}") from None
+
+    def replace(self, index: int) -> None:
+        """Start another worker. It reserves no CPU, since a cluster that has lost a machine may have none free."""
+        for attempt in range(1, MOST_LOSSES + 1):
+            try:
+                self._hire([index], cpus=0)
+            except RayError as error:
+                if attempt == MOST_LOSSES:
+                    raise TrainingError(f"Worker {index} was lost, and cannot be replaced. Ray said: {error}") from None
+            else:
+                log.warning("Worker %d was lost, and has been replaced.", index)
+                return
+
+    def dismiss(self) -> None:
+        """End the workers, so that every wait for them ends."""
+        with self._hiring:
+            self._closed = True
+            for worker in self._workers.values():
+                ray.kill(worker)
+
+    def close(self) -> None:
+        """Let the jobs close, end the workers, and disconnect."""
+        with self._stack:
+            if self._jobs and not self._closed:
+                closing = [self.ask(index, "close") for index in self._workers]
+                ray.wait(closing, num_returns=len(closing), timeout=_SECONDS_TO_CLOSE)
+
+    def _hire(self, indices: Sequence[int], cpus: int) -> None:
+        with self._hiring:
+            if self._closed:
+                raise TrainingError("The workers have been stopped.")
+            for index in indices:
+                if index in self._workers:
+                    ray.kill(self._workers[index])  # it may only be out of reach
+                self._workers[index] = self._host.options(num_cpus=cpus, scheduling_strategy="SPREAD").remote()
+        asked = [self._workers[index].packages.remote() for index in indices]
+        self._await_room(asked)
+        for index, (machine, versions) in zip(indices, ray.get(asked), strict=True):
+            _check_plugins(f"Worker {index}, on {machine},", versions)
+        for index, started in [(i, self._workers[i].start.remote(self._jobs[i])) for i in indices if self._jobs]:
+            try:
+                ray.get(started)
+            except RayTaskError as error:
+                raise _failure(index, error) from None
+
+    def _await_room(self, asked: list[Any]) -> None:
+        timeout = self._settings.timeout
+        ready, waiting = ray.wait(asked, num_returns=len(asked), timeout=min(timeout, 10))
+        if waiting and timeout > 10:
+            log.info("Waiting for the cluster to start %d of the workers.", len(waiting))
+            ready, waiting = ray.wait(asked, num_returns=len(asked), timeout=timeout - 10)
+        if waiting:
+            raise TrainingError(
+                f"After {timeout:g} s the cluster has started {len(ready)} of {len(asked)} workers, which need a free "
+                f"CPU each. It has {ray.cluster_resources().get('CPU', 0):g} in all. "
+                "Lower deploy.worker_num, add a machine, or raise deploy.timeout."
+            )
+
+
+def packed(function: Callable[[], Any]) -> bytes:
+    """Return `function` in the form in which it is sent."""
+    try:
+        return ray.cloudpickle.dumps(function)
+    except (pickle.PicklingError, TypeError, ValueError) as error:
+        raise InputError(
+            f"The config cannot be sent to the workers: {error}. Keep open files and connections out of it."
+        ) from None
+
+
+def _check_plugins(worker: str, versions: dict[str, str]) -> None:
+    faults = [
+        f"has {plugin.package} {versions[plugin.package]} instead of {plugin.version}"
+        if plugin.package in versions
+        else f"lacks {plugin.package} {plugin.version}"
+        for plugin in installed_plugins()
+        if not plugin.failure and versions.get(plugin.package) != plugin.version
+    ]
+    if faults:
+        raise InputError(f"{worker} {' and '.join(faults)}. Install the same msrl packages on every machine.")
+
+
+def _failure(index: int, error: RayTaskError) -> MsrlError:
+    cause = error.cause
+    if isinstance(cause, InputError):
+        return InputError(f"On worker {index}: {cause}")
+    if isinstance(cause, MsrlError):
+        return TrainingError(f"On worker {index}: {cause}")
+    if isinstance(cause, ModuleNotFoundError):
+        return InputError(f"Worker {index} cannot import {cause.name}. Install it on every machine.")
+    return TrainingError(f"Worker {index} failed:\n{error.traceback_str.strip()}")

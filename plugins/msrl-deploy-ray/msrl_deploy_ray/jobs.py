@@ -1,0 +1,137 @@
+"""What runs on a worker. MindSpore is imported only by one that acts."""
+
+import contextlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from msrl_core import state
+from msrl_core.environment import BatchedEnvironment
+from msrl_core.environment.build import batched, build_environment
+from msrl_core.environment.members import Description
+from msrl_core.seeding import derive_seed
+from msrl_core.state import State
+from msrl_deploy_ray.messages import End, Fields, Order, Recording
+
+
+class Stepping:
+    """Steps the copies `share` of a batch of `total`, as the section `collect_environment` describes them."""
+
+    def __init__(self, config: Mapping[str, Any], share: range, total: int) -> None:
+        self.config, self.share, self.total = config, share, total
+        self.env = _open_share(config["collect_environment"], share, total)
+        self.fields = Fields(self.env)
+
+    def describe(self) -> Description:
+        """Return what the learner must know of the environment."""
+        return Description(self.env.spaces, dict(self.env.config), self.env.restorable)
+
+    def restart(self, seed: int | None) -> bytes:
+        """Begin an episode in every copy, from `seed` if there is one, and return the view."""
+        if seed is not None:
+            seed = derive_seed(seed, f"copy {self.share.start}")
+            self.env.seed(seed)
+        self.begin(seed)
+        return self.fields.view.read()
+
+    def begin(self, seed: int | None) -> None:
+        """Reset the copies."""
+        self.env.restart()
+
+    def step(self, action: bytes) -> tuple[bytes, dict[int, bytes], list[Any]]:
+        """Return the step, the final views of the copies that ended, and the infos."""
+        env = self.env
+        env.action.data.cast("B")[:] = action
+        env.advance()
+        finals = {copy: self.fields.final.read_copy(copy) for copy in env.result.done.nonzero()[0].tolist()}
+        return self.fields.step.read(), finals, env.result.info
+
+    def save_state(self) -> State:
+        """Return all that `restore_state` needs to go on exactly."""
+        return state.save(self.state_parts())
+
+    def restore_state(self, saved: State) -> None:
+        """Go back to what `save_state` gave."""
+        state.restore(self.state_parts(), {name: array.copy() for name, array in saved.items()})
+
+    def state_parts(self) -> Mapping[str, Any]:
+        """Name the live parts that a checkpoint holds."""
+        return {"environment": self.env}
+
+    def close(self) -> None:
+        """Close the copies."""
+        self.env.close()
+
+
+class Acting(Stepping):
+    """Also acts in them, with the algorithm's own networks and actor. It has no buffer, and learns nothing."""
+
+    def begin(self, seed: int | None) -> None:
+        """Build the actor, which resets the copies. With the run's own seed, it draws what the run's would."""
+        from msrl_core.agent import Learner
+        from msrl_core.core import MSRL
+
+        actor, self._steps, self._ends = self.config["actor"], list[bytes](), list[End]()
+        self._msrl = MSRL(
+            {
+                **self.config,
+                "actor": {**actor, "params": {**actor["params"], "experience": None, "replay_buffer": {}}},
+                "learner": {"type": lambda _: Learner()},
+                "collect_environment": self.env,
+                "eval_environment": None,
+                **({} if seed is None else {"seed": seed}),
+            }
+        )
+        self._msrl.actors.take_share(self.share, self.total, self._record)
+        self.fields = Fields(self.env, self._msrl.actors.decided)
+        self._weights = [array.reshape(-1).view(np.uint8) for array in state.save(self._msrl.policy_parts()).values()]
+
+    def play(self, order: Order, weights: bytes) -> Recording:
+        """Act with these weights, as `order` says."""
+        msrl, first, start = self._msrl, self.fields.view.read(), 0
+        for array in self._weights:
+            array[:] = np.frombuffer(weights, np.uint8, len(array), start)
+            start += len(array)
+        msrl.progress.set_budget(*order.budget)
+        msrl.progress.steps, msrl.progress.episodes = order.counts
+        self._steps, self._ends = [], []
+        for _ in range(order.steps):
+            msrl.agent_act(order.phase)
+        return Recording(first, b"".join(self._steps), self._ends)
+
+    def state_parts(self) -> Mapping[str, Any]:
+        return {"environment": self.env, "actor": self._msrl.actors}
+
+    def _record(self) -> None:
+        if finished := self._msrl.progress.finished:
+            for copy, episode in zip(self.env.result.done.nonzero()[0].tolist(), finished, strict=True):
+                self._ends.append(End(len(self._steps), copy, self.fields.final.read_copy(copy), episode.info))
+            finished.clear()
+        self._steps.append(self.fields.step.read())
+
+
+def _open_share(section: Mapping[str, Any], share: range, total: int) -> BatchedEnvironment:
+    """Build the very copies that a batch of `total` has in these rows."""
+    cls, own = section["type"], {**section, "number": len(share)}
+    if not share.start:
+        return batched(build_environment(own))
+    if not (isinstance(cls, type) and issubclass(cls, BatchedEnvironment)):
+
+        def copy(params: Any, env_id: int) -> Any:
+            return cls(params, share.start + env_id)
+
+        copy.__name__ = getattr(cls, "__name__", "")  # params may be nested under it
+        return batched(build_environment(own | {"type": copy}))
+    env = batched(build_environment(own, share.start))
+    if env.restorable:
+        # A batch cannot be told which rows it is. If all its state is kept by row, it can be given theirs.
+        with contextlib.closing(build_environment({**section, "number": total})) as whole:
+            rows = {name: array[share.start : share.stop] for name, array in whole.save_state().items() if array.ndim}
+            if _shapes(rows) == _shapes(env.save_state()):
+                env.restore_state(rows)
+    return env
+
+
+def _shapes(saved: State) -> dict[str, tuple[int, ...]]:
+    return {name: array.shape for name, array in saved.items()}

@@ -1,0 +1,16 @@
+"""Registers the distribution policies with msrl."""
+
+from msrl_core import Registry, hookimpl
+
+_POLICIES = {
+    "MultiActorSingleLearnerDP": "Actors in lock step, for rollouts. It learns what one process would.",
+    "AsyncMultiActorSingleLearnerDP": "Actors that feed replay at their own pace.",
+    "SingleActorLearnerMultiEnvDP": "Only the environments are remote. It suits every algorithm.",
+    "SingleActorLearnerMultiEnvHeterDP": "Another name for SingleActorLearnerMultiEnvDP.",
+}
+
+
+@hookimpl
+def msrl_register(registry: Registry) -> None:
+    for name, summary in _POLICIES.items():
+        registry.add("deployment", name, f"msrl_deploy_ray.policies:{name}", summary=summary)

@@ -1,0 +1,127 @@
+"""The distribution policies, and what each can deploy. Ray is imported only when workers start."""
+
+import contextlib
+import itertools
+import pkgutil
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from typing import TYPE_CHECKING, Any
+
+from msrl_core import InputError
+from msrl_core.deployment import Deployment
+from msrl_core.discovery import installed_registry
+from msrl_deploy_ray.settings import AsyncSettings, RaySettings
+
+if TYPE_CHECKING:
+    from msrl_core.core import MSRL
+    from msrl_core.environment import BatchedEnvironment
+
+
+class RayDeployment(Deployment):
+    """Shares the copies of `collect_environment` out among the workers, as evenly as they divide."""
+
+    Config = RaySettings
+
+    def check(self, alg_config: Mapping[str, Any]) -> None:
+        if (alg_config["collect_environment"].get("num_parallel") or 1) != 1:
+            raise InputError("With deploy, its workers step the copies. Leave env.num_proc (num_parallel) out.")
+        self.shares(alg_config)
+
+    def shares(self, alg_config: Mapping[str, Any]) -> list[range]:
+        """Return the copies that each worker has."""
+        number, workers = alg_config["collect_environment"].get("number", 1), self.config.worker_num
+        if number < workers:
+            raise InputError(
+                f"deploy.worker_num is {workers}, but each worker needs a copy of the environment, and env.number is "
+                f"{number}. Raise env.number, or lower deploy.worker_num."
+            )
+        return list(itertools.starmap(range, itertools.pairwise(number * i // workers for i in range(workers + 1))))
+
+    def executor(self) -> contextlib.AbstractContextManager[Executor]:
+        from msrl_deploy_ray.executor import CrewExecutor
+
+        return CrewExecutor(self.config)
+
+
+class SingleActorLearnerMultiEnvDP(RayDeployment):
+    """The workers only step environments, without MindSpore. Each step is a message to each."""
+
+    def environment(self, alg_config: Mapping[str, Any]) -> "BatchedEnvironment":
+        from msrl_deploy_ray.stepping import SteppedBatch
+
+        return SteppedBatch(self.config, alg_config, self.shares(alg_config))
+
+
+class SingleActorLearnerMultiEnvHeterDP(SingleActorLearnerMultiEnvDP):
+    """The same: the learner uses whatever device its engine has, and environments need none."""
+
+
+class MultiActorSingleLearnerDP(RayDeployment):
+    """Each worker acts in its copies for a whole rollout. The learner waits for all, then sends the new weights."""
+
+    def check(self, alg_config: Mapping[str, Any]) -> None:
+        section = alg_config.get("trainer")
+        trainer = section and installed_registry().find("trainer", section["type"]).load()
+        if not (getattr(trainer, "whole_rollouts", False) and _has_policy_actor(alg_config)):
+            raise InputError(
+                f"{self.name} needs an algorithm that keeps its weights for a whole rollout: ppo, a2c, ippo or mappo. "
+                f"Use deploy.type={_what_fits(alg_config)}."
+            )
+        super().check(alg_config)
+
+    def environment(self, alg_config: Mapping[str, Any]) -> "BatchedEnvironment":
+        from msrl_deploy_ray.lock_step import LockStepBatch
+
+        return LockStepBatch(self.config, alg_config, self.shares(alg_config))
+
+    def actor(self, msrl: "MSRL") -> Any:
+        from msrl_deploy_ray.lock_step import LockStepActor
+
+        return LockStepActor(msrl)
+
+
+class AsyncMultiActorSingleLearnerDP(RayDeployment):
+    """Each worker acts in `env.number` copies of its own. The learner takes in whichever steps arrive first."""
+
+    Config = AsyncSettings
+
+    def check(self, alg_config: Mapping[str, Any]) -> None:
+        if not _feeds_replay(alg_config):
+            raise InputError(
+                f"{self.name} needs an algorithm that replays single transitions: dqn, ddpg, td3 or sac. For ppo, a2c, "
+                "ippo and mappo use deploy.type=MultiActorSingleLearnerDP, and otherwise SingleActorLearnerMultiEnvDP."
+            )
+        super().check(alg_config)
+
+    def shares(self, alg_config: Mapping[str, Any]) -> list[range]:
+        number = alg_config["collect_environment"].get("number", 1)
+        return [range(i * number, (i + 1) * number) for i in range(self.config.worker_num)]
+
+    def environment(self, alg_config: Mapping[str, Any]) -> "BatchedEnvironment":
+        from msrl_deploy_ray.asynchronous import AsyncBatch
+
+        return AsyncBatch(self.config, alg_config, self.shares(alg_config))
+
+    def actor(self, msrl: "MSRL") -> Any:
+        from msrl_deploy_ray.asynchronous import AsyncActor
+
+        return AsyncActor(msrl, self.config.chunk)
+
+
+def _what_fits(alg_config: Mapping[str, Any]) -> str:
+    return "AsyncMultiActorSingleLearnerDP" if _feeds_replay(alg_config) else "SingleActorLearnerMultiEnvDP"
+
+
+def _feeds_replay(alg_config: Mapping[str, Any]) -> bool:
+    from msrl_algos_common.replay import Replay
+
+    path = (alg_config["actor"].get("params") or {}).get("experience")
+    return isinstance(path, str) and issubclass(pkgutil.resolve_name(path), Replay) and _has_policy_actor(alg_config)
+
+
+def _has_policy_actor(alg_config: Mapping[str, Any]) -> bool:
+    from msrl_algos_common.actor import PolicyActor
+
+    section = alg_config["actor"]
+    cls, alone = installed_registry().find("actor", section["type"]).load(), section.get("number", 1) == 1
+    return isinstance(cls, type) and issubclass(cls, PolicyActor) and alone and not alg_config.get("agent")
