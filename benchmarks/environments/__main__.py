@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from benchmarks.environments import races, solo
+from benchmarks.environments import classic, races, solo
 from benchmarks.environments.contestants.mappo import SCRIPT
 from benchmarks.speed import peers, table
 from benchmarks.speed.processes import RunError
@@ -26,7 +26,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parts: dict[str, Callable[[], Iterator[str]]] = {
         "simulator": lambda: races.simulator(jaxmarl(), options.repeats, options.seconds),
         "tag": lambda: solo.tag(options.repeats),
-        "classic": lambda: races.classic(options.repeats, options.seconds),
+        "classic": lambda: classic.race(options.peers_dir, options.repeats),
         "calibration": lambda: solo.calibration(options.battles),
         "mappo": lambda: races.mappo(jaxmarl(), options.jaxmarl, options.repeats),
     }
@@ -48,13 +48,7 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     add = parser.add_argument
     add("parts", nargs="*", metavar="PART", help=f"any of {', '.join(_PARTS)} (default: {', '.join(_USUAL)})")
     add("--repeats", type=int, default=3, metavar="N", help="runs of each contestant (default: 3)")
-    add(
-        "--seconds",
-        type=float,
-        default=3,
-        metavar="S",
-        help="how long a run of simulator or classic lasts (default: 3)",
-    )
+    add("--seconds", type=float, default=3, metavar="S", help="how long a run of simulator lasts (default: 3)")
     add(
         "--battles",
         type=int,
@@ -63,13 +57,7 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         help="for calibration, of each policy on each map (default: 256)",
     )
     add("--jaxmarl", type=Path, metavar="DIR", help="for mappo, a checkout of JaxMARL")
-    add(
-        "--peers-dir",
-        type=Path,
-        default=Path(__file__).parents[1] / ".peers",
-        metavar="DIR",
-        help="where peers install",
-    )
+    peers.add_folder_option(parser)
     options = parser.parse_args(arguments)
     if unknown := [name for name in options.parts if name not in _PARTS]:
         parser.error(f"there is no part {unknown[0]!r}; choose from {', '.join(_PARTS)}")

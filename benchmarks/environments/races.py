@@ -1,22 +1,20 @@
 """Comparisons with peers. Each run is a fresh process, and the contestants take turns."""
 
-import json
 import sys
-import tempfile
-import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
+from benchmarks.speed import processes, table
 from benchmarks.speed.contestants.protocol import Job, Result
-from benchmarks.speed.processes import RunError, launch
+from benchmarks.speed.processes import RunError
 from msrl_core.config.files import read_file
 from msrl_core.process import usable_cpus
 
 _HERE = "benchmarks.environments.contestants"
 _OUR_PYTHON = Path(sys.executable)
-_HEADER = ("| Task | Contestant | Steps/s | Range | msrl's ratio | Start-up, s |", "|---|---|--:|--:|--:|--:|")
+_HEADER = table.header(("Task", "Contestant"), ("Steps/s", "Range", "msrl's ratio", "Start-up, s"))
 
 
 class Runner(NamedTuple):
@@ -27,33 +25,20 @@ class Runner(NamedTuple):
     job: Job
 
     def run(self) -> Result:
-        with tempfile.TemporaryDirectory(prefix="msrl-environments-") as folder:
-            launch([str(self.python), "-m", self.module, str(time.time()), json.dumps(self.job)], folder, {})
-            return Result(*json.loads(Path(folder, "result.json").read_text()))
+        return processes.run(*self)
 
 
 def simulator(peer: Path, repeats: int, seconds: float) -> Iterator[str]:
     """The simulator against SMAX, with 64 copies, on one CPU and on all."""
-    yield from _HEADER
+    yield _HEADER
     for name in ("2s3z", "27m_vs_30m"):
         for threads in sorted({1, usable_cpus()}):
             job = Job({"env": f"smac-sim:{name}", "copies": 64}, 0, threads, seconds)
             runners = {
-                "msrl": Runner(_OUR_PYTHON, f"{_HERE}.stepping", job),
+                "msrl": Runner(_OUR_PYTHON, f"{_HERE}.battles", job),
                 "SMAX": Runner(peer, f"{_HERE}.smax", job),
             }
             yield from _rows(f"{name}, {threads} CPU{'s' * (threads > 1)}", _race(runners, repeats))
-
-
-def classic(repeats: int, seconds: float) -> Iterator[str]:
-    """The CartPole twin against Gymnasium's NumPy CartPole."""
-    yield from _HEADER
-    for copies in (4, 1024):
-        runners = {
-            label: Runner(_OUR_PYTHON, f"{_HERE}.stepping", Job({"env": env, "copies": copies}, 0, limit=seconds))
-            for label, env in (("msrl", "CartPole-v1"), ("Gymnasium", "gym:CartPole-v1"))
-        }
-        yield from _rows(f"CartPole, {copies:,} copies", _race(runners, repeats))
 
 
 def mappo(peer: Path, checkout: Path, repeats: int) -> Iterator[str]:
@@ -68,7 +53,7 @@ def mappo(peer: Path, checkout: Path, repeats: int) -> Iterator[str]:
     work = {label: runs[0].updates / runs[0].steps for label, runs in results.items()}
     if len(set(work.values())) > 1:
         raise RunError(f"The contestants made different numbers of updates a step: {work}.")
-    yield from _HEADER
+    yield _HEADER
     yield from _rows("MAPPO on 2s3z", results)
 
 
@@ -86,4 +71,4 @@ def _rows(task: str, results: Mapping[str, list[Result]]) -> Iterator[str]:
         rates, startup = [run.rate for run in runs], median(run.startup for run in runs)
         ratio = "" if label == "msrl" else f"{ours / median(rates):.1f}"
         spread = f"{min(rates):,.0f} to {max(rates):,.0f}"
-        yield f"| {task} | {label} | {median(rates):,.0f} | {spread} | {ratio} | {startup:.1f} |"
+        yield table.row(task, label, f"{median(rates):,.0f}", spread, ratio, f"{startup:.1f}")

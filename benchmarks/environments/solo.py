@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.speed import table
 from msrl_envs_smac import AttackNearest, BattleSimulator, RandomLegal, standard_maps, win_rate
 from msrl_envs_tag import Tag
 
@@ -20,21 +21,19 @@ _TAGS: dict[str, dict[str, Any]] = {
 
 def tag(repeats: int) -> Iterator[str]:
     """A step of Tag on one thread, against copying the arrays that it writes."""
-    yield f"| Tag, {_TAG_COPIES:,} copies | Step, µs | Copy, µs | Step / copy | Steps/s |"
-    yield "|---|--:|--:|--:|--:|"
+    yield table.header([f"Tag, {_TAG_COPIES:,} copies"], ["Step, µs", "Copy, µs", "Step / copy", "Steps/s"])
     for label, settings in _TAGS.items():
         step, copy = map(median, zip(*(_time_tag(settings) for _ in range(repeats)), strict=True))
-        yield f"| {label} | {step * 1e6:,.0f} | {copy * 1e6:,.0f} | {step / copy:.1f} | {_TAG_COPIES / step:,.0f} |"
+        yield table.row(label, *map(table.figure, (step * 1e6, copy * 1e6, step / copy, _TAG_COPIES / step)))
 
 
 def calibration(battles: int) -> Iterator[str]:
     """How often scripted play wins on each standard map."""
-    yield "| Map | Random, % | Attack-nearest, % |"
-    yield "|---|--:|--:|"
+    yield table.header(["Map"], ["Random, %", "Attack-nearest, %"])
     for name in standard_maps():
         env = BattleSimulator({"name": name, "seed": 0}, battles)
         random, nearest = win_rate(env, RandomLegal(env)), win_rate(env, AttackNearest(env))
-        yield f"| `{name}` | {100 * random:.1f} | {100 * nearest:.1f} |"
+        yield table.row(f"`{name}`", f"{100 * random:.1f}", f"{100 * nearest:.1f}")
 
 
 def _time_tag(settings: Mapping[str, Any]) -> tuple[float, float]:

@@ -44,7 +44,7 @@ class Record:
         measured = {name: self._data["cells"][name] for name in cells if name in self._data["cells"]}
         yield from (self._row(name, entries) for name, entries in measured.items())
         yield ""
-        yield f"- Steps a second on {self._data['machine']}, whose peak is {self._data['peak_flops'] / 1e9:.0f} GFLOP/s."
+        yield f"- Steps a second on {self._data['machine']}. Peak: {self._data['peak_flops'] / 1e9:.0f} GFLOP/s."
         finished = [pair for entries in measured.values() for pair in entries.items() if "rate" in pair[1]]
         yield from (table.credit(contestant, entry["versions"]) for contestant, entry in dict(finished).items())
 

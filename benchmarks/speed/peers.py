@@ -13,6 +13,7 @@ REQUIREMENTS = {
     "rejax": ("rejax==0.1.3", "gymnax<1"),
     "tianshou": ("tianshou==2.1.*", _TORCH, _ENVPOOL),
     "envpool": (_ENVPOOL,),
+    "pufferlib": ("pufferlib==2.0.2",),  # its newest wheel: the source of later ones downloads libraries as it builds
 }
 
 

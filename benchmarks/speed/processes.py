@@ -63,6 +63,13 @@ def launch(command: Sequence[str], folder: str, variables: Mapping[str, str]) ->
     return done.stdout
 
 
+def timed(command: Sequence[str], folder: str, variables: Mapping[str, str]) -> tuple[float, str]:
+    """Return the seconds from launching `command` to its exit, and what it printed."""
+    began = time.perf_counter()
+    output = launch(command, folder, variables)
+    return time.perf_counter() - began, output
+
+
 def _results(
     python: Path, contestant: str, jobs: Sequence[Job], folder: str, variables: Mapping[str, str]
 ) -> Iterator[Result]:

@@ -16,8 +16,6 @@ NAMES = {
     "sb3": "Stable-Baselines3",
     "sbx": "SBX",
     "tianshou": "Tianshou",
-    "envpool": "EnvPool",
-    "gymnasium": "Gymnasium",
     "maskable": "MaskablePPO",
     CEILING: "bare JAX (no environment or buffer)",
 }

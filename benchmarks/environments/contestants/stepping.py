@@ -1,72 +1,79 @@
-"""Steps an msrl environment, or Gymnasium's vector CartPole, with random legal actions."""
+"""Steps copies of a classic task with random actions, which are drawn beforehand."""
 
-import itertools
-from collections.abc import Callable
+# mypy: disable-error-code="import-not-found"
+
+import functools
 from typing import Any
 
+import gymnasium
 import numpy as np
 
-from benchmarks.speed.contestants.protocol import Clock, Job, compete
+from benchmarks.speed.contestants.protocol import Clock, Job, compete, time_calls
 
-_CHUNK = 50
+_DRAWS = 251
 
 
 def play(job: Job, clock: Clock) -> None:
     name, copies = job.config["env"], job.config["copies"]
-    stepper = _battles if name.startswith("smac-sim:") else _gymnasium if name.startswith("gym:") else _twin
-    chunk = stepper(job)
-    for done in itertools.count(1):
-        chunk()
-        if not clock.mark(done * _CHUNK * copies, done):
-            break
+    step, space = _LIBRARIES[job.config["contestant"]](name, copies, job.threads)
+    random, shape = np.random.default_rng(0), (_DRAWS, copies, *space.shape)
+    if isinstance(space, gymnasium.spaces.Discrete):
+        actions: Any = random.integers(0, space.n, shape, np.int32)
+    else:
+        actions = random.uniform(space.low, space.high, shape).astype(np.float32)
+    time_calls(step, list(zip(actions)), copies, clock)
 
 
-def _battles(job: Job) -> Callable[[], None]:
-    """Drawing the actions is timed too, as it is for SMAX."""
-    from msrl_envs_smac import BattleSimulator, RandomLegal
+def _twin(name: str, copies: int, threads: int | None, checked: bool = False) -> tuple[Any, Any]:
+    from msrl_core.config.run import EnvironmentChoice
+    from msrl_core.discovery import installed_registry
+    from msrl_core.run.environments import open_environment
 
-    env = BattleSimulator({"name": job.config["env"], "seed": 0, "threads": job.threads or 1}, job.config["copies"])
-    env.reset()
-    policy = RandomLegal(env)
-
-    def chunk() -> None:
-        for _ in range(_CHUNK):
-            env.action[...] = policy()
-            env.advance()
-
-    return chunk
-
-
-def _twin(job: Job) -> Callable[[], None]:
-    from msrl_envs_classic import CartPole
-
-    env = CartPole({"seed": 0}, job.config["copies"])
+    env = open_environment(EnvironmentChoice.resolve({"type": name}, installed_registry()), 0, copies)
     env.reset()
 
     def step(actions: Any) -> None:
         env.action[...] = actions
         env.advance()
 
-    return _with_coin_flips(step, env.number)
+    return env.step if checked else step, gymnasium.make(name).action_space
 
 
-def _gymnasium(job: Job) -> Callable[[], None]:
-    import gymnasium
-
-    env = gymnasium.make_vec(job.config["env"].removeprefix("gym:"), job.config["copies"], "vector_entry_point")
+def _gymnasium(name: str, copies: int, threads: int | None) -> tuple[Any, Any]:
+    if gymnasium.spec(name).vector_entry_point:
+        env = gymnasium.make_vec(name, copies, "vector_entry_point")
+    else:
+        env = gymnasium.make_vec(name, copies, "sync", {"copy": False}, disable_env_checker=True)
     env.reset(seed=0)
-    return _with_coin_flips(env.step, env.num_envs)
+    return env.step, env.single_action_space
 
 
-def _with_coin_flips(step: Callable[[Any], Any], copies: int) -> Callable[[], None]:
-    flips = list(np.random.default_rng(0).integers(0, 2, (_CHUNK, copies), np.int32))
+def _envpool(name: str, copies: int, threads: int | None) -> tuple[Any, Any]:
+    import envpool
 
-    def chunk() -> None:
-        for actions in flips:
-            step(actions)
+    env = envpool.make_gymnasium(name, num_envs=copies, num_threads=threads)
+    env.reset()
+    return env.step, env.action_space
 
-    return chunk
 
+def _pufferlib(name: str, copies: int, threads: int | None) -> tuple[Any, Any]:
+    from pufferlib import emulation, vector
+
+    name = name.replace("CliffWalking-v1", "CliffWalking-v0")  # its name in the Gymnasium that PufferLib requires
+    one = functools.partial(gymnasium.make, name, disable_env_checker=True)
+    emulated = functools.partial(emulation.GymnasiumPufferEnv, env_creator=one)
+    env = vector.make(emulated, backend=vector.Serial, num_envs=copies)
+    env.reset()
+    return env.step, env.single_action_space
+
+
+_LIBRARIES: dict[str, Any] = {
+    "msrl": _twin,
+    "msrl, checked": functools.partial(_twin, checked=True),
+    "Gymnasium": _gymnasium,
+    "EnvPool": _envpool,
+    "PufferLib": _pufferlib,
+}
 
 if __name__ == "__main__":
-    compete(play, ["msrl-core", "numba", "gymnasium"], settling=1)
+    compete(play, ["gymnasium", "envpool", "pufferlib"], settling=1)

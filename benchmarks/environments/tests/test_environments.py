@@ -1,12 +1,12 @@
-import sys
 from pathlib import Path
 
 import pytest
 
 from benchmarks.environments.__main__ import main
+from benchmarks.environments.classic import twins
+from benchmarks.environments.contestants import battles, stepping
 from benchmarks.environments.contestants.mappo import baseline_config
-from benchmarks.environments.races import Runner
-from benchmarks.speed.contestants.protocol import Job
+from benchmarks.speed.contestants.protocol import Clock, Job
 from msrl_core.config.files import read_file
 from msrl_envs_smac import standard_maps
 
@@ -17,11 +17,18 @@ def test_calibration_has_a_row_for_every_map(capsys):
     assert rows == standard_maps()
 
 
-@pytest.mark.parametrize("env", ["smac-sim:2s3z", "CartPole-v1", "gym:CartPole-v1"])
-def test_a_contestant_counts_the_steps_of_all_copies(env):
-    job = Job({"env": env, "copies": 3}, 0, limit=0)
-    result = Runner(Path(sys.executable), "benchmarks.environments.contestants.stepping", job).run()
-    assert result.steps == 3 * 50
+def test_the_simulator_counts_the_steps_of_all_copies():
+    job = Job({"env": "smac-sim:2s3z", "copies": 3}, 0, limit=0)
+    battles.play(job, clock := Clock(0, settling=0))
+    assert clock.end[:2] == (6, 2)
+
+
+@pytest.mark.parametrize("contestant", ["msrl", "msrl, checked", "Gymnasium"])
+def test_every_twin_is_stepped_with_legal_actions(contestant):
+    assert len(twins()) == 9
+    for name in twins():
+        stepping.play(Job({"env": name, "copies": 3, "contestant": contestant}, 0), clock := Clock(0, settling=0))
+        assert clock.end[:2] == (6, 2)
 
 
 def test_jaxmarl_gets_the_workloads_batches_or_refuses():

@@ -2,9 +2,7 @@
 
 # mypy: disable-error-code="import-not-found"
 
-import functools
 import math
-import pkgutil
 from typing import Any
 
 from benchmarks.speed.contestants.protocol import Clock, Job, require
@@ -29,18 +27,18 @@ _NAMES = {
 }
 
 
-def learn(library: Any, activation: Any, job: Job, clock: Clock, clips_dqn: bool) -> None:
-    """Train the class of `library` that the workload names. `activation` is in that library's framework."""
+def learn(cls: Any, policy: Any, networks: dict[str, Any], job: Job, clock: Clock, clips_dqn: bool) -> None:
+    """Train the algorithm `cls`. `networks` is added to its `policy_kwargs`."""
     from stable_baselines3.common.callbacks import BaseCallback
-    from stable_baselines3.common.env_util import make_vec_env
+
+    from benchmarks.speed.contestants.vector import vector_env
 
     settings, copies = job.config["algorithm"], job.config["env"]["number"]
-    env = make_vec_env(functools.partial(_make_env, job.config["env"]), copies, job.config["seed"])
-    shape = env.observation_space.shape
-    model = getattr(library, settings["type"].upper())(
-        "MultiInputPolicy" if shape is None else "CnnPolicy" if len(shape) == 3 else "MlpPolicy",
+    env = vector_env(job.config["env"], job.config["seed"])
+    model = cls(
+        policy,
         env,
-        policy_kwargs={"net_arch": settings["hidden"], "activation_fn": activation},
+        policy_kwargs={"net_arch": settings["hidden"], **networks},
         seed=job.config["seed"],
         device="cpu",
         **_arguments(settings, copies, env.action_space.shape, clips_dqn),
@@ -81,18 +79,3 @@ def _arguments(settings: dict[str, Any], copies: int, action_shape: tuple[int, .
         arguments["exploration_initial_eps"], arguments["exploration_final_eps"] = epsilon["start"], epsilon["end"]
         arguments["exploration_fraction"] = epsilon["fraction"]
     return arguments
-
-
-def _make_env(table: dict[str, Any]) -> Any:
-    import gymnasium
-
-    name = table["type"].removeprefix("gym:")
-    if ":" in name:
-        env = pkgutil.resolve_name(name)(**table.get("kwargs", {}))
-        env = gymnasium.wrappers.TimeLimit(env, table["max_episode_steps"])
-    else:
-        env = gymnasium.make(f"ale_py:{name}" if name.startswith("ALE/") else name, **table.get("kwargs", {}))
-    for wrapper in table.get("wrappers", ()):
-        options = dict(wrapper)
-        env = pkgutil.resolve_name(options.pop("type"))(env, **options)
-    return env

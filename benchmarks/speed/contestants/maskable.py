@@ -2,8 +2,6 @@
 
 # mypy: disable-error-code="import-not-found"
 
-from types import SimpleNamespace
-
 from benchmarks.speed.contestants import sb3
 from benchmarks.speed.contestants.protocol import Clock, Job, compete
 
@@ -11,7 +9,7 @@ from benchmarks.speed.contestants.protocol import Clock, Job, compete
 def train(job: Job, clock: Clock) -> None:
     from sb3_contrib import MaskablePPO
 
-    sb3.train(job, clock, SimpleNamespace(PPO=MaskablePPO))
+    sb3.train(job, clock, MaskablePPO)
 
 
 if __name__ == "__main__":

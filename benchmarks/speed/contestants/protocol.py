@@ -1,6 +1,7 @@
 """What the harness asks of a contestant, and the one clock that times them all. Standard library only."""
 
 import importlib.metadata
+import itertools
 import json
 import math
 import os
@@ -13,7 +14,7 @@ from typing import Any, NamedTuple
 
 PEER_SETTLING = 5
 """Iterations after a peer's first update that are not timed, in case it is still compiling."""
-_LONG_CHUNK = 0.1  # seconds
+_LONG_CHUNK = 0.02  # seconds
 
 
 class Job(NamedTuple):
@@ -69,7 +70,10 @@ class Clock:
 
 
 def compete(train: Callable[[Job, Clock], None], packages: Sequence[str], settling: int = PEER_SETTLING) -> None:
-    """Do the jobs on the command line, which share one thread count. Each adds a line to result.json as it ends."""
+    """Do the jobs on the command line, which share one thread count. Each adds a line to result.json as it ends.
+
+    A result has the versions of those `packages` that are installed.
+    """
     launched, jobs = float(sys.argv[1]), [Job(*json.loads(argument)) for argument in sys.argv[2:]]
     if jobs[0].threads and hasattr(os, "sched_setaffinity"):
         # XLA has no setting for its thread count: it starts one for each CPU that it may use.
@@ -86,7 +90,9 @@ def compete(train: Callable[[Job, Clock], None], packages: Sequence[str], settli
             updates=clock.end[1] - clock.start[1],
             seconds=clock.end[2] - clock.start[2],
             megabytes=peak / 1e6,
-            versions={package: importlib.metadata.version(package) for package in packages},
+            versions={
+                name: found.version for name in packages for found in importlib.metadata.distributions(name=name)
+            },
         )
         with Path("result.json").open("a") as results:
             results.write(json.dumps(result) + "\n")
@@ -113,3 +119,17 @@ def run_in_chunks(advance: Callable[[int], tuple[int, int]], first: int, total: 
         done += chunk
         growth = 2 if clock.end[2] - began < _LONG_CHUNK else 1
         chunk = 1 if clock.start is None else min(growth * chunk, total - done)
+
+
+def time_calls(call: Callable[..., Any], arguments: Sequence[tuple[Any, ...]], items: int, clock: Clock) -> None:
+    """Call `call` with each of `arguments` in turn, over and over. Each call counts as `items` steps."""
+    upcoming, done = itertools.cycle(arguments), 0
+
+    def advance(count: int) -> tuple[int, int]:
+        nonlocal done
+        for each in itertools.islice(upcoming, count):
+            call(*each)
+        done += count
+        return done * items, done
+
+    run_in_chunks(advance, 1, sys.maxsize, clock)

@@ -24,6 +24,8 @@ def train(job: Job, clock: Clock) -> None:
         normalize_rewards=False,
         **_arguments(settings, copies),
     )
+    if settings["type"] == "dqn":  # `create` has no setting for its widths.
+        algorithm = algorithm.replace(agent=algorithm.agent.clone(hidden_layer_sizes=tuple(settings["hidden"])))
 
     # The loop inside `algorithm.train`, with its length as an argument so that warm-up can be left out of the timing.
     def loop(state: Any, count: int) -> Any:
@@ -67,7 +69,6 @@ def _arguments(settings: dict[str, Any], copies: int) -> dict[str, Any]:
     }
     if settings["type"] == "sac":
         return {**replay, "hidden_layer_sizes": settings["hidden"]}
-    require(settings, hidden=[64, 64])  # Its DQN has no setting for them.
     return {
         **replay,
         "target_update_freq": settings["target_every"],

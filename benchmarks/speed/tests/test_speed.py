@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.speed import contest, processes, table
+from benchmarks.speed import contest, processes, sprints, table
 from benchmarks.speed.contestants import protocol
 from benchmarks.speed.contestants.protocol import Clock, Result, run_in_chunks
 from benchmarks.speed.workloads import OPPONENTS, Workload
@@ -64,3 +64,35 @@ def test_no_contestant_inherits_hand_tuning(monkeypatch, tmp_path):
     names = processes.launch([sys.executable, "-c", "import os; print(*os.environ)"], tmp_path, {}).split()
     assert "PATH" in names
     assert not {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"} & set(names)
+
+
+def test_jobs_share_a_process_and_a_failure_costs_only_its_own(monkeypatch, tmp_path):
+    (tmp_path / "fake").mkdir()
+    (tmp_path / "fake" / "contestant.py").write_text(
+        "import os\n"
+        "from benchmarks.speed.contestants.protocol import compete, require\n"
+        "def train(job, clock):\n"
+        "    require(job.config, fit=True)\n"
+        "    clock.mark(0, 1), clock.mark(os.getpid(), 2)\n"
+        "compete(train, ['pytest', 'not-installed'], settling=0)\n"
+    )
+    search = {"PYTHONPATH": f"{tmp_path}:{Path(__file__).parents[3]}"}
+    monkeypatch.setattr(processes, "_environment", lambda variables: search)
+    jobs = [protocol.Job({"fit": fit}, 1) for fit in (True, True, False, True)]
+    first, second, failure, last = processes.run_all(Path(sys.executable), "fake.contestant", jobs)
+    assert first.steps == second.steps != last.steps
+    assert "fit = True" in str(failure)
+    assert last.versions == {"pytest": pytest.__version__}
+
+
+def test_a_sprint_takes_medians_and_then_the_best_threads_and_peer(monkeypatch):
+    rates = iter([900, 100, 800, 50, 40, 60, 200, 10, 300, 5000, 5000, 5000])
+    monkeypatch.setattr(sprints, "run_all", lambda python, module, jobs: [result(next(rates)) for _ in jobs])
+    sprinters = [
+        sprints.Sprinter("msrl", None, is_peer=False),
+        sprints.Sprinter("peer", None, threads=(1, 2)),
+        sprints.Sprinter("absent", None, is_peer=False, enters=lambda task: False),
+        sprints.Sprinter("limit", None, is_peer=False),
+    ]
+    lines = list(sprints.hold("Title", "module", sprinters, {"task": {"rows": 1}}, repeats=3, seconds=1))
+    assert lines[1] == "| task | 800 | 200 | n/a | 5,000 | 4.00 |"

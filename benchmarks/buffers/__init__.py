@@ -1,0 +1,1 @@
+"""Times the replay buffers beside their peers and a plain copy of memory."""

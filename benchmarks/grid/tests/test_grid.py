@@ -1,0 +1,72 @@
+import json
+
+import pytest
+
+from benchmarks.grid import __main__ as grid
+from benchmarks.grid.arithmetic import flops
+from benchmarks.grid.cells import CELLS, CONTESTANTS, objection
+from benchmarks.grid.record import Record
+from benchmarks.speed.contestants.protocol import Result
+from benchmarks.speed.processes import RunError
+from msrl_core.config.run import RunConfig
+from msrl_core.discovery import installed_registry
+
+
+def result(rate):
+    return Result(2.0, rate, rate, 1.0, 300.0, {"package": "1.0"})
+
+
+@pytest.mark.parametrize("name", CELLS)
+def test_a_cell_is_a_valid_config_that_a_peer_enters_if_it_has_the_algorithm(name):
+    RunConfig.resolve(CELLS[name].config, installed_registry())
+    entered = [contestant for contestant in CONTESTANTS[1:] if not objection(contestant, CELLS[name])]
+    assert bool(entered) == (CELLS[name].name in ("ppo", "dqn", "sac", "pg"))
+
+
+def test_flops_are_those_counted_by_hand():
+    values = 4 * 17 + 17 * 17 + 17 * 2
+    assert flops(CELLS["dqn-e1-w17-b1"]) == (2 * values, 2 * (4 * values - 4 * 17))
+
+    actor, critic = 3 * 17 + 17 * 17 + 17 * 2, 4 * 17 + 17 * 17 + 17
+    each_critic = 5 * critic - 4 * 17 + (17 + 17 * 17 + 17)
+    assert flops(CELLS["sac-e1-w17-b1"]) == (2 * actor, 2 * (4 * actor - 3 * 17 + 2 * each_critic))
+
+    nature = 20 * 20 * 32 * 4 * 64 + 9 * 9 * 64 * 32 * 16 + 7 * 7 * 64 * 64 * 9 + 3136 * 512 + 512 * 6
+    assert flops(CELLS["dqn-image84-e4-b32"]).acting == 2 * nature
+
+    both = 2 * (4 * 17 + 6 * 17 * 17 + 17 * 17) + 17 * 2 + 17
+    assert flops(CELLS["ppo-gru17-e4-b64"]) == (2 * both, 2 * 64 * (3 * both - 2 * 4 * 17))
+    assert flops(CELLS["qmix"]) is None
+
+
+def test_a_command_keeps_its_best_result_and_replaces_earlier_ones(tmp_path, capsys):
+    path, cell = tmp_path / "grid.json", "dqn-e1-w17-b1"
+    first = Record(path)
+    first.add_peak(3774e3)  # the cell needs 3,774 operations a step
+    first.add(cell, "ours", None, result(900))
+    for threads, rate in ((1, 200), (2, 100)):
+        first.add(cell, "sb3", threads, result(rate))
+    first.add(cell, "sbx", 1, RunError("It crashed."))
+    second = Record(path)
+    second.add_peak(1)
+    second.add(cell, "ours", None, result(500))
+    assert json.loads(path.read_text())["cells"][cell]["sb3"]["threads"] == 1
+    assert grid.main(["--report", "--json", str(path)]) == 0
+    assert capsys.readouterr().out.splitlines()[2:4] == [
+        f"| `{cell}` | 500 | 200 | failed |  |  | 2.50 | 1,000 | 50.0 |",
+        "",
+    ]
+
+
+def test_a_peer_gets_threads_by_the_size_of_an_update(monkeypatch):
+    monkeypatch.setattr(grid, "usable_cpus", lambda: 4)
+    cells = [CELLS[name] for name in ("sac-e1-w17-b1", "sac-e16-w65-b100", "sac-e1-w1024-b256")]
+    assert [grid.thread_counts("sb3", cell, thorough=False) for cell in cells] == [[1], [1, 4], [4]]
+    assert grid.thread_counts("sb3", cells[0], thorough=True) == [1, 4]
+
+
+@pytest.mark.parametrize(("line", "message"), [("--only pong", "no cell"), ("--report", "needs --json")])
+def test_bad_arguments_name_the_cause(capsys, line, message):
+    with pytest.raises(SystemExit):
+        grid.main(line.split())
+    assert message in capsys.readouterr().err
