@@ -1,0 +1,63 @@
+import io
+import subprocess
+import sys
+
+import pytest
+
+pytest.importorskip("msrl_envs_tictactoe")
+
+
+@pytest.fixture
+def play(msrl, monkeypatch):
+    def run(line, typed):
+        monkeypatch.setattr("sys.stdin", io.StringIO("".join(f"{entry}\n" for entry in typed)))
+        return msrl(f"play {line} --seed 0")
+
+    return run
+
+
+def test_typos_are_asked_again_and_careless_play_loses(play):
+    status, out, _ = play("tictactoe", ["", "five", "0", "10", "²", " 1 ", "1", *"23456789"])
+    assert status == 0 and out.startswith("You are X.") and out.endswith("You lose.\n")
+    assert "'five' is not a legal move. Type one of 1 2 3 4 5 6 7 8 9" in out
+    assert "The search plays 5 for O." in out and "'1' is not a legal move. Type one of 2 3 4 6 7 8 9" in out
+
+
+def test_a_search_of_one_simulation_can_be_beaten(play):
+    status, out, _ = play("connect-four --second --simulations 1", "117777")
+    assert status == 0 and out.startswith("You are O.") and out.endswith("You win.\n")
+
+
+@pytest.mark.parametrize("typed", [[], ["5", "Q", "1"]])
+def test_the_end_of_input_or_q_leaves(play, typed):
+    status, out, _ = play("tictactoe", typed)
+    assert status == 0 and out.endswith("You left the game.\n") and out.count("Your move") == 1 + bool(typed)
+
+
+def test_ctrl_c_during_a_search_leaves(play, monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("msrl_algos_mcts.MCTS.mcts_search", interrupt)
+    status, out, _ = play("tictactoe --second", [])
+    assert status == 0 and out.endswith("You left the game.\n")
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("tictacto", "Did you mean 'tictactoe'"), ("msrl_core.testing.tasks:Match", "lacks save")]
+)
+def test_what_is_no_game_is_refused(play, name, message):
+    status, _, error = play(name, [])
+    assert status == 2 and message in error
+
+
+def test_a_new_process_neither_imports_mindspore_nor_compiles(play):
+    play("tictactoe --second", [])
+    script = """
+import atexit, sys
+from msrl_core.cli import main
+atexit.register(lambda: print("mindspore" in sys.modules))
+main(["play", "tictactoe", "--second"])
+"""
+    done = subprocess.run([sys.executable, "-c", script], input="", capture_output=True, text=True, check=True)
+    assert "The search plays" in done.stdout and done.stdout.endswith("False\n") and not done.stderr
