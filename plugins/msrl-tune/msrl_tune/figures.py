@@ -7,10 +7,14 @@ from pathlib import Path
 import optuna
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from optuna.importance import PedAnovaImportanceEvaluator, get_param_importances
 from optuna.trial import FrozenTrial, TrialState
 
 from msrl_core.run.training import title
 from msrl_tune.plan import Plan
+
+_GOOD_SHARE = 0.25
+"""The trials whose settings are compared with the rest. Optuna's tenth is too few in a study of 50."""
 
 
 def save_figures(folder: Path, plan: Plan, trials: Sequence[FrozenTrial]) -> None:
@@ -36,7 +40,7 @@ def importances(trials: Sequence[FrozenTrial]) -> dict[str, float]:
         optuna.create_trial(params=trial.params, distributions=trial.distributions, value=trial.value)
         for trial in scored
     )
-    return optuna.importance.get_param_importances(study)
+    return get_param_importances(study, evaluator=PedAnovaImportanceEvaluator(target_quantile=_GOOD_SHARE))
 
 
 def _history(axes: Axes, plan: Plan, trials: Sequence[FrozenTrial]) -> None:

@@ -12,7 +12,6 @@ from msrl_core.run.display import Display, in_notebook, progress_display
 from msrl_core.run.training import title
 from msrl_core.signals import interrupt, on_interrupt
 from msrl_tune.executors import open_workers
-from msrl_tune.figures import save_figures
 from msrl_tune.folder import check_folder, open_folder, saved_plan
 from msrl_tune.plan import Plan
 from msrl_tune.results import TRIALS, Result, counts, write_best, write_trials
@@ -65,6 +64,8 @@ def tune(
             if progress:
                 log.info("Scoring trial %d and the given config on fresh seeds.", best.number)
             tuned, given = (_begin_runs(plan, executor, table) for table in (plan.config(best.params), plan.base))
+            from msrl_tune.figures import save_figures  # Matplotlib is imported while the workers are busy
+
             save_figures(folder, plan, study.ended)
             result = Result(
                 directory=folder,

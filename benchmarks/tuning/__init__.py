@@ -1,0 +1,1 @@
+"""Tuning: what it finds, and trials a minute beside Optuna over Stable-Baselines3."""
