@@ -56,8 +56,11 @@ connected = _Connection().use
 def joined(address: str) -> Iterator[None]:
     """Be connected to the cluster at `address`."""
     _check_reachable(address)
-    # Otherwise any call to Ray after the connection has closed would start a Ray with its defaults.
-    with mock.patch.object(auto_init_hook, "enable_auto_connect", False):
+    # The first keeps Ray from aiming a socket at a public address to learn its own. The second would upload the
+    # working directory under `uv run`.
+    plain = mock.patch.multiple(ray_constants, ENABLE_RAY_CLUSTER=False, RAY_ENABLE_UV_RUN_RUNTIME_ENV=False)
+    # Otherwise a call to Ray as the connection closes would start a Ray with its defaults.
+    with plain, mock.patch.object(auto_init_hook, "enable_auto_connect", False):
         try:
             _connect(address)
             yield
@@ -81,9 +84,7 @@ def _check_reachable(address: str) -> None:
 
 def _connect(address: str) -> None:
     once = variables(RAY_gcs_server_port_wait_time_s="1", RAY_py_gcs_connect_timeout_s=str(_SECONDS_TO_ANSWER))
-    # The first keeps a loopback address as it is. The second would upload the working directory under `uv run`.
-    plain = mock.patch.multiple(ray_constants, ENABLE_RAY_CLUSTER=False, RAY_ENABLE_UV_RUN_RUNTIME_ENV=False)
-    with once, plain, _keeping_signals():
+    with once, _keeping_signals():
         try:
             ray.init(address, logging_level=logging.ERROR)
         except (ConnectionError, RuntimeError, ray.exceptions.AuthenticationError) as error:

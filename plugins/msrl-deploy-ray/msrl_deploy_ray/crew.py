@@ -51,6 +51,7 @@ class Crew:
 
     def ask(self, index: int, method: str, *arguments: Any) -> Any:
         """Have a worker call a method of its job, and return the reference that `answer` takes."""
+        self._check_open()
         return self._workers[index].call.remote(method, *arguments)
 
     def answer(self, index: int, method: str, reference: Any) -> Any:
@@ -97,6 +98,7 @@ class Crew:
 
     def run(self, index: int, function: bytes) -> Any:
         """Return what a `packed` function returns on a worker, or raise what it raises."""
+        self._check_open()
         try:
             return ray.get(self._workers[index].run.remote(function))
         except RayTaskError as error:
@@ -120,9 +122,10 @@ class Crew:
     def dismiss(self) -> None:
         """End the workers, so that every wait for them ends."""
         with self._hiring:
-            self._closed = True
-            for worker in self._workers.values():
-                ray.kill(worker)
+            if not self._closed:
+                self._closed = True
+                for worker in self._workers.values():
+                    ray.kill(worker)
 
     def close(self) -> None:
         """Let the jobs close, end the workers, and disconnect."""
@@ -131,10 +134,13 @@ class Crew:
                 closing = [self.ask(index, "close") for index in self._workers]
                 ray.wait(closing, num_returns=len(closing), timeout=_SECONDS_TO_CLOSE)
 
+    def _check_open(self) -> None:
+        if self._closed:
+            raise TrainingError("The workers have been stopped.")
+
     def _hire(self, indices: Sequence[int], cpus: int) -> None:
         with self._hiring:
-            if self._closed:
-                raise TrainingError("The workers have been stopped.")
+            self._check_open()
             for index in indices:
                 if index in self._workers:
                     ray.kill(self._workers[index])  # it may only be out of reach

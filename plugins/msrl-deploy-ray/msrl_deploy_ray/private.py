@@ -12,16 +12,23 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from typing import Any
+from unittest import mock
 
 import psutil
+from ray._private import ray_constants
 from ray._private.authentication_test_utils import reset_auth_token_state
 from ray._private.node import Node
 from ray._private.parameter import RayParams
 
 LOOPBACK = "127.0.0.1"
-_STORE_BYTES = 1 << 30
+_STORE_BYTES = 256 << 20
 """For large messages in flight. It takes memory only as it is used, and Ray spills beyond it to disk."""
 _SECONDS_TO_END = 5
+_SYSTEM = {
+    "enable_metrics_collection": False,
+    "task_events_report_interval_ms": 0,
+    "process_group_cleanup_enabled": False,  # no signals to whole groups: `_end` names each process
+}
 
 
 @contextlib.contextmanager
@@ -38,9 +45,9 @@ def private_ray(cpus: int, **system: Any) -> Iterator[str]:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="msrl-ray-", ignore_cleanup_errors=True))
         stack.callback(reset_auth_token_state)
         stack.enter_context(variables(**own))
+        stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))  # read as Ray was imported
         reset_auth_token_state()
-        system = {"enable_metrics_collection": False, "task_events_report_interval_ms": 0, **system}
-        head = loopback_node(cpus, temp_dir=folder, session_name="session", _system_config=system)
+        head = loopback_node(cpus, temp_dir=folder, session_name="session", _system_config=_SYSTEM | system)
         yield stack.enter_context(head).gcs_address
 
 
