@@ -1,6 +1,7 @@
 """How an actor's steps reach a buffer."""
 
 import math
+import pkgutil
 from collections.abc import Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -126,3 +127,8 @@ class Experience(Stateful):
         for copy in copies:
             self.slots.done[newest + copy] = True
             self.slots.episode[newest + copy] = self.finals.add(arrays, copy, self._progress.steps)
+
+
+def experience_class(given: Any) -> Any:
+    """Return the class that a recipe's `experience` stands for: itself, or what its path `module:name` leads to."""
+    return pkgutil.resolve_name(given) if isinstance(given, str) else given

@@ -1,12 +1,11 @@
 """One model's part in a step of a batched environment."""
 
-import pkgutil
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from msrl_algos_common.experience import choice_field
+from msrl_algos_common.experience import choice_field, experience_class
 from msrl_algos_common.model import Model, ModelPolicy
 from msrl_algos_common.noise import Noise
 from msrl_core import InputError, Linear
@@ -114,7 +113,7 @@ class ModelPlayer(Player):
         }
 
     def _record(self, params: Mapping[str, Any], model: Model) -> None:
-        self.experience = pkgutil.resolve_name(params["experience"])(params, self._view, self._choice)
+        self.experience = experience_class(params["experience"])(params, self._view, self._choice)
         self.before += [moments.observer(self._view.observation[i]) for i, moments in model.prepare.moments.items()]
         self.before.append(self.experience.before)
         self.after.append(self.experience.after)

@@ -16,7 +16,7 @@ class NeuralAlgorithm(Algorithm):
     learner: ClassVar[Any]
     trainer: ClassVar[Any]
     experience: ClassVar[Any]
-    """The `Experience` through which the actor fills the buffer."""
+    """The `Experience` through which the actor fills the buffer: the class, or its import path."""
 
     def check(self, spaces: "Spaces") -> None:
         if spaces.action.batch_shape:

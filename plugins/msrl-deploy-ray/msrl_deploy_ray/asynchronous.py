@@ -3,8 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import ray
-
 from msrl_core.core import MSRL
 from msrl_core.seeding import derive_seed
 from msrl_core.state import State
@@ -54,7 +52,7 @@ class AsyncActor(PlaybackActor):
 
     def _next(self, phase: int) -> tuple[int, Recording]:
         while True:
-            (ready,), _ = ray.wait(list(self._orders))  # of several that are ready, the one that has waited longest
+            ready = self.env.crew.first_ready(self._orders)
             index = self._orders.pop(ready)
             recording = self.env.crew.answer(index, "play", ready)
             if recording is LOST:

@@ -4,7 +4,7 @@ import collections
 import contextlib
 import pickle
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import ray
@@ -23,6 +23,8 @@ LOST: Any = object()
 MOST_LOSSES = 3
 """How often in a row a worker may be lost over the same order."""
 _SECONDS_TO_CLOSE = 3
+_INLINE_BYTES = 100_000
+"""Ray puts a larger argument into its store, once for each call unless it is there already."""
 
 ray.cloudpickle.register_pickle_by_value(host)
 
@@ -72,6 +74,11 @@ class Crew:
         self._losses.pop((index, method), None)
         return result
 
+    def first_ready(self, references: Iterable[Any]) -> Any:
+        """Wait until one of these has its answer, and return it. Of several, it is the earliest in `references`."""
+        (ready,), _ = ray.wait(list(references))
+        return ready
+
     def gather(self, method: str, references: Sequence[Any]) -> list[Any]:
         """Wait for an answer from every worker. One that fails is reported without waiting for the rest."""
         with contextlib.suppress(RayError):
@@ -81,14 +88,17 @@ class Crew:
             return answers
         answers, waiting = [LOST] * len(references), {reference: index for index, reference in enumerate(references)}
         while waiting:
-            (ready,), _ = ray.wait(list(waiting))
-            index = waiting.pop(ready)
+            index = waiting.pop(ready := self.first_ready(waiting))
             answers[index] = self.answer(index, method, ready)
         return answers
 
     def call(self, method: str, *arguments: Any) -> list[Any]:
         """Ask every worker the same, and gather."""
-        return self.gather(method, [self.ask(index, method, *arguments) for index in self._workers])
+        self._check_open()
+        shared = [
+            ray.put(each) if isinstance(each, bytes) and len(each) > _INLINE_BYTES else each for each in arguments
+        ]
+        return self.gather(method, [self.ask(index, method, *shared) for index in self._workers])
 
     def insist(self, index: int, method: str, *arguments: Any) -> Any:
         """Ask a worker, and if it is lost its successor."""
@@ -199,4 +209,5 @@ def _failure(index: int, error: RayTaskError) -> MsrlError:
         return TrainingError(f"On worker {index}: {cause}")
     if isinstance(cause, ModuleNotFoundError):
         return InputError(f"Worker {index} cannot import {cause.name}. Install it on every machine.")
-    return TrainingError(f"Worker {index} failed:\n{error.traceback_str.strip()}")
+    traceback = [line for line in str(error).splitlines()[1:] if line.strip(" ^~")]  # without Ray's coloured heading
+    return TrainingError("\n".join([f"Worker {index} failed:", *traceback]))

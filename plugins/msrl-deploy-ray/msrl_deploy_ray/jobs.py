@@ -4,15 +4,13 @@ import contextlib
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from msrl_core import state
 from msrl_core.environment import BatchedEnvironment
 from msrl_core.environment.build import batched, build_environment
 from msrl_core.environment.members import Description
 from msrl_core.seeding import derive_seed
 from msrl_core.state import State
-from msrl_deploy_ray.messages import End, Fields, Order, Recording
+from msrl_deploy_ray.messages import End, Fields, Order, Recording, policy_rows
 
 
 class Stepping:
@@ -85,14 +83,11 @@ class Acting(Stepping):
         )
         self._msrl.actors.take_share(self.share, self.total, self._record)
         self.fields = Fields(self.env, self._msrl.actors.decided)
-        self._weights = [array.reshape(-1).view(np.uint8) for array in state.save(self._msrl.policy_parts()).values()]
 
     def play(self, order: Order, weights: bytes) -> Recording:
         """Act with these weights, as `order` says."""
-        msrl, first, start = self._msrl, self.fields.view.read(), 0
-        for array in self._weights:
-            array[:] = np.frombuffer(weights, np.uint8, len(array), start)
-            start += len(array)
+        msrl, first = self._msrl, self.fields.view.read()
+        policy_rows(msrl.policy_parts()).write(memoryview(weights))
         msrl.progress.set_budget(*order.budget)
         msrl.progress.steps, msrl.progress.episodes = order.counts
         self._steps, self._ends = [], []

@@ -4,15 +4,11 @@ import math
 import numbers
 
 import numpy as np
-import ray
 
 from msrl_core.state import State, pack, unpack
 from msrl_deploy_ray.crew import LOST
 from msrl_deploy_ray.messages import End, Order
 from msrl_deploy_ray.playback import PlaybackActor, PlayedBatch
-
-_INLINE_BYTES = 100_000
-"""Ray puts a larger argument into its store, once for each call unless it is there already."""
 
 
 class LockStepBatch(PlayedBatch):
@@ -23,7 +19,7 @@ class LockStepBatch(PlayedBatch):
 
     def collect(self, order: Order, weights: bytes) -> None:
         """Queue the steps of all workers, unless one is lost."""
-        recordings = self.crew.call("play", order, ray.put(weights) if len(weights) > _INLINE_BYTES else weights)
+        recordings = self.crew.call("play", order, weights)
         if lost := [index for index, recording in enumerate(recordings) if recording is LOST]:
             self.mourn(lost)
             return

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from msrl_core import state
 from msrl_core.arrays import Array
 from msrl_core.environment import BatchedEnvironment
 
@@ -73,6 +74,11 @@ class Rows:
     def _slices(self, copies: int) -> list[slice]:
         edges = itertools.accumulate((width * copies for width in self._widths), initial=0)
         return list(itertools.starmap(slice, itertools.pairwise(edges)))
+
+
+def policy_rows(parts: Mapping[str, Any]) -> Rows:
+    """Return the weights and normalisers in `parts`. Ask anew for each use: binding a Cell moves its Parameters."""
+    return Rows(state.save(parts).values(), 1)
 
 
 class Fields:

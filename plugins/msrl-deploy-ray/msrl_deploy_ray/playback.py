@@ -7,9 +7,7 @@ import collections
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
-from msrl_core import InputError, state
+from msrl_core import InputError
 from msrl_core.agent import Actor
 from msrl_core.arrays import Array
 from msrl_core.core import MSRL
@@ -17,7 +15,7 @@ from msrl_core.environment import Step
 from msrl_core.state import State
 from msrl_deploy_ray.batch import RemoteBatch
 from msrl_deploy_ray.jobs import Acting
-from msrl_deploy_ray.messages import End, Fields, Order
+from msrl_deploy_ray.messages import End, Fields, Order, policy_rows
 from msrl_deploy_ray.settings import RaySettings
 
 
@@ -88,7 +86,7 @@ class PlaybackActor(Actor):
 
     def weights(self) -> bytes:
         """Return the weights and normalisers as they are now."""
-        return b"".join(np.ascontiguousarray(array).data for array in state.save(self.msrl.policy_parts()).values())
+        return policy_rows(self.msrl.policy_parts()).read()
 
     def save_state(self) -> State:
         return self.own.save_state()

@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import pkgutil
 from collections.abc import Mapping
 from concurrent.futures import Executor
 from typing import TYPE_CHECKING, Any
@@ -113,10 +112,11 @@ def _what_fits(alg_config: Mapping[str, Any]) -> str:
 
 
 def _feeds_replay(alg_config: Mapping[str, Any]) -> bool:
+    from msrl_algos_common.experience import experience_class
     from msrl_algos_common.replay import Replay
 
-    path = (alg_config["actor"].get("params") or {}).get("experience")
-    return isinstance(path, str) and issubclass(pkgutil.resolve_name(path), Replay) and _has_policy_actor(alg_config)
+    given = (alg_config["actor"].get("params") or {}).get("experience")
+    return bool(given) and _has_policy_actor(alg_config) and issubclass(experience_class(given), Replay)
 
 
 def _has_policy_actor(alg_config: Mapping[str, Any]) -> bool:

@@ -6,6 +6,7 @@ reports switched off. So the node is built here, from Ray's internals.
 """
 
 import contextlib
+import functools
 import os
 import secrets
 import sys
@@ -15,7 +16,8 @@ from typing import Any
 from unittest import mock
 
 import psutil
-from ray._private import ray_constants
+from ray import _raylet
+from ray._private import ray_constants, services, utils
 from ray._private.authentication_test_utils import reset_auth_token_state
 from ray._private.node import Node
 from ray._private.parameter import RayParams
@@ -26,6 +28,7 @@ _STORE_BYTES = 256 << 20
 _SECONDS_TO_END = 5
 _SYSTEM = {
     "enable_metrics_collection": False,
+    "enable_pipe_based_agent_to_parent_health_check": True,
     "task_events_report_interval_ms": 0,
     "process_group_cleanup_enabled": False,  # no signals to whole groups: `_end` names each process
 }
@@ -68,8 +71,11 @@ def loopback_node(cpus: int, **params: Any) -> Iterator[Node]:
     )
     node = _QuietNode.__new__(_QuietNode)  # held from the start, so that a half-built one is ended too
     node.all_processes = {}
+    # A signal to our process group must leave Ray running while training saves. The kernel still ends it with us.
+    apart = functools.partial(services.ConsolePopen, start_new_session=utils.detect_fate_sharing_support())
     try:
-        node.__init__(ray_params, head="gcs_address" not in params, shutdown_at_exit=False)  # type: ignore[misc]
+        with mock.patch.object(services, "ConsolePopen", apart):
+            node.__init__(ray_params, head="gcs_address" not in params, shutdown_at_exit=False)  # type: ignore[misc]
         yield node
     finally:
         _end([info.process.pid for infos in node.all_processes.values() for info in infos])
@@ -100,6 +106,19 @@ def variables(**values: str | None) -> Iterator[None]:
 class _QuietNode(Node):
     def start_api_server(self, **_: Any) -> None:
         """Start none."""
+
+    def start_raylet(self, *arguments: Any, **keywords: Any) -> None:
+        """A raylet insists on a dashboard agent, which is slow to start. Give it one that waits for its end."""
+        for name in ("METRICS_AGENT", "METRICS_EXPORT", "DASHBOARD_AGENT_LISTEN"):  # the agent's way to say "no port"
+            _raylet.persist_port(self._session_dir, self._node_id, getattr(_raylet, f"{name}_PORT_NAME"), -1)
+        python = services._build_python_executable_command_memory_profileable
+
+        def command(component: str, *rest: Any) -> list[str]:
+            idle = [sys.executable, "-ISc", "open(0).read()"]
+            return idle if component == ray_constants.PROCESS_TYPE_DASHBOARD_AGENT else python(component, *rest)
+
+        with mock.patch.object(services, python.__name__, command):
+            super().start_raylet(*arguments, **keywords)
 
 
 def _end(pids: list[int]) -> None:
