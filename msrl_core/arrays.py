@@ -1,6 +1,9 @@
 """The arrays that components exchange."""
 
+import contextlib
 import math
+import mmap
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,15 +13,24 @@ import numpy.typing as npt
 Array = npt.NDArray[Any]
 Shape = tuple[int, ...]
 
-_CACHE_LINE = 64
+_CACHE_LINE, _HUGE_PAGE = 64, 2**21
 
 
 def zeros(shape: int | Sequence[int], dtype: npt.DTypeLike = np.float32) -> Array:
     """Return zeros that start on a cache line, where vector loads are fastest."""
     size = math.prod(as_shape(shape)) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + _CACHE_LINE, np.uint8)
-    start = -raw.ctypes.data % _CACHE_LINE
+    boundary = _HUGE_PAGE if size >= _HUGE_PAGE and sys.platform == "linux" else _CACHE_LINE
+    raw = _huge_pages(size + boundary) if boundary == _HUGE_PAGE else np.zeros(size + boundary, np.uint8)
+    start = -raw.ctypes.data % boundary
     return raw[start : start + size].view(dtype).reshape(as_shape(shape))
+
+
+def _huge_pages(size: int) -> Array:
+    """NumPy 1 asks for these only in `empty`. They spare the address translations that large products wait for."""
+    memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+    with contextlib.suppress(OSError):  # the kernel may have been built without them
+        memory.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(memory, np.uint8)
 
 
 def as_shape(shape: int | Sequence[int]) -> Shape:
