@@ -17,8 +17,10 @@ from msrl_engine_cpu.view import View
 _HEIGHTS = {1: 8, 2: 8, 3: 8, 4: 6} if REGISTERS == 32 else {1: 8, 2: 6}
 _PANEL = max(_HEIGHTS) * LANES
 _INNER_HEIGHT = REGISTERS // 8
+_DOT_STEP = {1: 2.5, 2: 6, 4: 8}  # cycles for a vector of depth, by height; a low tile waits for its loads
 _DEPTH = 512  # of one pass, so that a panel of b stays in the second cache
 _TASK = 12_000  # cycles
+_WIDE = 8 * _PANEL  # rows this far apart leave a panel few of the first cache's sets
 _NEAR = 2**19  # bytes of b that stay in the second cache
 
 
@@ -86,12 +88,12 @@ def _by_rows(x: View) -> View:
 
 def _for_reading(a: View, columns: int) -> View:
     """A large transposed operand is read faster after a copy, if it is read for many panels."""
-    return _by_rows(a) if columns > 4 * _PANEL and a.strides[-1] >= 512 else a
+    return _by_rows(a) if columns > 4 * _PANEL and a.strides[-1] >= _WIDE else a
 
 
 def _stays_cached(b: View) -> bool:
     """Rows that are aligned, and near enough not to crowd a few sets of the cache, gain nothing from a copy."""
-    return (b.strides[-2] % LANES == 0 or b.shape[-1] < LANES) and abs(b.strides[-2]) <= 512
+    return (b.strides[-2] % LANES == 0 or b.shape[-1] < LANES) and abs(b.strides[-2]) <= _WIDE
 
 
 def _panels(b: View) -> View:
@@ -148,7 +150,7 @@ def _outer_cycles(a: View, b: View) -> float:
 
 def _dot_cycles(rows: int, depth: int, columns: int) -> float:
     height = _inner_height(rows)
-    return -(-rows // height) * -(-columns // 4) * (max(2.5, 2 * height) * _vectors(depth) + 25)
+    return -(-rows // height) * -(-columns // 4) * (_DOT_STEP[height] * _vectors(depth) + 25)
 
 
 def _inner_cycles(a: View, b: View) -> float:

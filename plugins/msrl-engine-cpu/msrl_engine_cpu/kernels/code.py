@@ -201,6 +201,11 @@ class Pointer:
         else:
             call(f"llvm.masked.store.{suffix}", ir.VoidType(), stored, pointer, _I32(1), mask.ir)
 
+    def prefetch(self, index: Any) -> None:
+        """Start to fetch an element's cache line. Any address is safe."""
+        address = builder.get().bitcast((self + index).ir, _llvm_type("uint8").as_pointer())
+        call("llvm.prefetch.p0", ir.VoidType(), address, _I32(0), _I32(3), _I32(1))  # to read, to keep, data
+
     def _vector(self, index: Any) -> tuple[Any, str]:
         vector = _llvm_type(self._stored, LANES)
         return builder.get().bitcast(

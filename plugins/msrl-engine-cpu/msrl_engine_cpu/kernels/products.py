@@ -25,6 +25,7 @@ from msrl_engine_cpu.kernels.target import LANES
 FINISHES = ("copy", "relu", "relu_grad", "tanh_grad")
 """The formulas that a product can apply before it stores a tile. The gradients also read `other`."""
 
+_LINE = 16  # floats in a cache line
 _GROUP = 4  # rows of b that `inner` reads together
 
 
@@ -43,6 +44,12 @@ class _Result:
 
     def addend(self, place: _Place) -> Value:
         return self._addend(place.row).load(place.column, place.mask)
+
+    def prefetch(self, places: Sequence[_Place]) -> None:
+        """Fetch `other` while the tile is computed. It dates from the forward pass, and has left the nearer caches."""
+        with when(self._finish > FINISHES.index("relu")):
+            for row, column, _ in places:
+                self._other(row).prefetch(column)
 
     def store(self, places: Sequence[_Place], totals: Sequence[Variable]) -> None:
         for number, name in enumerate(FINISHES[1:], 1):
@@ -70,6 +77,7 @@ def outer(arguments: Arguments, height: int, width: int, masked: bool) -> None:
         starts = [a + row_offsets[row] for row in tile_rows]
         places = [_Place(row, j * LANES, masks[j]) for row in tile_rows for j in range(width)]
         totals = [Variable(result.addend(place)) for place in places]
+        result.prefetch([place for place in places if place.column % _LINE == 0])
         with loop(depth) as k:
             offset = depth_offsets[k]
             right = [b(k).load(j * LANES, masks[j]) for j in range(width)]
