@@ -4,6 +4,7 @@ While a tape computes, inputs and Parameters keep their old values, and every re
 the end deliver the results. That is correct whatever overlaps; the copies that nothing depends on are then removed.
 """
 
+import itertools
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -12,9 +13,12 @@ import numpy as np
 from msrl_core.arrays import Array, zeros
 from msrl_core.kernels import Call
 from msrl_core.memory import require_memory
+from msrl_engine_cpu.branches import Phase, find_phases
 from msrl_engine_cpu.fusion import fuse, needed
+from msrl_engine_cpu.products import Product
 from msrl_engine_cpu.program import Program, Step
 from msrl_engine_cpu.tape import assemble
+from msrl_engine_cpu.threads import thread_count
 from msrl_engine_cpu.view import Buffer, View
 
 _LINE = 64
@@ -23,9 +27,10 @@ _LINE = 64
 def build(program: Program, results: Sequence[tuple[Array, View]]) -> Call:
     """Return the tape that computes each view into its array."""
     _deliver(program, results)
-    steps = _write_in_place(fuse(needed(program.steps)))
-    arena = _allocate(steps)
-    return assemble([stage for step in steps for stage in step.expand(step)], keep=(arena, steps))
+    phases = find_phases(_write_in_place(fuse(needed(program.steps))), thread_count())
+    arena = _allocate(phases)
+    stages = [[[stage for step in steps for stage in step.expand(step)] for steps in phase] for phase in phases]
+    return assemble(stages, keep=(arena, phases))
 
 
 def _deliver(program: Program, results: Sequence[tuple[Array, View]]) -> None:
@@ -64,31 +69,46 @@ def _write_in_place(steps: Sequence[Step]) -> list[Step]:
     return kept
 
 
-def _allocate(steps: Sequence[Step]) -> Array:
-    """Place the other buffers in an arena, and return it. The memory freed last is reused first: it is still cached."""
-    first, last = _lifetimes(steps)
-    free: dict[int, list[int]] = defaultdict(list)
+def _allocate(phases: Sequence[Phase]) -> Array:
+    """Place the other buffers in an arena, and return it.
+
+    Each side of a phase reuses only memory of its own, and first what it freed last, which is still cached. A buffer
+    that both sides read is free once both have finished.
+    """
+    first, last = _lifetimes([step for phase in phases for steps in phase for step in steps])
+    free: dict[tuple[int, int], list[int]] = defaultdict(list)
     places: dict[Buffer, int] = {}
-    top = 0
-    for index, step in enumerate(steps):
-        used = dict.fromkeys(view.buffer for view in step.inputs + step.outputs if view.buffer.memory is None)
-        ending = [buffer for buffer in used if last[buffer] == index]
-        for buffer in (buffer for buffer in used if first[buffer] == index):
-            donors = (old for old in ending if first[old] < index and old.size == buffer.size)
-            if donor := next((old for old in donors if _may_overwrite(step, buffer, old, old.address)), None):
-                ending.remove(donor)
-                places[buffer] = places[donor]
-            elif free[_rounded(buffer)]:
-                places[buffer] = free[_rounded(buffer)].pop()
-            else:
-                places[buffer], top = top, top + _rounded(buffer)
-        for buffer in ending:
-            free[_rounded(buffer)].append(places[buffer])
+    top, index = 0, itertools.count()
+    for phase in phases:
+        sides = [dict.fromkeys(buffer for step in steps for buffer in _in_arena(step)) for steps in phase]
+        shared, late = sides[0].keys() & sides[1].keys() if len(sides) > 1 else set(), []
+        for side, steps in enumerate(phase):
+            for step, now in zip(steps, index, strict=False):
+                ending = [buffer for buffer in _in_arena(step) if last[buffer] == now]
+                late += [buffer for buffer in ending if buffer in shared]
+                ending = [buffer for buffer in ending if buffer not in shared]
+                for buffer in (buffer for buffer in _in_arena(step) if first[buffer] == now):
+                    donors = (old for old in ending if first[old] < now and old.size == buffer.size)
+                    if donor := next((old for old in donors if _may_overwrite(step, buffer, old, old.address)), None):
+                        ending.remove(donor)
+                        places[buffer] = places[donor]
+                    elif spare := free[side, _rounded(buffer)]:
+                        places[buffer] = spare.pop()
+                    else:
+                        places[buffer], top = top, top + _rounded(buffer)
+                for buffer in ending:
+                    free[side, _rounded(buffer)].append(places[buffer])
+        for buffer in late:
+            free[0, _rounded(buffer)].insert(0, places[buffer])
     require_memory(top, "A batch of this size, in these networks,", "Make the batch or the layers smaller.")
     arena = zeros(top, np.uint8)
     for buffer, place in places.items():
         buffer.address = arena.ctypes.data + place
     return arena
+
+
+def _in_arena(step: Step) -> list[Buffer]:
+    return list(dict.fromkeys(view.buffer for view in step.inputs + step.outputs if view.buffer.memory is None))
 
 
 def _rounded(buffer: Buffer) -> int:
@@ -110,6 +130,7 @@ def _may_overwrite(step: Step, new: Buffer, old: Buffer, address: int) -> bool:
     written = next(view for view in step.outputs if view.buffer is new)
     layout = (address, written.itemsize, written.strides)
     aligned = all((view.address, view.itemsize, view.strides) == layout for view in step.inputs if view.buffer is old)
-    return (
-        step.formula is not None and written.whole and aligned and all(view.buffer is not old for view in step.outputs)
-    )
+    in_order = step.formula is not None or (
+        isinstance(step.option, Product) and [view.buffer is old for view in step.inputs] == [False, False, True, False]
+    )  # a product reads each tile of its addend, and only that, before it writes the tile
+    return in_order and written.whole and aligned and all(view.buffer is not old for view in step.outputs)

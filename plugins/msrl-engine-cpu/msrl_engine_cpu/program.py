@@ -117,7 +117,7 @@ class Program:
         for view in step.outputs:
             view.buffer.memory = memory = zeros(view.buffer.size // view.itemsize, view.dtype)
             view.buffer.address, view.buffer.constant = memory.ctypes.data, True
-        assemble(step.expand(step))()
+        assemble([[step.expand(step)]])()
 
     def apply(self, formula: str, *operands: Any, dtype: str | None = None) -> View:
         """Apply a formula to views and numbers, with broadcasting. Numbers take the type of the last view."""
@@ -163,9 +163,13 @@ class Program:
         self.steps.append(Step(_expand_formula, (target,), (target, source), "add"))
 
     def _with_unit_stride(self, view: View) -> View:
-        """Kernels load vectors along the last axis, so there the stride must be 1, or 0."""
-        last = next((stride for size, stride in zip(view.shape[::-1], view.strides[::-1], strict=True) if size > 1), 0)
-        return view if last in (0, 1) else self.dense(view.distinct()).broadcast(view.shape)
+        return view if _has_unit_stride(view) else self.dense(view.distinct()).broadcast(view.shape)
+
+
+def _has_unit_stride(view: View) -> bool:
+    """Kernels load vectors along the last axis, so there the stride must be 1, or 0."""
+    last = next((stride for size, stride in zip(view.shape[::-1], view.strides[::-1], strict=True) if size > 1), 0)
+    return last in (0, 1)
 
 
 def _unchanged(formula: str, views: Sequence[View]) -> View | None:
@@ -183,7 +187,10 @@ def _best_order(views: Sequence[View]) -> list[int]:
     shape = views[0].shape
     full = next((view for view in views if view.distinct().shape == shape), None)
     order = full.memory_order() if full else list(range(len(shape)))
-    merged = merge_axes([view.permute(order) for view in views])[0].shape
+    ordered = [view.permute(order) for view in views]
+    fitting = [view for view in ordered if _has_unit_stride(view)]
+    mostly = sum(view.contiguous for view in fitting) > 2 * (len(views) - len(fitting))  # then the rest are copied
+    merged = merge_axes(fitting if fitting and mostly else ordered)[0].shape
     if len(merged) > 1 and merged[-1] < NARROW and max(shape) >= LANES:
         order.sort(key=lambda axis: axis == shape.index(max(shape)))
     return order

@@ -1,5 +1,6 @@
 """Joins tasks into one table of instructions, and binds the kernel that runs it."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,20 +11,41 @@ from msrl_core.kernels import Call, bind
 from msrl_engine_cpu.kernels import control
 from msrl_engine_cpu.kernels.linking import address, compiled
 from msrl_engine_cpu.tasks import Tasks
-from msrl_engine_cpu.threads import pool
+from msrl_engine_cpu.threads import faster_of, pool
 
 # In cycles. Waking a worker, and passing data between cores, costs more than a smaller tape or stage would gain.
-_SHARED_TAPE, _SHARED_STAGE, _PIECE = 500_000, 8_000, 2_000
+_SHARED_TAPE, _SHARED_STAGE, _PIECE = 100_000, 8_000, 2_000
+_ALWAYS_SHARED = 4_000_000
+_CALL, _SHARING = 20, 1_500
+
+Phases = Sequence[Sequence[Sequence[Tasks]]]
+"""Each is one list of stages, or two that may run side by side."""
 
 
-def assemble(stages: Sequence[Tasks], keep: Any = None) -> Call:
-    """Return the call that runs `stages` in order. It keeps alive `keep`, the owner of the memory that they name."""
-    large = sum(stage.cycles for stage in stages) >= _SHARED_TAPE
+def assemble(phases: Phases, keep: Any = None) -> Call:
+    """Return the call that runs `phases` in order. It keeps alive `keep`, the owner of the memory that they name."""
+    cycles = sum(stage.cycles for branches in phases for stages in branches for stage in stages)
+    workers = pool() if len(phases) > 1 or cycles >= _SHARED_TAPE else None
+    run = _tape(phases, workers, keep)
+    return run if workers is None or cycles >= _ALWAYS_SHARED else faster_of(run, _tape(phases, None, keep))
+
+
+def shared_cycles(stage: Tasks, threads: int) -> float:
+    """Return about how long a stage takes if it is cut up for this many threads."""
+    count = min(threads, _pieces(stage))
+    return stage.cycles + _CALL if count == 1 else stage.cycles * (1 / count + 0.1) + _SHARING
+
+
+def _tape(phases: Phases, workers: Array | None, keep: Any) -> Call:
     parts = [np.zeros(1, np.int64)]
-    for instructions, cycles in stages:
-        if large and cycles >= _SHARED_STAGE and len(instructions) > 1 and (workers := pool()) is not None:
-            parts.append(_share(workers, instructions, cycles))
-        parts.append(instructions.ravel())
+    for branches in phases:
+        if workers is not None and len(branches) > 1:
+            parts.append(_share(workers, [sum(stage.instructions.nbytes for stage in stages) for stages in branches]))
+        for stage in itertools.chain(*branches):
+            if workers is not None and len(branches) == 1 and (pieces := _pieces(stage)) > 1:
+                counts = np.diff(np.arange(pieces + 1) * len(stage.instructions) // pieces)
+                parts.append(_share(workers, counts * stage.instructions[0].nbytes))
+            parts.append(stage.instructions.ravel())
     words = np.concatenate(parts)
     words[0] = words[1:].nbytes
     run = bind(compiled(control.run), words.ctypes.data)
@@ -31,10 +53,11 @@ def assemble(stages: Sequence[Tasks], keep: Any = None) -> Call:
     return run
 
 
-def _share(workers: Array, instructions: Array, cycles: float) -> Array:
-    """Return the instruction that hands out `instructions`, which must follow it, and then skips them."""
-    count = len(instructions)
-    pieces = min(count, int(cycles / _PIECE))
-    size = 8 * (pieces + 3)  # of its arguments
-    bounds = size + np.arange(pieces + 1) * count // pieces * instructions[0].nbytes
-    return np.array([address(control.share), 16 + size + instructions.nbytes, workers.ctypes.data, pieces, *bounds])
+def _pieces(stage: Tasks) -> int:
+    return min(len(stage.instructions), int(stage.cycles / _PIECE)) if stage.cycles >= _SHARED_STAGE else 1
+
+
+def _share(workers: Array, sizes: Sequence[int] | Array) -> Array:
+    """Return the instruction that hands out the pieces that follow it, of these sizes in bytes, and then skips them."""
+    bounds = np.cumsum([8 * (len(sizes) + 3), *sizes])  # they start after its own arguments
+    return np.array([address(control.share), 16 + bounds[-1], workers.ctypes.data, len(sizes), *bounds])

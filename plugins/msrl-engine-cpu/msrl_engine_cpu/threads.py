@@ -1,18 +1,22 @@
-"""The worker threads that large tapes share. They start when the first such tape is bound."""
+"""The worker threads that tapes share. They start when the first such tape is bound."""
 
 import atexit
 import functools
 import os
+import statistics
 import threading
+import time
 
 import numpy as np
 
 from msrl_core import InputError
 from msrl_core.arrays import Array, zeros
-from msrl_core.kernels import bind
+from msrl_core.kernels import Call, bind
 from msrl_core.process import usable_cpus
 from msrl_engine_cpu.kernels import control
 from msrl_engine_cpu.kernels.linking import compiled
+
+_TRIAL, _PERIOD = 16, 2048  # runs
 
 
 def thread_count() -> int:
@@ -29,6 +33,30 @@ def pool() -> Array | None:
     """Return the words that the workers watch, or None if the caller works alone."""
     workers = min(thread_count() - 1, 8 * control.POOL_WORDS)  # a byte of the pool is written to wake each
     return _start(workers) if workers and os.name == "posix" else None
+
+
+def faster_of(shared: Call, alone: Call) -> Call:
+    """Return a call that makes whichever of two equivalent calls was faster in the latest trial.
+
+    For a small tape that cannot be known beforehand. The other core may be busy, or far away: a host can move a
+    virtual machine's cores to different chips at any time.
+    """
+    both, best, count = (shared, alone), shared, 0
+    seconds = [0.0] * 2 * _TRIAL
+
+    def run() -> None:
+        nonlocal best, count
+        count = (count + 1) % _PERIOD
+        if count >= 2 * _TRIAL:
+            best()
+            return
+        start = time.perf_counter()
+        both[count // _TRIAL]()
+        seconds[count] = time.perf_counter() - start
+        if count == 2 * _TRIAL - 1:
+            best = both[statistics.median(seconds[_TRIAL:]) < statistics.median(seconds[:_TRIAL])]
+
+    return run
 
 
 @functools.cache

@@ -1,8 +1,10 @@
 """Steps, kernels and memory planning against NumPy, over generated shapes and layouts. MindSpore takes no part."""
 
+import functools
 import os
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ from hypothesis import strategies as st
 
 from msrl_core import InputError
 from msrl_engine_cpu import threads
+from msrl_engine_cpu.branches import find_phases
 from msrl_engine_cpu.indexing import gather, scatter
 from msrl_engine_cpu.memory import build
 from msrl_engine_cpu.products import matmul
@@ -185,10 +188,45 @@ def test_results_are_identical_for_any_number_of_threads(monkeypatch):
     np.testing.assert_allclose(result[0], (np.tanh(x @ y.T) @ y).sum(0), atol=0.02)
 
 
-def test_a_small_tape_asks_for_no_threads(monkeypatch):
-    monkeypatch.setenv("MSRL_THREADS", "many")  # asking would fail
+def test_two_networks_that_share_an_input_run_side_by_side():
     program = Program()
-    a = program.external(np.ones((128, 64), np.float32))
-    assert (run(program, matmul(a, a.transposed))[0] == 64).all()
+    x, weights = program.external(np.ones((128, 64), np.float32)), np.ones((2, 3, 64, 64), np.float32)
+    for layers in weights:
+        functools.reduce(matmul, map(program.external, layers), x)
+    (sides,) = (phase for phase in find_phases(program.steps, threads=2) if len(phase) == 2)
+    assert sorted([program.steps.index(step) for step in side] for side in sides) == [[0, 1, 2], [3, 4, 5]]
+
+
+@settings(generated, max_examples=60)
+@given(st.lists(st.tuples(*[st.integers(0, 99)] * 3), min_size=6, max_size=20), seeds)
+def test_branches_on_two_cores_give_the_results_of_one(recipe, seed):
+    start, results = np.random.default_rng(seed).normal(size=(4, 96, 96)).astype(np.float32), set()
+    for count in ("1", "2"):
+        program, arrays = Program(), start.copy()
+        views = [program.external(array) for array in arrays]
+        for kind, i, j in recipe:
+            a, b = views[i % len(views)], views[j % len(views)]
+            product = matmul(a, b.transposed if kind % 2 else b)
+            views.append([product.then("tanh"), (product + a).then("sign"), a - b][kind % 3])
+        with mock.patch.dict(os.environ, MSRL_THREADS=count):
+            tape = build(program, list(zip(arrays, views[-4:], strict=True)))  # the results replace the inputs
+        for _ in range(5):
+            arrays[...] = start
+            tape()
+            results.add(arrays.tobytes())
+    assert len(results) == 1
+
+
+def test_the_faster_of_two_calls_takes_over_after_a_trial(monkeypatch):
+    calls, costs = [], {"shared": 3, "alone": 1}
+    monkeypatch.setattr(threads.time, "perf_counter", lambda: sum(costs[name] for name in calls))
+    call = threads.faster_of(lambda: calls.append("shared"), lambda: calls.append("alone"))
+    for _ in range(100):
+        call()
+    assert calls == ["shared"] * 15 + ["alone"] * 85
+
+
+def test_a_wrong_number_of_threads_is_refused(monkeypatch):
+    monkeypatch.setenv("MSRL_THREADS", "many")
     with pytest.raises(InputError, match="MSRL_THREADS is 'many'"):
         threads.pool()
