@@ -8,6 +8,7 @@ from pathlib import Path
 from benchmarks.speed import peers, sprints, table
 from benchmarks.speed.processes import RunError
 from benchmarks.speed.sprints import Sprinter
+from msrl_core.process import usable_cpus
 
 CONTESTANT = "benchmarks.buffers.contestant"
 _SECONDS = 0.2
@@ -47,7 +48,9 @@ def main() -> None:
             Sprinter(
                 "msrl, checked", here, False, enters=lambda task: task["operation"] == "sample" or task["rows"] == 1
             ),
-            Sprinter("Stable-Baselines3", sb3, enters=lambda task: task["kind"] == "uniform"),
+            Sprinter(
+                "Stable-Baselines3", sb3, True, sorted({1, usable_cpus()}), lambda task: task["kind"] == "uniform"
+            ),
             Sprinter("Tianshou", tianshou),
             Sprinter("Memory copy", here, is_peer=False),
         ]

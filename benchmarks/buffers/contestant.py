@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.speed.contestants.protocol import Clock, Job, compete, time_calls
+from benchmarks.speed.contestants.pytorch import set_up
 
 _ALPHA, _BETA = 0.6, 0.4
 _FILLING_ROWS = 256
@@ -18,6 +19,8 @@ Call = Callable[[], Any]
 
 
 def play(job: Job, clock: Clock) -> None:
+    if job.threads:
+        set_up(job.threads)
     time_calls(_LIBRARIES[job.config["contestant"]](job.config), [()], job.config["rows"], clock)
 
 

@@ -17,8 +17,22 @@ from msrl_core.discovery import installed_registry
 from msrl_core.process import usable_cpus
 
 _PARTS = ("solve", "predict", "cli")
-_BUILT_IN = ("--help", "list", "describe ppo", "plugins", "check CartPole-v1", "eval {run}")
-_FROM_PLUGINS = ("plot {run} --out curve.png", "export {run} --format onnx --out policy.onnx")
+_COMMANDS = (
+    "--help",
+    "list",
+    "describe ppo",
+    "plugins",
+    "new-plugin env maze",
+    "check CartPole-v1",
+    "train ppo CartPole-v1 steps=256 eval.every=0",
+    "train ppo CartPole-v1",
+    "eval RUN",
+    "plot RUN --out curve.png",
+    "export RUN --out policy.onnx",
+    "compress RUN quantize --out small",
+    "tune ppo CartPole-v1 steps=2560 tune.trials=4 --out study",
+    "play tictactoe --second",
+)
 _PREDICT_SECONDS = 0.3
 
 
@@ -57,15 +71,14 @@ def _predict(run: Path, peers_dir: Path, repeats: int) -> Iterator[str]:
 
 
 def _commands(run: Path, repeats: int) -> Iterator[str]:
-    installed = {entry.name for entry in installed_registry().entries("command")}
+    installed = {"--help", *(entry.name for entry in installed_registry().entries("command"))}
     yield table.header(["Command"], ["Seconds", "Range"])
-    for line in (*_BUILT_IN, *(line for line in _FROM_PLUGINS if line.split()[0] in installed)):
-        command, seconds = [solving.MSRL, *(word.format(run=run) for word in line.split())], []
+    for line in (line for line in _COMMANDS if line.split()[0] in installed):
+        command, seconds = [solving.MSRL, *(str(run) if word == "RUN" else word for word in line.split())], []
         for _ in range(repeats):
             with tempfile.TemporaryDirectory(prefix="msrl-commands-") as folder:
                 seconds.append(timed(command, folder, {})[0])
-        spread = f"{min(seconds):.2f} to {max(seconds):.2f}"
-        yield table.row(f"`msrl {line.format(run='RUN')}`", f"{median(seconds):.2f}", spread)
+        yield table.row(f"`msrl {line}`", f"{median(seconds):.2f}", f"{min(seconds):.2f} to {max(seconds):.2f}")
 
 
 def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:

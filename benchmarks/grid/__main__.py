@@ -5,7 +5,7 @@ import fnmatch
 import math
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from benchmarks.grid.arithmetic import flops
@@ -13,13 +13,14 @@ from benchmarks.grid.cells import CELLS, CONTESTANTS, objection
 from benchmarks.grid.record import Record
 from benchmarks.speed import peers, table
 from benchmarks.speed.contest import check_work
-from benchmarks.speed.contestants.protocol import PEER_SETTLING, Job, Result
+from benchmarks.speed.contestants.protocol import Job, Result
 from benchmarks.speed.processes import RunError, run_all
-from benchmarks.speed.workloads import OURS, Workload
+from benchmarks.speed.workloads import OURS
 from msrl_core.process import usable_cpus
 
 _ENDLESS = 10**9
-_SMALL_UPDATE, _LARGE_UPDATE = 5e6, 2.5e8
+_MEDIUM_UPDATE, _LARGE_UPDATE = 1e8, 1e9  # operations
+_CLOSE = 1.5
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -29,8 +30,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         from benchmarks.grid.peak import peak_flops
 
         record.add_peak(peak_flops())
-        for contestant in options.contestants:
-            for name, threads, outcome in _measure(contestant, options):
+        for contestant, tries in schedule(options.contestants, options.cells, record, options.thorough):
+            for name, threads, outcome in _measure(contestant, tries, options):
                 record.add(name, contestant, threads, outcome)
                 failed |= isinstance(outcome, RunError)
                 said = f"{table.figure(outcome.rate)} steps/s" if isinstance(outcome, Result) else outcome
@@ -39,24 +40,40 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return int(failed)
 
 
-def thread_counts(contestant: str, cell: Workload, thorough: bool) -> Sequence[int | None]:
-    """A peer gets one CPU where an update is small, all where it is large, and a try with each in between."""
-    needs, both = flops(cell), sorted({1, usable_cpus()})
-    if contestant == OURS:
-        return [None]
-    if thorough or not needs or _SMALL_UPDATE < needs.update < _LARGE_UPDATE:
-        return both
-    return both[:1] if needs.update <= _SMALL_UPDATE else both[-1:]
+def schedule(
+    contestants: Sequence[str], cells: Sequence[str], record: Record, thorough: bool
+) -> Iterator[tuple[str, Mapping[str, int | None]]]:
+    """Yield a contestant with a thread count for each cell, and expect the results in `record` before going on.
+
+    A peer starts on one CPU where an update is small, and otherwise on all. Where it is then close to the fastest
+    peer, it also gets the other count, unless the update is too large for one CPU to win.
+    """
+    cpus, sizes = usable_cpus(), {name: needs.update for name in cells if (needs := flops(CELLS[name]))}
+    first = {name: 1 if size < _MEDIUM_UPDATE else cpus for name, size in sizes.items()}
+    entered = {who: [name for name in cells if not objection(who, CELLS[name])] for who in contestants}
+    if "sbx" in entered and not thorough:  # JAX compiles for seconds in every cell, so one peer on it is enough
+        entered["sbx"] = [name for name in entered["sbx"] if name not in entered.get("rejax", ())]
+
+    def in_doubt(peer: str, name: str) -> bool:
+        rates = record.rates(name)
+        fastest = max((rate for who, rate in rates.items() if who != OURS), default=0)
+        return sizes[name] < _LARGE_UPDATE and _CLOSE * rates.get(peer, 0) > fastest
+
+    for who, names in entered.items():
+        yield who, {name: None if who == OURS else first[name] for name in names}
+    for who, names in entered.items():
+        if who != OURS and cpus > 1:
+            yield who, {name: cpus if first[name] == 1 else 1 for name in names if thorough or in_doubt(who, name)}
 
 
-def _measure(contestant: str, options: argparse.Namespace) -> Iterator[tuple[str, int | None, Result | RunError]]:
+def _measure(
+    contestant: str, tries: Mapping[str, int | None], options: argparse.Namespace
+) -> Iterator[tuple[str, int | None, Result | RunError]]:
     """Run a contestant's cells, in one process for each thread count."""
     batches: dict[int | None, dict[str, Job]] = {}
-    for name in options.cells:
-        cell = CELLS[name]
-        settling = 1 if cell.name == "ppo" else PEER_SETTLING  # one iteration of PPO makes every call many times
-        for threads in () if objection(contestant, cell) else thread_counts(contestant, cell, options.thorough):
-            batches.setdefault(threads, {})[name] = Job(cell.config, _ENDLESS, threads, options.seconds, settling)
+    for name, threads in tries.items():
+        settling = 1 if CELLS[name].name == "ppo" else 2  # one iteration of PPO makes every call many times
+        batches.setdefault(threads, {})[name] = Job(CELLS[name].config, _ENDLESS, threads, options.seconds, settling)
     for threads, jobs in batches.items():
         try:
             python = Path(sys.executable) if contestant == OURS else peers.interpreter(contestant, options.peers_dir)
@@ -79,8 +96,8 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     add("--only", nargs="+", default=["*"], metavar="CELL", help="names, or patterns such as '*gru*' (default: all)")
     everyone = "ours is msrl (default: all)"
     add("--contestants", nargs="+", choices=CONTESTANTS, default=CONTESTANTS, help=everyone)
-    add("--seconds", type=float, default=1.5, metavar="S", help="how long a steady state lasts (default: 1.5)")
-    add("--thorough", action="store_true", help="try the peers on one CPU and on all in every cell")
+    add("--seconds", type=float, default=1, metavar="S", help="how long a steady state lasts (default: 1)")
+    add("--thorough", action="store_true", help="try every peer in every cell, on one CPU and on all")
     add("--json", type=Path, metavar="FILE", help="add each result to this file, in place of an earlier one")
     add("--report", action="store_true", help="measure nothing, and print the table from --json")
     peers.add_folder_option(parser)

@@ -37,6 +37,10 @@ class Record:
             partial.write_text(json.dumps(self._data, indent=1) + "\n")
             partial.replace(self._path)
 
+    def rates(self, cell: str) -> dict[str, float]:
+        """Return the steps a second of each contestant that has finished the cell."""
+        return {who: entry["rate"] for who, entry in self._data["cells"].get(cell, {}).items() if "rate" in entry}
+
     def markdown(self, cells: Iterable[str]) -> Iterator[str]:
         """Yield the table of those `cells` that have results, and under it the machine and versions."""
         names = [table.NAMES.get(contestant, contestant) for contestant in CONTESTANTS]
@@ -49,7 +53,7 @@ class Record:
         yield from (table.credit(contestant, entry["versions"]) for contestant, entry in dict(finished).items())
 
     def _row(self, name: str, entries: dict[str, Any]) -> str:
-        cell, rates = CELLS[name], {who: entry["rate"] for who, entry in entries.items() if "rate" in entry}
+        cell, rates = CELLS[name], self.rates(name)
         shown = {who: "n/a" if objection(who, cell) else "failed" if who in entries else "" for who in CONTESTANTS}
         shown |= {who: table.figure(rate) for who, rate in rates.items()}
         ours, needs = rates.pop(OURS, None), flops(cell)

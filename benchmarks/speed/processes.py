@@ -52,10 +52,12 @@ def import_seconds() -> float:
 
 
 def launch(command: Sequence[str], folder: str, variables: Mapping[str, str]) -> str:
-    """Run `command` in `folder`, and return what it printed."""
+    """Run `command` in `folder` with nothing to read, and return what it printed."""
     environment = _environment(variables)
     try:
-        done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=_TIMEOUT)
+        done = subprocess.run(
+            command, cwd=folder, env=environment, input="", capture_output=True, text=True, timeout=_TIMEOUT
+        )
     except subprocess.TimeoutExpired:
         raise RunError(f"It did not finish in {_TIMEOUT} seconds.") from None
     if done.returncode:

@@ -3,12 +3,11 @@
 import argparse
 import sys
 import tempfile
-import time
 from pathlib import Path
 from statistics import median
 
 from benchmarks.speed import table
-from benchmarks.speed.processes import RunError, launch
+from benchmarks.speed.processes import RunError, timed
 from benchmarks.speed.workloads import Workload
 
 _CONFIG = Path(__file__).parents[1] / "workloads" / "ppo.toml"
@@ -46,9 +45,7 @@ def main() -> None:
 
 
 def _train(folder: str, *words: str) -> float:
-    began = time.perf_counter()
-    launch([sys.executable, "-m", "msrl_core", "train", str(_CONFIG), *words], folder, {})
-    return time.perf_counter() - began
+    return timed([sys.executable, "-m", "msrl_core", "train", str(_CONFIG), *words], folder, {})[0]
 
 
 if __name__ == "__main__":

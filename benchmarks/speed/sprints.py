@@ -26,7 +26,7 @@ class Sprinter(NamedTuple):
 def hold(
     title: str, module: str, sprinters: Sequence[Sprinter], tasks: Mapping[str, Task], repeats: int, seconds: float
 ) -> Iterator[str]:
-    """Yield the table of median rates. The ratio is the first sprinter's rate over the fastest peer's."""
+    """Yield the table of median rates. Each sprinter whose label starts with msrl is also set over the fastest peer."""
     rates: dict[str, dict[str, float]] = {name: {} for name in tasks}
     credits = {}
     for sprinter in sprinters:
@@ -43,10 +43,11 @@ def hold(
                 rate = median(measured[index :: len(entered)])
                 rates[name][sprinter.label] = max(rate, rates[name].get(sprinter.label, 0))
     labels = [sprinter.label for sprinter in sprinters]
-    yield table.header([title], [*labels, "msrl over the fastest peer"])
+    ours = [label for label in labels if label.startswith("msrl")]
+    yield table.header([title], [*labels, *(f"{label} / fastest peer" for label in ours)])
     for name, row in rates.items():
         best = max(row.get(sprinter.label, 0) for sprinter in sprinters if sprinter.is_peer)
         cells = [table.figure(row[label]) if label in row else "n/a" for label in labels]
-        yield table.row(name, *cells, table.figure(row[labels[0]] / best))
+        yield table.row(name, *cells, *(table.figure(row[label] / best) if label in row else "" for label in ours))
     yield ""
     yield from (credits[sprinter.label] for sprinter in sprinters if sprinter.is_peer)

@@ -3,6 +3,7 @@
 # mypy: disable-error-code="import-not-found"
 
 import functools
+import gc
 from typing import Any
 
 import gymnasium
@@ -15,13 +16,19 @@ _DRAWS = 251
 
 def play(job: Job, clock: Clock) -> None:
     name, copies = job.config["env"], job.config["copies"]
-    step, space = _LIBRARIES[job.config["contestant"]](name, copies, job.threads)
+    step, space = _open(job.config["contestant"], name, copies, job.threads)
     random, shape = np.random.default_rng(0), (_DRAWS, copies, *space.shape)
     if isinstance(space, gymnasium.spaces.Discrete):
         actions: Any = random.integers(0, space.n, shape, np.int32)
     else:
         actions = random.uniform(space.low, space.high, shape).astype(np.float32)
+    gc.freeze()  # so that the collector does not walk the other tasks' copies
     time_calls(step, list(zip(actions)), copies, clock)
+
+
+@functools.cache  # for the repeats: a thousand copies of Taxi take seconds to build
+def _open(contestant: str, name: str, copies: int, threads: int | None) -> tuple[Any, Any]:
+    return _LIBRARIES[contestant](name, copies, threads)
 
 
 def _twin(name: str, copies: int, threads: int | None, checked: bool = False) -> tuple[Any, Any]:

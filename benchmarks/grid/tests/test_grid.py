@@ -58,11 +58,23 @@ def test_a_command_keeps_its_best_result_and_replaces_earlier_ones(tmp_path, cap
     ]
 
 
-def test_a_peer_gets_threads_by_the_size_of_an_update(monkeypatch):
+@pytest.mark.parametrize("thorough", [False, True])
+def test_peers_near_the_fastest_get_the_other_thread_count_too(monkeypatch, thorough):
     monkeypatch.setattr(grid, "usable_cpus", lambda: 4)
-    cells = [CELLS[name] for name in ("sac-e1-w17-b1", "sac-e16-w65-b100", "sac-e1-w1024-b256")]
-    assert [grid.thread_counts("sb3", cell, thorough=False) for cell in cells] == [[1], [1, 4], [4]]
-    assert grid.thread_counts("sb3", cells[0], thorough=True) == [1, 4]
+    cells, record, tried = ["sac-e1-w17-b1", "dqn-e64-w300-b512", "sac-e1-w1024-b256"], Record(None), []
+    rates = {"ours": 9000, "sb3": 60, "tianshou": 70, "rejax": 100}
+    for who, tries in grid.schedule(list(rates), cells, record, thorough):
+        tried.append(list(tries.values()))
+        for name, threads in tries.items():
+            record.add(name, who, threads, result(rates[who]))
+    assert tried[:4] == [[None] * 3, *[[1, 4, 4]] * 3]
+    assert tried[4:] == ([[4, 1, 1]] * 3 if thorough else [[], [4, 1], [4, 1]])
+
+
+def test_sbx_runs_where_rejax_does_not():
+    cells = ["dqn-e1-w17-b1", "dqn-image84-e4-b32"]
+    assert list(next(grid.schedule(["sbx", "rejax"], cells, Record(None), thorough=False))[1]) == cells[1:]
+    assert list(next(grid.schedule(["sbx"], cells, Record(None), thorough=False))[1]) == cells
 
 
 @pytest.mark.parametrize(("line", "message"), [("--only pong", "no cell"), ("--report", "needs --json")])
