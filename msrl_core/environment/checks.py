@@ -112,7 +112,8 @@ class EnvironmentChecks:
             assert env.mask_space.shape == shape, f"`mask_space` must have the shape {shape}."
             for step in self._play(env):
                 for mask in (step.mask, step.final_mask[step.done]):
-                    assert all(part.any(-1).all() for part in _by_feature(env, mask)), "A mask has no legal action."
+                    parts = env.action_space.by_feature(mask)
+                    assert all(part.any(-1).all() for part in parts), "A mask has no legal action."
 
     def test_the_same_seed_repeats(self, environment: Recipe) -> None:
         with self._batch(environment) as env, self._batch(environment) as other:
@@ -201,13 +202,7 @@ def random_actions(env: BatchedEnvironment, generator: np.random.Generator, draw
     space = env.action_space
     if env.mask_space is None:
         return np.stack([space.sample(generator) for _ in range(draws)])
-    scores = env.result.mask * generator.uniform(1, 2, (draws, *env.mask_space.shape))
-    choices = np.stack([part.argmax(-1) for part in _by_feature(env, scores)], -1)
-    return choices.reshape(env.action.shape) + space.low
-
-
-def _by_feature(env: BatchedEnvironment, mask: Array) -> list[Array]:
-    return np.split(mask, np.cumsum(env.action_space.sizes)[:-1], -1)
+    return space.best(env.result.mask * generator.uniform(1, 2, (draws, *env.mask_space.shape)))
 
 
 def _arrays(env: BatchedEnvironment) -> dict[str, Any]:

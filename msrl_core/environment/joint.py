@@ -31,4 +31,4 @@ class JointActions:
             )
         choices = np.indices(space.sizes).reshape(len(space.sizes), -1).T
         self.actions: Array = np.ascontiguousarray(choices.reshape(-1, *space.shape) + space.low, space.np_dtype)
-        self.columns: Array = np.ascontiguousarray(choices + np.cumsum((0, *space.sizes[:-1])))
+        self.columns: Array = np.ascontiguousarray(choices + space.starts)

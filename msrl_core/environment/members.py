@@ -136,8 +136,8 @@ class Members(Stateful):
         self._write_final[i](step.state)
         if result.final_mask is not None:
             # A target takes its maximum over the final mask, which must therefore never be empty.
-            final, sizes = result.final_mask[row], self._like.action_space.sizes
-            final |= np.repeat(~np.logical_or.reduceat(final, np.cumsum((0, *sizes[:-1])), axis=-1), sizes, axis=-1)
+            final, actions = result.final_mask[row], self._like.action_space
+            final |= np.repeat(~np.logical_or.reduceat(final, actions.starts, axis=-1), actions.sizes, axis=-1)
         info = _detached(step.info)
         if self._watched and i == 0:
             self._final_frame = _detached(self.envs[0].render())

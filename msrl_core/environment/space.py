@@ -118,6 +118,11 @@ class Space(BaseSpace):
         return tuple(int(high) - int(low) for low, high in zip(self.low.flat, self.high.flat, strict=True))
 
     @property
+    def starts(self) -> Array:
+        """Where each feature's categories begin in a mask."""
+        return np.cumsum((0, *self.sizes[:-1]))
+
+    @property
     def num_values(self) -> int:
         """The number of distinct values if discrete, otherwise the size of the last axis."""
         return math.prod(self.sizes if self.is_discrete else self.shape[-1:])
@@ -131,6 +136,20 @@ class Space(BaseSpace):
 
     def assemble(self, leaves: Iterator[Any]) -> Any:
         return next(leaves)
+
+    def with_batch(self, batch_shape: int | Sequence[int]) -> "Space":
+        """Return this space with other leading axes, or with `()` none."""
+        kind = {"discrete": self.is_discrete, "stacked": self.stacked}
+        return Space(self.feature_shape, self.np_dtype, self.low, self.high, batch_shape, **kind)
+
+    def by_feature(self, mask: Array) -> list[Array]:
+        """Split the last axis of a mask, or of scores laid out like one, into a part for each feature."""
+        return np.split(mask, self.starts[1:], axis=-1)
+
+    def best(self, scores: Array) -> Array:
+        """Return the value whose categories score highest. `scores` are laid out like a mask, after any other axes."""
+        choices = np.stack([part.argmax(-1) for part in self.by_feature(scores)], -1)
+        return choices.reshape(scores.shape[:-1] + self.feature_shape) + self.low
 
     def seed(self, seed: int | None) -> None:
         """Seed the generator that `sample` uses when it is given none."""

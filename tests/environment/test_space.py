@@ -126,3 +126,20 @@ def test_any_space_holds_its_samples_and_survives_strict_json(space):
         assert leaf.dtype == batch.dtype == leaf_space.np_dtype
         assert batch.shape == (5, *leaf.shape)
     assert space_from_json(json.loads(json.dumps(space.to_json(), allow_nan=False))) == space
+
+
+def test_scores_are_laid_out_like_a_mask():
+    space = Space(2, np.int32, [5, -1], [7, 2], batch_shape=2)
+    scores = np.array([[1, 2, 9, 0, 3], [4, 3, 0, 1, 2]])
+    assert space.starts.tolist() == [0, 2]
+    assert [part.tolist() for part in space.by_feature(scores[0])] == [[1, 2], [9, 0, 3]]
+    assert space.best(scores).tolist() == [[6, -1], [5, 1]]
+    assert Space((), np.int32, 0, 5).best(scores[0]) == 2
+
+
+def test_other_leading_axes_change_nothing_else():
+    def frames(batch):
+        return Space((4, 2), np.uint8, 1, 9, batch, discrete=False, stacked=True)
+
+    assert frames(3).with_batch((2, 5)) == frames((2, 5))
+    assert frames(3).with_batch(()) == frames(None)

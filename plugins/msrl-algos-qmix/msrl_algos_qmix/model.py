@@ -16,11 +16,7 @@ from msrl_core.config.component import build_component
 
 
 class TeamQModel(Model):
-    """`head` reads an agent's Q-values from its memory.
-
-    Attributes:
-        mixed: The number of values that the mixer returns: 1, or one for each agent.
-    """
+    """`head` reads an agent's Q-values from its memory."""
 
     noise = "uniform"
 
@@ -36,7 +32,6 @@ class TeamQModel(Model):
         shape = self.mixer(*(Tensor(np.zeros((2, size), np.float32)) for size in (self.agents, state_size))).shape
         if shape not in ((2, 1), (2, self.agents)):
             raise InputError(f"For a batch of 2, the mixer returned shape {shape}. Return (batch, 1).")
-        self.mixed = shape[1]
         self.target_remember, self.target_head, self.target_mixer = map(frozen_copy, self.trained())
 
     def trained(self) -> list[nn.Cell]:

@@ -42,9 +42,10 @@ class MsEnvironment(Environment):
         self._settings = structure(NativeConfig, own)
         number = self._settings.environment_num
         self.tag = tag = Tag({key: getattr(self._settings, key) for key in attrs.fields_dict(TagConfig)}, number)
-        self.observation_space = _for_each_game(tag.observation_space.leaf_spaces[0], number)
-        self.action_space = _for_each_game(tag.action_space, number)
-        self.reward_space = _for_each_game(tag.reward_space, number)
+        self.observation_space, self.action_space, self.reward_space = (
+            space.with_batch((number, *space.batch_shape))
+            for space in (*tag.observation_space.leaf_spaces, tag.action_space, tag.reward_space)
+        )
         self.done_space = Space((), np.bool_, batch_shape=number)
         self.teams = tag.teams
 
@@ -69,7 +70,3 @@ class MsEnvironment(Environment):
 
     def state_parts(self) -> Mapping[str, Any]:
         return {"tag": self.tag}
-
-
-def _for_each_game(space: Space, number: int) -> Space:
-    return Space(space.feature_shape, space.np_dtype, space.low, space.high, (number, *space.batch_shape))

@@ -11,7 +11,6 @@ from msrl_core import InputError
 from msrl_core.arrays import Array
 from msrl_core.discovery import installed_registry
 from msrl_core.environment import Spaces
-from msrl_core.environment.space import space_from_json
 
 Script = Callable[[Any, Any, np.random.Generator], Array]
 """Maps a team's observations and masks, each `[copies, agents, ...]`, and a generator, to its actions."""
@@ -62,10 +61,8 @@ def _at_random(spaces: Spaces) -> Script:
     space = spaces.action
 
     def choose(observation: Any, mask: Array | None, generator: np.random.Generator) -> Array:
-        batch = spaces.observation.leaves(observation)[0].shape[:2]
         if mask is None:
-            return space_from_json(space.to_json() | {"batch_shape": batch}).sample(generator)
-        scores = np.split(generator.random(mask.shape) + mask, np.cumsum(space.sizes[:-1], dtype=int), axis=-1)
-        return np.stack([part.argmax(-1) for part in scores], -1).reshape(*batch, *space.feature_shape) + space.low
+            return space.with_batch(spaces.observation.leaves(observation)[0].shape[:2]).sample(generator)
+        return space.best(generator.random(mask.shape) + mask)
 
     return choose

@@ -1,12 +1,10 @@
 """What one agent of a team sees and does."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from msrl_core.environment import DictSpace, Space, Spaces
-from msrl_core.environment.space import space_from_json
 
 
 def teams_of(spaces: Spaces) -> dict[str, tuple[int, ...]]:
@@ -21,16 +19,13 @@ def agent_spaces(spaces: Spaces, agents: int, shows_state: bool) -> Spaces:
     """
     leaves = spaces.observation.leaf_spaces
     state = spaces.global_state or Space(agents * sum(math.prod(leaf.feature_shape) for leaf in leaves), np.float32)
-    parts = {"observation": spaces.observation.assemble(map(_single, leaves)), "agent": Space((), np.int32, 0, agents)}
+    seen = spaces.observation.assemble(leaf.with_batch(()) for leaf in leaves)
+    parts = {"observation": seen, "agent": Space((), np.int32, 0, agents)}
     observation = DictSpace(parts | ({"global_state": state} if shows_state else {}))
     return Spaces(
         observation,
-        _single(spaces.action),
-        mask=_single(spaces.mask),
+        spaces.action.with_batch(()),
+        mask=spaces.mask and spaces.mask.with_batch(()),
         global_state=state,
         episode_limit=spaces.episode_limit,
     )
-
-
-def _single(space: Space | None) -> Any:
-    return space and space_from_json(space.to_json() | {"batch_shape": None})

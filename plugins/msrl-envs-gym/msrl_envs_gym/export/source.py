@@ -101,7 +101,7 @@ class Source:
         if self.view.mask is None or not space.contains(action):
             return action  # The batch refuses what lies outside the space.
         choices = (action - space.low).astype(int).reshape(*space.batch_shape, -1)
-        for feature, mask in enumerate(np.split(self.view.mask, np.cumsum(space.sizes)[:-1], -1)):
+        for feature, mask in enumerate(space.by_feature(self.view.mask)):
             legal = np.take_along_axis(mask, choices[..., feature, None], -1)[..., 0]
             if not (legal.all() or self._replace_illegal):
                 raise InputError(

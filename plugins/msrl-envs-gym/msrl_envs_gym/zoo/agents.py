@@ -13,11 +13,6 @@ from msrl_envs_gym import spaces
 from msrl_envs_gym.masks import KEY
 
 
-def with_agents(space: Space, agents: int) -> Space:
-    """Return `space` with a leading axis of agents."""
-    return Space(space.feature_shape, space.np_dtype, space.low, space.high, agents, discrete=space.is_discrete)
-
-
 class Observations:
     """Boxes of one shape and type stay as they are. Anything else is flattened, and padded with zeros.
 
@@ -43,7 +38,7 @@ class Observations:
             part = slice(box.shape[0]) if self._flat else ...
             low[part], high[part] = np.minimum(low[part], box.low), np.maximum(high[part], box.high)
         (one,) = spaces.observation_space(gym_spaces.Box(low, high, shape, low.dtype.type)).leaf_spaces
-        self.space = with_agents(one, len(given))
+        self.space = one.with_batch(len(given))
         self._unwrap = [_holds_mask(space) and set(space) == {KEY, "observation"} for space in given]
 
     def write(self, rows: Array, index: int, observation: Any) -> None:
@@ -82,7 +77,7 @@ class Actions:
             )
         else:
             one = spaces.action_space(given[0])
-        self.space, self._convert = with_agents(one, len(given)), spaces.action_converter(given[0])
+        self.space, self._convert = one.with_batch(len(given)), spaces.action_converter(given[0])
 
     def convert(self, index: int, action: Any) -> Any:
         """Return the action of agent `index` as its own space has it."""
