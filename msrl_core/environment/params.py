@@ -3,10 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-import attrs
-
-from msrl_core.config.settings import SettingError
-from msrl_core.errors import InputError, suggest
+from msrl_core.config.structure import structure
 
 
 def copy_seed(seed: int | None, env_id: int) -> int | None:
@@ -16,12 +13,4 @@ def copy_seed(seed: int | None, env_id: int) -> int | None:
 
 def read_settings(config: Any, params: Mapping[str, Any]) -> Any:
     """Return an instance of the attrs class `config`, from all that `params` holds besides `name` and `seed`."""
-    settings = {key: value for key, value in params.items() if key not in ("name", "seed")}
-    known = attrs.fields_dict(config)
-    for key in settings:
-        if key not in known:
-            raise InputError(f"The environment has no setting {key!r}. {suggest(key, known)}")
-    try:
-        return config(**settings)
-    except SettingError as error:
-        raise InputError(f"The environment's {error}") from None
+    return structure(config, {key: value for key, value in params.items() if key not in ("name", "seed")})

@@ -82,6 +82,15 @@ def episode_limit(env: Env) -> int | None:
     return min(limits, default=None)
 
 
+def is_about_arguments(error: TypeError, create: Any, arguments: tuple[Env, ...], kwargs: Mapping[str, Any]) -> bool:
+    """Return whether calling `create` failed for what it was given, rather than for a fault in its own code."""
+    try:
+        inspect.signature(create).bind(*arguments, **kwargs)
+    except TypeError:
+        return True
+    return any(f"argument {key!r}" in str(error) for key in kwargs)
+
+
 def _task(source: Any, settings: GymConfig) -> Env:
     if isinstance(source, gymnasium.vector.VectorEnv):
         raise InputError(_VECTOR)
@@ -153,7 +162,7 @@ def _build(
     try:
         env = create(*arguments, **copy.deepcopy(dict(kwargs)))
     except TypeError as error:
-        if _fits(create, arguments, kwargs) and not any(f"argument {key!r}" in str(error) for key in kwargs):
+        if not is_about_arguments(error, create, arguments, kwargs):
             raise
         raise InputError(f"Cannot build {label}: {error}. Correct its arguments in {table}.") from error
     if isinstance(env, gymnasium.vector.VectorEnv):
@@ -163,11 +172,3 @@ def _build(
             f"{label} gave a {import_path(type(env))}. It must give an instance of gymnasium.Env. {NEW_API}"
         )
     return env
-
-
-def _fits(create: Callable[..., Any], arguments: tuple[Env, ...], kwargs: Mapping[str, Any]) -> bool:
-    try:
-        inspect.signature(create).bind(*arguments, **kwargs)
-    except TypeError:
-        return False
-    return True

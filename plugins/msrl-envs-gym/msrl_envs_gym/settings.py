@@ -23,10 +23,6 @@ class GymConfig:
     render: bool = setting(False, "Build it to draw RGB frames. `msrl eval` sets this for --render and --video.")
 
     def __attrs_post_init__(self) -> None:
-        if not isinstance(self.kwargs, Mapping):
-            raise SettingError("kwargs", f"is {self.kwargs!r}. Give a table of argument names and values.")
-        if not isinstance(self.wrappers, tuple | list):
-            raise SettingError("wrappers", f"is {self.wrappers!r}. Give a list, even for one wrapper.")
         for wrapper in self.wrappers:
             target = wrapper.get("type") if isinstance(wrapper, Mapping) else wrapper
             if not (isinstance(target, str) or callable(target)):

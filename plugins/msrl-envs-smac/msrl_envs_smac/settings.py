@@ -1,6 +1,5 @@
 """The settings of the simulator and of the real game. Those of the reward have SMAC's names and defaults."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import attrs
@@ -34,8 +33,6 @@ class GameConfig:
     sc2_args: dict[str, Any] = setting(attrs.Factory(dict), "Arguments for SMAC's StarCraft2Env.")
 
     def __attrs_post_init__(self) -> None:
-        if not isinstance(self.sc2_args, Mapping):
-            raise SettingError("sc2_args", f"is {self.sc2_args!r}. Give a table of argument names and values.")
         if self.sc2_args.get("obs_timestep_number"):
             raise SettingError(
                 "sc2_args.obs_timestep_number", "makes SMAC's observations longer than it declares. Leave it off."

@@ -1,8 +1,6 @@
 """The battle simulator as a batched environment."""
 
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,6 +8,7 @@ import numpy as np
 from msrl_core import InputError
 from msrl_core.arrays import Array
 from msrl_core.environment import BatchedEnvironment, read_settings
+from msrl_core.environment.threads import Threads
 from msrl_core.kernels import Call, bind, streams
 from msrl_core.memory import require_memory
 from msrl_core.state import State
@@ -58,23 +57,22 @@ class BattleSimulator(BatchedEnvironment):
         self._aftermath = self.units[0].copy()
         self._reported: list[int] = []
         self._first_illegal = bind(first_illegal, self.action, self.result.mask)
-        threads = min(settings.threads, number)
-        self._pool = ThreadPoolExecutor(threads)
-        self._restarts, self._steps = self._bind(threads, True), self._bind(threads, False)
+        self._threads = Threads(number, settings.threads)
+        self._restart, self._step = self._bind(restart=True), self._bind(restart=False)
 
     @property
     def config(self) -> Mapping[str, Any]:
         return {**team_config(self, self._scoring.limit), "render_fps": 5}
 
     def restart(self) -> None:
-        self._run(self._restarts)
+        self._run(self._restart)
 
     def advance(self) -> None:
         if (index := self._first_illegal()) >= 0:
             copy, agent = divmod(index, self.field.allies)
             who = f"Agent {agent} of copy {copy}"
             raise illegal_action(who, self.action[copy, agent], self.result.mask[copy, agent])
-        self._run(self._steps)
+        self._run(self._step)
 
     def render(self) -> Array:
         return self._draw(self.units[0], f"step {self.elapsed[0]} of {self._scoring.limit}")
@@ -87,7 +85,7 @@ class BattleSimulator(BatchedEnvironment):
         self._random[:] = streams(seed, self.number)
 
     def close(self) -> None:
-        self._pool.shutdown()
+        self._threads.close()
 
     def state_parts(self) -> Mapping[str, Any]:
         own = {"units": self.units.view(np.int64), "elapsed": self.elapsed, "random": self._random}
@@ -108,7 +106,7 @@ class BattleSimulator(BatchedEnvironment):
 
         return draw_battle(self.field, units, self.unit_names, f"{self.map_name}: {status}")
 
-    def _bind(self, threads: int, restart: bool) -> list[Call]:
+    def _bind(self, restart: bool) -> Call:
         result = self.result
         ends = (result.terminated, result.truncated, result.done, self._outcome, self._aftermath)
         batch = Batch(self.units, self._random, self.elapsed, self.action, result.reward, *ends)
@@ -116,14 +114,11 @@ class BattleSimulator(BatchedEnvironment):
             Views(result.state, result.mask, result.global_state),
             Views(result.final_state, result.final_mask, result.final_global_state),
         )
-        return [
-            bind(play, self.field, self._scoring, batch, views, Scratch.allocate(len(self.unit_names)), share, restart)
-            for share in pairwise(self.number * thread // threads for thread in range(threads + 1))
-        ]
+        shared, units = (self.field, self._scoring, batch, views), len(self.unit_names)
+        return self._threads.bind(lambda *share: bind(play, *shared, Scratch.allocate(units), share, restart))
 
-    def _run(self, calls: list[Call]) -> None:
-        ended = calls[0]() if len(calls) == 1 else sum(self._pool.map(lambda call: call(), calls))
-        info = self.result.info
+    def _run(self, call: Call) -> None:
+        ended, info = call(), self.result.info
         for copy in self._reported:
             info[copy] = {}
         self._reported = self.result.done.nonzero()[0].tolist() if ended else []

@@ -1,9 +1,7 @@
 """Plays the games on CPU threads."""
 
-from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
-
 from msrl_core.arrays import Array
+from msrl_core.environment.threads import Threads
 from msrl_core.kernels import bind, helper, kernel
 from msrl_envs_tag.rules import DOWN, STAY, Games, Rules, compile_step
 
@@ -28,19 +26,13 @@ class CpuDevice:
     """Gives each thread an equal range of the games."""
 
     def __init__(self, games: Games, rules: Rules, threads: int) -> None:
-        number = len(games.clock)
-        threads = min(threads, number)
-        shares = list(pairwise(number * thread // threads for thread in range(threads + 1)))
-        self._calls = {flag: [bind(_play, games, rules, *share, flag) for share in shares] for flag in (False, True)}
-        self._pool = ThreadPoolExecutor(threads)
+        self._threads = Threads(len(games.clock), threads)
+        self._step = self._threads.bind(lambda *share: bind(_play, games, rules, *share, False))
+        self._restart = self._threads.bind(lambda *share: bind(_play, games, rules, *share, True))
 
     def play(self, restart: bool) -> None:
         """Step every game, or with `restart` reset every game."""
-        own, *others = self._calls[restart]
-        running = [self._pool.submit(call) for call in others]
-        own()
-        for future in running:
-            future.result()
+        (self._restart if restart else self._step)()
 
     def close(self) -> None:
-        self._pool.shutdown()
+        self._threads.close()

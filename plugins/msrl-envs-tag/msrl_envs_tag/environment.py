@@ -8,8 +8,7 @@ import numpy as np
 
 from msrl_core import InputError
 from msrl_core.arrays import Array, zeros
-from msrl_core.config.structure import structure
-from msrl_core.environment import BatchedEnvironment, Space
+from msrl_core.environment import BatchedEnvironment, Space, read_settings
 from msrl_core.kernels import bind
 from msrl_core.memory import require_memory
 from msrl_envs_tag.cpu import CpuDevice, all_valid
@@ -33,8 +32,8 @@ class Tag(BatchedEnvironment):
     restorable = True
 
     def __init__(self, params: Mapping[str, Any] | None = None, number: int = 1) -> None:
-        own = {key: value for key, value in (params or {}).items() if key not in ("name", "seed")}
-        self.settings = settings = structure(TagConfig, own)
+        self.settings: TagConfig = read_settings(TagConfig, params or {})
+        settings = self.settings
         predators, agents = settings.predator_num, settings.predator_num + 1
         features = PARTIAL_FEATURES if settings.partially_observation else 4 * agents + 1
         require_memory(8 * number * agents * features, f"{number:,} copies of Tag", "Use fewer copies or predators.")

@@ -1,9 +1,5 @@
 """A PettingZoo parallel environment behind msrl's contract."""
 
-import copy
-import functools
-import importlib
-import inspect
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -12,12 +8,9 @@ import numpy as np
 from msrl_core import InputError
 from msrl_core.arrays import Array, as_array
 from msrl_core.environment import Environment, Space, Step, copy_seed, read_settings
-from msrl_core.errors import suggest
-from msrl_envs_gym.names import load
 from msrl_envs_gym.zoo.agents import Actions, Observations, find_teams
+from msrl_envs_gym.zoo.making import make
 from msrl_envs_gym.zoo.settings import PettingZooConfig
-
-PREFIX = "pettingzoo:"
 
 
 class PettingZooEnvironment(Environment):
@@ -38,7 +31,7 @@ class PettingZooEnvironment(Environment):
 
     def __init__(self, params: Mapping[str, Any], env_id: int = 0) -> None:
         self._settings = settings = read_settings(PettingZooConfig, params)
-        self.env = env = _make(params.get("name", ""), settings)
+        self.env = env = make(params.get("name", ""), settings)
         self.agents = list(env.possible_agents)
         self._observations = Observations([env.observation_space(agent) for agent in self.agents])
         self._actions = Actions([env.action_space(agent) for agent in self.agents])
@@ -130,49 +123,6 @@ class PettingZooEnvironment(Environment):
                 if self._mask is not None:
                     self._actions.write_mask(self._mask, index, observations[agent], infos.get(agent))
         return state
-
-
-def _make(name: Any, settings: PettingZooConfig) -> Any:
-    try:
-        pettingzoo = importlib.import_module("pettingzoo")
-    except ImportError:
-        raise InputError('PettingZoo is not installed. Run `pip install pettingzoo "numpy<2"`.') from None
-    source = _find(pettingzoo, name.removeprefix(PREFIX)) if isinstance(name, str) else name
-    create = getattr(source, "parallel_env", source)
-    fix = "Name a module with `parallel_env`, or a function that builds a ParallelEnv. Turn-based games do not fit."
-    if not callable(create):
-        raise InputError(f"{name} has no parallel form. {fix}")
-    kwargs = copy.deepcopy(dict(settings.kwargs)) | ({"render_mode": "rgb_array"} if settings.render else {})
-    try:
-        env = create(**kwargs)
-    except Exception as error:
-        if isinstance(error, ImportError) or isinstance(error.__cause__, ImportError):  # The registry wraps it.
-            raise InputError(f"{name} needs a package that is not installed: {error}") from error
-        if isinstance(error, TypeError) and _is_about_arguments(error, create, kwargs):
-            raise InputError(f"Cannot build {name}: {error}. Correct its arguments in env.kwargs.") from error
-        raise
-    if not isinstance(env, pettingzoo.ParallelEnv):
-        raise InputError(f"{name} gave a {type(env).__name__}. {fix}")
-    if not getattr(env, "possible_agents", None):
-        raise InputError(f"{name} has no `possible_agents`. List there every agent that can appear.")
-    return env
-
-
-def _find(pettingzoo: Any, name: str) -> Any:
-    registered = getattr(pettingzoo, "parallel_registry", {})  # Older versions have only modules.
-    if name in registered:
-        return functools.partial(pettingzoo.make, "parallel", name)
-    if "/" in name:
-        raise InputError(f"PettingZoo has no parallel environment {name!r}. {suggest(name, registered)}")
-    return load(name, "PettingZoo environment")
-
-
-def _is_about_arguments(error: TypeError, create: Any, kwargs: Mapping[str, Any]) -> bool:
-    try:
-        inspect.signature(create).bind(**kwargs)
-    except TypeError:
-        return True
-    return any(f"argument {key!r}" in str(error) for key in kwargs)
 
 
 def _state_space(env: Any) -> Space | None:

@@ -1,6 +1,5 @@
 """The settings of a PettingZoo environment."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import attrs
@@ -19,13 +18,9 @@ class PettingZooConfig:
     render: bool = setting(False, "Build it to draw RGB frames. `msrl eval` sets this for --render and --video.")
 
     def __attrs_post_init__(self) -> None:
-        if not isinstance(self.kwargs, Mapping):
-            raise SettingError("kwargs", f"is {self.kwargs!r}. Give a table of argument names and values.")
         if self.teams is None:
             return
         if self.shared_reward:
             raise SettingError("teams", "and shared_reward are both given, but a shared reward makes one team.")
-        if not (
-            isinstance(self.teams, Mapping) and all(isinstance(t, list | tuple) and t for t in self.teams.values())
-        ):
+        if not all(isinstance(team, list | tuple) and team for team in self.teams.values()):
             raise SettingError("teams", f"is {self.teams!r}. Give a table with a list of agents for each team.")

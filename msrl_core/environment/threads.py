@@ -1,0 +1,30 @@
+"""Shares the copies of a compiled batch out among threads."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+
+from msrl_core.kernels import Call
+
+
+class Threads:
+    """Gives each of `count` threads, the caller's among them, an equal range of `number` copies."""
+
+    def __init__(self, number: int, count: int) -> None:
+        count = min(count, number)
+        self._shares = list(pairwise(number * thread // count for thread in range(count + 1)))
+        self._pool = ThreadPoolExecutor(count)
+
+    def bind(self, bind_share: Callable[[int, int], Call]) -> Call:
+        """Return a call that runs `bind_share(first, stop)` for all ranges at once, and is true if any result is."""
+        own, *others = (bind_share(*share) for share in self._shares)
+
+        def run() -> bool:
+            running = [self._pool.submit(call) for call in others]
+            return any([own(), *(future.result() for future in running)])
+
+        return run if others else own
+
+    def close(self) -> None:
+        """End the threads."""
+        self._pool.shutdown()
