@@ -174,7 +174,7 @@ def test_a_copy_does_not_depend_on_the_others():
         (FrozenLake, {"map_name": "5x5"}, "4x4 or 8x8"),
         (FrozenLake, {"map_name": "4x4", "desc": ["SG"]}, "both given"),
         (FrozenLake, {"desc": ["SF", "G"]}, "equal length"),
-        (FrozenLake, {"desc": "SFG"}, "list of rows"),
+        (FrozenLake, {"desc": "SFG"}, "must be a list"),
         (FrozenLake, {"desc": ["FG"]}, "at least one S"),
         (FrozenLake, {"desc": ["SXG"]}, "only the letters"),
     ],
