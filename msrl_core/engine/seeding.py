@@ -25,8 +25,17 @@ def seed_weights(seed: int) -> None:
     np.random.set_state(numpy_state)  # noqa: NPY002
     random.setstate(python_state)
 
-    def next_seed() -> Any:
+    def draw_seed() -> Any:
         draw: Any = private.integers if ms.get_seed() is ours else np.random.randint
         return draw(1, 2**63, dtype=np.int64)
 
-    vars(importlib.import_module("mindspore.common.initializer"))["_numpy_seed"] = next_seed
+    _initializers()["_numpy_seed"] = draw_seed
+
+
+def next_seed() -> int:
+    """Draw a seed where MindSpore's initialisers do, so that it follows `seed_weights` and `ms.set_seed` alike."""
+    return int(_initializers()["_numpy_seed"]())
+
+
+def _initializers() -> dict[str, Any]:
+    return vars(importlib.import_module("mindspore.common.initializer"))

@@ -7,6 +7,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, nn
 
+from msrl_core.engine.seeding import next_seed
 from msrl_core.state import Stateful
 
 
@@ -27,8 +28,7 @@ class StochasticPolicy(Policy, Stateful):
     def __init__(self, seed: int | None) -> None:
         super().__init__()
         if seed is None and ms.get_seed() is not None:
-            # ms.set_seed restarts NumPy's global generator, which MindSpore's initialisers draw their seeds from too.
-            seed = int(np.random.randint(2**63, dtype=np.int64))  # noqa: NPY002
+            seed = next_seed()
         self.generator = np.random.default_rng(seed)
 
     def state_parts(self) -> Mapping[str, Any]:

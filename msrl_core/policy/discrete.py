@@ -29,7 +29,7 @@ class GreedyPolicy(Policy):
 class RandomPolicy(StochasticPolicy):
     """Chooses uniformly from `action_space_dim` actions: int32, one for each draw of noise, by default [1].
 
-    Without a `seed` the draws follow `ms.set_seed`, if it was called.
+    Without a `seed` the draws follow the session's seed or `ms.set_seed`, whichever came last.
     """
 
     def __init__(self, action_space_dim: int, *, seed: int | None = None) -> None:
@@ -57,7 +57,7 @@ class EpsilonGreedyPolicy(StochasticPolicy):
         epsi_low: The value that epsilon falls towards.
         decay: The steps over which its distance from `epsi_low` shrinks by a factor of e.
         action_space_dim: The number of actions.
-        seed: Seeds the noise. Without it the draws follow `ms.set_seed`, if it was called.
+        seed: Seeds the noise. Without it the draws follow the session's seed or `ms.set_seed`, whichever came last.
     """
 
     def __init__(

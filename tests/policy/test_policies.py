@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from mindspore import Tensor, nn
 
 from msrl_core import state
+from msrl_core.engine import seed_weights
 from msrl_core.engine.eager import EagerEngine
 from msrl_core.engine.jit import JitEngine
 from msrl_core.network import FullyConnectedNet
@@ -77,9 +78,10 @@ def test_one_state_gives_one_action():
     assert (action.shape, action.dtype) == ((1,), ms.int32)
 
 
-def test_unseeded_policies_differ_but_follow_the_global_seed():
+@pytest.mark.parametrize("seeder", [ms.set_seed, seed_weights])
+def test_unseeded_policies_differ_but_follow_the_global_seed_or_the_sessions(seeder):
     def draws(seed):
-        ms.set_seed(seed)
+        seeder(seed)
         return [RandomPolicy(2).noise(4).tolist(), RandomPolicy(2).noise(4).tolist()]
 
     first = draws(1)
