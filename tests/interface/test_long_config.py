@@ -8,12 +8,15 @@ import mindspore as ms
 import numpy as np
 import pytest
 
+from msrl_buffers_priority import PriorityReplayBuffer
+from msrl_buffers_uniform import ReplayBuffer
 from msrl_core import InputError
 from msrl_core.agent import Actor, Agent, Learner, Trainer
 from msrl_core.core import MSRL, Session
 from msrl_core.environment import Environment, Space, Wrapper
 from msrl_core.utils.callback import CheckpointCallback, EvaluateCallback
 from msrl_envs_gym import GymEnvironment
+from msrl_envs_tag import MsEnvironment
 
 
 class Networks:
@@ -193,6 +196,29 @@ def test_a_wrapper_keeps_its_own_space_and_closes_what_it_wraps():
 
 def test_a_class_is_not_taken_for_the_name_of_a_task():
     assert set(MSRL(CONFIG).collect_environment.params) == {"seed"}
+
+
+def test_the_forwarders_reach_the_actor_and_the_buffer():
+    class Echo(Role):
+        def get_action(self, phase, params):
+            return phase, params
+
+    section = {"type": ReplayBuffer, "capacity": 2, "sample_size": 3, "data_shape": [(1,)], "data_type": [ms.int32]}
+    msrl = MSRL(CONFIG | {"actor": {"type": Echo}, "replay_buffer": section})
+    assert msrl.agent_get_action(4, "state") == (4, "state")
+    msrl.replay_buffer_insert([ms.Tensor([7], ms.int32)])
+    assert msrl.replay_buffer_sample()[0].tolist() == msrl.sample_buffer()[0].tolist() == [[7]] * 3
+    assert msrl.get_replay_buffer_elements()[0].tolist() == [[7], [0]] and not msrl.replay_buffer_full()
+    assert msrl.replay_buffer_reset() and msrl.get_replay_buffer().size() == 0
+    assert MSRL(CONFIG).get_replay_buffer() is None
+
+
+def test_the_references_own_classes_can_be_a_sections_type():
+    tag = {"number": 1, "type": MsEnvironment, "params": {"name": "Tag", "environment_num": 3, "predator_num": 1}}
+    layout = {"capacity": 4, "data_shape": [(1,)], "data_type": [ms.int32]}
+    buffer = {"type": PriorityReplayBuffer, "params": {"alpha": 0.3}, **layout}
+    with closing(MSRL(CONFIG | {"collect_environment": tag, "replay_buffer": buffer})) as msrl:
+        assert (msrl.collect_environment.reset().shape, msrl.buffers.alpha) == ((3, 2, 9), 0.3)
 
 
 def test_a_buffer_of_any_class_is_built_with_keywords():

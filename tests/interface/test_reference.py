@@ -13,13 +13,14 @@ from mindspore import Tensor, nn
 from msrl_buffers_priority import PriorityReplayBuffer
 from msrl_buffers_uniform import ReplayBuffer
 from msrl_core import InputError, TrainingError
-from msrl_core.agent import Actor, Agent, Learner
+from msrl_core.agent import COLLECT, EVAL, INIT, Actor, Agent, Learner
 from msrl_core.environment import EnvironmentProcess, MultiEnvironmentWrapper
-from msrl_core.network import FullyConnectedNet
+from msrl_core.network import FullyConnectedLayers, FullyConnectedNet
 from msrl_core.policy import GreedyPolicy, RandomPolicy
 from msrl_core.utils.callback import CallbackManager, CallbackParam, LossCallback, TimeCallback
 from msrl_envs_gym import GymEnvironment
 from msrl_envs_tag import MsEnvironment
+from msrl_envs_tictactoe import TicTacToeEnvironment
 
 SIGNATURES = """
 msrl_core.agent:Actor.act                       phase params
@@ -57,6 +58,10 @@ msrl_core.environment:EnvironmentProcess        proc_no env_num envs actions obs
 msrl_envs_gym:GymEnvironment                    params env_id=0
 msrl_envs_tag:MsEnvironment                     kwargs=None
 msrl_envs_smac:StarCraft2Environment            params env_id=0
+msrl_envs_smac:StarCraft2Environment.step       action
+msrl_envs_tictactoe:TicTacToeEnvironment        params env_id=0
+msrl_envs_tictactoe:TicTacToeEnvironment.step   action
+msrl_envs_tictactoe:TicTacToeEnvironment.load   state
 msrl_core.network:FullyConnectedNet             input_size hidden_size output_size compute_type=Float32
 msrl_core.network:FullyConnectedLayers          fc_layer_params dropout_layer_params=None activation_fn=ReLU()
                                                 weight_init=normal bias_init=zeros
@@ -95,6 +100,10 @@ def test_the_bases_can_be_built_and_leave_their_methods_to_subclasses():
             call()
 
 
+def test_the_phases_are_plain_numbers():
+    assert (INIT, COLLECT, EVAL) == (1, 2, 3)
+
+
 def test_the_older_forms_are_phases_one_and_three():
     class Echo(Actor):
         def act(self, phase, params):
@@ -129,6 +138,13 @@ def test_callbacks_take_tensors_from_a_loop_of_ones_own(capsys):
         CallbackManager([print])
 
 
+@pytest.mark.parametrize("build", [lambda: FullyConnectedNet(4, 10, 2), lambda: FullyConnectedLayers([4, 10, 2])])
+def test_the_shapes_of_the_dense_networks(build):
+    network = build()
+    assert network(Tensor(np.ones((2, 4), np.float32))).shape == (2, 2)
+    assert [weight.shape for weight in network.get_parameters()] == [(10, 4), (10,), (2, 10), (2,)]
+
+
 @pytest.mark.parametrize("convert", [Tensor, np.asarray])
 def test_the_shapes_of_the_simple_policies(convert):
     action = GreedyPolicy(FullyConnectedNet(4, 10, 2))(convert(np.ones((2, 4), np.float32)))
@@ -148,18 +164,37 @@ def test_the_shapes_of_the_buffers():
     assert (uniform.size(), uniform.full(), uniform.reset(), priority.size()) == (1, False, True, 0)
 
 
+def test_beta_can_be_changed_between_samples():
+    buffer = PriorityReplayBuffer(1.0, 1.0, 2, 5, SHAPES, TYPES)
+    buffer.push(*ELEMENT)
+    buffer.push(*ELEMENT)
+    buffer.update_priorities([0, 1], [1, 4])
+    buffer.beta[0] = 0.5
+    assert buffer.sample()[1].tolist() == [1, 0.5, 0.5, 0.5, 0.5]  # (4 / 1) ** -0.5
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: GymEnvironment({"name": "CartPole-v0"}, 0),
+        lambda: GymEnvironment({"name": "Pendulum-v1"}, 0),
+        lambda: GymEnvironment({"name": "FrozenLake-v1"}, 0),
+        lambda: MsEnvironment({"name": "Tag"}),
+        lambda: TicTacToeEnvironment({}, 0),
+    ],
+)
+def test_an_environment_steps_on_a_sampled_tensor_and_agrees_with_its_spaces(build):
+    with closing(build()) as env:
+        assert env.reset().shape == env.observation_space.shape
+        values = [Tensor(value) for value in env.step(Tensor(env.action_space.sample()))]
+        assert isinstance(env.config, dict)
+    spaces = env.observation_space, env.reward_space, env.done_space
+    assert [(value.shape, value.dtype) for value in values] == [(space.shape, space.ms_dtype) for space in spaces]
+
+
 def test_tag_with_four_predators():
     env = MsEnvironment({"name": "Tag", "predator_num": 4})
     assert env.reset().shape == env.step(Tensor(env.action_space.sample()))[0].shape == (2, 5, 21)
-
-
-@pytest.mark.parametrize("name", ["CartPole-v0", "Pendulum-v1", "FrozenLake-v1"])
-def test_a_gymnasium_step_makes_tensors_that_agree_with_the_spaces(name):
-    with closing(GymEnvironment({"name": name}, 0)) as env:
-        env.reset()
-        values = [Tensor(value) for value in env.step(Tensor(env.action_space.sample()))]
-    spaces = env.observation_space, env.reward_space, env.done_space
-    assert [(value.shape, value.dtype) for value in values] == [(space.shape, space.ms_dtype) for space in spaces]
 
 
 def test_two_cartpoles_are_stacked_and_keep_the_spaces_of_one():
