@@ -46,8 +46,20 @@ class Checkpoint:
             raise self._damaged(f"{_MANIFEST} lacks its steps or parts")
         return manifest
 
-    def read(self, part: str) -> State:
-        """Return one part's arrays, checked against their checksum."""
+    @property
+    def encoding(self) -> dict[str, Any] | None:
+        """If a plugin wrote the weights in a form of its own: its `package`, and the `policy` that reads them."""
+        encoding = self.manifest.get("encoding")
+        if encoding is not None and not (isinstance(encoding, dict) and {"package", "policy"} <= encoding.keys()):
+            raise self._damaged(f"{_MANIFEST} does not say what reads its encoding")
+        return encoding
+
+    def read(self, part: str, *, encoded: bool = False) -> State:
+        """Return one part's arrays, checked against their checksum. Only a caller that decodes takes `encoded` ones."""
+        if (encoding := self.encoding) and not encoded:
+            raise InputError(
+                f"{self.path} was written by {encoding['package']}, and can only act. Train from the original run."
+            )
         checksums = self.manifest["parts"]
         if part not in checksums:
             raise InputError(f"{self.path} holds no {part} state. Use one of the checkpoints named step-*.")

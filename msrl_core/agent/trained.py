@@ -33,6 +33,8 @@ class TrainedAgent:
     """The width of a recurrent agent's memory."""
     scored: tuple[int, ...] = ()
     """In a team, the agents that learned, whose mean reward is its score. Empty means all."""
+    scripted: tuple[int, ...] = ()
+    """In a team, the agents that Python code plays. `policy` gives no action for them."""
     ranked = True
     """Whether a higher return means a better agent, which it does not if opposed teams both learned."""
     env_config: Mapping[str, Any] = {}
@@ -50,6 +52,13 @@ class TrainedAgent:
         are `q_values`, `value` and `probabilities`.
         """
         raise InputError(f"This agent's algorithm has no `{query}`. Its docs page lists what it offers.")
+
+    def policy(self) -> Any:
+        """Return the deterministic policy as one Cell that shares the agent's weights, to export or compress.
+
+        It takes the three parts of a `View`, and returns `(action,)` or, with memory, `(action, memory)`.
+        """
+        raise InputError("This agent does not act with a neural network. Use a run of a neural algorithm.")
 
     def predict(self, observation: Any, mask: Any = None, memory: Any = None, *, deterministic: bool = True) -> Any:
         """Return the action to take. A recurrent agent returns `(action, memory)`: pass that memory with the next
@@ -94,7 +103,7 @@ class TrainedAgent:
         """Answer for `count` rows, padded to a power of 4 because each batch size is compiled apart."""
         size = 1 << ((count - 1).bit_length() + 1) // 2 * 2
         if (query, size) not in self._bound:
-            view = self._blank_view(size)
+            view = self.blank_view(size)
             self._bound[query, size] = view, self.bind(query, view)
         view, bound = self._bound[query, size]
         for target, source in zip((*view.observation, *view[1:]), (*given.observation, *given[1:]), strict=True):
@@ -103,7 +112,8 @@ class TrainedAgent:
         bound.run()
         return bound.outputs[0][:count].copy(), None if view.memory is None else view.memory[:count].copy()
 
-    def _blank_view(self, size: int) -> View:
+    def blank_view(self, size: int) -> View:
+        """Allocate a view of `size` rows, with valid observations and every action legal."""
         leaves = self.spaces.observation.leaves(self.spaces.observation.zeros(size))
         for leaf, space in zip(leaves, self.spaces.observation.leaf_spaces, strict=True):
             leaf[...] = space.low if space.is_discrete else 0
@@ -150,6 +160,11 @@ class PolicyAgent(TrainedAgent):
             return super().bind(query, view, into)
         masks = () if view.mask is None else (view.mask,)
         return self._engine.bind(self._policy, *view.observation, *masks, into=[into])
+
+    def policy(self) -> Any:
+        from msrl_core.agent.acting import Acting
+
+        return Acting(self._policy, self.spaces.action.shape)
 
 
 def _checked(what: str, value: Array, space: Space, batch: tuple[int, ...]) -> Array:

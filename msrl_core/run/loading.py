@@ -19,7 +19,7 @@ from msrl_core.config.run import (
 from msrl_core.config.structure import structure
 from msrl_core.core.networks import build_engine, build_networks, network_parts, trained_agent
 from msrl_core.discovery import installed_registry
-from msrl_core.environment import Spaces
+from msrl_core.environment import BatchedEnvironment, Spaces
 from msrl_core.errors import InputError
 from msrl_core.notices import log
 from msrl_core.run.continuing import check_start
@@ -42,15 +42,22 @@ def load(run: RunPath, overrides: Overrides = (), *, checkpoint: str = "best") -
     """
     run, registry = Run(run), installed_registry()
     saved = run.config
-    weights = run.checkpoints.find(checkpoint).read("policy")
+    found = run.checkpoints.find(checkpoint)
+    weights, encoding = found.read("policy", encoded=True), found.encoding
+    decoder = registry.get("policy", encoding["policy"]) if encoding else None
+    if encoding and not decoder:
+        raise InputError(f"{run.directory} was written by {encoding['package']}. Install that package to load it.")
     config = saved_config(run, overrides, ["algorithm"])
     algorithm = resolve_algorithm(config["algorithm"], registry)
     spaces, env_config = Spaces.from_json(saved[RECORDED]["spaces"]), saved[RECORDED]["env_config"]
     engine = build_engine(config["engine"] if algorithm.neural else None, registry)
     shared = {"spaces": spaces, "environment_config": env_config, "engine": engine, "seed": saved["seed"]}
     networks = build_networks(algorithm.expand(spaces, saved["env"]["number"])["policy_and_network"], shared, registry)
-    state.restore(network_parts(networks), weights)
-    agent = trained_agent(networks, spaces, engine)
+    if decoder:
+        agent = decoder.load()(trained_agent(networks, spaces, engine), weights, encoding)
+    else:
+        state.restore(network_parts(networks), weights)
+        agent = trained_agent(networks, spaces, engine)
     agent.env_config = env_config
     return agent
 
@@ -93,14 +100,28 @@ def evaluate(
         viewers = open_viewers(stack, render, video, overwrite)
         if viewers:
             choice = attrs.evolve(choice, settings=choice.settings | choice.entry.load().render_settings)
-        env = stack.enter_context(closing(evaluation_environment(choice, 1 if viewers else settings.episodes)))
-        check_start(run, env.spaces)
+        env = stack.enter_context(closing(_open(run, choice, 1 if viewers else settings.episodes)))
         watch = watcher(env, viewers) if viewers else None
         evaluator = Evaluator(load(run, changes, checkpoint=checkpoint), env, derive_seed(seed, "scoring"), info_keys)
         result = evaluator(settings.episodes, settings.max_steps, watch)
     if result.unfinished:
         log.info("%d episodes were cut after %d steps (eval.max_steps).", result.unfinished, max(result.lengths))
     return result
+
+
+def run_environment(run: RunPath, overrides: Overrides, copies: int) -> BatchedEnvironment:
+    """Build the environment that `evaluate` would, with at most `copies` copies. The caller closes it."""
+    changes = read_layers({}, overrides)
+    config = saved_config(Run(run), changes, ["env"])
+    return _open(Run(run), _environment(config["env"], changes.get("env", {})), copies)
+
+
+def _open(run: Run, choice: EnvironmentChoice, copies: int) -> BatchedEnvironment:
+    with ExitStack() as stack:
+        env = stack.enter_context(closing(evaluation_environment(choice, copies)))
+        check_start(run, env.spaces)
+        stack.pop_all()
+    return env
 
 
 def _environment(table: Table, changes: Table) -> EnvironmentChoice:

@@ -101,8 +101,18 @@ class ModelPolicy(Policy):
             choice = self.model.choose_at_random(seen, mask, noise, amount)
         else:
             choice = self.model.choose(seen, mask, noise, amount)
-        action = self.model.actions.action(choice).reshape(choice.shape[:1] + self.model.action_shape)
+        action = self.model.actions.action(choice).reshape((-1, *self.model.action_shape))
         return (action, choice) if memory is None else (action, choice, seen)
+
+
+class _Deterministic(nn.Cell):
+    def __init__(self, model: Model) -> None:
+        super().__init__(auto_prefix=False)
+        self.policy = ModelPolicy(model)
+
+    def construct(self, observation: Any, mask: Any, memory: Any) -> tuple[Tensor, ...]:
+        results = self.policy(observation, mask, memory, None, None)
+        return results[:1] + results[2:]
 
 
 class _Query(nn.Cell):
@@ -118,6 +128,9 @@ class _ModelAgent(TrainedAgent):
     def __init__(self, model: Model) -> None:
         super().__init__(model.spaces)
         self.model, self.memory_size = model, model.memory_size
+
+    def policy(self) -> nn.Cell:
+        return _Deterministic(self.model)
 
     def bind(self, query: str, view: View, into: Array | None = None) -> Bound:
         model, engine = self.model, self.model.engine

@@ -70,7 +70,7 @@ class _Vector(nn.Cell):
         self.shape = shape
 
     def construct(self, leaf: Tensor) -> Tensor:
-        return leaf.astype(ms.float32).reshape(leaf.shape[:1] + self.shape)
+        return leaf.astype(ms.float32).reshape((-1, *self.shape))
 
 
 class _Standardised(nn.Cell):
@@ -98,7 +98,7 @@ class _OneHot(nn.Cell):
         self.values = Tensor(np.concatenate(values).astype(np.int32))
 
     def construct(self, leaf: Tensor) -> Tensor:
-        features = leaf.astype(ms.int32).reshape(leaf.shape[0], self.features)
+        features = leaf.astype(ms.int32).reshape(-1, self.features)
         if self.features > 1:
             features = ops.gather_elements(features, 1, ops.tile(self.owner.reshape(1, -1), (leaf.shape[0], 1)))
         return ops.equal(features, self.values).astype(ms.float32)
@@ -117,4 +117,4 @@ class _Image(nn.Cell):
         pixels = leaf.astype(ms.float32) * self.scale
         if self.moves_axes:
             pixels = ops.transpose(pixels, self.axes)
-        return pixels.reshape(leaf.shape[:1] + self.shape)
+        return pixels.reshape((-1, *self.shape))

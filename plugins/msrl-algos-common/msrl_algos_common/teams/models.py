@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from mindspore import nn
 
 from msrl_algos_common.model import Model
+from msrl_algos_common.teams.policy import TeamsPolicy
 from msrl_algos_common.teams.roles import Scripted, roles_of
 from msrl_algos_common.teams.spaces import agent_spaces, teams_of
 from msrl_core.agent import TrainedAgent
@@ -48,6 +50,11 @@ class _TeamsAgent(TrainedAgent):
         super().__init__(teams.spaces)
         self._teams, self.scored, self.ranked = teams, teams.scored, len(teams.learning) == 1
         self.memory_size = self.spaces.action.batch_shape[0] * next(iter(teams.models.values())).memory_size
+        self._played = [name for name, role in teams.roles.items() if isinstance(role, str)]
+        self.scripted = tuple(sorted(a for name in teams.roles if name not in self._played for a in teams.agents[name]))
+
+    def policy(self) -> nn.Cell:
+        return TeamsPolicy([(self._teams.models[name], self._teams.agents[name]) for name in self._played], self.spaces)
 
     def bind(self, query: str, view: View, into: Array | None = None) -> Bound:
         if query not in ("action", "sample"):
