@@ -1,0 +1,103 @@
+"""`msrl export` and `msrl compress`."""
+
+import contextlib
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from rich.console import Console
+from rich.table import Column, Table
+
+import msrl_compress
+from msrl_core import InputError
+from msrl_core.config.files import read_override
+
+if TYPE_CHECKING:
+    from msrl_compress.compressing import Measures
+
+_Run = Annotated[Path, typer.Argument(help="The directory that training or compressing made.")]
+_Checkpoint = Annotated[str, typer.Option(help="best, last, or a folder's name under checkpoints/.")]
+
+
+def export(
+    run: _Run,
+    overrides: Annotated[list[str] | None, typer.Argument(metavar="[env.KEY=VALUE]...")] = None,
+    format: Annotated[str | None, typer.Option(help="onnx or mindir. By default that of --out, or onnx.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="By default policy.onnx or policy.mindir.")] = None,
+    checkpoint: _Checkpoint = "best",
+    states: Annotated[int, typer.Option(min=1, help="How many visited states to check the file on.")] = 1000,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file if it exists.")] = False,
+) -> None:
+    """Write a run's policy as one file that maps raw observations to the environment's actions."""
+    with contextlib.redirect_stdout(sys.stderr):  # an environment's own prints must not spoil the result
+        result = msrl_compress.export(
+            run, out, overrides or (), format=format, checkpoint=checkpoint, states=states, overwrite=overwrite
+        )
+    checks = [] if result.agreement is None else [f"{result.agreement:.2%} of actions are the agent's"]
+    checks += [] if result.error is None else [f"numbers differ by {result.error:.1e} at most"]
+    print(f"Wrote {result.path} ({result.size:,} bytes): {', '.join(result.inputs)} -> {', '.join(result.outputs)}")
+    print(f"On {result.states:,} states, {' and '.join(checks)}.")
+
+
+def compress(
+    run: _Run,
+    methods: Annotated[list[str] | None, typer.Argument(metavar="METHOD [KEY=VALUE]...")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="The new run. By default RUN-compressed.")] = None,
+    checkpoint: _Checkpoint = "best",
+    states: Annotated[int, typer.Option(min=2, help="How many visited states to calibrate and train on.")] = 20_000,
+    episodes: Annotated[int, typer.Option(min=2, help="How many episodes score each agent.")] = 20,
+    seed: Annotated[int, typer.Option(min=0, help="Decides the states, the training and the episodes.")] = 0,
+) -> None:
+    """Make a run's agent smaller, as a new run: msrl compress RUN distill width=16 quantize
+
+    \b
+    The methods are applied in the order given, each followed by its settings:
+      distill    a narrower network learns to act alike    width, steps, learning_rate
+      factorize  layers are split in two, by SVD           rank, steps, learning_rate
+      prune      small weights or whole units are removed  amount, by, steps, learning_rate
+      share      weights share a few values                clusters
+      quantize   weights are rounded to int8
+    """
+    chain, overrides = read_words(methods or ())
+    with contextlib.redirect_stdout(sys.stderr):
+        result = msrl_compress.compress(
+            run, chain, out, overrides, checkpoint=checkpoint, states=states, episodes=episodes, seed=seed
+        )
+    before, after = result.before, result.after
+    table = Table("", Column("Before", justify="right"), Column("After", justify="right"), box=None)
+    for (name, old), new in zip(_cells(before).items(), _cells(after).values(), strict=True):
+        table.add_row(name, old, new)
+    Console().print(table)
+    ratio = before.export_bytes / after.export_bytes
+    print(f"The export is {ratio:.1f} times smaller. The run is in {result.run.directory}")
+
+
+def read_words(words: Sequence[str]) -> tuple[list[dict[str, Any]], list[str]]:
+    """Return the methods and the overrides in a command line. A setting belongs to the method before it."""
+    chain: list[dict[str, Any]] = []
+    overrides = []
+    for word in words:
+        if "=" not in word:
+            chain.append({"type": word})
+        elif word.startswith(("env.", "env=", "algorithm.")):
+            overrides.append(word)
+        elif chain and not word.startswith("type="):
+            chain[-1].update([read_override(word)])
+        else:
+            raise InputError(f"{word} belongs to no method. Write the method, then its settings: prune amount=0.9")
+    return chain, overrides
+
+
+def _cells(measures: "Measures") -> dict[str, str]:
+    cells = {
+        f"{measures.format} file, bytes": f"{measures.export_bytes:,}",
+        "Checkpoint, bytes": f"{measures.checkpoint_bytes:,}",
+        "Latency, µs": f"{measures.latency * 1e6:.1f}",
+    }
+    if measures.agreement is None:
+        cells["Mean action difference"] = f"{measures.action_error:.2g}"
+    else:
+        cells["Action agreement"] = f"{measures.agreement:.2%}"
+    return cells | {"Return": f"{measures.mean_return:.1f} ± {measures.return_error:.1f}"}

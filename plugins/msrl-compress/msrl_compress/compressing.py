@@ -1,0 +1,184 @@
+"""Compresses a run's agent into a new run, and measures both."""
+
+import math
+import statistics
+import tempfile
+import timeit
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import attrs
+import numpy as np
+
+import msrl_core
+from msrl_compress import storage
+from msrl_compress.exporting import UnsupportedError, agent_overrides, build, policy_names
+from msrl_compress.methods import read_chain
+from msrl_compress.methods.base import Method, Trained
+from msrl_compress.policies import Lessons
+from msrl_compress.visits import agreement, answers, joined, random_states, visit
+from msrl_core import InputError, MsrlError, Run
+from msrl_core.agent import TrainedAgent
+from msrl_core.agent.trained import View
+from msrl_core.arrays import Array
+from msrl_core.config.layers import Overrides, Table
+from msrl_core.engine.base import leaves
+from msrl_core.environment import BatchedEnvironment
+from msrl_core.notices import log
+from msrl_core.run.directory import RunPath, creating
+from msrl_core.run.loading import run_environment
+from msrl_core.seeding import derive_seed
+
+_COPIES = 16
+_HELD_OUT = 2000
+
+
+@attrs.frozen
+class Measures:
+    """One agent's figures.
+
+    Attributes:
+        format: That of the export: `onnx`, unless the network can only be written as `mindir`.
+        checkpoint_bytes: The size of the checkpoint's policy file. The original's has its critics and targets too.
+        latency: The seconds that the export takes for one observation.
+        agreement: The share of discrete actions that are the original's, on states that no method has seen.
+        action_error: For continuous actions, the mean distance from the original's instead.
+        return_error: The standard error of `mean_return`.
+    """
+
+    format: str
+    export_bytes: int
+    checkpoint_bytes: int
+    latency: float
+    agreement: float | None
+    action_error: float | None
+    mean_return: float
+    return_error: float
+
+
+@attrs.frozen
+class Compression:
+    """The new run, with the figures of the original agent and of the compressed one."""
+
+    run: Run
+    before: Measures
+    after: Measures
+
+
+def compress(
+    run: RunPath,
+    methods: Iterable[str | Mapping[str, Any]],
+    out: RunPath | None = None,
+    overrides: Overrides = (),
+    *,
+    checkpoint: str = "best",
+    states: int = 20_000,
+    episodes: int = 20,
+    seed: int = 0,
+) -> Compression:
+    """Apply `methods` in turn to a run's agent, and write the result as a new run.
+
+    Args:
+        run: The run's directory, which is only read.
+        methods: Names, or tables such as `{"type": "prune", "amount": 0.9}`.
+        out: The new run's directory. By default the original's, with `-compressed` added.
+        overrides: Changes to `env`, and those that `msrl_core.load` takes.
+        checkpoint: As in `msrl_core.load`.
+        states: How many visited states to calibrate and train on.
+        episodes: How many episodes score each agent. They are those of `msrl eval` with the same seed.
+        seed: Decides the states, the training and the episodes.
+    """
+    source, chain, changes = Run(run), read_chain(methods), agent_overrides(overrides)
+    if states < 2 or episodes < 2 or seed < 0:
+        raise InputError("states and episodes must each be at least 2, and seed at least 0.")
+    teacher, student, trial = (msrl_core.load(source, changes, checkpoint=checkpoint) for _ in range(3))
+    target = _destination(source, out)
+    _rehearse(chain, trial, teacher)
+    with closing(run_environment(source, changes, _COPIES)) as env:
+        held_out = visit(teacher, env, _HELD_OUT, derive_seed(seed, "held out"))
+        _apply(chain, student, teacher, env, states, seed)
+    with creating():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        folder = tempfile.TemporaryDirectory(prefix=f".{target.name}.", dir=target.parent)
+    with folder, creating():
+        draft = Run(Path(folder.name, "run"))
+        draft.directory.mkdir()
+        storage.save(student, source, source.checkpoints.find(checkpoint).steps, draft)
+        reloaded = msrl_core.load(draft, changes)
+        if not np.array_equal(answers(reloaded, held_out)[0], answers(student, held_out)[0]):
+            raise MsrlError(
+                "The compressed agent acts otherwise once loaded. Keep its state in Parameters of its Cells."
+            )
+        scoring = {"episodes": episodes, "seed": seed}
+        original = answers(teacher, held_out)[0]
+        before = _measure(teacher, source, checkpoint, changes, held_out, original, scoring)
+        after = _measure(reloaded, draft, "best", changes, held_out, original, scoring)
+        record = {"methods": [{"type": method.name, **attrs.asdict(method)} for method in chain], "states": states}
+        figures = {"before": attrs.asdict(before), "after": attrs.asdict(after)}
+        draft.write_json("compression.json", record | scoring | figures)
+        draft.directory.rename(target)
+    return Compression(Run(target), before, after)
+
+
+def _destination(source: Run, out: RunPath | None) -> Path:
+    named = source.directory if source.directory.name not in ("", "..") else source.directory.resolve()
+    target = Path(out or named.with_name(f"{named.name}-compressed"))
+    if target.exists() and not (target.is_dir() and not any(target.iterdir())):
+        raise InputError(f"{target} exists already, and is never overwritten. Choose another --out.")
+    if target.resolve().is_relative_to(source.directory.resolve()):
+        raise InputError(f"{target} is inside the original run, which is never changed. Choose another --out.")
+    return target
+
+
+def _rehearse(chain: Sequence[Method], trial: TrainedAgent, teacher: TrainedAgent) -> None:
+    """Go through the chain on a few random states with no training, to find a method that does not fit."""
+    lessons = Lessons(trial, teacher, seed=0)
+    lessons.use(random_states(teacher, 16))
+    for method in chain:
+        (attrs.evolve(method, steps=0) if isinstance(method, Trained) else method).apply(lessons.networks)
+
+
+def _apply(
+    chain: Sequence[Method],
+    student: TrainedAgent,
+    teacher: TrainedAgent,
+    env: BatchedEnvironment,
+    states: int,
+    seed: int,
+) -> None:
+    lessons, visited = Lessons(student, teacher, seed), visit(teacher, env, states, derive_seed(seed, "teacher"))
+    lessons.use(visited)
+    for number, method in enumerate(chain):
+        log.info("Applying %s, on %s states.", method.name, f"{len(visited.observation[0]):,}")
+        changed = method.apply(lessons.networks)
+        if isinstance(method, Trained) and method.steps:
+            # Its errors lead it to states that the teacher never sees: Ross et al. 2011, arXiv:1011.0686.
+            visited = joined(visited, visit(student, env, states // 2, derive_seed(seed, f"student {number}")))
+            lessons.use(visited)
+            for network in changed:
+                network.fit(math.ceil(method.steps / 2), method.learning_rate / 2)
+
+
+def _measure(
+    agent: TrainedAgent, run: Run, checkpoint: str, changes: Table, view: View, original: Array, scoring: dict[str, Any]
+) -> Measures:
+    policy, names = agent.policy(), policy_names(agent, view)
+    try:
+        format, (content, call) = "onnx", build("onnx", policy, view, *names)
+    except UnsupportedError:
+        format, (content, call) = "mindir", build("mindir", policy, view, *names)
+    one, actions = [leaf[:1] for leaf in leaves(view)], answers(agent, view)[0]
+    discrete = agent.spaces.action.is_discrete
+    returns = msrl_core.evaluate(run, changes, checkpoint=checkpoint, **scoring).returns
+    return Measures(
+        format,
+        len(content),
+        (run.checkpoints.find(checkpoint).path / "policy.safetensors").stat().st_size,
+        min(timeit.repeat(lambda: call(one), number=10, repeat=30)) / 10,
+        agreement(actions, original) if discrete else None,
+        None if discrete else float(np.abs(actions - original).mean()),
+        statistics.fmean(returns),
+        statistics.stdev(returns) / math.sqrt(len(returns)),
+    )

@@ -1,0 +1,211 @@
+"""Writes an agent or a Cell as one file, after checking that the file gives the same results."""
+
+import os
+import pkgutil
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import attrs
+import numpy as np
+from mindspore import nn
+
+import msrl_core
+from msrl_compress.network import as_inputs
+from msrl_compress.visits import agreement, answers, chunks, random_states, visit
+from msrl_core import InputError, MsrlError
+from msrl_core.agent import TrainedAgent
+from msrl_core.agent.trained import View
+from msrl_core.arrays import Array
+from msrl_core.config.layers import Overrides, Table, read_layers
+from msrl_core.engine.base import Input, leaves
+from msrl_core.engine.eager import EagerEngine
+from msrl_core.errors import suggest
+from msrl_core.notices import log
+from msrl_core.run.directory import RunPath
+from msrl_core.run.loading import run_environment
+
+FORMATS = ("onnx", "mindir")
+TOLERANCE = 1e-4
+"""How far a continuous output may be off, times the largest one if that is above 1."""
+_TIES = 1e-3  # the share of discrete outputs that rounding may tip the other way
+
+
+class UnsupportedError(InputError):
+    """MindSpore cannot write the network in this format."""
+
+
+@attrs.frozen
+class Export:
+    """A file that was written, and how it did on the states that it was checked on.
+
+    Attributes:
+        inputs: The names of its inputs, in order.
+        agreement: The share of discrete outputs that were equal, if it has any.
+        error: The greatest difference in a continuous output, if it has any.
+    """
+
+    path: Path
+    size: int
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    states: int
+    agreement: float | None
+    error: float | None
+
+
+def export(
+    run: RunPath,
+    out: RunPath | None = None,
+    overrides: Overrides = (),
+    *,
+    format: str | None = None,
+    checkpoint: str = "best",
+    states: int = 1000,
+    overwrite: bool = False,
+) -> Export:
+    """Write a run's deterministic policy as one file, from raw observations to the environment's actions.
+
+    Args:
+        run: The run's directory.
+        out: The file. By default `policy.onnx` or `policy.mindir`.
+        overrides: Changes to `env`, and those that `msrl_core.load` takes.
+        format: `onnx` or `mindir`. By default that of the file's suffix, or else `onnx`.
+        checkpoint: As in `msrl_core.load`.
+        states: How many visited states to check the file on.
+        overwrite: Whether it may replace a file.
+    """
+    path, format = _destination(out, format, overwrite)
+    if states < 1:
+        raise InputError(f"states is {states}. Check the file on at least 1.")
+    changes = agent_overrides(overrides)
+    agent = msrl_core.load(run, changes, checkpoint=checkpoint)
+    policy = agent.policy()
+    try:
+        env = run_environment(run, changes, copies=8)
+    except InputError as error:
+        if "env" in changes:
+            raise
+        log.warning("The file is checked on random states, as the environment cannot be built. %s", error)
+        view = random_states(agent, states)
+    else:
+        with closing(env):
+            view = visit(agent, env, states, seed=0)
+    return _write(path, format, policy, view, answers(agent, view), *policy_names(agent, view))
+
+
+def export_cell(
+    cell: nn.Cell, inputs: Any, out: RunPath, *, format: str | None = None, overwrite: bool = False
+) -> Export:
+    """Write any Cell as `export` does, checked on `inputs`: an array of samples, or a tuple with one per argument."""
+    path, format = _destination(out, format, overwrite)
+    arrays, training = as_inputs(inputs), cell.training
+    try:
+        expected = _run_all(_listed(EagerEngine().compile(cell.set_train(False))), arrays)
+    finally:
+        cell.set_train(training)
+    return _write(path, format, cell, arrays, expected, _numbered("input", arrays), _numbered("output", expected))
+
+
+def agent_overrides(overrides: Overrides) -> Table:
+    """Return the overrides with which to load an agent. The `cpu` engine's tanh is exact enough to check against."""
+    changes = read_layers({}, overrides)
+    if unused := changes.keys() - {"env", "algorithm"}:
+        raise InputError(f"{min(unused)} has no effect here. Only env.* and algorithm.* can be overridden.")
+    return changes | {"engine": "cpu"}
+
+
+def policy_names(agent: TrainedAgent, view: View) -> tuple[list[str], list[str]]:
+    """Return the names of the inputs and of the outputs of an agent's file."""
+    inputs = [*_leaf_names(agent.spaces.observation, "observation")]
+    inputs += [name for name in ("mask", "memory") if getattr(view, name) is not None]
+    return inputs, ["action", "next_memory"] if agent.memory_size else ["action"]
+
+
+def build(format: str, cell: nn.Cell, inputs: Sequence[Input], *names: Sequence[str]) -> tuple[bytes, Any]:
+    """Return the bytes of a file, and a function that runs them."""
+    module = pkgutil.resolve_name(f"msrl_compress.formats.{format}")
+    try:
+        content = module.write(cell, inputs, *names)
+        return content, module.runner(content)
+    except Exception as error:  # MindSpore and ONNX Runtime raise every kind
+        reason = str(error).strip().partition("\n")[0].rstrip(".")
+        other = next(name for name in FORMATS if name != format)
+        raise UnsupportedError(f"The network cannot be written as {format}: {reason}. Try {other}.") from error
+
+
+def _destination(out: RunPath | None, format: str | None, overwrite: bool) -> tuple[Path, str]:
+    suffix = Path(out or "").suffix[1:]
+    format = (format or (suffix if suffix in FORMATS else FORMATS[0])).lower()
+    if format not in FORMATS:
+        raise InputError(f"There is no format {format!r}. {suggest(format, FORMATS)}")
+    path = Path(out or f"policy.{format}")
+    if path.suffix != f".{format}":
+        raise InputError(f"{path} does not end in .{format}. Name it {path.stem or 'policy'}.{format}.")
+    if path.is_dir() or (os.path.lexists(path) and not overwrite):
+        raise InputError(f"{path} exists already. Choose another --out, or replace a file with --overwrite.")
+    if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
+        raise InputError(f"{path.parent} is not a folder that can be written to. Create it, or choose another --out.")
+    return path, format
+
+
+def _write(
+    path: Path, format: str, cell: nn.Cell, inputs: Sequence[Input], expected: list[Array], *names: list[str]
+) -> Export:
+    content, run = build(format, cell, inputs, *names)
+    arrays = leaves(inputs)
+    try:  # the first row goes alone, since a batch of one is a case of its own
+        alone, results = _run_all(run, [array[:1] for array in arrays]), _run_all(run, arrays)
+    except Exception as error:
+        raise MsrlError(f"{path} is not written, because it fails to run: {error}") from error
+    shares, errors = [], []
+    for name, first, result, wanted in zip(names[1], alone, results, expected, strict=True):
+        result[:1] = first
+        if result.shape != wanted.shape:
+            raise MsrlError(f"{path} is not written: its {name} has shape {result.shape}, not {wanted.shape}.")
+        if wanted.dtype.kind == "f":
+            errors.append(float(np.abs(result - wanted).max()))
+            wrong = "" if errors[-1] <= TOLERANCE * max(1, np.abs(wanted).max()) else f"by up to {errors[-1]:.2g}"
+        else:
+            shares.append(agreement(result, wanted))
+            wrong = "" if shares[-1] >= 1 - _TIES else f"in {1 - shares[-1]:.1%} of states"
+        if wrong:
+            raise MsrlError(
+                f"{path} is not written: its {name} differs {wrong}. Check that the network draws no noise, and "
+                "treats each member of a batch alone."
+            )
+    _replace(path, content)
+    inputs_named, outputs_named = map(tuple, names)
+    checked = len(arrays[0]), min(shares, default=None), max(errors, default=None)
+    return Export(path, len(content), inputs_named, outputs_named, *checked)
+
+
+def _replace(path: Path, content: bytes) -> None:
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        draft.write_bytes(content)
+        draft.replace(path)
+    except OSError as error:
+        draft.unlink(missing_ok=True)
+        raise MsrlError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def _run_all(run: Any, arrays: Sequence[Array]) -> list[Array]:
+    return [np.concatenate(column) for column in zip(*map(run, chunks(arrays)), strict=True)]
+
+
+def _listed(call: Any) -> Any:
+    return lambda arrays: results if isinstance(results := call(*arrays), tuple) else (results,)
+
+
+def _numbered(name: str, items: Sequence[Any]) -> list[str]:
+    return [name] if len(items) == 1 else [f"{name}.{index}" for index in range(len(items))]
+
+
+def _leaf_names(space: Any, name: str) -> Iterator[str]:
+    if not hasattr(space, "parts"):
+        yield name
+        return
+    for key, part in space.parts.items():
+        yield from _leaf_names(part, f"{name}.{key}")

@@ -1,0 +1,69 @@
+"""Finds the networks inside an agent's policy."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from mindspore import Tensor, nn
+
+from msrl_compress.layers import layers_in
+from msrl_compress.network import Network, is_float, outputs_of
+from msrl_compress.probing import arguments_of, sample, watch
+from msrl_compress.wiring import Wiring
+from msrl_core.agent import TrainedAgent
+from msrl_core.agent.trained import View
+
+
+def called_layers(policy: nn.Cell, view: View) -> set[nn.Cell]:
+    """Return the layers that acting runs. Critics and target networks have the others."""
+    return set(arguments_of(policy, sample(view, 2), layers_in(policy)))
+
+
+class Lessons:
+    """Pairs each network that `student` acts with, with that of `teacher`, an equal agent that stays as it is.
+
+    A network is an outermost Cell that has layers, takes tensors and returns floats: a policy's logits or means, its
+    encoder, its recurrent part. The policy around it, which masks, chooses and scales, is not touched.
+    """
+
+    def __init__(self, student: TrainedAgent, teacher: TrainedAgent, seed: int) -> None:
+        self._teacher, view = teacher.policy().set_train(False), teacher.blank_view(2)
+        policy = student.policy().set_train(False)
+        theirs = dict(
+            zip(*([cell for _, cell in root.cells_and_names()] for root in (policy, self._teacher)), strict=True)
+        )
+        cells = list(dict.fromkeys(_outermost(policy, _trainable(policy, view))))
+        last = set(Wiring(policy, view).last_layers()) if teacher.spaces.action.is_discrete else set()
+        self._models = [theirs[cell] for cell in cells]
+        self.networks = [
+            Network(cell, *lesson, scores=not last.isdisjoint(layers_in(cell)), seed=seed)
+            for cell, lesson in zip(cells, self._lessons(view), strict=True)
+        ]
+
+    def use(self, view: View) -> None:
+        """Make each network's data what the teacher's is given, and gives, in these states."""
+        for network, lesson in zip(self.networks, self._lessons(view), strict=True):
+            network.inputs, network.targets = lesson
+
+    def _lessons(self, view: View) -> list[tuple[Any, Any]]:
+        inputs = arguments_of(self._teacher, view, self._models)
+        return [(inputs[model], outputs_of(model, inputs[model])) for model in self._models]
+
+
+def _trainable(policy: nn.Cell, view: View) -> set[nn.Cell]:
+    used, found = called_layers(policy, view), set()
+
+    def note(cell: nn.Cell, arguments: Any, result: Any) -> None:
+        members = [member for item in arguments for member in (item if isinstance(item, tuple) else (item,))]
+        if members and is_float(result) and all(isinstance(member, Tensor) for member in members):
+            found.add(cell)
+
+    watch(policy, view, [cell for _, cell in policy.cells_and_names() if not used.isdisjoint(layers_in(cell))], note)
+    return found
+
+
+def _outermost(cell: nn.Cell, wanted: set[nn.Cell]) -> Iterator[nn.Cell]:
+    if cell in wanted:
+        yield cell
+        return
+    for child in cell.cells():
+        yield from _outermost(child, wanted)

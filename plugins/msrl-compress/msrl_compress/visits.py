@@ -1,0 +1,76 @@
+"""The states that an agent visits, and how alike two agents act on them."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from msrl_core.agent import TrainedAgent
+from msrl_core.agent.evaluation import ENDLESS
+from msrl_core.agent.trained import View
+from msrl_core.arrays import Array, zeros
+from msrl_core.engine.base import layout, leaves, regroup
+from msrl_core.environment import BatchedEnvironment
+
+_MOST_BYTES = 2**26
+_CHUNK = 256
+
+
+def visit(agent: TrainedAgent, env: BatchedEnvironment, count: int, seed: int) -> View:
+    """Return `count` states of deterministic play, or as many as fit in 64 MB, with their masks and memories.
+
+    They are drawn from at least one whole episode of each copy, so that late states are there too.
+    """
+    memory = zeros((env.number, agent.memory_size)) if agent.memory_size else None
+    view = View(env.observation_space.leaves(env.result.state), env.result.mask, memory)
+    count = min(count, math.ceil(_MOST_BYTES / sum(leaf[0].nbytes for leaf in leaves(view))))
+    kept, generator = agent.blank_view(count), np.random.default_rng(seed)
+    choose, pairs = agent.bind("action", view, into=env.action).run, list(zip(leaves(kept), leaves(view), strict=True))
+    env.seed(seed)
+    env.restart()
+    seen, ended = 0, np.zeros(env.number, np.bool_)
+    while seen < count or not (ended.all() or seen >= ENDLESS * env.number):
+        numbers = seen + np.arange(env.number)
+        slots = np.where(numbers < count, numbers, generator.integers(numbers + 1))  # reservoir sampling
+        for store, leaf in pairs:
+            store[slots[slots < count]] = leaf[slots < count]
+        choose()
+        env.advance()
+        seen, ended = seen + env.number, ended | env.result.done
+        if memory is not None:
+            memory[env.result.done] = 0
+    return kept
+
+
+def random_states(agent: TrainedAgent, count: int) -> View:
+    """Return states drawn from the observation space, with every action legal and an empty memory."""
+    view, generator = agent.blank_view(count), np.random.default_rng(0)
+    for leaf, space in zip(view.observation, agent.spaces.observation.leaf_spaces, strict=True):
+        leaf[...] = [space.sample(generator) for _ in range(count)]
+    return view
+
+
+def joined(*views: View) -> View:
+    """Return the states of all the views as one."""
+    columns = zip(*map(leaves, views), strict=True)
+    return View(*regroup(layout(views[0]), [np.concatenate(column) for column in columns]))
+
+
+def chunks(arrays: Sequence[Array], size: int = _CHUNK) -> Iterator[list[Array]]:
+    """Yield the arrays' rows, `size` at a time."""
+    for start in range(0, len(arrays[0]), size):
+        yield [array[start : start + size] for array in arrays]
+
+
+def answers(agent: TrainedAgent, view: View) -> list[Array]:
+    """Return what `agent.policy()` should: the actions that `predict` gives, and the next memory if there is one."""
+    observation: Any = agent.spaces.observation.assemble(iter(view.observation))
+    results = agent.predict(observation, view.mask, view.memory)
+    action, *memory = results if agent.memory_size else (results,)
+    return [np.delete(action, agent.scripted, 1) if agent.scripted else action, *memory]
+
+
+def agreement(ours: Array, theirs: Array) -> float:
+    """Return the share of discrete actions that are equal."""
+    return float(np.mean(ours == theirs))

@@ -1,0 +1,37 @@
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from msrl_core import Run, state
+from msrl_core.config.layers import read_layers
+from msrl_core.config.run import RunConfig
+from msrl_core.core.networks import build_engine, build_networks, network_parts
+from msrl_core.discovery import installed_registry
+from msrl_core.run.environments import open_environment
+
+
+@pytest.fixture
+def make_run(tmp_path):
+    """Write a run without training it. Its weights and normalisers are random, so that every part of it counts."""
+
+    def make(algorithm, env):
+        registry, run = installed_registry(), Run(tmp_path / "run")
+        config = RunConfig.resolve(read_layers({"algorithm": algorithm, "env": env, "steps": 10}), registry)
+        with closing(open_environment(config.env, 0, 1)) as opened:
+            spaces = opened.spaces
+        shared = {"spaces": spaces, "environment_config": {}, "engine": build_engine("cpu", registry), "seed": 0}
+        section = config.algorithm.expand(spaces, config.env.number)["policy_and_network"]
+        weights, generator = (
+            state.save(network_parts(build_networks(section, shared, registry))),
+            np.random.default_rng(0),
+        )
+        for array in weights.values():
+            if array.dtype == np.float32:
+                array += generator.standard_normal(array.shape) * (array[0].size ** -0.5 if array.ndim > 1 else 0.1)
+        run.directory.mkdir()
+        run.write_json("config.json", config.to_json() | {"recorded": {"spaces": spaces.to_json(), "env_config": {}}})
+        run.checkpoints.write("step", 10, {"policy": weights}, None)
+        return run
+
+    return make

@@ -1,0 +1,209 @@
+import subprocess
+import sys
+
+import mindspore as ms
+import numpy as np
+import onnxruntime
+import pytest
+from mindspore import nn, ops
+
+import msrl_compress
+import msrl_core
+from msrl_core import Algorithm, InputError, MsrlError
+from msrl_core.environment import DictSpace, Space, TupleSpace
+from msrl_core.network import FullyConnectedNet
+from msrl_core.policy import GreedyPolicy
+from msrl_core.testing.tasks import Task
+
+
+class Noisy(Task):
+    """Every observation is random, and so is a legal choice of masks."""
+
+    observation_space = Space(3, np.float32, -2, 2)
+    action_space = Space((), np.int32, 5, 8)
+
+    def show(self, cue):
+        return self.observation_space.sample(self._generator)
+
+    def action_mask(self):
+        shape = self.mask_space.shape
+        return np.broadcast_to(np.arange(shape[-1]) % 3 != self.cue, shape)
+
+    def reward(self, action):
+        return np.zeros(self.reward_space.shape)
+
+
+class Rich(Noisy):
+    observation_space = DictSpace(
+        {
+            "image": Space((8, 9, 3), np.uint8, 0, 255, discrete=False),
+            "rest": TupleSpace([Space(2, np.int32, 3, 6), Space(2, np.float32, -30, 30)]),
+        }
+    )
+    action_space, mask_space = Space(2, np.int32, [-1, 4], [2, 6]), Space(5, np.bool_)
+
+
+class Continuous(Noisy):
+    action_space = Space(2, np.float32, [2, -1], [6, 1])
+
+
+class Teams(Noisy):
+    observation_space = Space(3, np.float32, -2, 2, batch_shape=4)
+    action_space, mask_space = Space((), np.int32, 1, 5, batch_shape=4), Space(4, np.bool_, batch_shape=4)
+    reward_space = Space((), np.float32, batch_shape=4)
+    teams = {"ends": (3, 0), "second": (1,), "third": (2,)}
+
+
+class OwnNetworks:
+    def __init__(self, params):
+        self.network = FullyConnectedNet(3, 24, 3)
+        self.evaluate_policy = GreedyPolicy(self.network)
+
+
+class Own(Algorithm):
+    def expand(self, spaces, copies):
+        return {"policy_and_network": {"type": OwnNetworks}}
+
+
+class FromZero(Noisy):
+    action_space = Space((), np.int32, 0, 3)
+
+
+CASES = {
+    "dqn": ({"dueling": True, "normalize_observations": True}, Rich),
+    "ppo": ({"memory": 8, "activation": "elu"}, Continuous),
+    "sac": ({"activation": "tanh", "normalize_observations": True}, Continuous),
+    "mappo": ({"memory": 8, "teams": {"second": "random", "third": "frozen"}}, Teams),
+    "pg": ({}, Rich),
+    "ac": ({}, Noisy),
+    "a2c": ({}, Continuous),
+    "ddpg": ({}, Continuous),
+    "td3": ({}, Continuous),
+    "ippo": ({"teams": {"second": "random", "third": "random"}}, Teams),
+    **dict.fromkeys(("qmix", "vdn", "iql"), ({"memory": 8, "teams": {"second": "random", "third": "random"}}, Teams)),
+}
+
+
+def run_file(path, arrays):
+    if path.suffix == ".mindir":
+        results = nn.GraphCell(ms.load(str(path)))(*map(ms.Tensor, arrays))
+        return [result.asnumpy() for result in (results if isinstance(results, tuple) else [results])]
+    session = onnxruntime.InferenceSession(path)
+    return session.run(None, {end.name: array for end, array in zip(session.get_inputs(), arrays, strict=True)})
+
+
+@pytest.mark.parametrize(
+    ("name", "format"), [*((name, "onnx") for name in CASES), *((name, "mindir") for name in list(CASES)[:4])]
+)
+def test_a_file_acts_as_its_agent_on_any_batch(make_run, tmp_path, name, format):
+    settings, task = CASES[name]
+    run, path = make_run({"type": name, "hidden": [16], **settings}, task), tmp_path / f"policy.{format}"
+    result = msrl_compress.export(run, path, {"env": task}, states=200)
+    assert result.states == 200 and result.agreement in (None, 1) and result.size == path.stat().st_size
+
+    agent, generator, space = msrl_core.load(run), np.random.default_rng(1), task.observation_space
+    arrays = [np.stack([leaf.sample(generator) for _ in range(71)]) for leaf in space.leaf_spaces]
+    mask = memory = None
+    if task.mask_space:
+        mask = np.arange(task.mask_space.shape[-1]) % 3 != generator.integers(
+            3, size=(71, *task.action_space.batch_shape, 1)
+        )
+    if agent.memory_size:
+        memory = generator.uniform(-1, 1, (71, agent.memory_size)).astype(np.float32)
+    wanted = agent.predict(space.assemble(iter(arrays)), mask, memory)
+    action, *memories = wanted if agent.memory_size else [wanted]
+    if task is Teams:
+        action = action[:, [0, 2, 3] if name == "mappo" else [0, 3]]
+    assert len(np.unique(action)) > 1
+    given = run_file(path, arrays + [array for array in (mask, memory) if array is not None])
+    for ours, theirs in zip(given, [action, *memories], strict=True):
+        assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
+        np.testing.assert_allclose(ours, theirs, atol=2e-5)
+    if task is Rich:
+        assert result.inputs == ("observation.image", "observation.rest.0", "observation.rest.1", "mask")
+
+
+def test_a_users_own_policy_is_compressed_and_exported(make_run, tmp_path):
+    given = {"algorithm": Own, "env": FromZero}
+    run = make_run(Own, FromZero)
+    result = msrl_compress.compress(run, [{"type": "distill", "width": 12, "steps": 500}], None, given, states=500)
+    assert result.after.agreement > 0.9 and result.after.export_bytes < result.before.export_bytes
+    assert msrl_compress.export(result.run, tmp_path / "own.mindir", given).agreement == 1
+
+
+def test_a_recurrent_team_is_compressed_whole(make_run, tmp_path):
+    run = make_run({"type": "qmix", "memory": 48, "teams": {"second": "random"}}, Teams)
+    result = msrl_compress.compress(run, ["quantize"], None, {"env": Teams}, states=200, episodes=2)
+    assert result.after.agreement > 0.95 and result.before.export_bytes > 2.5 * result.after.export_bytes
+    with pytest.raises(InputError, match=r"Keep algorithm\.teams"):
+        msrl_core.load(result.run, {"algorithm.teams": {"second": "learn", "third": "random"}})
+
+
+def test_the_command_writes_a_file_that_needs_only_onnx_runtime(make_run, msrl, tmp_path):
+    run = make_run("ppo", "CartPole-v1")
+    status, out, _ = msrl("export run")
+    assert status == 0 and "observation -> action" in out and "100.00% of actions" in out
+    code = (
+        "import sys, numpy as np, onnxruntime as ort\n"
+        "print(ort.InferenceSession('policy.onnx').run(None, {'observation': np.eye(4, dtype='f4')})[0].tolist())\n"
+        "assert not {'mindspore', 'msrl_core', 'onnx'} & sys.modules.keys()"
+    )
+    printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert printed.strip() == str(msrl_core.load(run).predict(np.eye(4)).tolist())
+
+    (tmp_path / "policy.onnx").write_text("mine")
+    for line, message in (
+        ("export run", "--overwrite"),
+        ("export run --format onx", "Did you mean 'onnx'"),
+        ("export run --format mindir --out a.onnx", "does not end in .mindir"),
+        ("export run --out absent/a.onnx", "not a folder"),
+        ("export run --out a.onnx steps=5", "steps has no effect"),
+        ("export run --out a.onnx env=Pendulum-v1", "matching spaces"),
+    ):
+        status, _, error = msrl(line)
+        assert status == 2 and message in error
+    assert (tmp_path / "policy.onnx").read_text() == "mine"
+    assert msrl("export run --overwrite")[0] == 0 and (tmp_path / "policy.onnx").stat().st_size > 10_000
+
+
+def test_without_its_environment_a_run_is_checked_on_random_states(make_run, msrl, caplog):
+    make_run({"type": "ac", "hidden": [16]}, Noisy)
+    status, _, error = msrl("export run")
+    assert status == 0 and "random states" in error + caplog.text
+
+
+def test_a_table_is_refused(make_run, msrl):
+    make_run("q-learning", "FrozenLake-v1")
+    for line in ("export run", "compress run quantize"):
+        status, _, error = msrl(line)
+        assert status == 2 and "neural" in error
+
+
+class SizedByBatch(nn.Cell):
+    def construct(self, x, y):
+        return x.reshape(x.shape[0], 2, 3)[:, 1] + ops.ones((x.shape[0], 3), ms.float32), y * 2
+
+
+class Centred(nn.Cell):
+    def construct(self, x):
+        return x - x.mean(0, keep_dims=True)
+
+
+class Summed(nn.Cell):
+    def construct(self, x):
+        return ops.cumsum(x, 1)
+
+
+def test_sizes_taken_from_the_batch_stay_free(tmp_path):
+    x, y = np.arange(30, dtype=np.float32).reshape(5, 6), np.arange(5, dtype=np.float32)
+    msrl_compress.export_cell(SizedByBatch(), (x[:2], y[:2]), tmp_path / "a.onnx")
+    np.testing.assert_equal(run_file(tmp_path / "a.onnx", [x, y]), [x[:, 3:] + 1, 2 * y])
+
+
+def test_a_file_that_fails_its_check_or_cannot_be_made_is_not_written(tmp_path):
+    with pytest.raises(MsrlError, match="not written: its output differs"):
+        msrl_compress.export_cell(Centred(), np.eye(3), tmp_path / "a.onnx")
+    with pytest.raises(InputError, match=r"CumSum.*Try mindir"):
+        msrl_compress.export_cell(Summed(), np.eye(3), tmp_path / "a.onnx")
+    assert not list(tmp_path.iterdir())
+    assert msrl_compress.export_cell(Summed(), np.eye(3), tmp_path / "a.mindir").error == 0
