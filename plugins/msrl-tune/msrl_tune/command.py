@@ -21,7 +21,7 @@ def tune(
 
     \b
     msrl tune ppo Acrobot-v1 steps=50000
-    msrl tune config.toml tune.trials=100 seeds=0..2 --out runs/study
+    msrl tune config.toml tune.trials=100 tune.seeds=3 --out runs/study
     msrl tune dqn CartPole-v1 tune.search=grid 'tune.space.algorithm.n_step=[1,3,5]'
     msrl tune --resume runs/study tune.trials=200
 

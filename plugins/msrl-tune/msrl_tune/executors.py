@@ -6,24 +6,24 @@ from concurrent.futures import Executor, Future
 from typing import Any
 
 from msrl_core import InputError
+from msrl_core.deployment import open_executor
 from msrl_core.notices import log
 from msrl_core.run.pool import Workers, worker_count
 from msrl_core.run.worker import can_travel
+from msrl_tune.calls import Calls
 from msrl_tune.plan import Plan
 from msrl_tune.trial import rehearse
 
 
 @contextlib.contextmanager
-def open_workers(plan: Plan, workers: int | None) -> Iterator[tuple[Executor, int]]:
-    """Yield an executor that has built the config once, and how many calls it runs at a time."""
+def open_workers(plan: Plan, workers: int | None) -> Iterator[Calls]:
+    """Yield workers that have built the config once."""
     if plan.deploy:
         if workers is not None:
             raise InputError("The config has a deploy table, whose worker_num counts the workers. Leave --workers out.")
-        from msrl_core.deployment import open_executor
-
         with open_executor(plan.deploy) as (executor, count):
             _rehearse(executor, count, plan)
-            yield executor, count
+            yield Calls(executor, count)
         return
     count = min(worker_count(workers), max(plan.trials, 2 * plan.settings.fresh_seeds))
     reason = "the config holds a class or function that only this one has. Move that into a module to use every core."
@@ -34,11 +34,11 @@ def open_workers(plan: Plan, workers: int | None) -> Iterator[tuple[Executor, in
             except InputError as error:
                 reason = f"a new one fails: {error}"
             else:
-                yield local, count
+                yield Calls(local, count)
                 return
     rehearse(plan.base)
     log.info("The trials run in this process, one after another, since %s", reason)
-    yield _Here(), 1
+    yield Calls(_Here(), 1)
 
 
 def _rehearse(executor: Executor, count: int, plan: Plan) -> None:

@@ -1,5 +1,6 @@
 """Draws a study's history, and how much each setting mattered."""
 
+import functools
 import itertools
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,11 +18,12 @@ _GOOD_SHARE = 0.25
 """The trials whose settings are compared with the rest. Optuna's tenth is too few in a study of 50."""
 
 
-def save_figures(folder: Path, plan: Plan, trials: Sequence[FrozenTrial]) -> None:
+def save_figures(folder: Path, plan: Plan, trials: Sequence[FrozenTrial], winner: FrozenTrial) -> None:
     """Write history.png and importance.png."""
-    for name, draw in (("history", _history), ("importance", _importance)):
+    for name, draw in (("history", functools.partial(_history, winner=winner)), ("importance", _importance)):
         figure = Figure(figsize=(8, 4.5), layout="constrained")
-        axes = figure.add_subplot(title=title(plan.resolved))
+        axes = figure.add_subplot()
+        axes.set_title(title(plan.resolved), parse_math=False)
         axes.spines[["top", "right"]].set_visible(False)
         draw(axes, plan, sorted(trials, key=lambda trial: trial.number))
         figure.savefig(folder / f"{name}.png", dpi=120)
@@ -43,19 +45,20 @@ def importances(trials: Sequence[FrozenTrial]) -> dict[str, float]:
     return get_param_importances(study, evaluator=PedAnovaImportanceEvaluator(target_quantile=_GOOD_SHARE))
 
 
-def _history(axes: Axes, plan: Plan, trials: Sequence[FrozenTrial]) -> None:
+def _history(axes: Axes, plan: Plan, trials: Sequence[FrozenTrial], winner: FrozenTrial) -> None:
     def points(state: TrialState) -> tuple[list[int], list[float]]:
         chosen = [trial for trial in trials if trial.state == state]
         return [trial.number for trial in chosen], [trial.value or 0.0 for trial in chosen]
 
     numbers, scores = points(TrialState.COMPLETE)
     best = [*itertools.accumulate(scores, max)]
-    axes.step([*numbers, trials[-1].number], [*best, best[-1]], "C1", where="post", label="best so far")
+    axes.step([*numbers, trials[-1].number], [*best, best[-1]], "C1", where="post", label="highest so far")
     axes.plot(numbers, scores, "C0o", label="complete")
     if (pruned := points(TrialState.PRUNED))[0]:
         axes.plot(*pruned, "C7o", fillstyle="none", label="pruned")
     if (failed := points(TrialState.FAIL))[0]:
         axes.plot(*failed, "C3x", transform=axes.get_xaxis_transform(), clip_on=False, label="failed")
+    axes.plot(winner.number, scores[numbers.index(winner.number)], "C2*", markersize=16, label="chosen")
     axes.set(xlabel="trial", ylabel=plan.resolved.settings.eval.metric)
     axes.locator_params("x", integer=True)
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)

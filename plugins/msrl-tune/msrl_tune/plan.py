@@ -16,12 +16,14 @@ from msrl_core.config.structure import structure, unstructure
 from msrl_core.discovery import installed_registry
 from msrl_core.notices import log
 from msrl_core.run.training import check_run
-from msrl_tune.settings import DEFAULT_TRIALS, TuneSettings
+from msrl_tune.settings import DEFAULT_FINALISTS, DEFAULT_TRIALS, TuneSettings
 from msrl_tune.space import Space, dimension, entries, flattened
 
 MOST_POINTS = 100_000
-MAY_CHANGE = ("tune.trials", "tune.fresh_seeds")
+MAY_CHANGE = ("tune.trials", "tune.finalists", "tune.fresh_seeds")
 """With `deploy`, the settings that a resumed study may change."""
+_FINAL_SEEDS, _TRIAL_SEEDS = 100_000, 1_000_000
+"""How far after the config's seed each kind begins, so that no two kinds meet."""
 
 
 @attrs.frozen
@@ -48,6 +50,8 @@ class Plan:
         table = read_run(config, changes)
         base = {key: value for key, value in table.items() if key not in ("tune", "deploy", RECORDED)}
         settings, resolved = _settings(table.get("tune", {})), check_run(base)
+        if settings.seeds and resolved.settings.seeds:
+            raise InputError("seeds gives all trials the same seeds, and tune.seeds gives each its own. Keep one.")
         given, space = _space(settings, base, resolved, flattened(changes))
         grid = _grid(space, settings.points, resolved.settings.seed) if settings.search == "grid" else []
         return cls(base, resolved, table.get("deploy"), attrs.evolve(settings, space=given), space, grid)
@@ -59,15 +63,32 @@ class Plan:
         return min(asked or len(self.grid), len(self.grid)) if self.grid else asked or DEFAULT_TRIALS
 
     @property
-    def seeds(self) -> tuple[int, ...]:
-        """The seeds that every trial trains with."""
-        return self.resolved.settings.seeds or (self.resolved.settings.seed,)
+    def finalists(self) -> int:
+        """How many of the best trials train again, if that many are complete."""
+        return self.settings.finalists or min(max(self.trials // 5, 1), DEFAULT_FINALISTS)
+
+    @property
+    def seed(self) -> int:
+        """The seed of the search itself, from which those of its runs are counted."""
+        return max(self.resolved.settings.seeds or (self.resolved.settings.seed,))
 
     @property
     def fresh_seeds(self) -> list[int]:
-        """The first seeds after those of the trials."""
-        later = (seed % 2**32 for seed in itertools.count(max(self.seeds) + 1))
-        return list(itertools.islice((seed for seed in later if seed not in self.seeds), self.settings.fresh_seeds))
+        """The seeds that score the winner, and have no part in choosing it."""
+        return self._seeds(1, self.settings.fresh_seeds)
+
+    def final_seeds(self, count: int) -> list[int]:
+        """Return the first seeds that all finalists train with."""
+        return self._seeds(_FINAL_SEEDS, count)
+
+    def trial_seeds(self, number: int) -> list[int]:
+        """Return the config's `seeds`, or else the trial's own: a search learns to exploit a seed that all share."""
+        count = self.settings.seeds or 1
+        return list(self.resolved.settings.seeds or self._seeds(_TRIAL_SEEDS + number * count, count))
+
+    def _seeds(self, offset: int, count: int) -> list[int]:
+        later, taken = (seed % 2**32 for seed in itertools.count(self.seed + offset)), self.resolved.settings.seeds
+        return list(itertools.islice((seed for seed in later if seed not in (taken or ())), count))
 
     def values(self, stored: Mapping[str, Any]) -> Table:
         """Return the settings that a trial's stored parameters stand for."""
@@ -89,8 +110,8 @@ class Plan:
 def _settings(table: Any) -> TuneSettings:
     if not isinstance(table, Mapping):
         raise InputError(f"tune is {table!r:.80}, but it must be a table. Write, for example, tune.trials=50.")
-    if table.keys() & {"seed", "seeds"}:
-        raise InputError("A trial trains with the config's own seed or seeds. Write seeds=0..2, outside tune.")
+    if "seed" in table:
+        raise InputError("The config's own seed also seeds the search. Write seed=N, outside tune.")
     return structure(TuneSettings, table, "tune")
 
 

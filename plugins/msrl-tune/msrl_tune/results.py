@@ -2,6 +2,8 @@
 
 import csv
 import json
+import re
+import shlex
 import statistics
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -26,7 +28,7 @@ class Result:
 
     Attributes:
         config: The path of the best config, which `train` takes.
-        trial: The number of the best trial.
+        trial: The number of the trial that won the final.
         settings: Its values of the settings that were searched.
         search_score: Its score in the search, which flatters it, since it was picked for that score.
         scores: Its score with each fresh seed, or None where the run failed.
@@ -56,14 +58,17 @@ class Result:
 
     def __str__(self) -> str:
         trials = ", ".join(f"{number} {state}" for state, number in self.trials.items())
+        given = _known(self.given_scores)
+        no_gain = given and (self.score is None or self.score <= statistics.fmean(given))
         return "\n".join(
             [
-                f"Trials: {trials}. The best is trial {self.trial}, which scored {self.search_score:.4g}:",
+                f"Trials: {trials}. The best is trial {self.trial}:",
                 *(f"  {key} = {_shown(value)}" for key, value in self.settings.items()),
                 f"{self.metric} on fresh seeds:",
                 f"  best config   {_summed_up(self.scores)}",
                 f"  given config  {_summed_up(self.given_scores)}",
-                f"Train it with: msrl train {self.config}",
+                *(["The search found nothing better than the config that you gave."] if no_gain else []),
+                f"Train it with: msrl train {shlex.quote(str(self.config))}",
             ]
         )
 
@@ -90,12 +95,19 @@ def write_trials(folder: Path, plan: Plan, trials: Sequence[FrozenTrial]) -> Non
     """Write a row for each trial. A pruned trial's score is its last."""
     with (folder / TRIALS).open("w", newline="", encoding="utf-8") as file:
         rows = csv.writer(file)
-        rows.writerow(["trial", "state", "score", "trained_steps", *plan.space, "error"])
+        rows.writerow(["trial", "state", "score", "seeds", "trained_steps", *plan.space, "error"])
         for trial in sorted(trials, key=lambda trial: trial.number):
             notes, values = trial.user_attrs, unstructure(plan.values(trial.params)).values()
-            rows.writerow(
-                [trial.number, STATES[trial.state], trial.value, notes.get("steps"), *values, notes.get("error")]
-            )
+            seeds = " ".join(map(str, plan.trial_seeds(trial.number)))
+            row = trial.number, STATES[trial.state], trial.value, seeds, notes.get("steps"), *values, notes.get("error")
+            rows.writerow(map(_cell, row))
+
+
+def _cell(value: Any) -> Any:
+    """A spreadsheet would run text that begins with a sign as a formula."""
+    if isinstance(value, list | dict):
+        return json.dumps(value)
+    return f"'{value}" if isinstance(value, str) and re.match(r"[-=+@\s]", value) else value
 
 
 def _known(scores: Mapping[int, float | None]) -> list[float]:

@@ -74,13 +74,21 @@ class Study:
         trial.set_user_attr("error", reason)
         self.ended.append(self._study.tell(trial, state=TrialState.FAIL))
 
-    def best(self) -> FrozenTrial | None:
-        """Return the complete trial with the highest score, of equal ones the one that learned soonest."""
-        return max(
+    def ranking(self) -> list[FrozenTrial]:
+        """Return the complete trials, highest score first, and of equal ones first the one that learned soonest."""
+        return sorted(
             self._complete(),
             key=lambda trial: (trial.value, sum(trial.user_attrs["curve"]), -trial.number),
-            default=None,
+            reverse=True,
         )
+
+    def keep(self, name: str, seed: int, score: float) -> None:
+        """Record the score of a run that is not a trial."""
+        self._study.set_user_attr(f"{name}, seed {seed}", score)
+
+    def recall(self, name: str, seed: int) -> float | None:
+        """Return what `keep` recorded, if anything."""
+        return self._study.user_attrs.get(f"{name}, seed {seed}")
 
     def _complete(self) -> list[FrozenTrial]:
         return [trial for trial in self.ended if trial.state == TrialState.COMPLETE]
@@ -117,7 +125,7 @@ def _storage(path: Path) -> Iterator[RDBStorage]:
 
 
 def _sampler(plan: Plan, begun: int) -> BaseSampler:
-    seed = derive_seed(plan.seeds[0], f"search from trial {begun}")  # A resumed study must not draw the same again.
+    seed = derive_seed(plan.seed, f"search from trial {begun}")  # A resumed study must not draw the same again.
     if plan.settings.search == "grid":
         return _Grid(plan.grid)
     if plan.settings.search == "genetic":

@@ -1,0 +1,93 @@
+"""Chooses among the best trials by training them again, and then scores the winner on fresh seeds.
+
+The highest score of a search belongs to a lucky seed as often as to good settings. The final is sequential halving
+(Karnin, Koren and Somekh 2013): in each round the seeds double, and the worse half of the finalists leaves.
+"""
+
+import math
+import statistics
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from optuna.trial import FrozenTrial
+
+from msrl_core.config.layers import Table
+from msrl_core.notices import log
+from msrl_core.run.display import Display, progress_display
+from msrl_tune.calls import Calls
+from msrl_tune.plan import Plan
+from msrl_tune.study import Study
+
+SeedScores = dict[int, float | None]
+"""A config's score with each seed, or None where the run failed."""
+
+_GIVEN = "the given config"
+
+
+class Verdict(NamedTuple):
+    """The winner, and the scores with fresh seeds of its config and of the one that was given."""
+
+    winner: FrozenTrial
+    scores: SeedScores
+    given_scores: SeedScores
+
+
+def rounds(finalists: int) -> Iterator[tuple[int, int]]:
+    """Yield for each round how many finalists are left, and how many seeds each has had by its end."""
+    seeds = 2
+    while finalists > 1:
+        yield finalists, seeds
+        finalists, seeds = -(-finalists // 2), 2 * seeds
+
+
+def hold_final(plan: Plan, study: Study, calls: Calls, progress: bool) -> Verdict:
+    """Train the finalists and the fresh seeds, but no run whose score the study already holds."""
+    finalists = {f"trial {trial.number}": trial for trial in study.ranking()[: plan.finalists]}
+    configs = {name: plan.config(trial.params) for name, trial in finalists.items()} | {_GIVEN: plan.base}
+    schedule, names, done = [*rounds(len(finalists))], [*finalists], dict[tuple[str, int], float | None]()
+    total = 2 * len(plan.fresh_seeds) + sum(left * max(seeds // 2, 2) for left, seeds in schedule)
+
+    def status() -> tuple[float, str]:
+        return len(done) / total, f"{len(done)} of {total} runs"
+
+    def score(names: Sequence[str], seeds: Sequence[int]) -> dict[str, SeedScores]:
+        runs = [(name, seed) for name in names for seed in seeds if (name, seed) not in done]
+        for run, result in _train(plan, study, calls, configs, runs, display):
+            done[run] = result
+        return {name: {seed: done[name, seed] for seed in seeds} for name in names}
+
+    if progress:
+        first = f"Training the best {len(names)} trials again, then scoring the winner" if schedule else None
+        log.info("%s on fresh seeds.", first or f"Scoring {names[0]}")
+    with (progress_display if progress else Display)(status) as display:
+        for left, seeds in schedule:
+            scores = score(names[:left], plan.final_seeds(seeds))
+            means = {name: _mean(each) for name, each in scores.items()}
+            names = sorted(means, key=means.__getitem__, reverse=True)  # stable: the earlier order breaks ties
+        fresh = score([names[0], _GIVEN], plan.fresh_seeds)
+    return Verdict(finalists[names[0]], fresh[names[0]], fresh[_GIVEN])
+
+
+def _train(
+    plan: Plan,
+    study: Study,
+    calls: Calls,
+    configs: Mapping[str, Table],
+    runs: Sequence[tuple[str, int]],
+    display: Display,
+) -> Iterator[tuple[tuple[str, int], float | None]]:
+    kept = {run: study.recall(*run) for run in runs}
+    yield from ((run, score) for run, score in kept.items() if score is not None)
+    jobs = ((run, (configs[run[0]], [run[1]], plan.settings.evaluations)) for run in runs if kept[run] is None)
+    for run, outcome in calls.run(jobs, display.update):
+        if isinstance(outcome, str):
+            log.warning("A run of %s, with seed %d, failed: %s", *run, outcome.partition("\n")[0])
+            yield run, None
+        else:
+            study.keep(*run, outcome.curve[-1])
+            yield run, outcome.curve[-1]
+
+
+def _mean(scores: SeedScores) -> float:
+    """Settings that fail with some seeds lose to all that do not."""
+    return statistics.fmean(-math.inf if score is None else score for score in scores.values())
