@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 import msrl_core
-from msrl_core.cli.arguments import names_a_file
 from msrl_core.config.layers import read_layers
+from msrl_core.config.words import names_a_file
 
 
 def check(

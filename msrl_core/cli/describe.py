@@ -10,9 +10,9 @@ from typing import Annotated
 import attrs
 import typer
 
-from msrl_core.cli.arguments import config_source, names_a_file, split_words
 from msrl_core.config.reference import Setting, list_settings
 from msrl_core.config.run import Copies, EnvironmentChoice, RunConfig, RunSettings, read_run
+from msrl_core.config.words import config_source, names_a_file, split_words
 from msrl_core.discovery import installed_registry
 from msrl_core.errors import InputError, suggest
 from msrl_core.registry import Entry

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 import msrl_core
-from msrl_core.cli.arguments import config_source, split_words
 from msrl_core.config.run import read_run
+from msrl_core.config.words import config_source, split_words
 from msrl_core.errors import InputError
 from msrl_core.run.directory import PLAN
 

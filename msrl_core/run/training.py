@@ -97,7 +97,7 @@ def _train(
     own += [build_component("callback", callback, Callback) for callback in config.settings.callbacks]
     with ExitStack() as stack:
         stack.enter_context(on_interrupt(interrupt))
-        config, session = _build_session(config, start)
+        config, session = build_session(config, start)
         settings = config.settings
         stack.callback(session.msrl.close)
         env = session.msrl.collect_environment
@@ -129,8 +129,8 @@ def _train(
 
 
 @collector_paused()
-def _build_session(config: RunConfig, start: Checkpoint | None) -> tuple[RunConfig, Session]:
-    """Build the environments first: a mistake in them is reported before MindSpore is imported."""
+def build_session(config: RunConfig, start: Checkpoint | None = None) -> tuple[RunConfig, Session]:
+    """Build the parts of a run, environments first: a mistake in them is reported before MindSpore is imported."""
     settings = config.settings
     with ExitStack() as unless_built:
         seed, number = derive_seed(settings.seed, "collect_environment"), config.env.number

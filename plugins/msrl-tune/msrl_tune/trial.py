@@ -11,7 +11,7 @@ from msrl_core.config.layers import Table, overlay
 from msrl_core.config.run import RunConfig, RunSettings
 from msrl_core.core import Session
 from msrl_core.discovery import installed_registry
-from msrl_core.run.training import _build_session
+from msrl_core.run.training import build_session
 from msrl_core.utils.callback import Callback, CallbackParam
 
 
@@ -62,7 +62,7 @@ def rehearse(config: Table) -> None:
 
 def _open(config: Table, seed: int) -> tuple[RunConfig, Session]:
     table = overlay(config, {"seed": seed, "seeds": None, "eval": {"every": None}})
-    return _build_session(RunConfig.resolve(table, installed_registry()), None)
+    return build_session(RunConfig.resolve(table, installed_registry()))
 
 
 class _Judge(Callback):

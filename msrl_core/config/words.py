@@ -1,4 +1,4 @@
-"""Reads the words that `train` and `describe` share."""
+"""Reads a config from the words of a command: names or a file, then overrides."""
 
 from collections.abc import Sequence
 from pathlib import Path
