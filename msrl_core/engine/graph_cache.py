@@ -5,6 +5,8 @@ code whose graphs depend on nothing else, so a package promises it with `MSRL_CA
 its Cells read no global that can change, no code of other packages but MindSpore and those that promise the same, and
 no NumPy array, generator or `Stateful` object that is not a Cell. A Cell that reaches any other code is exported
 every time.
+
+A Cell's class may list in `unread_by_graphs` attributes that only Python reads. A new value then needs no new graph.
 """
 
 import contextlib
@@ -104,7 +106,8 @@ class _Fingerprint:
         members = vars(item)
         if isinstance(item, nn.Cell):  # the first export turns each absent table of hooks into an empty one
             unset = {key for key, value in members.items() if key.startswith("_lazy_") and not value}
-            members = {key: value for key, value in members.items() if key not in _BOOKKEEPING and key not in unset}
+            ignored = _BOOKKEEPING.union(unset, getattr(type(item), "unread_by_graphs", ()))
+            members = {key: value for key, value in members.items() if key not in ignored}
         return name, self.of(members)
 
 

@@ -52,6 +52,15 @@ def test_any_change_to_a_cell_or_its_inputs_is(exports):
     assert len(exports) == len(cells) + 3
 
 
+def test_an_attribute_that_graphs_do_not_read_may_change(exports, monkeypatch):
+    monkeypatch.setattr(nn.Softmax, "unread_by_graphs", ("note",), raising=False)
+    for note in (1, 2):
+        cell = nn.Softmax()
+        cell.note = note
+        assert_as_eager(cell, np.ones((1, 2), np.float32))
+    assert len(exports) == 1
+
+
 def test_a_users_code_is_never_cached_since_it_may_read_anything(exports, monkeypatch):
     for scale in (2.0, 3.0):
         monkeypatch.setitem(globals(), "SCALE", scale)

@@ -37,6 +37,7 @@ class Model(nn.Cell):
     noise: Kind
     noise_size: int
     exploration: Schedule = 0.0
+    unread_by_graphs = ("exploration",)
     memory_size = 0
     scored = ()  # a single agent's return needs no choice of agents
     queries: tuple[str, ...] = ()
