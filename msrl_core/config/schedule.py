@@ -26,6 +26,9 @@ def value_at(schedule: Schedule, done: float) -> float:
     """Return the value of `schedule` when the share `done` of the budget is used."""
     if not isinstance(schedule, Linear):
         return schedule
-    if done >= schedule.fraction:
-        return schedule.end
-    return schedule.start + (schedule.end - schedule.start) * done / schedule.fraction
+    return interpolate(schedule.start, schedule.end, schedule.fraction, done)
+
+
+def interpolate(start: float, end: float, fraction: float, done: float) -> float:
+    """Return the value of a `Linear` with these fields. It takes only numbers, so that kernels can use it too."""
+    return end if done >= fraction else start + (end - start) * done / fraction

@@ -17,10 +17,11 @@ class CompiledStep(CompileResultWAP):
     Another kernel is given `step` and `step.arguments`, and calls `step(*arguments)`. It sees an address and a
     signature, not the function, so it is compiled once for all steps that take the same types and stays cached.
 
-    The arguments are arrays, numbers and plain tuples of them. The arrays are the environment's own, so a caller
-    that must leave it as it is passes copies. The kernel must not raise.
+    The arguments are arrays, numbers and plain tuples of them: a named tuple would tie the caller's cache to the
+    package that defines it. The arrays are the environment's own, so a caller that must leave it as it is passes
+    copies. The kernel must not raise.
 
-    - A batch's kernel does what `advance` does, but for `info`.
+    - A batch's kernel does all that `advance` does, so a batch that fills `info` offers none.
     - A game's kernel takes `(position, action, reward, mask, ...)`. It plays the legal move `action[0]` on
       `position`, a flat array of all that a move changes. It writes each player's `reward` and the next `mask`
       without reading them, and returns the player to move, or `GAME_OVER`.

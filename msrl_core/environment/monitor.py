@@ -69,13 +69,22 @@ class Monitor(Stateful):
             self._read_info()
         count: int = self._tally()
         if count:
-            if count < 0:
-                self._check_finite()
-            self.ended = self._ends[:count].tolist()
-            for copy in self.ended:
-                self._progress.finish(self.episode(copy))
-                self._forget(copy)
+            self._finish(count)
         return count
+
+    def catch_up(self, rewards: Array, done: Array) -> None:
+        """Count the steps that a kernel has taken through the environment's compiled step.
+
+        Both arrays have a row of `result` for each step. Only the last may have a reward that is not finite.
+        """
+        by_agent, row = rewards.reshape(len(done), *self._returns.shape), 0
+        steps = by_agent, rewards.reshape(len(done), self._returns.size), done
+        while row < len(done):
+            taken, count = _tally_to_an_end(steps, row, self._returns, self._lengths, self._ends)
+            row += taken
+            self._progress.steps += taken * self.env.number
+            if count:
+                self._finish(count)
 
     def episode(self, copy: int) -> Episode:
         """Return the episode of `copy` as it stands."""
@@ -94,6 +103,14 @@ class Monitor(Stateful):
 
     def state_parts(self) -> Mapping[str, Any]:
         return {"returns": self._returns, "lengths": self._lengths}
+
+    def _finish(self, count: int) -> None:
+        if count < 0:
+            self._check_finite()
+        self.ended = self._ends[:count].tolist()
+        for copy in self.ended:
+            self._progress.finish(self.episode(copy))
+            self._forget(copy)
 
     def _forget(self, copy: int) -> None:
         self._returns[copy] = self._lengths[copy] = 0
@@ -150,3 +167,16 @@ def _tally(rewards: Array, done: Array, returns: Array, lengths: Array, ends: Ar
             ends[count] = copy
             count += 1
     return -1 if bad else count
+
+
+@kernel
+def _tally_to_an_end(
+    steps: tuple[Array, Array, Array], first: int, returns: Array, lengths: Array, ends: Array
+) -> tuple[int, int]:
+    """Tally the steps from `first` on, until one has something to report. Return how many, and that report."""
+    rewards, flat, done = steps
+    for row in range(first, len(done)):
+        count = _tally(rewards[row], done[row], returns, lengths, ends, (flat[row],))
+        if count:
+            return row + 1 - first, count
+    return len(done) - first, 0

@@ -37,8 +37,8 @@ class QLearning(Algorithm):
         params = {"config": self.config, "on_policy": self.on_policy}
         return {
             "policy_and_network": {"type": "msrl_algos_tabular.table:Table", "params": params},
-            "actor": {"type": "msrl_algos_tabular.training:TableActor", "params": params},
-            "learner": {"type": "msrl_algos_tabular.training:TableLearner", "params": params},
+            "actor": {"type": "msrl_algos_tabular.roles:TableActor", "params": params},
+            "learner": {"type": "msrl_algos_tabular.roles:TableLearner", "params": params},
             "trainer": {"type": "msrl_algos_tabular.training:TableTrainer"},
         }
 

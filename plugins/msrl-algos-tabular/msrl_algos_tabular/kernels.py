@@ -3,13 +3,20 @@
 `columns[a]` lists the entries of a mask that must be true for action `a`. Without masks it has no entries.
 """
 
+import math
+from typing import Any
+
 import numpy as np
 
 from msrl_core.arrays import Array
+from msrl_core.config.schedule import interpolate
 from msrl_core.kernels import below, helper, kernel, uniform
 
+Arguments = tuple[Any, ...]
+_interpolate = helper(interpolate)
 
-@kernel
+
+@kernel(forceinline=True)
 def number_states(states: Array, leaves: tuple[Array, ...], low: Array, size: Array, wanted: Array) -> bool:
     """Write the row of the table for each `wanted` observation. Return False if one lies outside its space."""
     for row in range(len(states)):
@@ -62,7 +69,7 @@ def choose_best(choices: Array, table: Array, states: Array, masks: Array, colum
         choices[row] = _greedy(table[states[row]], masks[row], columns)
 
 
-@kernel
+@kernel(forceinline=True)
 def explore(
     choices: Array,
     promised: Array,
@@ -80,7 +87,7 @@ def explore(
             choices[row] = _epsilon_greedy(table[states[row]], masks[row], columns, epsilon[0], random)
 
 
-@kernel
+@kernel(forceinline=True)
 def spell_out(actions: Array, choices: Array, spelling: Array) -> None:
     """Write the environment's action for each choice."""
     for row in range(len(choices)):
@@ -88,7 +95,7 @@ def spell_out(actions: Array, choices: Array, spelling: Array) -> None:
             actions[row, feature] = spelling[choices[row], feature]
 
 
-@kernel
+@kernel(forceinline=True)
 def update(
     table: Array,
     step: tuple[Array, Array, Array, Array, Array],
@@ -124,3 +131,53 @@ def update(
         table[states[copy], choices[copy]] += rate[0] * error
         squares += error * error
     return squares / len(states)
+
+
+@helper
+def _follow(value: Array, line: Arguments, steps: int, episodes: int, max_steps: int, max_episodes: int) -> None:
+    used = steps / max_steps if max_steps else episodes / max_episodes if max_episodes else 1.0
+    value[0] = _interpolate(line[0], line[1], line[2], used)
+
+
+@kernel
+def iterate(
+    step: Any,
+    stepping: Arguments,
+    numbering: Arguments,
+    exploring: Arguments,
+    spelling: Arguments,
+    numbering_final: Arguments,
+    numbering_next: Arguments,
+    updating: Arguments,
+    epsilon: Array,
+    epsilon_line: Arguments,
+    rate: Array,
+    rate_line: Arguments,
+    counts: Array,
+    rewards: Array,
+    dones: Array,
+) -> tuple[int, float]:
+    """Act, `step` and learn, with a row of `rewards` and `dones` for each step. Return the rows and the total loss.
+
+    A line is a schedule's start, end and fraction. A limit of 0 in `counts` is none. A bad reward or observation ends
+    the loop before anything is learnt from it.
+    """
+    steps, episodes, until, max_steps, max_episodes = counts
+    _, _, reward, done, _ = updating[1]
+    rows, total = 0, 0.0
+    while steps < until and not 0 < max_episodes <= episodes and number_states(*numbering):
+        _follow(epsilon, epsilon_line, steps, episodes, max_steps, max_episodes)
+        explore(*exploring)
+        spell_out(*spelling)
+        step(*stepping)
+        finite = True
+        for copy in range(len(done)):
+            rewards[rows, copy], dones[rows, copy] = reward[copy], done[copy]
+            finite &= math.isfinite(reward[copy])
+            episodes += done[copy]
+        rows, steps = rows + 1, steps + len(done)
+        if not (finite and number_states(*numbering_final) and number_states(*numbering_next)):
+            break
+        _follow(rate, rate_line, steps, episodes, max_steps, max_episodes)
+        total += update(*updating)
+    return rows, total

@@ -12,7 +12,7 @@ from msrl_core.agent import TrainedAgent
 from msrl_core.agent.trained import View
 from msrl_core.arrays import Array
 from msrl_core.engine import Bound
-from msrl_core.environment import Spaces
+from msrl_core.environment import BaseSpace, Spaces
 from msrl_core.environment.joint import JointActions
 from msrl_core.kernels import Call, bind, streams
 
@@ -33,6 +33,23 @@ def table_shape(spaces: Spaces) -> tuple[int, int]:
     return states, actions
 
 
+class Numberer:
+    """Writes into `states` the table's row for each of `observation`, or for those `wanted`."""
+
+    def __init__(self, space: BaseSpace, observation: Sequence[Array], wanted: Array | None = None) -> None:
+        self._space, self.states = space, np.zeros(len(observation[0]), np.int64)
+        low = np.concatenate([leaf.low.reshape(-1) for leaf in space.leaf_spaces])
+        size = np.concatenate([leaf.sizes for leaf in space.leaf_spaces])
+        leaves = tuple(leaf.reshape(len(self.states), -1) for leaf in observation)
+        self.arguments = self.states, leaves, low, size, self.states == 0 if wanted is None else wanted
+        self._number = bind(kernels.number_states, *self.arguments)
+
+    def run(self) -> None:
+        """Number the observations as they are now."""
+        if not self._number():
+            raise TrainingError(f"The environment gave an observation outside {self._space}. Widen it.")
+
+
 class Table:
     """`values[state, action]`, with both numbered from 0, their last feature changing fastest."""
 
@@ -42,20 +59,6 @@ class Table:
         joint = JointActions(self.spaces.action)
         self._spelling = joint.actions.reshape(joint.count, -1)
         self.columns = joint.columns if self.spaces.mask else np.zeros((joint.count, 0), np.int64)
-
-    def numberer(self, observation: Sequence[Array], wanted: Array | None = None) -> tuple[Call, Array]:
-        """Return a call that numbers the states in `observation`, all or those `wanted`, and the array it writes."""
-        spaces, states = self.spaces.observation.leaf_spaces, np.zeros(len(observation[0]), np.int64)
-        low = np.concatenate([space.low.reshape(-1) for space in spaces])
-        size = np.concatenate([space.sizes for space in spaces])
-        leaves = tuple(leaf.reshape(len(states), -1) for leaf in observation)
-        number = bind(kernels.number_states, states, leaves, low, size, states == 0 if wanted is None else wanted)
-
-        def number_checked() -> None:
-            if not number():
-                raise TrainingError(f"The environment gave an observation outside {self.spaces.observation}. Widen it.")
-
-        return number_checked, states
 
     def masks(self, mask: Array | None, rows: int) -> Array:
         """Return `mask`, or one without entries."""
@@ -81,7 +84,8 @@ class _TableAgent(TrainedAgent):
 
     def bind(self, query: str, view: View, into: Array | None = None) -> Bound:
         table = self._table
-        number, states = table.numberer(view.observation)
+        numberer = Numberer(table.spaces.observation, view.observation)
+        number, states = numberer.run, numberer.states
         choices = np.zeros_like(states)
         seen = table.values, states, table.masks(view.mask, len(states)), table.columns
         if query == "sample":

@@ -7,7 +7,7 @@ import numpy as np
 from msrl_core.environment import Space
 from msrl_core.kernels import helper, kernel
 from msrl_envs_classic.numerics import between, observe_physics
-from msrl_envs_classic.twin import Batch, Twin, play
+from msrl_envs_classic.twin import Batch, Fields, Twin, play
 
 GRAVITY = 9.8
 POLE_MASS = 0.1
@@ -45,8 +45,8 @@ def _move(batch: Batch, i: int) -> tuple[float, bool]:
 
 
 @kernel
-def _cartpole(batch: Batch, restart: bool) -> None:
-    play(batch, restart, _begin, _move, observe_physics)
+def _cartpole(fields: Fields, restart: bool) -> None:
+    play(fields, restart, _begin, _move, observe_physics)
 
 
 class CartPole(Twin):

@@ -9,7 +9,7 @@ from msrl_core.arrays import Array
 from msrl_core.environment import Space
 from msrl_core.kernels import below, helper, kernel
 from msrl_envs_classic.settings import MAPS, CliffWalkingConfig, FrozenLakeConfig
-from msrl_envs_classic.twin import Batch, Twin, play
+from msrl_envs_classic.twin import Batch, Fields, Twin, play
 
 UP, RIGHT, DOWN, LEFT = (-1, 0), (0, 1), (1, 0), (0, -1)
 
@@ -34,8 +34,8 @@ def _observe(physics: Array, states: Array, i: int) -> None:
 
 
 @kernel
-def _grid(batch: Batch, restart: bool) -> None:
-    play(batch, restart, _begin, _move, _observe)
+def _grid(fields: Fields, restart: bool) -> None:
+    play(fields, restart, _begin, _move, _observe)
 
 
 class GridWorld(Twin):

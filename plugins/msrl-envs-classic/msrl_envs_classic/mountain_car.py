@@ -10,7 +10,7 @@ from msrl_core.arrays import Array
 from msrl_core.environment import Space
 from msrl_core.kernels import helper, kernel
 from msrl_envs_classic.numerics import between, clip, observe_physics
-from msrl_envs_classic.twin import Batch, Twin, play
+from msrl_envs_classic.twin import Batch, Fields, Twin, play
 
 LEFT, RIGHT = -1.2, 0.6
 GOAL, CONTINUOUS_GOAL = 0.5, 0.45
@@ -46,13 +46,13 @@ def _move_continuous(batch: Batch, i: int) -> tuple[float, bool]:
 
 
 @kernel
-def _mountain_car(batch: Batch, restart: bool) -> None:
-    play(batch, restart, _begin, _move, observe_physics)
+def _mountain_car(fields: Fields, restart: bool) -> None:
+    play(fields, restart, _begin, _move, observe_physics)
 
 
 @kernel
-def _mountain_car_continuous(batch: Batch, restart: bool) -> None:
-    play(batch, restart, _begin, _move_continuous, observe_physics)
+def _mountain_car_continuous(fields: Fields, restart: bool) -> None:
+    play(fields, restart, _begin, _move_continuous, observe_physics)
 
 
 class MountainCar(Twin):

@@ -8,7 +8,7 @@ from msrl_core.arrays import Array
 from msrl_core.environment import Space
 from msrl_core.kernels import helper, kernel
 from msrl_envs_classic.numerics import between, clip, wrap
-from msrl_envs_classic.twin import Batch, Twin, play
+from msrl_envs_classic.twin import Batch, Fields, Twin, play
 
 GRAVITY = 10.0
 INERTIA = 1 / 3
@@ -41,8 +41,8 @@ def _observe(physics: Array, states: Array, i: int) -> None:
 
 
 @kernel
-def _pendulum(batch: Batch, restart: bool) -> None:
-    play(batch, restart, _begin, _move, _observe)
+def _pendulum(fields: Fields, restart: bool) -> None:
+    play(fields, restart, _begin, _move, _observe)
 
 
 class Pendulum(Twin):

@@ -8,7 +8,7 @@ import numba
 import numpy as np
 
 from msrl_core.arrays import Array, zeros
-from msrl_core.environment import BatchedEnvironment, read_settings
+from msrl_core.environment import BatchedEnvironment, CompiledStep, read_settings
 from msrl_core.kernels import bind, streams
 from msrl_envs_classic.settings import TwinConfig
 
@@ -30,14 +30,19 @@ class Batch(NamedTuple):
     rules: Any
 
 
+Fields = tuple[Any, ...]
+"""A `Batch` as the plain tuple that a compiled step must take."""
+
+
 # Inlined before typing, so the task's functions are never values at run time, which would defeat the disk cache.
 @numba.njit(inline="always")
-def play(batch: Batch, restart: bool, begin: Any, move: Any, observe: Any) -> None:
+def play(fields: Fields, restart: bool, begin: Any, move: Any, observe: Any) -> None:
     """Step every copy, or with `restart` reset every copy.
 
     A task is three helpers on copy `i`: `begin(batch, i)` draws its first physics, `move(batch, i)` takes its
     action and returns `reward, terminated`, and `observe(physics, states, i)` writes its observation.
     """
+    batch = Batch(*fields)
     for i in range(len(batch.elapsed)):
         terminated = truncated = False
         if not restart:
@@ -95,8 +100,13 @@ class Twin(BatchedEnvironment):
             self.episode_limit or np.iinfo(np.int64).max,
             rules,
         )
-        self.restart = bind(type(self)._kernel, batch, True)  # type: ignore[method-assign]
-        self.advance = bind(type(self)._kernel, batch, False)  # type: ignore[method-assign]
+        self._fields = tuple(batch)
+        self.restart = bind(type(self)._kernel, self._fields, True)  # type: ignore[method-assign]
+        self.advance = self._own_advance = bind(type(self)._kernel, self._fields, False)  # type: ignore[method-assign]
+
+    def compiled_step(self) -> CompiledStep | None:
+        """Return `advance` as a kernel, unless it has been replaced."""
+        return CompiledStep(type(self)._kernel, self._fields, False) if self.advance is self._own_advance else None
 
     def _prepare(self, settings: Any) -> Any:
         """Set the spaces that depend on the settings, and return what the helpers find as `batch.rules`."""
