@@ -1,6 +1,6 @@
 """`msrl play`."""
 
-from contextlib import closing
+from contextlib import ExitStack
 from typing import Annotated, Any
 
 import numpy as np
@@ -28,12 +28,15 @@ def play(
     """
     cls = installed_registry().find("env", game).load()
     cls = getattr(cls, "Game", cls)
-    if missing := missing_methods(cls):
+    if missing := missing_methods(cls, "reset"):
         raise InputError(
             f"{game} cannot be played, as it lacks {', '.join(missing)}. Choose a game, such as tictactoe."
         )
     try:
-        with closing(cls({"name": game, "seed": seed}, 0)) as env:
+        with ExitStack() as stack:
+            env = cls({"name": game, "seed": seed}, 0)
+            if hasattr(env, "close"):
+                stack.callback(env.close)
             _contest(env, int(second), simulations, seed)
     except (EOFError, KeyboardInterrupt):
         print("\nYou left the game.")

@@ -39,9 +39,9 @@ class Game(Protocol):
         """Return the most that a player can gain from any position on, or infinity."""
 
 
-def missing_methods(env: Any) -> list[str]:
-    """Name the methods of `Game` that an object or class lacks."""
-    return [name for name in vars(Game) if not name.startswith("_") and not hasattr(env, name)]
+def missing_methods(env: Any, *more: str) -> list[str]:
+    """Name the methods of `Game`, and those of `more`, that an object or class lacks."""
+    return [name for name in (*vars(Game), *more) if not name.startswith("_") and not hasattr(env, name)]
 
 
 def scalar(value: Any) -> Any:

@@ -58,7 +58,7 @@ class MCTS:
         self,
         env: Game,
         *,
-        max_iteration: int = 1000,
+        max_iteration: int = 10_000,
         exploration: float = 2.0,
         seed: int | None = None,
         simulation: Callable[[Any], Any] | None = None,

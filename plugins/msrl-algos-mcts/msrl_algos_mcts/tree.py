@@ -110,7 +110,7 @@ def _select(nodes: Array, parent: int, exploration: float) -> int:
     """Return the first child with the highest `mean + exploration * sqrt(ln(parent's visits) / visits)`."""
     node = nodes[parent]
     weight = exploration * math.sqrt(math.log(max(node["visits"], 1)))
-    chosen, best = np.int64(node["first"]), -math.inf
+    chosen, best = int(node["first"]), -math.inf
     for child in range(node["first"], node["end"]):
         score = nodes[child]["value"] + weight * nodes[child]["doubt"]
         if score > best:

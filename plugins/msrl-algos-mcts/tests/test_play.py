@@ -51,6 +51,25 @@ def test_what_is_no_game_is_refused(play, name, message):
     assert status == 2 and message in error
 
 
+def test_a_plain_class_can_be_played(play, tmp_path):
+    (tmp_path / "doors.py").write_text("""
+class Doors:
+    def __init__(self, params, env_id): pass
+    def reset(self): self.opened = False
+    def step(self, action): self.opened = True; return None, 5 * action, True
+    def save(self): return self.opened
+    def load(self, state): self.opened = state
+    def legal_action(self): return [0, 1]
+    def current_player(self): return 0
+    def is_terminal(self): return self.opened
+    def total_num_player(self): return 1
+    def max_utility(self): return 5
+""")
+    status, out, _ = play("doors:Doors", "2")
+    assert status == 0 and out.endswith("You scored 5.\n")
+    assert "only one player" in play("doors:Doors --second", [])[2]
+
+
 def test_a_new_process_neither_imports_mindspore_nor_compiles(play):
     play("tictactoe --second", [])
     script = """

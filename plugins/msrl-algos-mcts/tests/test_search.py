@@ -71,7 +71,7 @@ def test_every_reachable_position_of_tictactoe_gets_a_best_move():
     minimax((0,) * 9, 1)
     assert len(ratings) == 4520
     game = games.TicTacToeEnvironment()
-    search = MCTS(game, max_iteration=20_000, seed=0)
+    search = MCTS(game, seed=0)
     for board, rating in ratings.items():
         game.load(np.reshape(board, (3, 3)))
         action, analysis = search.mcts_search()
@@ -185,7 +185,7 @@ def test_what_cannot_be_searched_is_explained():
         (Tree((2, [([1, 0], None)])), {}, "Number the players from 0"),
         (Endless(math.nan), {}, "finite number"),
         (locked, {}, "__deepcopy__"),
-        (dice, {"simulation": lambda _: [0, 0]}, "without chance"),
+        (dice, {"simulation": lambda _: [0, 0], "max_iteration": 1000}, "without chance"),
     ):
         with pytest.raises(InputError, match=message):
             MCTS(env, **options).mcts_search()

@@ -1,0 +1,1 @@
+"""Each module runs in a fresh process, in the environment of its library."""
