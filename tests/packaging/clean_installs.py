@@ -19,14 +19,22 @@ USES = {
     "msrl-algos-dqn": [f"train dqn toys:Match {REPLAY}"],
     "msrl-algos-qmix": [f"train vdn toys:TeamMatch {SMALL} algorithm.learning_starts=100"],
     "msrl-algos-tabular": [f"train sarsa toys:Match {SMALL}"],
+    "msrl-deploy-ray": ["describe MultiActorSingleLearnerDP"],
     "msrl-envs-classic": ["check CartPole-v1"],
     "msrl-envs-gym": ["check gym:CartPole-v1"],
     "msrl-envs-smac": ["describe smac-sim:3m"],
     "msrl-envs-tag": ["describe tag"],
+    "msrl-envs-tictactoe": ["describe tictactoe"],
 }
 """`msrl` commands that work with one package alone."""
 USES_WITH = {
+    "msrl-algos-mcts": (["msrl-envs-tictactoe"], ["play tictactoe --second"]),
+    "msrl-compress": (
+        ["msrl-algos-dqn"],
+        [f"train dqn toys:Match {REPLAY} --out run", "export run --states 50", "compress run quantize --states 50"],
+    ),
     "msrl-report": (["msrl-algos-tabular"], [f"train sarsa toys:Match {SMALL} --out run", "plot run --out plot.png"]),
+    "msrl-tune": (["msrl-algos-tabular"], ["tune sarsa toys:Match steps=300 tune.trials=2 --workers 1 --quiet"]),
 }
 """For a package that has nothing to work on alone: its companions, and the commands."""
 

@@ -1,0 +1,1 @@
+"""What plugins cost: a third party's algorithm beside the built-in one, and listing every name."""
