@@ -5,7 +5,7 @@ import pytest
 
 from scripts.reference import filled, settings_tables
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("plugins/*/*.md"), *ROOT.glob("benchmarks/*/*.md")]
 
 
@@ -25,13 +25,12 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
-def test_the_python_page_runs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    code = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text("utf-8"), flags=re.S))
-    names = {}
-    exec(code, names)  # noqa: S102
-    stopped = names["msrl_core"].Run(max((tmp_path / "runs").iterdir()))
-    assert names["action"] in (0, 1) and stopped.summary["steps"] < 100_000 and "seconds_upright" in stopped.metrics
+def test_every_import_that_replaces_one_of_mindspore_rl_works():
+    page = (ROOT / "docs/mindspore-rl.md").read_text("utf-8")
+    imports = re.findall(r"`(from msrl_\S+ import [^`]+)`", page)
+    assert len(imports) > 10
+    for statement in imports:
+        exec(statement, {})  # noqa: S102
 
 
 def test_ci_runs_the_readmes_test_command():

@@ -1,0 +1,61 @@
+import math
+from concurrent.futures import Future
+
+import pytest
+
+from msrl_core.agent.evaluation import Evaluator
+from msrl_core.config.run import RunSettings
+from msrl_core.discovery import installed_registry
+from msrl_core.progress import Progress
+from msrl_core.run.pool import Pool, Workers
+
+
+def shrunk(budget, most, scale=1):
+    """A larger budget stays larger, so that a page can raise a run's total, and a shrunk one stays as it is."""
+    return budget if not budget or budget <= most else min(most, int(scale * math.log2(budget)))
+
+
+CAPS = {
+    "steps": lambda steps: shrunk(steps, 1500, 64),
+    "episodes": lambda episodes: shrunk(episodes, 10),
+    "trials": lambda trials: shrunk(trials or 2, 6),
+    "fresh_seeds": lambda _: 1,
+}
+"""By the name of a setting, of a run or of any command that has a table in configs."""
+
+
+def briefly(evaluate, self, episodes, max_steps=None, watch=None):
+    """Frames are dear. Other episodes get time to end, since only then do they have a `win_rate`."""
+    return evaluate(self, min(episodes, 2), 10 if watch else 200, watch)
+
+
+def at_once(_, function, /, *args, **kwargs):
+    future = Future()
+    future.set_result(function(*args, **kwargs))
+    return future
+
+
+@pytest.fixture
+def small_budgets(monkeypatch):
+    """Cap every budget, and keep seeds and trials in this process, where the caps hold."""
+
+    def wrap(owner, name, instead):
+        original = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *args, **kwargs: instead(original, *args, **kwargs))
+
+    def capping(caps):
+        def init(original, self, **settings):
+            original(self, **settings)
+            for name in caps.keys() & set(dir(self)):
+                object.__setattr__(self, name, caps[name](getattr(self, name)))
+
+        return init
+
+    commands = [entry.load_config() for entry in installed_registry().entries("command") if entry.config]
+    for settings in (RunSettings, *commands):
+        wrap(settings, "__init__", capping(CAPS))
+    wrap(Progress, "set_budget", lambda call, self, n, m: call(self, CAPS["steps"](n), CAPS["episodes"](m)))
+    wrap(Evaluator, "__call__", briefly)
+    wrap(Pool, "run", lambda call, self, _: call(self, 1))
+    monkeypatch.setattr(Workers, "submit", at_once)
+    monkeypatch.setattr("msrl_core.run.selection.EVALUATIONS", 2)
