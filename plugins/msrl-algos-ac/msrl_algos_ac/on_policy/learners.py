@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from msrl_algos_ac.on_policy.estimates import Estimates
-from msrl_algos_ac.on_policy.losses import ActorCriticLoss, PPOLoss
+from msrl_algos_ac.on_policy.losses import WEIGHTS, ActorCriticLoss, PPOLoss
 from msrl_algos_common.rollout import Rollout
 from msrl_algos_common.through_time import ThroughTime, Unroll
 from msrl_algos_common.updates import Descent, Update, own_parameters
@@ -53,7 +53,8 @@ class OnPolicyLearner(Learner):
         return terms | {"learning_rate": self.rate.item()}
 
     def state_parts(self) -> Mapping[str, Any]:
-        return {"optimizer": self.descent.state_parts(), "loss": own_parameters(self.loss, self.model)}
+        own = {name: part for name, part in own_parameters(self.loss, self.model).items() if name not in WEIGHTS}
+        return {"optimizer": self.descent.state_parts(), "loss": own}
 
 
 class WholeRolloutLearner(OnPolicyLearner):

@@ -2,10 +2,14 @@
 
 from typing import Any
 
-from mindspore import Tensor, nn, ops
+import numpy as np
+from mindspore import Parameter, Tensor, nn, ops
 
 from msrl_algos_ac.on_policy.algorithms import OnPolicyConfig
 from msrl_algos_ac.on_policy.model import ActorCritic
+
+WEIGHTS = ("value_weight", "entropy_weight")
+"""The Parameters of a loss that come from the config, and so are no part of a checkpoint."""
 
 
 def average(values: Tensor, share: Tensor | None) -> Tensor:
@@ -32,7 +36,8 @@ def clipped_loss(ratio: Tensor, advantage: Tensor, clip: Tensor) -> Tensor:
 class ActorCriticLoss(nn.Cell):
     """The policy gradient, plus the critic's squared error, less an entropy bonus.
 
-    It returns the loss and then the figures to log, all named in `terms`.
+    It returns the loss and then the figures to log, all named in `terms`. The weights of the terms are Parameters
+    that are not trained: as constants, each new value would need a new graph.
     """
 
     terms: tuple[str, ...] = ("loss", "policy_loss", "value_loss", "entropy")
@@ -40,7 +45,11 @@ class ActorCriticLoss(nn.Cell):
     def __init__(self, model: ActorCritic, config: OnPolicyConfig) -> None:
         super().__init__(auto_prefix=False)
         self.model, self.normalize = model, config.normalize_advantages
-        self.value_weight, self.entropy_weight = config.value_weight, config.entropy_weight
+        self.rewards_entropy = config.entropy_weight > 0
+        self.value_weight, self.entropy_weight = (
+            Parameter(Tensor(np.array(getattr(config, name), np.float32)), name, requires_grad=False)
+            for name in WEIGHTS
+        )
 
     def construct(
         self,
@@ -61,7 +70,7 @@ class ActorCriticLoss(nn.Cell):
         error = ops.zeros_like(target) if self.model.critic is None else self.model.value(seen) - target
         value_loss = average(ops.square(error), share)
         loss = policy_loss + self.value_weight * value_loss
-        if self.entropy_weight:
+        if self.rewards_entropy:
             loss = loss - self.entropy_weight * entropy
         return (loss, policy_loss, value_loss, entropy) + extra  # noqa: RUF005 (a graph cannot unpack into a tuple)
 
