@@ -60,6 +60,8 @@ class Evaluator:
         played: list[Episode] = []
         unfinished = 0
         env.seed(self._seed)
+        if hasattr(self._choose, "seed"):  # it plays opponents too, which may draw random numbers
+            self._choose.seed(self._seed)
         while len(played) < episodes:
             # One episode from each copy a round: taking the first to finish would favour short episodes.
             wanted = min(env.number, episodes - len(played))

@@ -54,6 +54,18 @@ def test_a_side_learns_against_a_script_and_is_then_frozen_for_the_other(tmp_pat
     np.testing.assert_equal(weights(second, "seeker"), weights(first, "seeker"))
 
 
+def test_a_random_team_plays_alike_in_each_evaluation_so_a_resume_changes_no_score(tmp_path):
+    config = {"algorithm": MAPPO | {"teams": {"hider": "random"}}, "env": Duel, "steps": 1024, "eval.every": 256}
+    straight = msrl_core.train(config, out=tmp_path / "straight", progress=False)
+    resumed = msrl_core.train(config, out=tmp_path / "resumed", callbacks=[StopAt(512)], progress=False)
+    msrl_core.resume(resumed, {"env": Duel}, progress=False)
+    np.testing.assert_equal(resumed.metrics["eval/mean_return"], straight.metrics["eval/mean_return"])
+    assert resumed.summary["best"] == straight.summary["best"]
+
+    first, again, other = (msrl_core.evaluate(straight, {"env": Duel}, seed=seed).returns for seed in (1, 1, 2))
+    assert first == again != other  # only the hider's draws decide a return
+
+
 def test_opposed_teams_that_both_learn_have_their_own_metrics_and_keep_the_newest_as_best(tmp_path):
     run = train(tmp_path, {})
     assert {"seeker/loss", "hider/loss"} <= run.metrics.keys()

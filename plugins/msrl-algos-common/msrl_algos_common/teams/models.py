@@ -60,13 +60,13 @@ class _TeamsAgent(TrainedAgent):
         if query not in ("action", "sample"):
             return super().bind(query, view, into)
         teams, action = self._teams, self.spaces.action.zeros(len(view.observation[0])) if into is None else into
-        calls = [
-            self._bind_model(query, teams.models[name], list(teams.agents[name]), view, action)
+        calls = {
+            name: self._bind_model(query, teams.models[name], list(teams.agents[name]), view, action)
             if isinstance(role, str)
-            else Scripted(role, teams.agents[name], self.spaces, view[:2], action, derive_seed(teams.seed, "script"))
+            else Scripted(role, teams.agents[name], self.spaces, view[:2], action, derive_seed(teams.seed, name))
             for name, role in teams.roles.items()
-        ]
-        return Bound(lambda: [call() for call in calls], (action,))
+        }
+        return Bound(_EveryTeam(calls), (action,))
 
     def _bind_model(self, query: str, model: Model, agents: list[int], view: View, action: Array) -> Call:
         copies, spaces = len(action), model.spaces
@@ -86,6 +86,22 @@ class _TeamsAgent(TrainedAgent):
         pairs = [(mine, whole) for mine, whole in inputs if whole is not None]
         results = [(chosen, action), *([] if memory is None else pairs[-1:])]
         return functools.partial(_play, agents, pairs, choose, results)
+
+
+class _EveryTeam:
+    """Makes each team's call. An evaluation calls `seed`, since a script's chance is part of the task."""
+
+    def __init__(self, calls: Mapping[str, Call]) -> None:
+        self._calls = calls
+
+    def __call__(self) -> None:
+        for call in self._calls.values():
+            call()
+
+    def seed(self, seed: int) -> None:
+        for name, call in self._calls.items():
+            if isinstance(call, Scripted):
+                call.generator = np.random.default_rng(derive_seed(seed, name))
 
 
 def _play(agents: list[int], inputs: list[Any], choose: Call, results: list[Any]) -> None:
