@@ -90,12 +90,12 @@ class Reader:
         (runpy.run_path if path.suffix == ".py" else read_file)(str(path))
 
     def config(self, path, text):
-        """Train a whole config, reset an `env` table, and check any other part within a run of PPO on CartPole."""
+        """Train a whole config and reset an `env` table. Only check a cluster's, or a part, within PPO on CartPole."""
         path.write_text(text, "utf-8")
         table = read_layers(path)
         if "project" in table:
             return
-        if {"algorithm", "env"} <= table.keys():
+        if {"algorithm", "env"} <= table.keys() and "deploy" not in table:
             self.command(f"msrl train {path}")
         elif table.keys() == {"env"}:
             with closing(open_environment(EnvironmentChoice.resolve(table["env"], installed_registry()), 0, 1)) as env:
