@@ -8,6 +8,7 @@ from msrl_core import state
 from msrl_core.environment import BatchedEnvironment
 from msrl_core.environment.build import batched, build_environment
 from msrl_core.environment.members import Description
+from msrl_core.process import collector_paused
 from msrl_core.seeding import derive_seed
 from msrl_core.state import State
 from msrl_deploy_ray.messages import End, Fields, Order, Recording, policy_rows
@@ -65,6 +66,7 @@ class Stepping:
 class Acting(Stepping):
     """Also acts in them, with the algorithm's own networks and actor. It has no buffer, and learns nothing."""
 
+    @collector_paused()
     def begin(self, seed: int | None) -> None:
         """Build the actor, which resets the copies. With the run's own seed, it draws what the run's would."""
         from msrl_core.agent import Learner

@@ -4,6 +4,7 @@ import os
 import sys
 from contextlib import ExitStack
 
+import attrs
 import pytest
 import ray
 
@@ -85,7 +86,7 @@ def test_an_environment_that_always_crashes_ends_the_run(on, train, monkeypatch)
 
 def test_missing_and_different_plugins_are_named_before_training(on, train, monkeypatch, tmp_path):
     gym = next(plugin for plugin in installed_plugins() if plugin.package == "msrl-envs-gym")
-    ours = [gym._replace(version="9.9"), gym._replace(package="msrl-mine", version="1.0")]
+    ours = [attrs.evolve(gym, version="9.9"), attrs.evolve(gym, package="msrl-mine", version="1.0")]
     monkeypatch.setattr("msrl_deploy_ray.crew.installed_plugins", lambda: ours)
     with pytest.raises(InputError, match=r"Worker 0, on .* has msrl-envs-gym \S+ instead of 9.9 and lacks msrl-mine"):
         train("run", TABULAR | {"env": Match} | on("SingleActorLearnerMultiEnvDP", 1))

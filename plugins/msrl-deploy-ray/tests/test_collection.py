@@ -193,6 +193,8 @@ def test_a_session_takes_mindspore_rls_keys_and_an_experience_class():
     sections = entry.load()(entry.load_config()(hidden=(16,), learning_starts=100)).expand(Counter({}).spaces, 2)
     sections["actor"]["params"]["experience"] = Replay
     deploy = {"distribution_policy": AsyncMultiActorSingleLearnerDP, "worker_num": 2, "auto_distribution": True}
-    session = Session(sections | {"collect_environment": {"type": Counter, "number": 2}, "eval_environment": None}, deploy)
+    session = Session(
+        sections | {"collect_environment": {"type": Counter, "number": 2}, "eval_environment": None}, deploy
+    )
     session.run(steps=300)
     assert set(session.msrl.actors.experiences[0].slots.observation[0][:300, 0]) == {0, 1, 2, 3}

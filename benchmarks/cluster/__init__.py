@@ -1,0 +1,1 @@
+"""What a deployment on Ray gains and costs: `python -m benchmarks.cluster`."""
