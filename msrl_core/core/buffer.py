@@ -14,6 +14,8 @@ from msrl_core.kernels import Call, streams
 from msrl_core.memory import require_memory
 from msrl_core.state import State, Stateful, restore
 
+_NUMPY = np.ndarray, np.generic
+
 
 class Buffer(Stateful):
     """Holds the newest `capacity` elements, each one value for every field.
@@ -48,6 +50,7 @@ class Buffer(Stateful):
         self.indices = np.zeros(batch_size, np.int64)
         self.random = streams(seed)
         self._element = self.allocate(1)
+        self._accepted: object = None  # the shapes and types that `insert` last checked
 
     @classmethod
     def from_config(
@@ -81,19 +84,25 @@ class Buffer(Stateful):
 
     def insert(self, exp: Sequence[Any]) -> tuple[Array, ...]:
         """Append one element, overwriting the oldest when full, and return the whole storage."""
-        if len(exp) != len(self.storage):
-            raise InputError(f"An element has {len(self.storage)} fields, not {len(exp)}. Give one value for each.")
-        for index, (row, given) in enumerate(zip(self._element, exp, strict=True)):
-            value = as_array(given)
+        values: list[Any] = [given if isinstance(given, _NUMPY) else as_array(given) for given in exp]
+        if (layout := [(value.shape, value.dtype) for value in values]) != self._accepted:
+            self._check(values)
+            self._accepted = layout
+        for index, row in enumerate(self._element):
+            row[...] = values[index]
+        self._insert()
+        return self.storage
+
+    def _check(self, values: Sequence[Array]) -> None:
+        if len(values) != len(self.storage):
+            raise InputError(f"An element has {len(self.storage)} fields, not {len(values)}. Give one value for each.")
+        for index, (row, value) in enumerate(zip(self._element, values, strict=True)):
             fits = value.shape == row.shape[1:] or value.size == row.size == 1
             if not (fits and np.can_cast(value.dtype, row.dtype, "same_kind")):
                 raise InputError(
                     f"Field {index} holds {row.dtype} of shape {row.shape[1:]}, not {value.dtype} of shape "
                     f"{value.shape}. Convert the value, or change the buffer's shapes and types."
                 )
-            row[...] = value.reshape(row.shape)
-        self._insert()
-        return self.storage
 
     @functools.cached_property
     def _insert(self) -> Call:

@@ -1,5 +1,6 @@
 """Prioritized experience replay: Schaul et al. 2016, arXiv:1511.05952, the proportional variant."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -87,12 +88,23 @@ class PriorityReplayBuffer(Buffer):
 
     def update_priorities(self, indices: Any, priorities: Any) -> None:
         """Set the priorities of the slots that `sample` returned."""
-        slots = as_array(indices).astype(np.int64).reshape(-1)
-        if np.any((slots < 0) | (slots >= self.size())):
+        slots, values = as_array(indices).astype(np.int64).reshape(-1), as_array(priorities).reshape(-1)
+        if slots.size and slots.view(np.uint64).max() >= self.size():  # a negative slot is huge without its sign
             raise InputError(
                 f"The buffer has {self.size()} slots in use, not all of {slots}. Pass those from `sample`."
             )
-        self.prioritiser(as_array(priorities).astype(np.float32).reshape(-1), slots)()
+        if slots.size == values.size == self.batch_size:
+            bound_slots, bound_values, update = self._batch_update
+            bound_slots[...], bound_values[...] = slots, values
+        else:
+            update = self.prioritiser(values.astype(np.float32), slots)
+        update()
+
+    @functools.cached_property
+    def _batch_update(self) -> tuple[Array, Array, Call]:
+        """Binding costs more than updating a batch, so the usual size is bound once."""
+        slots, values = np.zeros_like(self.indices), zeros(self.batch_size)
+        return slots, values, self.prioritiser(values, slots)
 
     def reset(self) -> bool:
         self._tree.sums[...], self._tree.least[...], self._tree.greatest[...] = 0, 0, 1

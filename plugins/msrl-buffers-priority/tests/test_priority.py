@@ -61,3 +61,11 @@ def test_a_priority_that_is_not_finite_changes_nothing(bad):
 def test_priorities_must_match_slots_in_use(indices):
     with pytest.raises(InputError):
         holding([1, 1]).update_priorities(indices, [1.0])
+
+
+def test_a_whole_batch_is_updated_again_and_again():
+    buffer = holding([1, 1, 1, 1], batch=4)
+    buffer.update_priorities([3, 2, 1, 0], [3, 0, 0, 1])
+    assert buffer.sample()[0].tolist() == [0, 3, 3, 3]
+    buffer.update_priorities([0, 1, 2, 3], [0, 2, 2, 0])
+    assert buffer.sample()[0].tolist() == [1, 1, 2, 2]
