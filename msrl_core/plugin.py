@@ -19,7 +19,7 @@ def msrl_register(registry: Registry) -> None:
         ("check", "check:check", "Explain what is wrong with an environment."),
         ("list", "listing:list_names", "List the names that configs can use."),
         ("describe", "describe:describe", "Show settings, or what a run will use."),
-        ("plugins", "listing:plugins", "Show the installed packages."),
+        ("plugins", "plugins:plugins", "Show the installed packages."),
         ("new-plugin", "new_plugin:new_plugin", "Write a plugin package to start from."),
     ):
         registry.add("command", name, f"msrl_core.cli.{target}", summary=summary)

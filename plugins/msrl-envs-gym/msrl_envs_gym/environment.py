@@ -11,7 +11,7 @@ from msrl_core import InputError
 from msrl_core.arrays import Array
 from msrl_core.environment import DictSpace, Environment, Space, Step, copy_seed, read_settings
 from msrl_core.state import State, pack, restore, save, unpack
-from msrl_envs_gym import faults, making, masks, saving, spaces
+from msrl_envs_gym import faults, layers, making, masks, saving, spaces
 from msrl_envs_gym.settings import GymConfig
 
 _OWNERS: "weakref.WeakValueDictionary[int, GymEnvironment]" = weakref.WeakValueDictionary()
@@ -44,7 +44,7 @@ class GymEnvironment(Environment):
         self._outcome: Any = None
         self._seed = copy_seed(params.get("seed"), env_id)
         self.observation_space = spaces.observation_space(
-            getattr(env, "observation_space", None), spaces.is_frame_stack(env)
+            getattr(env, "observation_space", None), layers.is_frame_stack(env)
         )
         self.action_space = spaces.action_space(getattr(env, "action_space", None))
         self._masks = self._find_masks() if self.action_space.is_discrete else None
@@ -58,7 +58,7 @@ class GymEnvironment(Environment):
     def config(self) -> Mapping[str, Any]:
         """`episode_limit`, `render_fps`, and `mask_source`: where the action masks come from. Each may be None."""
         return {
-            "episode_limit": making.episode_limit(self.env),
+            "episode_limit": layers.episode_limit(self.env),
             "render_fps": self.env.metadata.get("render_fps"),
             "mask_source": self._masks and self._masks.name,
         }

@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import importlib
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import attrs
@@ -16,10 +16,9 @@ from gymnasium.envs.registration import EnvSpec
 from msrl_core import InputError
 from msrl_core.registry import import_path
 from msrl_envs_gym import mujoco_setup
+from msrl_envs_gym.layers import Env, layers
 from msrl_envs_gym.names import find, load
 from msrl_envs_gym.settings import GymConfig
-
-Env = gymnasium.Env[Any, Any]
 
 SHARED = (
     "Every copy, and evaluation, needs an environment of its own. "
@@ -63,23 +62,6 @@ def make(name: Any, settings: GymConfig) -> Env:
             # It keeps the very arrays that it is given, which the environment may reuse.
             layer.env = wrappers.TransformObservation(layer.env, copy.deepcopy, None)
     return env
-
-
-def layers(env: Env) -> Iterator[Any]:
-    """Yield the wrappers from the outermost in, and last the task itself."""
-    yield env
-    if isinstance(env, gymnasium.Wrapper):
-        yield from layers(env.env)
-
-
-def episode_limit(env: Env) -> int | None:
-    """Return a number of steps that no episode exceeds, or None if none is known."""
-    chain = list(layers(env))
-    limits = [layer._max_episode_steps for layer in chain if isinstance(layer, wrappers.TimeLimit)]
-    if hasattr(chain[-1], "ale") and (frames := chain[-1].ale.getInt("max_num_frames_per_episode")):
-        skips = [layer.frame_skip for layer in chain if isinstance(layer, wrappers.AtariPreprocessing)]
-        limits.append(-(-frames // max(skips, default=1)))
-    return min(limits, default=None)
 
 
 def is_about_arguments(error: TypeError, create: Any, arguments: tuple[Env, ...], kwargs: Mapping[str, Any]) -> bool:

@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 from msrl_core import InputError
 from msrl_core.arrays import Array
-from msrl_envs_gym.making import Env, layers
+from msrl_envs_gym.layers import Env, layers
 
 KEY = "action_mask"
 

@@ -7,7 +7,7 @@ from gymnasium import wrappers
 
 from msrl_core import InputError
 from msrl_core.state import State, restore, save, section
-from msrl_envs_gym.making import Env, layers
+from msrl_envs_gym.layers import Env, layers
 from msrl_envs_gym.masks import MaskTap
 
 _UNDERSTOOD = {

@@ -4,33 +4,14 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-import gymnasium
 import numpy as np
-from gymnasium import spaces, wrappers
+from gymnasium import spaces
 
 from msrl_core import InputError
 from msrl_core.arrays import Array, as_array
 from msrl_core.environment import BaseSpace, DictSpace, Space, TupleSpace
-from msrl_envs_gym.making import Env, layers
 
 _INT32 = np.iinfo(np.int32)
-_OBSERVATION_KEEPERS = {
-    gymnasium.Wrapper.step,
-    gymnasium.Wrapper.reset,
-    gymnasium.ActionWrapper.step,
-    gymnasium.RewardWrapper.step,
-    *(
-        getattr(wrapper, method)
-        for wrapper in (
-            wrappers.NormalizeReward,
-            wrappers.OrderEnforcing,
-            wrappers.PassiveEnvChecker,
-            wrappers.RecordEpisodeStatistics,
-            wrappers.TimeLimit,
-        )
-        for method in ("step", "reset")
-    ),
-}
 
 
 def observation_space(space: Any, stacked: bool = False) -> BaseSpace:
@@ -67,13 +48,6 @@ def action_space(space: Any) -> Space:
     if not _fits_int32(space) or np.any(space.high == _INT32.max):
         raise InputError(f"The action space {space} holds too many integers to choose from. Give it tight bounds.")
     return Space(space.shape, np.int32, space.low, space.high.astype(np.int64) + 1)
-
-
-def is_frame_stack(env: Env) -> bool:
-    """Return whether observations are a `FrameStackObservation`'s, through wrappers known to leave them alone."""
-    methods = ({type(layer).step, type(layer).reset} for layer in layers(env))
-    stack = wrappers.FrameStackObservation
-    return next((pair for pair in methods if not pair <= _OBSERVATION_KEEPERS), None) == {stack.step, stack.reset}
 
 
 def observation_converter(space: BaseSpace) -> Callable[[Any], Any]:

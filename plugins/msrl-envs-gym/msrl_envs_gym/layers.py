@@ -1,0 +1,51 @@
+"""Reads facts off the wrappers around a Gymnasium environment."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium
+from gymnasium import wrappers
+
+Env = gymnasium.Env[Any, Any]
+
+_OBSERVATION_KEEPERS = {
+    gymnasium.Wrapper.step,
+    gymnasium.Wrapper.reset,
+    gymnasium.ActionWrapper.step,
+    gymnasium.RewardWrapper.step,
+    *(
+        getattr(wrapper, method)
+        for wrapper in (
+            wrappers.NormalizeReward,
+            wrappers.OrderEnforcing,
+            wrappers.PassiveEnvChecker,
+            wrappers.RecordEpisodeStatistics,
+            wrappers.TimeLimit,
+        )
+        for method in ("step", "reset")
+    ),
+}
+
+
+def layers(env: Env) -> Iterator[Any]:
+    """Yield the wrappers from the outermost in, and last the task itself."""
+    yield env
+    if isinstance(env, gymnasium.Wrapper):
+        yield from layers(env.env)
+
+
+def episode_limit(env: Env) -> int | None:
+    """Return a number of steps that no episode exceeds, or None if none is known."""
+    chain = list(layers(env))
+    limits = [layer._max_episode_steps for layer in chain if isinstance(layer, wrappers.TimeLimit)]
+    if hasattr(chain[-1], "ale") and (frames := chain[-1].ale.getInt("max_num_frames_per_episode")):
+        skips = [layer.frame_skip for layer in chain if isinstance(layer, wrappers.AtariPreprocessing)]
+        limits.append(-(-frames // max(skips, default=1)))
+    return min(limits, default=None)
+
+
+def is_frame_stack(env: Env) -> bool:
+    """Return whether observations are a `FrameStackObservation`'s, through wrappers known to leave them alone."""
+    methods = ({type(layer).step, type(layer).reset} for layer in layers(env))
+    stack = wrappers.FrameStackObservation
+    return next((pair for pair in methods if not pair <= _OBSERVATION_KEEPERS), None) == {stack.step, stack.reset}
