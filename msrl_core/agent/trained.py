@@ -42,7 +42,7 @@ class TrainedAgent:
 
     def __init__(self, spaces: Spaces) -> None:
         self.spaces = spaces
-        self._bound: dict[tuple[str, int], tuple[View, Bound]] = {}
+        self._bound: dict[tuple[str, int], tuple[tuple[Any, ...], Bound]] = {}
         self._lock = threading.Lock()
 
     def bind(self, query: str, view: View, into: Array | None = None) -> Bound:
@@ -85,32 +85,34 @@ class TrainedAgent:
         batch = leaves[0].shape[:1] if leaves[0].ndim > len(spaces[0].shape) else ()
         if batch == (0,):
             raise InputError("The batch of observations is empty. Pass at least one.")
-        given = View(
-            tuple(_checked("observation", leaf, space, batch) for leaf, space in zip(leaves, spaces, strict=True)),
-            self._mask(observation, mask, batch, needs_mask),
-            self._memory(memory, batch),
-        )
+        given: list[Array | None] = [_checked("observation", leaf, spaces[i], batch) for i, leaf in enumerate(leaves)]
+        given += self._mask(observation, mask, batch, needs_mask), self._memory(memory, batch)
         with self._lock:
             if not batch:
-                answer, memory = self._run(query, given, 0, 1)
+                answer, memory = self._run(query, given, 1)
                 return answer[0, ...], None if memory is None else memory[0]
-            starts = range(0, batch[0], _LARGEST_BATCH)
-            chunks = [self._run(query, given, start, min(batch[0] - start, _LARGEST_BATCH)) for start in starts]
+            chunks = []
+            for start in range(0, batch[0], _LARGEST_BATCH):
+                rows = [None if part is None else part[start : start + _LARGEST_BATCH] for part in given]
+                chunks.append(self._run(query, rows, min(batch[0] - start, _LARGEST_BATCH)))
         answers, memories = zip(*chunks, strict=True)
         return np.concatenate(answers), np.concatenate(memories) if self.memory_size else None
 
-    def _run(self, query: str, given: View, start: int, count: int) -> tuple[Array, Any]:
-        """Answer for `count` rows, padded to a power of 4 because each batch size is compiled apart."""
+    def _run(self, query: str, given: list[Array | None], count: int) -> tuple[Array, Any]:
+        """Answer for `count` rows of the leaves, the mask and the memory.
+
+        They are padded to a power of 4, because each batch size is compiled apart.
+        """
         size = 1 << ((count - 1).bit_length() + 1) // 2 * 2
         if (query, size) not in self._bound:
             view = self.blank_view(size)
-            self._bound[query, size] = view, self.bind(query, view)
-        view, bound = self._bound[query, size]
-        for target, source in zip((*view.observation, *view[1:]), (*given.observation, *given[1:]), strict=True):
-            if target is not None and source is not None:
-                target[:count] = source[start : start + count]
+            self._bound[query, size] = (*view.observation, view.mask, view.memory), self.bind(query, view)
+        targets, bound = self._bound[query, size]
+        for index, source in enumerate(given):
+            if source is not None:
+                targets[index][:count] = source
         bound.run()
-        return bound.outputs[0][:count].copy(), None if view.memory is None else view.memory[:count].copy()
+        return bound.outputs[0][:count].copy(), targets[-1][:count].copy() if self.memory_size else None
 
     def blank_view(self, size: int) -> View:
         """Allocate a view of `size` rows, with valid observations and every action legal."""
@@ -168,13 +170,14 @@ class PolicyAgent(TrainedAgent):
 
 
 def _checked(what: str, value: Array, space: Space, batch: tuple[int, ...]) -> Array:
-    """Return `value` with a batch axis, or say what is wrong with it."""
+    """Return `value`, or say what is wrong with it."""
     if value.shape != batch + space.shape:
         raise InputError(f"The {what} has shape {value.shape}. It must be {space.shape}, or a batch of those.")
-    if value.dtype.kind not in "biuf" or (value.dtype.kind == "f" and not np.isfinite(value).all()):
+    kind = value.dtype.kind
+    if kind not in "biuf" or (kind == "f" and np.count_nonzero(np.isfinite(value)) < value.size):  # quicker than all()
         raise InputError(f"The {what} holds something other than finite numbers. Check where it comes from.")
     if space.np_dtype.kind in "iu" and (space.is_discrete or value.dtype != space.np_dtype):
         under = value < space.high if space.is_discrete else value <= space.high
         if not np.all((value >= space.low) & under & (value % 1 == 0)):
             raise InputError(f"The {what} is outside {space}. Pass it as the environment gives it.")
-    return value if batch else value[None]
+    return value
