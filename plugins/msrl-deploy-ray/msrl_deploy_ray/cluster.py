@@ -17,6 +17,9 @@ from msrl_deploy_ray.private import private_ray, variables
 from msrl_deploy_ray.settings import RaySettings
 
 _SECONDS_TO_ANSWER = 5
+_HTTP2_SETTINGS = b"\x04"
+"""The fourth byte of the first frame that each side sends."""
+_HTTP2_GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes(3) + _HTTP2_SETTINGS + bytes(5)
 _WORKER_BYTES = 80 << 20
 """The least that a worker of Ray holds."""
 
@@ -70,9 +73,14 @@ def joined(address: str) -> Iterator[None]:
 
 
 def _check_reachable(address: str) -> None:
-    """Ray itself would go on trying for minutes."""
+    """Ray itself would go on trying for minutes, also where something else holds the port."""
+    host = address.rpartition(":")[0].strip("[]")
     try:
-        socket.create_connection((address.rpartition(":")[0].strip("[]"), _port(address)), _SECONDS_TO_ANSWER).close()
+        with socket.create_connection((host, _port(address)), _SECONDS_TO_ANSWER) as head:
+            if not ray_constants.env_bool("RAY_USE_TLS", False):
+                head.sendall(_HTTP2_GREETING)
+                if head.recv(4)[3:] != _HTTP2_SETTINGS:
+                    raise ConnectionError("what answers is not Ray")
     except (OSError, UnicodeError) as error:
         raise InputError(
             f"Cannot reach a Ray cluster at {address}: {error}. "
@@ -83,8 +91,7 @@ def _check_reachable(address: str) -> None:
 
 
 def _connect(address: str) -> None:
-    once = variables(RAY_gcs_server_port_wait_time_s="1", RAY_py_gcs_connect_timeout_s=str(_SECONDS_TO_ANSWER))
-    with once, _keeping_signals():
+    with variables(RAY_gcs_server_port_wait_time_s="1"), _keeping_signals():
         try:
             ray.init(address, logging_level=logging.ERROR)
         except (ConnectionError, RuntimeError, ray.exceptions.AuthenticationError) as error:

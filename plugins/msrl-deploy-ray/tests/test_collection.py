@@ -182,7 +182,7 @@ def test_a_loss_never_joins_two_episodes(deploy, loss, train, losses):
     length, cut_short = run.episodes["length"], run.episodes["length"] != 7 + run.episodes["copy"]
     assert run.summary["steps"] == 640
     assert cut_short.sum() <= 2 * (deploy == ENVS)
-    assert np.all(length <= 7 + run.episodes["copy"])
+    assert not np.any(length > 7 + run.episodes["copy"])
     assert 640 - 8 * 10 < length.sum() <= 640
 
 

@@ -57,7 +57,7 @@ def start(tmp_path_factory):
 
 def test_it_stays_on_loopback_ends_with_its_driver_and_the_run_resumes(start, tmp_path):
     run = msrl_core.Run(tmp_path / "run")
-    settings = "steps=1e9 eval.every=0 checkpoint.every=500 deploy={type: SingleActorLearnerMultiEnvDP, worker_num: 1}"
+    settings = "steps=1e9 eval.every=0 checkpoint.every=50 deploy={type: SingleActorLearnerMultiEnvDP, worker_num: 1}"
     driver, others, folder = start(run, "q-learning", "FrozenLake-v1", *settings.split(" ", 3), "--out", run.directory)
     sockets = [each for process in (psutil.Process(driver.pid), *others) for each in process.net_connections()]
     hosts = {address.ip for each in sockets for address in (each.laddr, each.raddr) if address}

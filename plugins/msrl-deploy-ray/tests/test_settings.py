@@ -32,9 +32,13 @@ def test_a_wrong_deployment_is_refused_with_its_fix(overrides, message, train, t
     assert not (tmp_path / "run").exists()
 
 
-def test_an_unreachable_cluster_is_an_error(train, tmp_path):
+@pytest.mark.parametrize("listening", [False, True], ids=["closed", "silent"])
+def test_an_unreachable_cluster_is_an_error(listening, train, tmp_path, monkeypatch):
+    monkeypatch.setattr("msrl_deploy_ray.cluster._SECONDS_TO_ANSWER", 0.2)
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
+        if listening:
+            reserved.listen()
         address = f"127.0.0.1:{reserved.getsockname()[1]}"
         with pytest.raises(InputError, match=f"Cannot reach a Ray cluster at {address}"):
             train("run", {"algorithm": "ppo", "env": "CartPole-v1"}, LOCK_STEP, f"deploy.address={address}")
