@@ -29,6 +29,7 @@ USES = {
 """`msrl` commands that work with one package alone."""
 USES_WITH = {
     "msrl-algos-mcts": (["msrl-envs-tictactoe"], ["play tictactoe --second"]),
+    "msrl-algos-tabular": (["msrl-envs-classic"], [f"train sarsa FrozenLake-v1 {SMALL}"]),
     "msrl-compress": (
         ["msrl-algos-dqn"],
         [f"train dqn toys:Match {REPLAY} --out run", "export run --states 50", "compress run quantize --states 50"],
@@ -37,15 +38,20 @@ USES_WITH = {
     "msrl-tune": (["msrl-algos-tabular"], ["tune sarsa toys:Match steps=300 tune.trials=2 --workers 1 --quiet"]),
 }
 """For a package that has nothing to work on alone: its companions, and the commands."""
+NEEDS_EXTRA = {
+    "msrl-core": {"msrl_core.testing": "testing"},
+    "msrl-envs-gym": {"msrl_envs_gym.export.team": "pettingzoo"},
+}
+"""Modules that can be imported only with one of their package's extras."""
 
 IMPORT_ALL = """
 import importlib, pkgutil, sys
 from msrl_core.discovery import installed_plugins
 
-name, module = sys.argv[1:]
+name, module, *left_out = sys.argv[1:]
 assert not [plugin for plugin in installed_plugins() if plugin.failure], installed_plugins()
 for found in pkgutil.walk_packages(importlib.import_module(module).__path__, module + "."):
-    if not found.name.startswith("msrl_core.testing") and not found.name.endswith("__main__"):
+    if not found.name.startswith(tuple(left_out)) and not found.name.endswith("__main__"):
         importlib.import_module(found.name)
 (plugin,) = [plugin for plugin in installed_plugins() if plugin.package == name]
 for entry in plugin.entries:
@@ -162,7 +168,8 @@ def test_the_needed_plugins_train_dqn_and_another_comes_and_goes(clean, source):
 @pytest.mark.parametrize("name", PACKAGES)
 def test_each_package_works_with_only_its_declared_dependencies(clean, name):
     clean.install(name)
-    clean.run(clean.bin / "python", "-c", IMPORT_ALL, name, PACKAGES[name].module)
+    package, extras = PACKAGES[name], NEEDS_EXTRA.get(name, {})
+    clean.run(clean.bin / "python", "-c", IMPORT_ALL, name, package.module, *extras)
     for line in USES.get(name, ()):
         clean.msrl(line)
     companions, lines = USES_WITH.get(name, ((), ()))
@@ -170,6 +177,9 @@ def test_each_package_works_with_only_its_declared_dependencies(clean, name):
         clean.install(*companions)
     for line in lines:
         clean.msrl(line)
+    for module, extra in extras.items():
+        clean.pip("install", f"{clean.wheel(package)}[{extra}]")
+        clean.run(clean.bin / "python", "-c", f"import {module}")
 
 
 def test_each_plugin_is_used_alone_or_by_one_that_needs_it():
