@@ -145,6 +145,8 @@ def _space(settings: TuneSettings, base: Table, resolved: RunConfig, held: Table
             "The search space is empty. Add a setting to tune.space, such as algorithm.gamma = [0.9, 0.99], "
             "or leave tune.space out for the algorithm's own."
         )
+    if space.keys() >= {"steps", "episodes"}:
+        raise InputError("tune.space has both steps and episodes, but a run has one budget. Keep one.")
     return {key: given[key] for key in space}, space
 
 

@@ -104,8 +104,9 @@ def flattened(table: Mapping[str, Any], is_leaf: Callable[[Any], bool] = lambda 
 
 def entries(space: Mapping[str, Any]) -> Table:
     """Return what a space gives for each setting, whether its keys are dotted, nested or both."""
-    nested = overlay(*(read_layers({key: value}) for key, value in flattened(space).items()))
-    return flattened(nested, _is_range)
+    # A level down, since at the top the `high` of a budget would replace its `low`.
+    layers = ({"space": read_layers({key: value})} for key, value in flattened(space).items())
+    return flattened(overlay(*layers).get("space", {}), _is_range)
 
 
 def dimension(key: str, given: Any, resolve: Resolve) -> Range | Choices:

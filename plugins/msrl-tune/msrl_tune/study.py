@@ -2,12 +2,14 @@
 
 import contextlib
 import statistics
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import optuna
 from optuna.samplers import BaseSampler, NSGAIISampler, RandomSampler, TPESampler
+from optuna.samplers.nsgaii import BLXAlphaCrossover
 from optuna.storages import RDBStorage
 from optuna.trial import FrozenTrial, TrialState
 from sqlalchemy import URL
@@ -21,6 +23,7 @@ from msrl_tune.trial import Scores
 
 DATABASE, NAME = "study.db", "msrl"
 TRIALS_BEFORE_PRUNING = 5
+_MOST_MUTATION = 0.2
 
 
 class Study:
@@ -129,8 +132,17 @@ def _sampler(plan: Plan, begun: int) -> BaseSampler:
     if plan.settings.search == "grid":
         return _Grid(plan.grid)
     if plan.settings.search == "genetic":
-        return NSGAIISampler(population_size=plan.settings.population, seed=seed)
+        return _genetic(plan, seed)
     return TPESampler(seed=seed) if plan.settings.search == "tpe" else RandomSampler(seed)
+
+
+def _genetic(plan: Plan, seed: int) -> BaseSampler:
+    """Optuna's defaults copy numbers without blending them, and redraw one setting a child: for one, random search."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
+        blend = BLXAlphaCrossover()
+    mutation = min(1 / len(plan.space), _MOST_MUTATION)
+    return NSGAIISampler(population_size=plan.settings.population, mutation_prob=mutation, crossover=blend, seed=seed)
 
 
 class _Grid(RandomSampler):
