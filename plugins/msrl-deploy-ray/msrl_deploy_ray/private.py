@@ -26,6 +26,8 @@ LOOPBACK = "127.0.0.1"
 _STORE_BYTES = 256 << 20
 """For large messages in flight. It takes memory only as it is used, and Ray spills beyond it to disk."""
 _SECONDS_TO_END = 5
+_DIE_WITH_PARENT = "import ctypes, os, sys; ctypes.CDLL(None).prctl(1, 9); os.execv(sys.argv[1], sys.argv[1:])"
+"""PR_SET_PDEATHSIG, SIGKILL. The raylet's other agent would outlive a killed driver by a minute."""
 _SYSTEM = {
     "enable_metrics_collection": False,
     "enable_pipe_based_agent_to_parent_health_check": True,
@@ -114,8 +116,10 @@ class _QuietNode(Node):
         python = services._build_python_executable_command_memory_profileable
 
         def command(component: str, *rest: Any) -> list[str]:
-            idle = [sys.executable, "-ISc", "open(0).read()"]
-            return idle if component == ray_constants.PROCESS_TYPE_DASHBOARD_AGENT else python(component, *rest)
+            if component == ray_constants.PROCESS_TYPE_DASHBOARD_AGENT:
+                return [sys.executable, "-ISc", "open(0).read()"]
+            mortal = [sys.executable, "-ISc", _DIE_WITH_PARENT] if sys.platform == "linux" else []
+            return [*mortal, *python(component, *rest)]
 
         with mock.patch.object(services, python.__name__, command):
             super().start_raylet(*arguments, **keywords)
