@@ -42,7 +42,7 @@ def fill(page: Path, name: str, content: str) -> None:
 def settings_tables() -> Iterator[tuple[Path, str]]:
     """Yield each page that lists settings, with its table."""
     find = installed_registry().find
-    configs = {"configs.md": RunSettings} | {
+    configs = {"configs.md": RunSettings, "tuning.md": find("command", "tune").load_config()} | {
         page: find("algorithm", names[0]).load_config() for page, names in PAGES.items()
     }
     for page, config in configs.items():

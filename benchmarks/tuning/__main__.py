@@ -31,12 +31,13 @@ _MSRL = (sys.executable, "-m", "msrl_core")
 
 
 class Search(NamedTuple):
-    """A study, timed from launching its command to the end of its last trial."""
+    """A study, timed from launching its command to the end of its last trial, and to the command's exit."""
 
     trials: int
     pruned: int
     steps: int
     seconds: float
+    seconds_to_exit: float
 
     @classmethod
     def run(cls, command: Sequence[str], folder: Path, variables: Mapping[str, str]) -> "Search":
@@ -44,11 +45,12 @@ class Search(NamedTuple):
         folder.mkdir()
         began = datetime.now()
         launch(command, str(folder), variables)
+        exited = datetime.now()
         trials = optuna.load_study(study_name=None, storage=f"sqlite:///{folder / 'study.db'}").trials
         ended = max(trial.datetime_complete or began for trial in trials)
         pruned = sum(trial.state == optuna.trial.TrialState.PRUNED for trial in trials)
         steps = sum(trial.user_attrs.get("steps", 0) for trial in trials)
-        return cls(len(trials), pruned, steps, (ended - began).total_seconds())
+        return cls(len(trials), pruned, steps, (ended - began).total_seconds(), (exited - began).total_seconds())
 
     @property
     def rate(self) -> float:
@@ -57,7 +59,8 @@ class Search(NamedTuple):
 
     def row(self, name: str) -> str:
         """Return a row of the table."""
-        return f"| {name} | {self.trials} | {self.pruned} | {self.steps:,} | {self.seconds:.1f} | {self.rate:.1f} |"
+        counts = (f"{count:,}" for count in (self.trials, self.pruned, self.steps))
+        return table.row(name, *counts, *(f"{each:.1f}" for each in (self.seconds, self.rate, self.seconds_to_exit)))
 
 
 def peer_config(overrides: Sequence[str]) -> Table:
@@ -73,7 +76,7 @@ def measure(work: Path, options: argparse.Namespace) -> Iterator[str]:
     launch([*_MSRL, "train", str(CONFIG), "steps=8192"], str(work), {})  # compiles the kernels
     shutil.copytree(cache_directory(), work / "cache", ignore=shutil.ignore_patterns("graphs"))
     variables = {"MSRL_CACHE_DIR": str(work / "cache")}
-    yield "| Contestant | Trials | Pruned | Steps trained | Seconds | Trials a minute |\n|---|--:|--:|--:|--:|--:|"
+    yield table.header(["Contestant"], ["Trials", "Pruned", "Steps", "Seconds", "Trials a minute", "Seconds to exit"])
     ours = {}
     for name in ("first", "second"):
         command = [*_MSRL, "tune", str(CONFIG), *overrides, "--workers", workers, "--out", "."]
@@ -91,6 +94,8 @@ def measure(work: Path, options: argparse.Namespace) -> Iterator[str]:
         returns = _score(config, options.steps, work / name)
         yield f"| {name} | {statistics.fmean(returns):.1f} | {min(returns):.1f} | {max(returns):.1f} |"
     yield f"\n- {workers} workers on {table.machine()}."
+    yield "- Seconds include start-up. The first study exports its graphs, and the second finds them cached."
+    yield "- After its last trial msrl holds a final, scores fresh seeds and draws plots. The peer does none of these."
     if statistics.fmean(returns) <= GOAL:
         raise RunError(f"The tuned config is not above {GOAL}.")
 

@@ -35,7 +35,8 @@ def objective(config: dict[str, Any], trial: optuna.Trial) -> float:
 
     torch.set_num_threads(1)
     torch.distributions.Distribution.set_default_validate_args(False)
-    tune, seed, name, episodes = config["tune"], config["seed"], config["env"]["type"], config["eval"]["episodes"]
+    tune, name, episodes = config["tune"], config["env"]["type"], config["eval"]["episodes"]
+    seed = 1000 * trial.number  # each copy of the environment adds its index
     chosen = {key: suggest(trial, key, given) for key, given in tune["space"]["algorithm"].items()}
     settings = config["algorithm"] | chosen
     normalising = {"norm_obs": settings["normalize_observations"], "gamma": settings["gamma"]}

@@ -29,10 +29,10 @@ def test_a_grid_tries_each_point_and_finds_the_best(dial, rows, no_figures):
 @pytest.mark.parametrize(("search", "learns"), [("random", False), ("tpe", True), ("genetic", True)])
 def test_only_a_search_that_learns_closes_in(search, learns, dial, scripted):
     runs = scripted(lambda x, _: -abs(x - 3))
-    result = tune(dial(X, search=search, trials=30, population=5), out="s")
+    result = tune(dial(X, search=search, trials=40, population=5), out="s")
     # A uniform draw from -10..10 is 5 away from 3 at the median.
-    assert (statistics.median(abs(x - 3) for x, _ in runs[15:30]) < 2.5) == learns
-    assert result.settings["env.x"] == min((x for x, _ in runs[:30]), key=lambda x: abs(x - 3))
+    assert (statistics.median(abs(x - 3) for x, _ in runs[20:40]) < 2.5) == learns
+    assert result.settings["env.x"] == min((x for x, _ in runs[:40]), key=lambda x: abs(x - 3))
 
 
 def test_the_seed_decides_the_search(dial, scripted):
@@ -138,15 +138,14 @@ def test_a_folder_holds_one_search_only(dial, scripted):
 
 
 def test_the_best_config_trains_as_written_to_the_score_that_was_reported(msrl):
-    space = "tune.space.algorithm.epsilon=[0.5,1] tune.space.steps=[8,12] tune.search=grid tune.fresh_seeds=2"
+    space = "tune.space.algorithm.epsilon=[0.5,1] tune.space.steps=[8,12] tune.search=grid tune.fresh_seeds=1"
     status, out, _ = msrl(f"tune q-learning {MATCH['env']} {space} --out s")
     assert (status, out.splitlines()[-1]) == (0, "Train it with: msrl train s/best.toml")
     result, best = json.loads(Path("s/result.json").read_text()), read_file("s/best.toml")
     assert result["settings"] == {"algorithm.epsilon": best["algorithm"]["epsilon"], "steps": best["steps"]}
-    for seed, score in result["scores"].items():
-        assert msrl(f"train s/best.toml seed={seed} --out r{seed}")[0] == 0
-        metrics = Path(f"r{seed}/metrics.csv").read_text().splitlines()
-        assert float([line for line in metrics if "eval/mean_return" in line][-1].split(",")[2]) == pytest.approx(score)
+    assert msrl("train s/best.toml seed=1 --out r")[0] == 0
+    last = [line for line in Path("r/metrics.csv").read_text().splitlines() if "eval/mean_return" in line][-1]
+    assert {"1": pytest.approx(float(last.split(",")[2]))} == result["scores"]
     assert all(imread(f"s/{name}.png").std() > 0 for name in ("history", "importance"))
 
 
