@@ -18,7 +18,8 @@ def shrunk(budget, most, scale=1):
 CAPS = {
     "steps": lambda steps: shrunk(steps, 1500, 64),
     "episodes": lambda episodes: shrunk(episodes, 10),
-    "trials": lambda trials: shrunk(trials or 2, 6),
+    "trials": lambda trials: shrunk(trials or 2, 3, 0.5),
+    "finalists": lambda _: 1,
     "fresh_seeds": lambda _: 1,
 }
 """By the name of a setting, of a run or of any command that has a table in configs."""
