@@ -27,6 +27,9 @@ class AsyncActor(PlaybackActor):
     A worker gets its next order when its last is taken up, so the algorithm's ratio of updates to steps holds.
     """
 
+    _playing: int | None
+    _take_up_new: Callable[[], None]
+
     def __init__(self, msrl: MSRL, chunk: int) -> None:
         super().__init__(msrl)
         self._chunk = chunk
@@ -70,5 +73,5 @@ class AsyncActor(PlaybackActor):
         """Every copy has just been reset."""
         self._orders: dict[Any, int] = {}
         self._set_aside: dict[int, Callable[[], None]] = {}
-        self._playing: int | None = None
+        self._playing = None
         self._take_up_new = self.own.set_aside()

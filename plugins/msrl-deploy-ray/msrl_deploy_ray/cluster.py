@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 import signal
 import socket
 import threading
@@ -77,7 +78,7 @@ def _check_reachable(address: str) -> None:
     host = address.rpartition(":")[0].strip("[]")
     try:
         with socket.create_connection((host, _port(address)), _SECONDS_TO_ANSWER) as head:
-            if not ray_constants.env_bool("RAY_USE_TLS", False):
+            if os.environ.get("RAY_USE_TLS", "0").lower() not in ("1", "true"):
                 head.sendall(_HTTP2_GREETING)
                 if head.recv(4)[3:] != _HTTP2_SETTINGS:
                     raise ConnectionError("what answers is not Ray")

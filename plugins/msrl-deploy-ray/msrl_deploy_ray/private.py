@@ -112,7 +112,8 @@ class _QuietNode(Node):
     def start_raylet(self, *arguments: Any, **keywords: Any) -> None:
         """A raylet insists on a dashboard agent, which is slow to start. Give it one that waits for its end."""
         for name in ("METRICS_AGENT", "METRICS_EXPORT", "DASHBOARD_AGENT_LISTEN"):  # the agent's way to say "no port"
-            _raylet.persist_port(self._session_dir, self._node_id, getattr(_raylet, f"{name}_PORT_NAME"), -1)
+            port = getattr(_raylet, f"{name}_PORT_NAME")
+            _raylet.persist_port(self._session_dir, self._node_id, port, -1)  # type: ignore[attr-defined]
         python = services._build_python_executable_command_memory_profileable
 
         def command(component: str, *rest: Any) -> list[str]:
