@@ -8,6 +8,7 @@ import numpy as np
 
 from msrl_core.arrays import Array, as_array, zeros
 from msrl_core.engine import Bound, Engine
+from msrl_core.engine.base import padded_size
 from msrl_core.environment import Space, Spaces
 from msrl_core.errors import InputError
 
@@ -89,21 +90,18 @@ class TrainedAgent:
         given += self._mask(observation, mask, batch, needs_mask), self._memory(memory, batch)
         with self._lock:
             if not batch:
-                answer, memory = self._run(query, given, 1)
+                answer, memory = self._run(query, given, 1, 1)
                 return answer[0, ...], None if memory is None else memory[0]
             chunks = []
             for start in range(0, batch[0], _LARGEST_BATCH):
                 rows = [None if part is None else part[start : start + _LARGEST_BATCH] for part in given]
-                chunks.append(self._run(query, rows, min(batch[0] - start, _LARGEST_BATCH)))
+                count = min(batch[0] - start, _LARGEST_BATCH)
+                chunks.append(self._run(query, rows, count, padded_size(count)))
         answers, memories = zip(*chunks, strict=True)
         return np.concatenate(answers), np.concatenate(memories) if self.memory_size else None
 
-    def _run(self, query: str, given: list[Array | None], count: int) -> tuple[Array, Any]:
-        """Answer for `count` rows of the leaves, the mask and the memory.
-
-        They are padded to a power of 4, because each batch size is compiled apart.
-        """
-        size = 1 << ((count - 1).bit_length() + 1) // 2 * 2
+    def _run(self, query: str, given: list[Array | None], count: int, size: int) -> tuple[Array, Any]:
+        """Answer for `count` rows of the leaves, the mask and the memory, in a batch of `size`."""
         if (query, size) not in self._bound:
             view = self.blank_view(size)
             self._bound[query, size] = (*view.observation, view.mask, view.memory), self.bind(query, view)

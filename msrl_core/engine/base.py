@@ -68,6 +68,11 @@ class Engine:
         return call
 
 
+def padded_size(rows: int) -> int:
+    """Round a batch's size up to a power of 4. Each size is compiled apart, so few of them should occur."""
+    return 1 << ((rows - 1).bit_length() + 1) // 2 * 2
+
+
 def leaves(inputs: Sequence[Input]) -> list[Array]:
     """Return the arrays among `inputs`, in order."""
     groups = (item if isinstance(item, tuple) else (item,) for item in inputs if item is not None)

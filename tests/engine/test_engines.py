@@ -11,6 +11,7 @@ from mindspore import nn, ops
 from msrl_core import InputError
 from msrl_core.discovery import installed_registry
 from msrl_core.engine import graph, seed_weights
+from msrl_core.engine.base import padded_size
 from msrl_core.engine.eager import EagerEngine
 from msrl_core.engine.jit import JitEngine
 
@@ -281,3 +282,7 @@ def test_seeding_weights_repeats_and_leaves_the_global_generators_alone():
     assert weights(1) == weights(1) != weights(2)
     assert states() == before
     assert weights(2, ms.set_seed) == weights(2, ms.set_seed)
+
+
+def test_a_batch_is_padded_to_a_power_of_four():
+    assert [padded_size(rows) for rows in (1, 2, 4, 5, 16, 17, 64, 65, 257)] == [1, 4, 4, 16, 16, 64, 64, 256, 1024]

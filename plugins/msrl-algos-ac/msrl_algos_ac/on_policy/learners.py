@@ -13,6 +13,7 @@ from msrl_core.arrays import Array, zeros
 from msrl_core.config.component import build_component
 from msrl_core.core.rows import bind_gather
 from msrl_core.engine import Bound
+from msrl_core.engine.base import padded_size
 from msrl_core.schedules import Schedules
 
 
@@ -65,10 +66,8 @@ class WholeRolloutLearner(OnPolicyLearner):
         self._updates: dict[int, tuple[Array, Bound]] = {}
 
     def learn(self, experience: Rollout) -> None:
-        size, rows = experience.buffer.size(), 64
-        while rows < size:
-            rows *= 4
-        rows = min(rows, experience.buffer.capacity)
+        size = experience.buffer.size()
+        rows = min(padded_size(max(size, 64)), experience.buffer.capacity)
         if rows not in self._updates:
             share, steps = zeros(rows), experience.layout.named([field[:rows] for field in experience.buffer.storage])
             batch = steps.observation, steps.mask, steps.choice, steps.log_prob, steps.advantage, steps.target
