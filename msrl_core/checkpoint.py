@@ -54,12 +54,17 @@ class Checkpoint:
             raise self._damaged(f"{_MANIFEST} does not say what reads its encoding")
         return encoding
 
-    def read(self, part: str, *, encoded: bool = False) -> State:
-        """Return one part's arrays, checked against their checksum. Only a caller that decodes takes `encoded` ones."""
-        if (encoding := self.encoding) and not encoded:
+    def check_trainable(self) -> None:
+        """Refuse a checkpoint whose weights only a plugin can read."""
+        if encoding := self.encoding:
             raise InputError(
                 f"{self.path} was written by {encoding['package']}, and can only act. Train from the original run."
             )
+
+    def read(self, part: str, *, encoded: bool = False) -> State:
+        """Return one part's arrays, checked against their checksum. Only a caller that decodes takes `encoded` ones."""
+        if not encoded:
+            self.check_trainable()
         checksums = self.manifest["parts"]
         if part not in checksums:
             raise InputError(f"{self.path} holds no {part} state. Use one of the checkpoints named step-*.")

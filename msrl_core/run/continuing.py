@@ -24,6 +24,7 @@ _MAY_CHANGE = ("steps", "episodes", "engine", "checkpoint", "callbacks", "deploy
 def resume_point(run: Run) -> Checkpoint | None:
     """Return the last checkpoint, or None if the run ended before its first and must start again."""
     if saved := run.checkpoints.all("step"):
+        saved[-1].check_trainable()
         return saved[-1]
     if (run.directory / "summary.json").exists():
         raise InputError(
