@@ -18,7 +18,7 @@ from msrl_compress.exporting import UnsupportedError, agent_overrides, build, po
 from msrl_compress.methods import read_chain
 from msrl_compress.methods.base import Method, Trained
 from msrl_compress.policies import Lessons
-from msrl_compress.visits import agreement, answers, joined, random_states, visit
+from msrl_compress.visits import COPIES, agreement, answers, joined, random_states, visit
 from msrl_core import InputError, MsrlError, Run
 from msrl_core.agent import TrainedAgent
 from msrl_core.agent.trained import View
@@ -31,7 +31,6 @@ from msrl_core.run.directory import RunPath, creating
 from msrl_core.run.loading import run_environment
 from msrl_core.seeding import derive_seed
 
-_COPIES = 16
 _HELD_OUT = 2000
 
 
@@ -96,7 +95,7 @@ def compress(
     teacher, student, trial = (msrl_core.load(source, changes, checkpoint=checkpoint) for _ in range(3))
     target = _destination(source, out)
     _rehearse(chain, trial, teacher)
-    with closing(run_environment(source, changes, _COPIES)) as env:
+    with closing(run_environment(source, changes, COPIES)) as env:
         held_out = visit(teacher, env, _HELD_OUT, derive_seed(seed, "held out"))
         _apply(chain, student, teacher, env, states, seed)
     with creating():

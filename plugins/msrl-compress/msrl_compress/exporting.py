@@ -13,7 +13,7 @@ from mindspore import nn
 
 import msrl_core
 from msrl_compress.network import as_inputs
-from msrl_compress.visits import agreement, answers, chunks, random_states, visit
+from msrl_compress.visits import COPIES, agreement, answers, chunks, random_states, visit
 from msrl_core import InputError, MsrlError
 from msrl_core.agent import TrainedAgent
 from msrl_core.agent.trained import View
@@ -83,7 +83,7 @@ def export(
     agent = msrl_core.load(run, changes, checkpoint=checkpoint)
     policy = agent.policy()
     try:
-        env = run_environment(run, changes, copies=8)
+        env = run_environment(run, changes, COPIES)
     except InputError as error:
         if "env" in changes:
             raise

@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from mindspore import Tensor, nn, ops
+from mindspore import Parameter, Tensor, nn, ops
 
 from msrl_algos_common.updates import Descent, Update
 from msrl_compress.layers import bias_of, layers_in, weight_names
 from msrl_compress.probing import arguments_of, rows_for, sample, watch
 from msrl_core import InputError, TrainingError
 from msrl_core.arrays import Array, as_array
-from msrl_core.engine.base import Input, leaves
+from msrl_core.engine.base import Bound, Input, leaves
 from msrl_engine_cpu.engine import CpuEngine
 
 _BATCH = 128
@@ -28,6 +28,13 @@ class Weight(NamedTuple):
     rows: Array
 
 
+class _Update(NamedTuple):
+    trained: list[Parameter]
+    rate: Array
+    batch: tuple[Any, ...]
+    bound: Bound
+
+
 class Network:
     """The methods change `cell` in place, and train it to give `targets` on `inputs`.
 
@@ -38,6 +45,7 @@ class Network:
     def __init__(self, cell: nn.Cell, inputs: Sequence[Input], targets: Array, scores: bool, seed: int) -> None:
         self.cell, self.inputs, self.targets, self.scores = cell, inputs, targets, scores
         self.generator = np.random.default_rng(seed)
+        self._updates: dict[tuple[int, ...], _Update] = {}
 
     def layer_inputs(self, layers: Sequence[nn.Cell]) -> dict[nn.Cell, tuple[Any, ...]]:
         """Return what each of `layers` is given now, on part of the data."""
@@ -55,10 +63,7 @@ class Network:
         self.cell.update_parameters_name()  # an optimiser refuses two of one name
         if not (steps and (trained := self.cell.trainable_params())):
             return
-        rate, data = np.zeros((), np.float32), (*self.inputs, self.targets)
-        batch = sample(data, _BATCH)
-        update = Update(_Mismatch(self.cell, self.targets, self.scores), Descent(trained, max_norm=1.0))
-        step, (loss, _) = CpuEngine().bind(update, rate, batch[-1], *batch[:-1])
+        data, (_, rate, batch, (step, (loss, _))) = (*self.inputs, self.targets), self._update(trained)
         weights = [getattr(layer, name).asnumpy() for layer in layers_in(self.cell) for name in weight_names(layer)]
         masks = [(weight, (weight != 0).astype(np.float32)) for weight in weights if not weight.all()]
         pairs = list(zip(leaves(data), leaves(batch), strict=True))
@@ -72,6 +77,15 @@ class Network:
                 weight *= mask
         if not np.isfinite(loss):
             raise TrainingError("Fine-tuning gave a loss that is not finite. Lower learning_rate.")
+
+    def _update(self, trained: list[Parameter]) -> _Update:
+        """Binding takes longer than most fine-tuning, so an update and its optimiser last until a layer is replaced."""
+        key = tuple(map(id, trained))
+        if key not in self._updates:
+            rate, batch = np.zeros((), np.float32), sample((*self.inputs, self.targets), _BATCH)
+            update = Update(_Mismatch(self.cell, self.targets, self.scores), Descent(trained, max_norm=1.0))
+            self._updates = {key: _Update(trained, rate, batch, CpuEngine().bind(update, rate, batch[-1], *batch[:-1]))}
+        return self._updates[key]
 
 
 def outputs_of(cell: nn.Cell, inputs: Sequence[Input]) -> Array:

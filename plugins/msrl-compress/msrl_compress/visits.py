@@ -13,6 +13,8 @@ from msrl_core.arrays import Array, zeros
 from msrl_core.engine.base import layout, leaves, regroup
 from msrl_core.environment import BatchedEnvironment
 
+COPIES = 16
+"""How many copies of an environment to visit states in."""
 _MOST_BYTES = 2**26
 _CHUNK = 256
 

@@ -3,7 +3,11 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from msrl_core import Run, state
+from msrl_compress import storage
+from msrl_compress.methods import read_chain
+from msrl_compress.policies import Lessons
+from msrl_compress.visits import random_states
+from msrl_core import Run, load, state
 from msrl_core.config.layers import read_layers
 from msrl_core.config.run import RunConfig
 from msrl_core.core.networks import build_engine, build_networks, network_parts
@@ -35,3 +39,20 @@ def make_run(tmp_path):
         return run
 
     return make
+
+
+@pytest.fixture
+def shrink(tmp_path):
+    """Compress a run on random states, without the exports and the episodes that measure the result."""
+
+    def apply(run, chain, overrides=()):
+        student, teacher, small = load(run, overrides), load(run, overrides), Run(tmp_path / "small")
+        lessons = Lessons(student, teacher, seed=0)
+        lessons.use(random_states(teacher, 500))
+        for method in read_chain(chain):
+            method.apply(lessons.networks)
+        small.directory.mkdir()
+        storage.save(student, run, 10, small)
+        return small
+
+    return apply

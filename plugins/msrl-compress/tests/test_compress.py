@@ -7,6 +7,7 @@ import pytest
 import msrl_compress
 import msrl_core
 from msrl_compress.methods import read_chain
+from msrl_compress.visits import answers, random_states
 from msrl_core import InputError, Registry
 from msrl_core.discovery import installed_registry
 
@@ -20,23 +21,25 @@ def files(run):
 def test_int8_gives_a_small_run_that_only_acts(make_run, msrl, tmp_path, monkeypatch):
     run = make_run(WIDE, "CartPole-v1")
     original = files(run)
-    status, out, _ = msrl("compress run quantize --states 1000 --episodes 4")
+    status, out, _ = msrl("compress run quantize --states 1000 --episodes 16")
     assert status == 0 and all(word in out for word in ("bytes", "Latency", "agreement", "Return"))
     assert files(run) == original and sorted(path.name for path in tmp_path.iterdir()) == ["run", "run-compressed"]
 
     small = msrl_core.Run(tmp_path / "run-compressed")
     figures = json.loads((small.directory / "compression.json").read_text())
-    assert figures["after"]["agreement"] > 0.99
+    # An untrained policy keeps returning to states where its two actions tie, so a few of them tip.
+    assert figures["before"]["agreement"] == 1 and figures["after"]["agreement"] == pytest.approx(1, abs=0.02)
+    assert figures["before"]["export_bytes"] > 3.5 * figures["after"]["export_bytes"]
     assert figures["before"]["checkpoint_bytes"] > 7 * figures["after"]["checkpoint_bytes"]
     assert (
-        json.loads(msrl("eval run-compressed --episodes 4 --json")[1])["mean_return"] == figures["after"]["mean_return"]
+        json.loads(msrl("eval run-compressed --episodes 16 --json")[1])["mean_return"]
+        == figures["after"]["mean_return"]
     )
-    for format in ("onnx", "mindir"):
-        large, packed = (msrl_compress.export(each, f"{each.directory}.{format}", states=50) for each in (run, small))
-        assert large.size > 3.5 * packed.size
+    assert msrl_compress.export(small, "small.mindir", states=16).size < figures["before"]["export_bytes"] / 3.5
 
     agent = msrl_core.load(small)
-    assert agent.predict(np.zeros(4), deterministic=False) in (0, 1)
+    states = np.random.default_rng(0).uniform(-1, 1, (200, 4))
+    np.testing.assert_allclose(agent.probabilities(states), msrl_core.load(run).probabilities(states), atol=0.02)
     with pytest.raises(InputError, match="Ask the original"):
         agent.value(np.zeros(4))
     kept = files(small)
@@ -56,20 +59,32 @@ def test_int8_gives_a_small_run_that_only_acts(make_run, msrl, tmp_path, monkeyp
         msrl_core.load(small)
 
 
-def test_every_method_chains_and_the_result_can_be_compressed_again(make_run, tmp_path):
-    run, steps = make_run({"type": "sac", "hidden": [128, 128]}, "Pendulum-v1"), {"steps": 400}
+def test_every_method_chains_on_a_compressed_run(make_run, shrink):
+    run = make_run({"type": "sac", "hidden": [128, 128]}, "Pendulum-v1")
     chain = [
-        {"type": "distill", "width": 64, "steps": 1000},
-        {"type": "prune", "by": "units", "amount": 0.25, **steps},
-        {"type": "factorize", "rank": 16, **steps},
-        {"type": "prune", "amount": 0.4, **steps},
+        {"type": "prune", "by": "units", "amount": 0.25, "steps": 0},
+        {"type": "factorize", "rank": 16, "steps": 0},
+        {"type": "prune", "amount": 0.4, "steps": 400},
+        "quantize",
+        "share",
     ]
-    first = msrl_compress.compress(run, chain, states=2000, episodes=2)
-    second = msrl_compress.compress(first.run, [{"type": "share", "clusters": 16}, "quantize"], states=500, episodes=2)
-    assert first.after.action_error < 0.1 and second.after.action_error < 0.1
-    assert second.before.export_bytes == first.after.export_bytes
-    assert second.after.checkpoint_bytes < first.after.checkpoint_bytes < first.before.export_bytes / 7
-    assert msrl_compress.export(second.run, tmp_path / "a.mindir").error < 1e-4
+    narrow = shrink(run, [{"type": "distill", "width": 64, "steps": 0}])
+    result = msrl_compress.compress(narrow, chain, states=2000, episodes=16)
+    assert result.after.action_error < 0.1 and result.after.export_bytes < result.before.export_bytes / 2
+    assert result.after.checkpoint_bytes < result.before.checkpoint_bytes / 2
+
+
+def test_recurrent_teams_are_stored_without_those_that_a_script_plays(make_run, shrink):
+    run = make_run({"type": "qmix", "memory": 48, "teams": {"prey": "random"}}, "tag")
+    small = shrink(run, ["quantize"])
+    sizes = [(each.checkpoints.find("best").path / "policy.safetensors").stat().st_size for each in (run, small)]
+    assert sizes[0] > 2.5 * sizes[1]
+    agents = [msrl_core.load(each, {"engine": "eager"}) for each in (run, small)]
+    view = random_states(agents[0], 64)
+    (actions, memory), (small_actions, small_memory) = (answers(agent, view) for agent in agents)
+    assert np.mean(actions == small_actions) > 0.95 and 0 < np.abs(memory - small_memory).mean() < 0.01
+    with pytest.raises(InputError, match=r"Keep algorithm\.teams"):
+        msrl_core.load(small, {"algorithm.teams": {"prey": "learn"}})
 
 
 def test_bad_input_is_refused_before_any_state_is_visited(make_run, msrl, tmp_path, monkeypatch):

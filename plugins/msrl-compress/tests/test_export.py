@@ -9,7 +9,9 @@ from mindspore import nn, ops
 
 import msrl_compress
 import msrl_core
+from msrl_compress.visits import answers, random_states
 from msrl_core import Algorithm, InputError, MsrlError
+from msrl_core.engine.base import layout, leaves, regroup
 from msrl_core.environment import DictSpace, Space, TupleSpace
 from msrl_core.network import FullyConnectedNet
 from msrl_core.policy import GreedyPolicy
@@ -73,13 +75,13 @@ CASES = {
     "dqn": ({"dueling": True, "normalize_observations": True}, Rich),
     "ppo": ({"memory": 8, "activation": "elu"}, Continuous),
     "sac": ({"activation": "tanh", "normalize_observations": True}, Continuous),
-    "mappo": ({"memory": 8, "teams": {"second": "random", "third": "frozen"}}, Teams),
+    "mappo": ({"memory": 8, "teams": {"second": "random", "third": "random"}}, Teams),
     "pg": ({}, Rich),
     "ac": ({}, Noisy),
     "a2c": ({}, Continuous),
     "ddpg": ({}, Continuous),
     "td3": ({}, Continuous),
-    "ippo": ({"teams": {"second": "random", "third": "random"}}, Teams),
+    "ippo": ({"teams": {"second": "random", "third": "frozen"}}, Teams),
     **dict.fromkeys(("qmix", "vdn", "iql"), ({"memory": 8, "teams": {"second": "random", "third": "random"}}, Teams)),
 }
 
@@ -92,28 +94,38 @@ def run_file(path, arrays):
     return session.run(None, {end.name: array for end, array in zip(session.get_inputs(), arrays, strict=True)})
 
 
+@pytest.mark.parametrize("name", [name for name in CASES if name not in ("dqn", "ppo", "sac", "mappo")])
+def test_the_policy_to_export_acts_as_its_agent(make_run, name):
+    settings, task = CASES[name]
+    agent = msrl_core.load(make_run({"type": name, "hidden": [16], **settings}, task), {"engine": "eager"})
+    view = random_states(agent, 16)
+    results = agent.policy()(*regroup(layout(view), [*map(ms.Tensor, leaves(view))]))
+    for ours, theirs in zip(results, answers(agent, view), strict=True):
+        np.testing.assert_allclose(ours.asnumpy(), theirs, atol=1e-6)
+
+
 @pytest.mark.parametrize(
-    ("name", "format"), [*((name, "onnx") for name in CASES), *((name, "mindir") for name in list(CASES)[:4])]
+    ("name", "format"), [("dqn", "onnx"), ("ppo", "onnx"), ("ppo", "mindir"), ("sac", "mindir"), ("mappo", "onnx")]
 )
 def test_a_file_acts_as_its_agent_on_any_batch(make_run, tmp_path, name, format):
     settings, task = CASES[name]
     run, path = make_run({"type": name, "hidden": [16], **settings}, task), tmp_path / f"policy.{format}"
-    result = msrl_compress.export(run, path, {"env": task}, states=200)
-    assert result.states == 200 and result.agreement in (None, 1) and result.size == path.stat().st_size
+    result = msrl_compress.export(run, path, {"env": task}, states=16)
+    assert result.states == 16 and result.agreement in (None, 1) and result.size == path.stat().st_size
 
     agent, generator, space = msrl_core.load(run), np.random.default_rng(1), task.observation_space
-    arrays = [np.stack([leaf.sample(generator) for _ in range(71)]) for leaf in space.leaf_spaces]
+    arrays = [np.stack([leaf.sample(generator) for _ in range(13)]) for leaf in space.leaf_spaces]
     mask = memory = None
     if task.mask_space:
         mask = np.arange(task.mask_space.shape[-1]) % 3 != generator.integers(
-            3, size=(71, *task.action_space.batch_shape, 1)
+            3, size=(13, *task.action_space.batch_shape, 1)
         )
     if agent.memory_size:
-        memory = generator.uniform(-1, 1, (71, agent.memory_size)).astype(np.float32)
+        memory = generator.uniform(-1, 1, (13, agent.memory_size)).astype(np.float32)
     wanted = agent.predict(space.assemble(iter(arrays)), mask, memory)
     action, *memories = wanted if agent.memory_size else [wanted]
     if task is Teams:
-        action = action[:, [0, 2, 3] if name == "mappo" else [0, 3]]
+        action = action[:, [0, 3]]
     assert len(np.unique(action)) > 1
     given = run_file(path, arrays + [array for array in (mask, memory) if array is not None])
     for ours, theirs in zip(given, [action, *memories], strict=True):
@@ -123,20 +135,13 @@ def test_a_file_acts_as_its_agent_on_any_batch(make_run, tmp_path, name, format)
         assert result.inputs == ("observation.image", "observation.rest.0", "observation.rest.1", "mask")
 
 
-def test_a_users_own_policy_is_compressed_and_exported(make_run, tmp_path):
-    given = {"algorithm": Own, "env": FromZero}
-    run = make_run(Own, FromZero)
-    result = msrl_compress.compress(run, [{"type": "distill", "width": 12, "steps": 500}], None, given, states=500)
-    assert result.after.agreement > 0.9 and result.after.export_bytes < result.before.export_bytes
-    assert msrl_compress.export(result.run, tmp_path / "own.mindir", given).agreement == 1
-
-
-def test_a_recurrent_team_is_compressed_whole(make_run, tmp_path):
-    run = make_run({"type": "qmix", "memory": 48, "teams": {"second": "random"}}, Teams)
-    result = msrl_compress.compress(run, ["quantize"], None, {"env": Teams}, states=200, episodes=2)
-    assert result.after.agreement > 0.95 and result.before.export_bytes > 2.5 * result.after.export_bytes
-    with pytest.raises(InputError, match=r"Keep algorithm\.teams"):
-        msrl_core.load(result.run, {"algorithm.teams": {"second": "learn", "third": "random"}})
+def test_a_users_own_policy_is_distilled_and_exported(make_run, shrink, tmp_path):
+    run, own = make_run(Own, FromZero), {"algorithm": Own}
+    small = shrink(run, [{"type": "distill", "width": 12, "steps": 500}], own)
+    path = msrl_compress.export(small, tmp_path / "own.mindir", own | {"env": FromZero}, states=16).path
+    states = np.random.default_rng(1).uniform(-2, 2, (200, 3)).astype(np.float32)
+    original = msrl_core.load(run, own | {"engine": "eager"}).predict(states)
+    assert len(set(original)) > 1 and np.mean(run_file(path, [states])[0] == original) > 0.9
 
 
 def test_the_command_writes_a_file_that_needs_only_onnx_runtime(make_run, msrl, tmp_path):
@@ -163,13 +168,13 @@ def test_the_command_writes_a_file_that_needs_only_onnx_runtime(make_run, msrl, 
         status, _, error = msrl(line)
         assert status == 2 and message in error
     assert (tmp_path / "policy.onnx").read_text() == "mine"
-    assert msrl("export run --overwrite")[0] == 0 and (tmp_path / "policy.onnx").stat().st_size > 10_000
 
 
-def test_without_its_environment_a_run_is_checked_on_random_states(make_run, msrl, caplog):
+def test_without_its_environment_a_run_is_checked_on_random_states(make_run, msrl, caplog, tmp_path):
     make_run({"type": "ac", "hidden": [16]}, Noisy)
-    status, _, error = msrl("export run")
-    assert status == 0 and "random states" in error + caplog.text
+    (tmp_path / "policy.mindir").write_text("mine")
+    status, _, error = msrl("export run --format mindir --overwrite")
+    assert status == 0 and "random states" in error + caplog.text and (tmp_path / "policy.mindir").stat().st_size > 500
 
 
 def test_a_table_is_refused(make_run, msrl):

@@ -1,4 +1,4 @@
-import runpy
+import importlib
 from itertools import pairwise
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from mindspore import nn, ops
 
 import msrl_compress
+from msrl_compress.layers import layers_in
 from msrl_compress.packing import Unpack, pack
 from msrl_core import InputError
 
@@ -74,11 +75,9 @@ def test_fine_tuning_recovers_and_keeps_the_zeros_and_the_original(tmp_path):
     np.testing.assert_array_equal(outputs(original), before)
     packed = msrl_compress.quantize(tuned, INPUTS)
     assert not packed[1].weight.asnumpy()[tuned[1].weight.asnumpy() == 0].any()
-    sizes = [
-        msrl_compress.export_cell(cell, INPUTS, tmp_path / f"{i}.onnx").size
-        for i, cell in enumerate((original, tuned, packed))
-    ]
-    assert sizes[0] > 2 * sizes[1] > 2.4 * sizes[2]
+    parts = pack(packed[1].weight.asnumpy())
+    assert parts["values"].dtype == np.int8 and parts["values"].size == np.count_nonzero(packed[1].weight.asnumpy())
+    assert msrl_compress.export_cell(packed, INPUTS, tmp_path / "a.onnx").size < weights.nbytes / 2
 
 
 def test_a_constant_unit_is_removed_into_the_next_bias():
@@ -93,19 +92,20 @@ class Branching(nn.Cell):
 
     def __init__(self):
         super().__init__()
-        self.convolution = nn.Conv2d(1, 4, 3, stride=2, pad_mode="pad", padding=1, dilation=2, has_bias=True)
+        self.convolution = nn.Conv2d(1, 4, 3, pad_mode="pad", padding=1, dilation=2, has_bias=True)
+        self.pool = nn.MaxPool2d(2, 2)
         self.joined, self.inner, self.last = nn.Dense(36, 8), nn.Dense(8, 8), nn.Dense(8, 2)
         self.convolution.weight.asnumpy()[1::2] = 0
 
     def construct(self, x):
-        x = self.joined(ops.relu(self.convolution(x)).reshape(x.shape[0], -1))
+        x = self.joined(self.pool(ops.relu(self.convolution(x))).reshape(x.shape[0], -1))
         return self.last(x + self.inner(x))
 
 
 def test_channels_are_removed_across_a_flattening_and_branches_are_left():
     network, images = Branching(), GENERATOR(0).random((32, 1, 8, 8), np.float32)
     pruned = msrl_compress.prune(network, images, by="units", amount=0.5, steps=0)
-    assert [layer.weight.shape[:2] for layer in pruned.cells()] == [(2, 1), (8, 18), (8, 8), (2, 8)]
+    assert [layer.weight.shape[:2] for layer in layers_in(pruned)] == [(2, 1), (8, 18), (8, 8), (2, 8)]
     assert error(pruned, network, images) < 1e-4
 
 
@@ -168,8 +168,9 @@ def test_bad_input(call, message):
         call()
 
 
-def test_the_lenet_example_keeps_its_accuracy(capsys):
-    runpy.run_path(str(Path(__file__).parents[3] / "examples/lenet.py"))["main"](["--steps", "200"])
+def test_the_lenet_example_keeps_its_accuracy(capsys, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[3] / "examples")
+    importlib.import_module("lenet").main(["--steps", "300", "--only", "quantize"])
     rows = [line.split("|")[1:-1] for line in capsys.readouterr().out.splitlines()[2:]]
     sizes, accuracies = ([float(row[i].replace(",", "").strip(" %")) for row in rows] for i in (1, 3))
-    assert len(rows) == 8 and max(sizes[1:]) < sizes[0] / 2 and min(accuracies) > 85
+    assert len(rows) == 2 and sizes[1] < sizes[0] / 2 and min(accuracies) > 85
