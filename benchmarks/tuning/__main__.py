@@ -117,6 +117,7 @@ def main() -> None:
     add("--no-peer", action="store_true", help="run msrl alone")
     peers.add_folder_option(parser)
     options = parser.parse_args()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
     if min(options.trials, options.steps, options.workers) < 1:
         parser.error("--trials, --steps and --workers must be positive")
     try:
