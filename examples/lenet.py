@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 from mindspore import Tensor, nn, ops
-from sklearn.datasets import load_digits
-from sklearn.model_selection import train_test_split
+from sklearn.datasets import load_digits  # type: ignore[import-untyped]
+from sklearn.model_selection import train_test_split  # type: ignore[import-untyped]
 
 from msrl_compress import distill, export_cell, factorize, prune, quantize, share
 from msrl_core.arrays import Array
@@ -71,7 +71,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     }
     networks = {"original": original} | {name: method() for name, method in methods.items() if options.only in name}
     print("| Method | Bytes | Times smaller | Accuracy |\n|---|--:|--:|--:|")
-    sizes = []
+    sizes: list[int] = []
     with tempfile.TemporaryDirectory() as folder:
         for name, network in networks.items():
             sizes.append(export_cell(network, test_images, Path(folder, f"{len(sizes)}.onnx")).size)

@@ -25,12 +25,12 @@ def pack(weight: Array) -> dict[str, Array] | None:
     a bit for each weight, they leave out the zeros, and `starts` counts those that come before each block of bits.
     """
     rows = weight.reshape(len(weight), -1)
-    forms = [(rows, {})]
+    forms: list[tuple[Array, dict[str, Array]]] = [(rows, {})]
     step = np.abs(rows).max(1, keepdims=True) / np.float32(INT8_LIMIT)
     multiples = np.rint(rows / np.where(step, step, 1)).astype(np.int8)
     if np.array_equal(multiples * step, rows):
         forms.append((multiples, {"step": step}))
-    selections = [(np.ones(rows.shape, np.bool_), {})]
+    selections: list[tuple[Array, dict[str, Array]]] = [(np.ones(rows.shape, np.bool_), {})]
     if rows.any():
         selections.append((rows != 0, _presence(rows != 0)))
     candidates = []

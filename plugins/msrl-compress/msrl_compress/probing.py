@@ -48,7 +48,7 @@ def rows_for(layer: nn.Cell, seen: Array, count: int) -> Array:
     reach = [(size - 1) * gap + 1 for size, gap in zip(layer.kernel_size, layer.dilation[-2:], strict=True)]
     if layer.pad_mode != "valid":
         seen = np.pad(seen, [(0, 0), (0, 0), *((size // 2, size // 2) for size in reach)])
-    windows = np.lib.stride_tricks.sliding_window_view(seen, reach, (2, 3))
+    windows = np.lib.stride_tricks.sliding_window_view(seen, reach, (2, 3))  # type: ignore[call-overload]
     windows = windows[:, :, :: layer.stride[-2], :: layer.stride[-1], :: layer.dilation[-2], :: layer.dilation[-1]]
     image, row, column = (generator.integers(windows.shape[axis], size=count) for axis in (0, 2, 3))
     return windows[image, :, row, column].reshape(count, -1)

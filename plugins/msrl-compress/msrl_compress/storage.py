@@ -32,7 +32,7 @@ def save(agent: TrainedAgent, source: Run, steps: int, target: Run) -> None:
         elif is_resizable(cell):
             shapes[path] = cell.weight.shape
         weights |= {id(getattr(cell, name)) for name in weight_names(cell)}
-    arrays = {}
+    arrays: state.State = {}
     for name, parameter in _kept(policy, [layer for layer in layers_in(policy) if layer not in used]).items():
         parts = pack(parameter.asnumpy()) if id(parameter) in weights else None
         arrays |= state.save({name: parts or parameter})

@@ -8,7 +8,7 @@ from typing import Any
 import mindspore as ms
 import numpy as np
 import onnx
-import onnxruntime
+import onnxruntime  # type: ignore[import-untyped]
 from mindspore import nn
 from onnx import helper, numpy_helper
 
