@@ -45,11 +45,14 @@ class BestPolicy(Callback):
             self._warned = True
             log.info("Evaluation cut episodes that had not ended after %d steps (eval.max_steps).", max(result.lengths))
         scores = {"mean_return": result.mean_return, **result.info}
-        if settings.metric not in scores:
+        if settings.metric not in scores and result.unfinished < len(result.returns):
             raise InputError(
                 f"eval.metric is {settings.metric!r}, but no step's info had that key. Check its spelling."
             )
         params.record({f"eval/{name}": value for name, value in scores.items()}, now=True)
+        if settings.metric not in scores:  # it may come only at an episode's end, which a better policy will reach
+            log.info("No evaluation episode ended or gave %r, so step %d is not scored.", settings.metric, steps)
+            return
         score = scores[settings.metric]
         unranked = settings.metric == "mean_return" and not params.trainer.evaluator.agent.ranked
         if params.best is None or unranked or score >= params.best["score"]:

@@ -40,6 +40,13 @@ def test_a_metric_that_no_step_gives_is_named():
         msrl_core.train(WALK, {"log_info": ["absent"], "eval.metric": "absent"})
 
 
+def test_a_metric_of_an_episodes_end_waits_for_an_episode_that_ends():
+    short = {"log_info": ["days"], "eval.metric": "days", "eval.every": 1, "eval.max_steps": 4, "steps": 300}
+    run = msrl_core.train(WALK, short)
+    assert len(run.metrics["eval/days"]) < len(run.metrics["eval/mean_return"])  # the first policies were too slow
+    assert run.summary["best"]["score"] == 4
+
+
 def test_stop_at_ends_the_run_at_the_first_evaluation_that_reaches_it():
     run = msrl_core.train(WALK, {"eval.stop_at": -4, "eval.every": 10})
     steps, scores = run.metrics["eval/mean_return"].T
