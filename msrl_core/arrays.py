@@ -48,3 +48,13 @@ def as_dtype(dtype: Any) -> np.dtype[Any]:
     if type(dtype).__module__.startswith("mindspore"):
         return np.dtype(str(dtype).lower())
     return np.dtype(dtype)
+
+
+def as_mean(value: Any) -> float:
+    """Return the mean of what a Trainer reports, which may be a Tensor of any shape."""
+    return float(as_array(value).mean())
+
+
+def even_shares(number: int, count: int) -> list[range]:
+    """Cut `range(number)` into `count` parts whose lengths differ by one at most."""
+    return [range(number * part // count, number * (part + 1) // count) for part in range(count)]

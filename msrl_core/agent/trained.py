@@ -135,7 +135,7 @@ class TrainedAgent:
                 raise InputError("This agent was trained with action masks. Pass the legal actions as `mask`.")
             mask = np.ones(batch + space.shape, np.bool_)
         legal = _checked("mask", as_array(mask).astype(np.bool_), space, batch)
-        if not np.logical_or.reduceat(legal, np.cumsum((0, *self.spaces.action.sizes[:-1])), axis=-1).all():
+        if not np.logical_or.reduceat(legal, self.spaces.action.starts, axis=-1).all():
             raise InputError("The mask allows no action. At least one must be legal.")
         return legal
 

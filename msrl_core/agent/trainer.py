@@ -10,7 +10,7 @@ from msrl_core import state
 from msrl_core.agent.evaluation import Evaluator
 from msrl_core.agent.metrics import Metrics
 from msrl_core.agent.roles import COLLECT, EVAL, INIT
-from msrl_core.arrays import as_array
+from msrl_core.arrays import as_array, as_mean
 from msrl_core.checkpoint import Checkpoint, find_checkpoint
 from msrl_core.environment.build import batched
 from msrl_core.errors import InputError, TrainingError
@@ -51,8 +51,8 @@ class Trainer(Stateful):
         loss, rewards, steps, self._told.others = (*result, None)[:4]
         progress, length = self.msrl.progress, int(as_array(steps).item())
         progress.steps += length
-        progress.finish(Episode(progress.steps, _mean(rewards), length, {}))
-        return {} if loss is None else {"loss": _mean(loss)}
+        progress.finish(Episode(progress.steps, as_mean(rewards), length, {}))
+        return {} if loss is None else {"loss": as_mean(loss)}
 
     def evaluate(self) -> Any:
         """Return the mean return of the current policy, by default over 10 episodes."""
@@ -84,7 +84,7 @@ class Trainer(Stateful):
         if ckpt_path is None:
             raise TrainingError("There is nothing to evaluate without a checkpoint. Give its path as ckpt_path.")
         state.restore(self.trainable_variables(), find_checkpoint(ckpt_path).read("policy"))
-        score = _mean(self.evaluate())
+        score = as_mean(self.evaluate())
         print(f"Mean return of {ckpt_path}: {score:.3f}")
         return score
 
@@ -195,7 +195,3 @@ class Trainer(Stateful):
 def environment_failed(msrl: "MSRL") -> bool:
     """Return whether a batch has failed, which leaves all other state fit to be saved."""
     return any(getattr(env, "failed", False) for env in (msrl.collect_environment, msrl.eval_environment))
-
-
-def _mean(value: Any) -> float:
-    return float(as_array(value).mean())

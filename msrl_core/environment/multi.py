@@ -2,14 +2,14 @@
 
 import contextlib
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from msrl_core.arrays import Array
 from msrl_core.environment.base import BatchedEnvironment, Environment, batch_arrays
-from msrl_core.environment.members import Members, adopt_spaces, check_members
+from msrl_core.environment.members import Description, Members, adopt_spaces, check_members
 from msrl_core.errors import InputError
 from msrl_core.memory import require_memory
 from msrl_core.state import State
@@ -21,7 +21,36 @@ _WORKER_BYTES = 30 << 20
 """The least that an interpreter with NumPy holds."""
 
 
-class MultiEnvironmentWrapper(BatchedEnvironment):
+class JoinedBatch(BatchedEnvironment):
+    """A batch whose copies are held by others: single environments, processes or remote workers."""
+
+    def describe_as(self, described: Sequence[Description], number: int, part: str) -> None:
+        """Take the parts' spaces, which must agree, and allocate `number` copies. Errors call each a `part`."""
+        spaces, self._config, _ = described[0]
+        for i, other in enumerate(described):
+            if other.spaces != spaces:
+                raise InputError(
+                    f"{part.title()} {i} has {other.spaces}, but {part} 0 has {spaces}. Give all the same spaces."
+                )
+        adopt_spaces(self, spaces)
+        self.restorable = self.all_restorable = all(each.restorable for each in described)
+        super().__init__(number)
+
+    @property
+    def config(self) -> Mapping[str, Any]:
+        return self._config
+
+    @contextlib.contextmanager
+    def noting_failure(self) -> Iterator[None]:
+        """Let training save before it stops, if the block raises."""
+        try:
+            yield
+        except BaseException:
+            self.failed, self.restorable = True, False
+            raise
+
+
+class MultiEnvironmentWrapper(JoinedBatch):
     """Steps single environments together, and resets each as it finishes.
 
     The spaces and `config` are those of one member. A member's `step` is given an array that it may keep or
@@ -52,15 +81,11 @@ class MultiEnvironmentWrapper(BatchedEnvironment):
         batch._join_workers(workers)
         return batch
 
-    @property
-    def config(self) -> Mapping[str, Any]:
-        return self._config
-
     def restart(self) -> None:
-        with self._noting_failure():
+        with self.noting_failure():
             self._members.restart()
             self._commit()
-        self.failed, self.restorable = False, self._all_restorable
+        self.failed, self.restorable = False, self.all_restorable
 
     def advance(self) -> None:
         try:
@@ -73,7 +98,7 @@ class MultiEnvironmentWrapper(BatchedEnvironment):
         self.result.info[:] = infos
 
     def seed(self, seed: int) -> None:
-        with self._noting_failure():
+        with self.noting_failure():
             self._members.seed(seed)
 
     def render(self) -> Array:
@@ -95,27 +120,21 @@ class MultiEnvironmentWrapper(BatchedEnvironment):
         return {**super().state_parts(), "members": self._members} if self.restorable else {}
 
     def save_state(self) -> State:
-        with self._noting_failure():
+        with self.noting_failure():
             return super().save_state()
 
     def restore_state(self, state: State) -> None:
         """What was saved after a failure is empty. The batch is then not `restorable` until it is reset."""
-        self.restorable = self._all_restorable and bool(state)
+        self.restorable = self.all_restorable and bool(state)
         super().restore_state(state)
 
     def _join(self, members: "Members | Workers") -> None:
         self._members, described = members, members.describe()
-        spaces, self._config, _ = described[0]
-        for i, other in enumerate(described[1:], 1):
-            if other.spaces != spaces:
-                raise InputError(f"Copy {i} has {other.spaces}, but copy 0 has {spaces}. Give all the same spaces.")
-        adopt_spaces(self, spaces)
-        self.restorable = self._all_restorable = all(each.restorable for each in described)
-        super().__init__(len(described))
+        self.describe_as(described, len(described), "copy")
         memory = members.allocate(self.number, self._batch_memory.size)
         self._next_action, self._next = batch_arrays(self, self.number, memory)
         self._written, self._shown = memory.data, self._batch_memory.data
-        self._mask_starts = None if self.mask_space is None else np.cumsum((0, *self.action_space.sizes[:-1]))
+        self._mask_starts = None if self.mask_space is None else self.action_space.starts
 
     def _join_workers(self, workers: "Workers") -> None:
         with contextlib.ExitStack() as unless_joined:
@@ -133,14 +152,6 @@ class MultiEnvironmentWrapper(BatchedEnvironment):
                     f"{self._next.mask[i].astype(int)}. End the episode there, or allow an action that does nothing."
                 )
         self._shown[:] = self._written
-
-    @contextlib.contextmanager
-    def _noting_failure(self) -> Iterator[None]:
-        try:
-            yield
-        except BaseException:
-            self.failed, self.restorable = True, False
-            raise
 
 
 def check_num_proc(num_proc: Any, number: int) -> None:

@@ -32,7 +32,7 @@ After a longer step it sleeps at once: the system spreads workers over the cores
 """
 
 
-class EnvironmentProcess:
+class WorkerProcess:
     """A worker of `MultiEnvironmentWrapper`. It reads actions from shared memory and writes the results there.
 
     Args:

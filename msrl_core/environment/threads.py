@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
 
+from msrl_core.arrays import even_shares
 from msrl_core.kernels import Call
 
 
@@ -12,12 +12,12 @@ class Threads:
 
     def __init__(self, number: int, count: int) -> None:
         count = min(count, number)
-        self._shares = list(pairwise(number * thread // count for thread in range(count + 1)))
+        self._shares = even_shares(number, count)
         self._pool = ThreadPoolExecutor(count)
 
     def bind(self, bind_share: Callable[[int, int], Call]) -> Call:
         """Return a call that runs `bind_share(first, stop)` for all ranges at once, and is true if any result is."""
-        own, *others = (bind_share(*share) for share in self._shares)
+        own, *others = (bind_share(share.start, share.stop) for share in self._shares)
 
         def run() -> bool:
             running = [self._pool.submit(call) for call in others]

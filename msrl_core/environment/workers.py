@@ -1,6 +1,5 @@
 """Shares the copies of a batch out among worker processes."""
 
-import itertools
 import mmap
 import os
 import select
@@ -11,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from msrl_core.arrays import Array
+from msrl_core.arrays import Array, even_shares
 from msrl_core.environment.members import Description
-from msrl_core.environment.process import Copies, EnvironmentProcess
+from msrl_core.environment.process import Copies, WorkerProcess
 from msrl_core.state import State
 
 _SECONDS_TO_CLOSE = 3
@@ -28,13 +27,11 @@ class Workers:
     """
 
     def __init__(self, copies: Callable[[range], Copies], number: int, num_proc: int) -> None:
-        edges = [number * index // num_proc for index in range(num_proc + 1)]
-        shares = itertools.starmap(range, itertools.pairwise(edges))
-        self.processes: list[EnvironmentProcess] = []
+        self.processes: list[WorkerProcess] = []
         self._file, self._poll = _nameless_file(), select.poll()
         try:
-            for index, rows in enumerate(shares):
-                worker = EnvironmentProcess(index, rows, copies(rows))
+            for index, rows in enumerate(even_shares(number, num_proc)):
+                worker = WorkerProcess(index, rows, copies(rows))
                 worker.start(self._file.fileno())
                 self.processes.append(worker)
                 self._poll.register(worker)

@@ -10,7 +10,8 @@ from msrl_core.notices import log
 from msrl_core.run.continuing import resume_point, resumed_config
 from msrl_core.run.directory import PLAN, Run, RunPath, check_unused, creating, new_directory
 from msrl_core.run.display import in_notebook
-from msrl_core.run.pool import Pool, worker_count
+from msrl_core.run.executor import worker_count
+from msrl_core.run.pool import Pool
 from msrl_core.run.recorder import settle
 from msrl_core.run.training import check_run, title
 from msrl_core.run.unsaved import saved_config
@@ -46,7 +47,7 @@ def train_seeds(
     workers = worker_count(workers)
     resolved = check_run(table)
     with creating():
-        folder = Path(out or new_directory(title(resolved).replace(" on ", " ")))
+        folder = Path(out or new_directory(title(resolved, " ")))
         folder.mkdir(parents=True, exist_ok=True)
         Run(folder).write_json(PLAN, resolved.to_json())
     jobs = _jobs(folder, table, table["seeds"])

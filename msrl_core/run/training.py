@@ -101,7 +101,7 @@ def _train(
         settings = config.settings
         stack.callback(session.msrl.close)
         env = session.msrl.collect_environment
-        label = title(config).replace(" on ", " ")
+        label = title(config, " ")
         run = Run(out) if out and resumed else stack.enter_context(new_run(out, label))
         stack.enter_context(needing_room(run))
         run.write_json("config.json", {**config.to_json(), RECORDED: _record(config, env)})
@@ -173,10 +173,10 @@ def _how_to_resume(run: Run) -> str:
     return f"msrl train --resume {run.directory}"
 
 
-def title(config: RunConfig) -> str:
+def title(config: RunConfig, link: str = " on ") -> str:
     """Name the algorithm and the environment."""
     names = (config.algorithm_name, unstructure(config.env.name))
-    return " on ".join(names)
+    return link.join(names)
 
 
 def _record(config: RunConfig, env: BatchedEnvironment) -> dict[str, Any]:

@@ -7,7 +7,8 @@ from msrl_core.agent.evaluation import Evaluator
 from msrl_core.config.run import RunSettings
 from msrl_core.discovery import installed_registry
 from msrl_core.progress import Progress
-from msrl_core.run.pool import Pool, Workers
+from msrl_core.run.executor import Workers
+from msrl_core.run.pool import Pool
 
 
 def shrunk(budget, most, scale=1):

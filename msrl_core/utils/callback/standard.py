@@ -4,9 +4,8 @@ import math
 import os
 import time
 from pathlib import Path
-from typing import Any
 
-from msrl_core.arrays import as_array
+from msrl_core.arrays import as_mean
 from msrl_core.checkpoint import Checkpoints
 from msrl_core.utils.callback.base import Callback, CallbackParam
 
@@ -32,11 +31,11 @@ class LossCallback(_Periodic):
         super().__init__(print_rate)
 
     def _act(self, params: CallbackParam, episode: int) -> None:
-        loss = None if params.loss is None else _mean(params.loss)
+        loss = None if params.loss is None else as_mean(params.loss)
         if loss is not None and not math.isfinite(loss):
             raise ValueError(f"The loss is {loss} in episode {episode}. Lower the learning rate.")
         shown = "none yet" if loss is None else f"{loss:.3f}"
-        print(f"Episode {episode}: loss {shown}, return {_mean(params.total_rewards):.3f}", flush=True)
+        print(f"Episode {episode}: loss {shown}, return {as_mean(params.total_rewards):.3f}", flush=True)
 
 
 class TimeCallback(_Periodic):
@@ -51,7 +50,7 @@ class TimeCallback(_Periodic):
 
     def episode_end(self, params: CallbackParam) -> None:
         self._episodes += 1
-        self._steps += self.fixed_steps_in_episode or int(_mean(params.steps))
+        self._steps += self.fixed_steps_in_episode or int(as_mean(params.steps))
         super().episode_end(params)
 
     def _act(self, params: CallbackParam, episode: int) -> None:
@@ -75,7 +74,7 @@ class EvaluateCallback(_Periodic):
         params.eval_rate = self.rate
 
     def _act(self, params: CallbackParam, episode: int) -> None:
-        self.scores.append(_mean(params.evaluate()))
+        self.scores.append(as_mean(params.evaluate()))
         print(f"Episode {episode}: evaluation return {self.scores[-1]:.3f}", flush=True)
 
 
@@ -116,8 +115,3 @@ class CheckpointCallback(_Periodic):
 
     def _act(self, params: CallbackParam, episode: int) -> None:
         self._due = True
-
-
-def _mean(value: Any) -> float:
-    """A Trainer with its own loop may report Tensors of any shape."""
-    return float(as_array(value).mean())

@@ -2,12 +2,10 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-from msrl_core import InputError
-from msrl_core.environment import BatchedEnvironment
-from msrl_core.environment.members import adopt_spaces
+from msrl_core.environment.multi import JoinedBatch
 from msrl_core.state import State, pack, section, unpack
 from msrl_deploy_ray.crew import LOST, Crew
 from msrl_deploy_ray.jobs import Stepping
@@ -15,7 +13,7 @@ from msrl_deploy_ray.messages import Fields
 from msrl_deploy_ray.settings import RaySettings
 
 
-class RemoteBatch(BatchedEnvironment):
+class RemoteBatch(JoinedBatch):
     """Starts, resets, saves and ends the workers. A subclass says how steps arrive.
 
     Args:
@@ -33,22 +31,9 @@ class RemoteBatch(BatchedEnvironment):
         self.crew = Crew(settings, [functools.partial(self.job, config, share, shares[-1].stop) for share in shares])
         with contextlib.ExitStack() as unless_built:
             unless_built.callback(self.crew.close)
-            described = self.ask_all("describe")
-            spaces, self._config, _ = described[0]
-            for index, other in enumerate(described):
-                if other.spaces != spaces:
-                    raise InputError(
-                        f"Worker {index} has {other.spaces}, but worker 0 has {spaces}. Give all the same spaces."
-                    )
-            adopt_spaces(self, spaces)
-            self.restorable = self._all_restorable = all(each.restorable for each in described)
-            super().__init__(config["collect_environment"].get("number", 1))
+            self.describe_as(self.ask_all("describe"), shares[-1].stop, "worker")
             self.fields = Fields(self)
             unless_built.pop_all()
-
-    @property
-    def config(self) -> Mapping[str, Any]:
-        return self._config
 
     def seed(self, seed: int) -> None:
         self._seed = seed
@@ -57,7 +42,7 @@ class RemoteBatch(BatchedEnvironment):
         seed, self._seed = self._seed, None
         with self.noting_failure():
             self.show(self.ask_all("restart", seed))
-        self.failed, self.restorable = False, self._all_restorable
+        self.failed, self.restorable = False, self.all_restorable
 
     def show(self, views: Sequence[bytes]) -> None:
         """Take in what each worker sees after a reset."""
@@ -89,7 +74,7 @@ class RemoteBatch(BatchedEnvironment):
     def restore_state(self, state: State) -> None:
         """If it was not saved, or by other workers than these, the batch is not `restorable` until it is reset."""
         count = len(self.shares)
-        self.restorable = self._all_restorable and "saved_by" in state and unpack(state["saved_by"]) == self._kind
+        self.restorable = self.all_restorable and "saved_by" in state and unpack(state["saved_by"]) == self._kind
         if self.restorable:
             super().restore_state(state)
             asked = [self.crew.ask(index, "restore_state", section(state, f"worker{index}")) for index in range(count)]
@@ -98,12 +83,3 @@ class RemoteBatch(BatchedEnvironment):
     def mourn(self, lost: list[int]) -> None:
         """These workers were replaced between two steps. Their copies have yet to be reset."""
         raise NotImplementedError
-
-    @contextlib.contextmanager
-    def noting_failure(self) -> Iterator[None]:
-        """Let training save before it stops, if the workers fail."""
-        try:
-            yield
-        except BaseException:
-            self.failed, self.restorable = True, False
-            raise

@@ -1,12 +1,12 @@
 """The distribution policies, and what each can deploy. Ray is imported only when workers start."""
 
 import contextlib
-import itertools
 from collections.abc import Mapping
 from concurrent.futures import Executor
 from typing import TYPE_CHECKING, Any
 
 from msrl_core import InputError
+from msrl_core.arrays import even_shares
 from msrl_core.deployment import Deployment
 from msrl_core.discovery import installed_registry
 from msrl_deploy_ray.settings import AsyncSettings, RaySettings
@@ -34,7 +34,7 @@ class RayDeployment(Deployment):
                 f"deploy.worker_num is {workers}, but each worker needs a copy of the environment, and env.number is "
                 f"{number}. Raise env.number, or lower deploy.worker_num."
             )
-        return list(itertools.starmap(range, itertools.pairwise(number * i // workers for i in range(workers + 1))))
+        return even_shares(number, workers)
 
     def executor(self) -> contextlib.AbstractContextManager[Executor]:
         from msrl_deploy_ray.executor import CrewExecutor

@@ -8,7 +8,7 @@ from typing import Any
 from msrl_core import InputError
 from msrl_core.deployment import open_executor
 from msrl_core.notices import log
-from msrl_core.run.pool import Workers, worker_count
+from msrl_core.run.executor import Workers, worker_count
 from msrl_core.run.worker import can_travel
 from msrl_tune.calls import Calls
 from msrl_tune.plan import Plan

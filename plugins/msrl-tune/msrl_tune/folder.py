@@ -50,7 +50,7 @@ def check_folder(folder: RunPath, plan: Plan) -> None:
 def open_folder(out: RunPath | None, plan: Plan) -> Iterator[Path]:
     """Make the folder if need be, lock it, and record the plan."""
     with creating():
-        folder = Path(out or new_directory(f"tune {title(plan.resolved).replace(' on ', ' ')}"))
+        folder = Path(out or new_directory(f"tune {title(plan.resolved, ' ')}"))
         folder.mkdir(parents=True, exist_ok=True)
     with needing_room(folder), Run(folder).locked():
         check_folder(folder, plan)  # Another process may have chosen the same path.
