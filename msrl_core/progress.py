@@ -56,11 +56,11 @@ class Progress(Stateful):
         self.until = min([self.max_steps or math.inf, *pauses])
         return not self.stopped and self.done < 1
 
-    def finish(self, episode: Episode) -> None:
-        """Count an episode, and end the iteration if it was the last of the budget."""
-        self.finished.append(episode)
-        self.episodes += 1
-        if self.episodes == self.max_episodes:
+    def finish(self, *episodes: Episode) -> None:
+        """Count episodes, and end the iteration if the last of the budget is among them."""
+        self.finished += episodes
+        self.episodes += len(episodes)
+        if self.max_episodes and self.episodes >= self.max_episodes:
             self.until = 0
 
     def stop(self) -> None:

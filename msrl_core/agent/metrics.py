@@ -27,10 +27,14 @@ class Metrics:
         if now:
             self.flush()
 
-    def record_episode(self, episode: Episode, info_keys: Sequence[str]) -> None:
-        """Add an episode's return, length and chosen `info` values."""
-        info = {f"episode/{key}": episode.info[key] for key in info_keys if key in episode.info}
-        self.record({"episode/return": episode.total_reward, "episode/length": episode.length, **info})
+    def record_episodes(self, episodes: Sequence[Episode], info_keys: Sequence[str]) -> None:
+        """Add each episode's return, length and chosen `info` values."""
+        columns = {key: [episode.info[key] for episode in episodes if key in episode.info] for key in info_keys}
+        _, returns, lengths, _ = zip(*episodes, strict=True)
+        for name, values in {"return": returns, "length": lengths, **columns}.items():
+            if values:
+                self._sums[f"episode/{name}"] += sum(map(float, values))
+                self._counts[f"episode/{name}"] += len(values)
 
     def flush_if_due(self) -> None:
         """Close the row if its share of the budget is used."""

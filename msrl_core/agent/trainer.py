@@ -166,17 +166,20 @@ class Trainer(Stateful):
 
     def _report_episodes(self, hooks: CallbackManager, metrics: Metrics) -> bool:
         progress, params = self.msrl.progress, self._told
-        finished, first = progress.finished, progress.episodes - len(progress.finished)
-        for index, episode in enumerate(finished):
-            params.cur_episode = first + index
-            if index:
+        finished, progress.finished = progress.finished, []
+        if not finished:
+            return False
+        metrics.record_episodes(finished, self.msrl.info_keys)
+        params.episodes = finished
+        hooks.episodes_end(params)
+        first = 0 if hooks.follows_episodes() else len(finished) - 1  # the last stays in `params` for the other hooks
+        for index, episode in enumerate(finished[first:], first):
+            params.cur_episode = progress.episodes - len(finished) + index
+            if index > first:
                 hooks.episode_begin(params)
             params.update(episode=episode, total_rewards=episode.total_reward, steps=episode.length, info=episode.info)
-            metrics.record_episode(episode, self.msrl.info_keys)
             hooks.episode_end(params)
-        reported = bool(finished)
-        finished.clear()
-        return reported
+        return True
 
     def _policy_parts(self) -> dict[str, Any]:
         return {**self.msrl.policy_parts(), **self.trainable_variables()}

@@ -17,18 +17,18 @@ def bind_append(storage: Sequence[Array], rows: Sequence[Array], cursor: Array, 
 
     With `advance` it then moves `cursor`, which is the next slot and the count of rows held.
     """
-    call = bind(_append, _table(storage, rows), cursor, len(rows[0]), len(storage[0]), advance)
+    call = bind(_append, row_table(storage, rows), cursor, len(rows[0]), len(storage[0]), advance)
     return keeping(call, storage, rows)
 
 
 def bind_gather(into: Sequence[Array], storage: Sequence[Array], indices: Array) -> Call:
     """Return a call that does `into[f][...] = storage[f][indices]` for each field. It trusts `indices`."""
-    return keeping(bind(_gather, _table(into, storage), indices), into, storage)
+    return keeping(bind(_gather, row_table(into, storage), indices), into, storage)
 
 
 def bind_prefetch(storage: Sequence[Array], indices: Array) -> Call:
     """Return a call that starts loading `storage[f][indices]` into the cache, so that the misses overlap."""
-    return keeping(bind(_prefetch_rows, _table(storage, storage), indices), storage)
+    return keeping(bind(_prefetch_rows, row_table(storage, storage), indices), storage)
 
 
 def keeping(call: Call, *arrays: Any) -> Call:
@@ -37,7 +37,8 @@ def keeping(call: Call, *arrays: Any) -> Call:
     return call
 
 
-def _table(targets: Sequence[Array], sources: Sequence[Array]) -> Array:
+def row_table(targets: Sequence[Array], sources: Sequence[Array]) -> Array:
+    """Return, for each pair of like arrays, their two addresses and the bytes in a row."""
     table = []
     for target, source in zip(targets, sources, strict=True):
         same = target.dtype == source.dtype and target.shape[1:] == source.shape[1:]

@@ -1,5 +1,6 @@
 """Counts the steps and episodes of a batched environment."""
 
+import itertools
 import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -14,6 +15,9 @@ from msrl_core.notices import log
 from msrl_core.progress import Episode, Progress
 from msrl_core.seeding import derive_seed
 from msrl_core.state import Stateful, pack, unpack
+
+_Ends = tuple[Array, Array, Array]
+"""The copy, the returns and the length of each episode that a step has ended."""
 
 
 class Monitor(Stateful):
@@ -40,14 +44,14 @@ class Monitor(Stateful):
         self._checked = [result.reward, *leaves(result.state), *leaves(result.final_state)]
         self._checked = [array for array in self._checked if array.dtype == np.float32]
         flat = tuple(array.reshape(-1) for array in self._checked)
-        self._ends = np.zeros(env.number, np.int64)
+        self._ends = np.zeros(env.number, np.int64), np.zeros(rewards.shape), np.zeros(env.number, np.int64)
         self._tally = bind(_tally, rewards, result.done, self._returns, self._lengths, self._ends, flat)
 
     def restart(self) -> None:
         """Begin a new episode in every copy, forgetting the unfinished ones."""
         self.env.restart()
-        for copy in range(self.env.number):
-            self._forget(copy)
+        self._returns[...] = self._lengths[...] = 0
+        self._seen = [{} for _ in self._seen]
         self._check_finite()
 
     def under_way(self) -> list[int]:
@@ -88,11 +92,7 @@ class Monitor(Stateful):
 
     def episode(self, copy: int) -> Episode:
         """Return the episode of `copy` as it stands."""
-        info, returns = self.env.result.info[copy] | self._seen[copy], self._returns[copy]
-        for key, agents in self._teams.items():
-            info[key] = returns[agents].mean().item()
-        total = returns.item() if len(returns) == 1 else returns[self._scored].mean().item()
-        return Episode(self._progress.steps, total, self._lengths.item(copy), info)
+        return self._episodes([copy], self._returns[[copy]], self._lengths[[copy]])[0]
 
     def save_state(self) -> dict[str, Array]:
         return {**super().save_state(), "info": pack(self._seen)}
@@ -107,14 +107,20 @@ class Monitor(Stateful):
     def _finish(self, count: int) -> None:
         if count < 0:
             self._check_finite()
-        self.ended = self._ends[:count].tolist()
-        for copy in self.ended:
-            self._progress.finish(self.episode(copy))
-            self._forget(copy)
+        copies, returns, lengths = self._ends
+        self.ended = copies[:count].tolist()
+        self._progress.finish(*self._episodes(self.ended, returns[:count], lengths[:count]))
+        for copy in self.ended if self._info_keys else ():
+            self._seen[copy].clear()
 
-    def _forget(self, copy: int) -> None:
-        self._returns[copy] = self._lengths[copy] = 0
-        self._seen[copy].clear()
+    def _episodes(self, copies: list[int], returns: Array, lengths: Array) -> list[Episode]:
+        given, seen = self.env.result.info, self._seen
+        infos = [given[copy] | seen[copy] for copy in copies]
+        for key, agents in self._teams.items():
+            for info, mean in zip(infos, returns[:, agents].mean(1).tolist(), strict=True):
+                info[key] = mean
+        totals = returns[:, 0] if returns.shape[1] == 1 else returns[:, self._scored].mean(1)
+        return list(map(Episode, itertools.repeat(self._progress.steps), totals.tolist(), lengths.tolist(), infos))
 
     def _read_info(self) -> None:
         for info, seen in zip(self.env.result.info, self._seen, strict=True):
@@ -152,26 +158,28 @@ def _number(key: str, value: Any) -> float:
 
 
 @kernel
-def _tally(rewards: Array, done: Array, returns: Array, lengths: Array, ends: Array, checked: tuple[Array, ...]) -> int:
-    """Add a step to each episode and list the copies that ended. Return their count, or -1 for a bad number."""
+def _tally(rewards: Array, done: Array, returns: Array, lengths: Array, ends: _Ends, checked: tuple[Array, ...]) -> int:
+    """Add a step to each episode and move those that ended to `ends`. Return their count, or -1 for a bad number."""
     bad = 0
     for values in checked:
         for i in range(len(values)):
             bad |= values[i] - values[i] != 0
-    count = 0
+    count, (copies, totals, steps) = 0, ends
     for copy in range(len(done)):
         for agent in range(rewards.shape[1]):
             returns[copy, agent] += rewards[copy, agent]
         lengths[copy] += 1
         if done[copy]:
-            ends[count] = copy
+            copies[count], steps[count], lengths[copy] = copy, lengths[copy], 0
+            for agent in range(rewards.shape[1]):
+                totals[count, agent], returns[copy, agent] = returns[copy, agent], 0
             count += 1
     return -1 if bad else count
 
 
 @kernel
 def _tally_to_an_end(
-    steps: tuple[Array, Array, Array], first: int, returns: Array, lengths: Array, ends: Array
+    steps: tuple[Array, Array, Array], first: int, returns: Array, lengths: Array, ends: _Ends
 ) -> tuple[int, int]:
     """Tally the steps from `first` on, until one has something to report. Return how many, and that report."""
     rewards, flat, done = steps

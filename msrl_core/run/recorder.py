@@ -60,10 +60,10 @@ class Recorder(Callback):
         if self._settings.checkpoint.every:
             params.progress.pause_every(self._settings.checkpoint.every)
 
-    def episode_end(self, params: CallbackParam) -> None:
-        step, total_reward, length, info = params["episode"]
-        extra = [info.get(key, "nan") for key in self._settings.log_info]
-        self._episodes.writerow((step, f"{total_reward:.8g}", length, *extra))
+    def episodes_end(self, params: CallbackParam) -> None:
+        steps, returns, lengths, infos = zip(*params["episodes"], strict=True)
+        extra = ([info.get(key, "nan") for info in infos] for key in self._settings.log_info)
+        self._episodes.writerows(zip(steps, [f"{total:.8g}" for total in returns], lengths, *extra, strict=True))
 
     def log(self, params: CallbackParam) -> None:
         for name, value in params.metrics.items():

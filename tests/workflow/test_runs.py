@@ -28,6 +28,25 @@ def test_log_info_reaches_episodes_tensorboard_and_eval(msrl):
     assert "a list" in msrl("eval run log_info=arrived", 2).err
 
 
+def test_episodes_reach_callbacks_together_and_one_by_one_as_they_are_logged():
+    together, single = [], []
+
+    class Together(Callback):
+        def episodes_end(self, params):
+            together.extend(episode.length for episode in params.episodes)
+
+        def iteration_end(self, params):
+            assert (params.cur_episode, params.steps) == (len(together) - 1, together[-1])
+
+    class Single(Callback):
+        def episode_end(self, params):
+            single.append((params.cur_episode, params.steps))
+
+    runs = [msrl_core.train(WALK, {"env.number": 4}, callbacks=[kind()]) for kind in (Together, Single)]
+    assert runs[0].episodes["length"].tolist() == runs[1].episodes["length"].tolist() == together
+    assert single == list(enumerate(together))
+
+
 def test_the_metric_chooses_the_best_checkpoint():
     run = msrl_core.train(WALK, {"log_info": ["days"], "eval.metric": "days", "eval.every": 10})
     steps, days = run.metrics["eval/days"].T

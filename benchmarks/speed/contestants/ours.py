@@ -25,6 +25,8 @@ def train(job: Job, clock: Clock) -> None:
             # An iteration of replay holds many updates. End the first early, so that they do not count as start-up.
             if params["total_steps"] < first_update:
                 params.progress.until = min(params.progress.until, first_update)
+            else:  # the hook has done its job, and a run by default has none that hears of each episode
+                vars(self)["episode_begin"] = super().episode_begin
 
         def iteration_end(self, params: CallbackParam) -> None:
             # Replay's very first update comes before the policy has acted, and so before it is compiled.

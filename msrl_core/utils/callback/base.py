@@ -36,6 +36,9 @@ class Callback:
     def episode_end(self, params: CallbackParam) -> None:
         """An episode has finished. Episodes of parallel copies are reported in the order they finished."""
 
+    def episodes_end(self, params: CallbackParam) -> None:
+        """`params.episodes` have finished in this iteration. For thousands, this is quicker than `episode_end`."""
+
     def iteration_end(self, params: CallbackParam) -> None:
         """An iteration has finished and its episodes have been reported."""
 
@@ -66,6 +69,12 @@ class CallbackManager(Callback):
     def __exit__(self, *error: Any) -> None:
         self._stack.__exit__(*error)
 
+    def follows_episodes(self) -> bool:
+        """Return whether any callback wants to hear of episodes one by one."""
+        hooks = (hook for callback in self.callbacks for hook in (callback.episode_begin, callback.episode_end))
+        unwritten = Callback.episode_begin, Callback.episode_end
+        return any(getattr(hook, "__func__", hook) not in unwritten for hook in hooks)
+
     def begin(self, params: CallbackParam) -> None:
         for callback in self.callbacks:
             callback.begin(params)
@@ -77,6 +86,10 @@ class CallbackManager(Callback):
     def episode_end(self, params: CallbackParam) -> None:
         for callback in self.callbacks:
             callback.episode_end(params)
+
+    def episodes_end(self, params: CallbackParam) -> None:
+        for callback in self.callbacks:
+            callback.episodes_end(params)
 
     def iteration_end(self, params: CallbackParam) -> None:
         for callback in self.callbacks:

@@ -12,6 +12,7 @@ from msrl_algos_common.finals import Finals
 from msrl_core.agent.trained import View
 from msrl_core.arrays import Array, Shape
 from msrl_core.core import Buffer
+from msrl_core.core.rows import row_table
 from msrl_core.environment import Space
 from msrl_core.kernels import Call
 from msrl_core.state import Stateful
@@ -99,6 +100,7 @@ class Experience(Stateful):
         self.copies, self.slots, result = env.number, layout.named(self.buffer.storage), env.result
         self.live = tuple(array for array in (*view.observation, extra[0]) if array is not None)
         self._final = (*env.observation_space.leaves(result.final_state), extra[1])[: len(self.live)]
+        self._addresses = row_table(self.live, self._final)[:, :2].T.copy()  # of the one, and of the other
         self.finals = Finals(self.live, self.buffer.capacity)
         self.after = self.buffer.writer(
             layout.ordered(
@@ -112,21 +114,22 @@ class Experience(Stateful):
 
     def end(self, copies: list[int]) -> None:
         """Keep the final observations of these copies, whose episodes the step just recorded ended."""
-        self._keep(self._final, copies)
+        self._keep(self._addresses[1], copies)
 
     def cut(self, going_on: list[int]) -> None:
         """Mark the step last recorded as truncated, for copies whose episodes are being abandoned."""
         if self.buffer.size():
-            self._keep(self.live, going_on)
+            self._newest(self.slots.done)[going_on] = True
+            self._keep(self._addresses[0], going_on)
 
     def state_parts(self) -> Mapping[str, Any]:
         return {"finals": self.finals}
 
-    def _keep(self, arrays: Sequence[Array], copies: list[int]) -> None:
-        newest = (self.buffer.cursor.item(0) - self.copies) % self.buffer.capacity
-        for copy in copies:
-            self.slots.done[newest + copy] = True
-            self.slots.episode[newest + copy] = self.finals.add(arrays, copy, self._progress.steps)
+    def _keep(self, addresses: Array, copies: list[int]) -> None:
+        self.finals.add(addresses, copies, self._progress.steps, self._newest(self.slots.episode))
+
+    def _newest(self, field: Array) -> Array:
+        return field[(self.buffer.cursor.item(0) - self.copies) % self.buffer.capacity :][: self.copies]
 
 
 def experience_class(given: Any) -> Any:

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from msrl_core.arrays import Array
+from msrl_core.core.rows import copy_bytes
+from msrl_core.kernels import kernel
 from msrl_core.state import State, Stateful
 
 
@@ -23,21 +25,23 @@ class Finals(Stateful):
     def __init__(self, live: Sequence[Array], lifetime: int) -> None:
         self._lifetime, self._count = lifetime, 0
         self._rings = [np.zeros((0, *array.shape[1:]), array.dtype) for array in live]
-        self._written = np.zeros(0, np.int64)
+        self._written, self._row_bytes = np.zeros(0, np.int64), np.array([array[:1].nbytes for array in live])
         self.addresses = np.zeros(len(live) + 1, np.int64)
         self._resize(1)
 
-    def add(self, arrays: Sequence[Array], copy: int, written: int) -> int:
-        """Keep row `copy` of `arrays` and return its number. `written` counts the buffer's slots ever written."""
-        size = len(self._written)
-        if self._count >= size and self._written[self._count % size] > written - self._lifetime:
-            self._resize(size + size // 8 + 1)
-        row = self._count % len(self._written)
-        for ring, array in zip(self._rings, arrays, strict=True):
-            ring[row] = array[copy]
-        self._written[row] = written
-        self._count += 1
-        return self._count - 1
+    def add(self, addresses: Array, copies: Sequence[int], written: int, numbers: Array) -> None:
+        """Keep these rows of contiguous arrays like `live`, and put the number of each in its row of `numbers`.
+
+        Args:
+            addresses: Where each array begins.
+            written: How many of the buffer's slots have ever been written.
+        """
+        size, count = len(self._written), len(copies)
+        if count > size or (count and self._written[(self._count + count - 1) % size] > written - self._lifetime):
+            self._resize(size + size // 8 + count)
+        rows = np.array(copies, np.int64)
+        _copy_rows(self.addresses, addresses, self._row_bytes, rows, self._count, numbers, self._written, written)
+        self._count += count
 
     def take(self, numbers: Array) -> list[Array]:
         """Return the rows with these numbers, for each array."""
@@ -64,3 +68,14 @@ class Finals(Stateful):
         self._rings = [moved(ring, 0) for ring in self._rings]
         self._written = moved(self._written, -self._lifetime)
         self.addresses[...] = [*(ring.ctypes.data for ring in self._rings), size]
+
+
+@kernel
+def _copy_rows(
+    rings: Array, sources: Array, sizes: Array, copies: Array, first: int, numbers: Array, stamps: Array, written: int
+) -> None:
+    for index in range(len(copies)):
+        copy, row = copies[index], (first + index) % len(stamps)
+        for leaf in range(len(sources)):
+            copy_bytes(rings[leaf] + row * sizes[leaf], sources[leaf] + copy * sizes[leaf], sizes[leaf])
+        numbers[copy], stamps[row] = first + index, written
