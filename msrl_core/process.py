@@ -58,3 +58,16 @@ def collector_paused() -> Iterator[None]:
     finally:
         if enabled:
             gc.enable()
+
+
+@contextlib.contextmanager
+def old_objects_spared() -> Iterator[None]:
+    """In the block, collect only objects made in it. Walking all of MindSpore's takes a tenth of a second."""
+    ours = not gc.get_freeze_count()  # else the program, or an outer block, has frozen its own
+    if ours:
+        gc.freeze()
+    try:
+        yield
+    finally:
+        if ours:
+            gc.unfreeze()

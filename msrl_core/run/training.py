@@ -18,7 +18,7 @@ from msrl_core.environment import BatchedEnvironment
 from msrl_core.environment.monitor import own_info_keys
 from msrl_core.errors import InputError
 from msrl_core.notices import log
-from msrl_core.process import collector_paused
+from msrl_core.process import collector_paused, old_objects_spared
 from msrl_core.run import unsaved
 from msrl_core.run.continuing import check_start, load_start, resume_point, resumed_config
 from msrl_core.run.directory import Run, RunPath, check_unused, needing_room, new_run
@@ -97,7 +97,9 @@ def _train(
     own += [build_component("callback", callback, Callback) for callback in config.settings.callbacks]
     with ExitStack() as stack:
         stack.enter_context(on_interrupt(interrupt))
-        config, session = build_session(config, start)
+        with collector_paused():
+            config, session = build_session(config, start)
+            stack.enter_context(old_objects_spared())
         settings = config.settings
         stack.callback(session.msrl.close)
         env = session.msrl.collect_environment

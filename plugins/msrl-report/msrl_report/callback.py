@@ -8,6 +8,7 @@ from typing import Any
 
 from msrl_core import InputError
 from msrl_core.notices import log
+from msrl_core.process import collector_paused
 from msrl_core.utils.callback import Callback, CallbackParam
 from msrl_report.events import EventFile
 
@@ -36,7 +37,8 @@ class Report(Callback):
         if params.directory is None:
             return
         _house_font_cache()
-        from msrl_report.figures import run_figure, save
+        with collector_paused():
+            from msrl_report.figures import run_figure, save
 
         try:
             save(run_figure(params.directory), Path(params.directory, "curve.png"))
