@@ -27,8 +27,13 @@ _LINE = 64
 def build(program: Program, results: Sequence[tuple[Array, View]]) -> Call:
     """Return the tape that computes each view into its array."""
     _deliver(program, results)
-    phases = find_phases(_write_in_place(fuse(needed(program.steps))), thread_count())
-    arena = _allocate(phases)
+    kept = _write_in_place(fuse(needed(program.steps)))
+    _place([[kept]])  # refuses what cannot fit, before weighing such steps fills the memory with their tasks
+    phases = find_phases(kept, thread_count())
+    places, size = _place(phases)
+    arena = zeros(size, np.uint8)
+    for buffer, place in places.items():
+        buffer.address = arena.ctypes.data + place
     stages = [[[stage for step in steps for stage in step.expand(step)] for steps in phase] for phase in phases]
     return assemble(stages, keep=(arena, phases))
 
@@ -69,8 +74,8 @@ def _write_in_place(steps: Sequence[Step]) -> list[Step]:
     return kept
 
 
-def _allocate(phases: Sequence[Phase]) -> Array:
-    """Place the other buffers in an arena, and return it.
+def _place(phases: Sequence[Phase]) -> tuple[dict[Buffer, int], int]:
+    """Return where the other buffers lie in an arena, and its size.
 
     Each side of a phase reuses only memory of its own, and first what it freed last, which is still cached. A buffer
     that both sides read is free once both have finished.
@@ -101,10 +106,7 @@ def _allocate(phases: Sequence[Phase]) -> Array:
         for buffer in late:
             free[0, _rounded(buffer)].insert(0, places[buffer])
     require_memory(top, "A batch of this size, in these networks,", "Make the batch or the layers smaller.")
-    arena = zeros(top, np.uint8)
-    for buffer, place in places.items():
-        buffer.address = arena.ctypes.data + place
-    return arena
+    return places, top
 
 
 def _in_arena(step: Step) -> list[Buffer]:
