@@ -110,7 +110,7 @@ def _takes_env_id(cls: Any) -> bool:
 
 
 def _copies(make: _Maker, rows: range, number: int) -> list[Environment]:
-    """Build some of `number` copies, unless the first of them show that memory cannot hold all."""
+    """Build some of `number` copies, unless those built so far show that memory cannot hold all."""
     copies: list[Environment] = []
     with ExitStack() as unless_built:
         for row in rows:
@@ -120,8 +120,8 @@ def _copies(make: _Maker, rows: range, number: int) -> list[Environment]:
                 check_members(copies, row)
                 batch_bytes(copies[0], number)
                 before = psutil.Process().memory_info().rss  # without what the first copy imported
-            elif len(copies) == _COPIES_TO_WEIGH:
-                each = (psutil.Process().memory_info().rss - before) // _COPIES_TO_WEIGH
+            elif len(copies) % _COPIES_TO_WEIGH == 0:  # again and again, as the first may only reuse freed memory
+                each = (psutil.Process().memory_info().rss - before) // len(copies)
                 require_memory(each * number, f"Building {number:,} copies of the environment", "Lower env.number.")
         unless_built.pop_all()
     return copies

@@ -4,6 +4,7 @@ import pytest
 import msrl_core
 from msrl_core import InputError, memory
 from msrl_core.environment import Space
+from msrl_core.environment.build import build_environment
 from msrl_core.testing.tasks import Match
 
 
@@ -46,3 +47,13 @@ def test_a_container_without_a_limit_has_the_machines_memory(container):
     memory.require_memory(1, "A byte", "")
     with pytest.raises(InputError, match=r"All needs 1,048,576\.0 GiB"):
         memory.require_memory(1 << 50, "All", "")
+
+
+def test_copies_are_weighed_again_if_the_first_seem_to_weigh_nothing(tmp_path):
+    class Late(Match):
+        def __init__(self, params, env_id):
+            super().__init__(params, env_id)
+            self.world = np.ones(1 << 23) if 1000 <= env_id < 1002 else None
+
+    with pytest.raises(InputError, match="Building 20,000 copies"):
+        build_environment({"type": Late, "number": 20_000})
