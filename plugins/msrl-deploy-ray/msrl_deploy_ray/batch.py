@@ -31,7 +31,7 @@ class RemoteBatch(JoinedBatch):
         self.crew = Crew(settings, [functools.partial(self.job, config, share, shares[-1].stop) for share in shares])
         with contextlib.ExitStack() as unless_built:
             unless_built.callback(self.crew.close)
-            self.describe_as(self.ask_all("describe"), shares[-1].stop, "worker")
+            self.describe_as(self.ask_all("describe"), config["collect_environment"].get("number", 1), "worker")
             self.fields = Fields(self)
             unless_built.pop_all()
 
