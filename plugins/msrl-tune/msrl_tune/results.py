@@ -60,6 +60,7 @@ class Result:
         trials = ", ".join(f"{number} {state}" for state, number in self.trials.items())
         given = _known(self.given_scores)
         no_gain = given and (self.score is None or self.score <= statistics.fmean(given))
+        worse = no_gain and self.score != statistics.fmean(given)
         return "\n".join(
             [
                 f"Trials: {trials}. The best is trial {self.trial}:",
@@ -68,7 +69,7 @@ class Result:
                 f"  best config   {_summed_up(self.scores)}",
                 f"  given config  {_summed_up(self.given_scores)}",
                 *(["The search found nothing better than the config that you gave."] if no_gain else []),
-                f"Train it with: msrl train {shlex.quote(str(self.config))}",
+                "Keep that one." if worse else f"Train it with: msrl train {shlex.quote(str(self.config))}",
             ]
         )
 

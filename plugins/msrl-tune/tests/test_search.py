@@ -12,6 +12,7 @@ from msrl_core.config.files import read_file
 from msrl_tune import resume, tune
 from msrl_tune.figures import importances
 from msrl_tune.final import rounds
+from msrl_tune.results import Result
 from msrl_tune.trial import run_trial
 
 X = {"x": {"low": -10, "high": 10}}
@@ -172,3 +173,10 @@ def test_a_neural_trial_with_new_numbers_exports_no_graph(monkeypatch):
     trial()
     monkeypatch.setattr(graph, "_compile", lambda *_: pytest.fail("It exported a graph."))
     assert trial(learning_rate=0.02, gamma=0.5, n_step=2, target_every=7, epsilon={"end": 0.123}).steps == 40
+
+
+@pytest.mark.parametrize(("score", "advice"), [(None, "Keep"), (1.0, "Keep"), (2.0, "Train"), (3.0, "Train")])
+def test_a_config_that_scores_below_the_given_one_is_not_recommended(score, advice):
+    found = {"trial": 0, "settings": {}, "metric": "mean_return", "search_score": 9.0, "trials": {"complete": 1}}
+    result = Result(directory=Path(), config=Path("best.toml"), scores={1: score}, given_scores={1: 2.0}, **found)
+    assert str(result).splitlines()[-1].startswith(advice)
