@@ -1,7 +1,7 @@
 """Exports a Cell, with its gradients and optimisers, as a list of operators whose shapes are known."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import mindspore as ms
@@ -68,20 +68,26 @@ def export(cell: Any, inputs: Sequence[Input]) -> Graph:
     return graph._replace(nodes=nodes)
 
 
+def write_mindir(call: Any, tensors: Sequence[Any], path: str, edit: Callable[[Any], Any]) -> None:
+    """Export to `path` the model that `edit` returns for MindSpore's."""
+    level = ms.get_context("jit_syntax_level")
+    try:
+        ms.export(call, *tensors, file_name=path, file_format="MINDIR", custom_func=edit)
+    finally:
+        ms.set_context(jit_syntax_level=level)  # `ms.export` restores it only when it reaches its end
+
+
 def _compile(call: Any, arrays: list[Any]) -> Any:
     def leave(model: Any) -> None:
         raise _ExportedError(model)
 
-    level = ms.get_context("jit_syntax_level")
     try:
-        ms.export(call, *map(ms.Tensor, arrays), file_name="unused", file_format="MINDIR", custom_func=leave)
+        write_mindir(call, [*map(ms.Tensor, arrays)], "unused", leave)
     except _ExportedError as exported:
         return exported.args[0]
     except Exception as error:  # the compiler raises every kind
         reason = str(error).strip().partition("\n")[0]
         raise NoGraphError(f"MindSpore cannot export it ({reason})") from error
-    finally:
-        ms.set_context(jit_syntax_level=level)  # `ms.export` restores it only when it reaches its end
 
 
 def _read(model: Any, by_name: dict[str, Any]) -> Graph:

@@ -11,18 +11,15 @@ from mindspore import nn
 from msrl_compress.formats.tracing import Flat, exact_tanh, exportable
 from msrl_core.arrays import Array
 from msrl_core.engine.base import Input, leaves
+from msrl_core.engine.graph import write_mindir
 
 
 def write(cell: nn.Cell, inputs: Sequence[Input], input_names: Sequence[str], output_names: Sequence[str]) -> bytes:
     """Return `cell` as a model that takes the leaves of `inputs`, with any batch size. It takes them by position."""
     tensors = [ms.Tensor(shape=[None, *leaf.shape[1:]], dtype=ms.Tensor(leaf[:1]).dtype) for leaf in leaves(inputs)]
-    level = ms.get_context("jit_syntax_level")
     with tempfile.TemporaryDirectory() as folder, exportable(cell), exact_tanh():
         path = Path(folder, "model.mindir")
-        try:
-            ms.export(Flat(cell, inputs), *tensors, file_name=str(path), file_format="MINDIR", custom_func=_shorten)
-        finally:
-            ms.set_context(jit_syntax_level=level)  # `ms.export` restores it only if it succeeds
+        write_mindir(Flat(cell, inputs), tensors, str(path), _shorten)
         return path.read_bytes()
 
 
