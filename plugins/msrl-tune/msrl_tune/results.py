@@ -61,6 +61,7 @@ class Result:
         given = _known(self.given_scores)
         no_gain = given and (self.score is None or self.score <= statistics.fmean(given))
         worse = no_gain and self.score != statistics.fmean(given)
+        advice = "Keep that one, or train the search's best with" if worse else "Train it with"
         return "\n".join(
             [
                 f"Trials: {trials}. The best is trial {self.trial}:",
@@ -69,7 +70,7 @@ class Result:
                 f"  best config   {_summed_up(self.scores)}",
                 f"  given config  {_summed_up(self.given_scores)}",
                 *(["The search found nothing better than the config that you gave."] if no_gain else []),
-                "Keep that one." if worse else f"Train it with: msrl train {shlex.quote(str(self.config))}",
+                f"{advice}: msrl train {shlex.quote(str(self.config))}",
             ]
         )
 

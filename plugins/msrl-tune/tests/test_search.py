@@ -141,7 +141,8 @@ def test_a_folder_holds_one_search_only(dial, scripted):
 def test_the_best_config_trains_as_written_to_the_score_that_was_reported(msrl):
     space = "tune.space.algorithm.epsilon=[0.5,1] tune.space.steps=[8,12] tune.search=grid tune.fresh_seeds=1"
     status, out, _ = msrl(f"tune q-learning {MATCH['env']} {space} --out s")
-    assert (status, out.splitlines()[-1]) == (0, "Train it with: msrl train s/best.toml")
+    advice = "Keep that one, or train the search's best with: msrl train s/best.toml"  # the given budget is far larger
+    assert (status, out.splitlines()[-1]) == (0, advice)
     result, best = json.loads(Path("s/result.json").read_text()), read_file("s/best.toml")
     assert result["settings"] == {"algorithm.epsilon": best["algorithm"]["epsilon"], "steps": best["steps"]}
     assert msrl("train s/best.toml seed=1 --out r")[0] == 0
