@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from msrl_core.environment.base import BatchedEnvironment, Environment, Spaces, Step
 from msrl_core.environment.multi import MultiEnvironmentWrapper
 from msrl_core.environment.params import copy_seed, read_settings
-from msrl_core.environment.space import BaseSpace, DictSpace, Space, TupleSpace
+from msrl_core.environment.space import BaseSpace, DictSpace, Space, TextSpace, TupleSpace
 from msrl_core.environment.wrapper import Wrapper
 from msrl_core.lazy import lazy_exports
 
@@ -25,6 +25,7 @@ __all__ = [
     "Space",
     "Spaces",
     "Step",
+    "TextSpace",
     "TupleSpace",
     "Wrapper",
     "copy_seed",

@@ -21,7 +21,7 @@ def observation_faults(space: Any, value: Any, name: str = "The observation") ->
             yield f"{name} has {len(value)} parts, but its space has {len(space)}. Add the others to the space."
         for index, part, member in zip(itertools.count(), space.spaces, value):
             yield from observation_faults(part, member, f"{name}[{index}]")
-    elif space.dtype.kind != "f":
+    elif space.dtype.kind in "biu":
         given = np.asarray(value)
         with np.errstate(invalid="ignore"):
             if not np.array_equal(given.astype(space.dtype), given):

@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from msrl_core import InputError
 from msrl_core.arrays import Array, as_array
-from msrl_core.environment import BaseSpace, DictSpace, Space, TupleSpace
+from msrl_core.environment import BaseSpace, DictSpace, Space, TextSpace, TupleSpace
 
 _INT32 = np.iinfo(np.int32)
 
@@ -20,8 +20,10 @@ def observation_space(space: Any, stacked: bool = False) -> BaseSpace:
         if isinstance(space, spaces.Tuple):
             return TupleSpace(observation_space(part, stacked) for part in space.spaces)
         return DictSpace({key: observation_space(part, stacked) for key, part in space.spaces.items()})
+    if is_text(space):
+        return TextSpace()
     if not isinstance(space, spaces.Box):
-        return _categories(space, "observation", "Box, Dict, Tuple", stacked)
+        return _categories(space, "observation", "Box, Dict, Tuple, Text", stacked)
     low, high, dtype = space.low, space.high, space.low.dtype
     if dtype.kind == "f":
         low, high, dtype = _float32(low), _float32(high), np.dtype(np.float32)
@@ -52,6 +54,8 @@ def action_space(space: Any) -> Space:
 
 def observation_converter(space: BaseSpace) -> Callable[[Any], Any]:
     """Return a function that gives an observation the types of `space`, and drops the keys that `space` lacks."""
+    if isinstance(space, TextSpace):
+        return space.encode
     if isinstance(space, Space):
         return functools.partial(np.asarray, dtype=space.np_dtype) if space.shape else space.np_dtype.type
     assert isinstance(space, DictSpace | TupleSpace)
@@ -67,6 +71,11 @@ def action_converter(space: Any) -> Callable[[Any], Any]:
         return lambda action: action if type(action) is int else int(as_array(action).item())
     dtype, shape = space.dtype, space.shape
     return lambda action: as_array(action).astype(dtype).reshape(shape)
+
+
+def is_text(space: Any) -> bool:
+    """Return whether the values of a Gymnasium space are strings, as those of `Text` and MiniGrid's missions are."""
+    return isinstance(space, spaces.Space) and space.dtype is not None and space.dtype.kind == "U"
 
 
 def _categories(space: Any, what: str, others: str, stacked: bool) -> Space:

@@ -270,7 +270,7 @@ def test_action_bounds_are_rounded_inwards():
 @pytest.mark.parametrize(
     ("observations", "actions", "message"),
     [
-        (spaces.Dict(a=spaces.Text(3)), None, "observation space Text.* not supported"),
+        (spaces.Dict(a=spaces.Sequence(spaces.Discrete(2))), None, "observation space Sequence.* not supported"),
         (spaces.Dict(), None, "not supported"),
         (None, spaces.Sequence(spaces.Discrete(2)), "action space Sequence.* not supported"),
         (None, spaces.Tuple([spaces.Discrete(2)]), "ActionWrapper"),
