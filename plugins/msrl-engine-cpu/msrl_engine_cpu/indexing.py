@@ -1,9 +1,11 @@
-"""Reading and writing at positions that a tensor gives. An index out of range never reaches memory."""
+"""Reading and writing at positions that a tensor gives. An index out of range stops the tape, and raises."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 
+from msrl_engine_cpu.faults import FAULT
 from msrl_engine_cpu.kernels import moves
 from msrl_engine_cpu.program import Step
 from msrl_engine_cpu.tasks import Grid, Tasks, tasks
@@ -12,31 +14,36 @@ from msrl_engine_cpu.view import View
 Indices = Sequence[View | None]
 """An index for each leading axis of a tensor. They broadcast together; None counts along the same axis of theirs."""
 
+Negative = Literal["wrap", "skip", "raise"]
+"""What a negative index does: it counts from the end, its values are left out, or it is out of range."""
 
-def gather(x: View, indices: Indices) -> View:
-    """Return `x[indices]`, with NaN, or 0 in integers, where an index is out of range."""
+
+def gather(x: View, indices: Indices, negative: Literal["wrap", "raise"] = "wrap") -> View:
+    """Return `x[indices]`."""
     if len(indices) < len(x.shape) or min(x.strides) < 0:
         x = x.program.dense(x)
-    offsets = _offsets(x, indices)
+    offsets = _offsets(x, indices, negative)
     result = x.program.empty(offsets.shape + x.shape[len(indices) :], x.dtype)
     x.program.compute(Step(_expand_gather, (result.reshape(offsets.size, -1),), (offsets.reshape(-1, 1), x)))
     return result
 
 
-def scatter(initial: View, indices: Indices, values: View, *, add: bool, like: View | None = None) -> View:
+def scatter(
+    initial: View, indices: Indices, values: View, *, add: bool, like: View | None = None, negative: Negative = "wrap"
+) -> View:
     """Return `initial` with `values` written or added at `indices`, laid out like `like`."""
     program = initial.program
     order = like.memory_order() if like and len(indices) == len(like.shape) else range(len(initial.shape))
     result = program.empty(initial.permute(order).shape, initial.dtype).unpermute(order)
     program.copy(result, initial)
-    offsets = _offsets(result, indices)
+    offsets = _offsets(result, indices, negative)
     rows = values.to(result.dtype).broadcast(offsets.shape + result.shape[len(indices) :]).reshape(offsets.size, -1)
     rows = rows if rows.shape[1] == 1 else program.dense(rows)
     program.steps.append(Step(_expand_scatter, (result,), (rows, offsets.reshape(-1, 1), result), add))
     return result
 
 
-def _offsets(x: View, indices: Indices) -> View:
+def _offsets(x: View, indices: Indices, negative: Negative) -> View:
     program = x.program
     shape = np.broadcast_shapes(*(index.shape for index in indices if index))
     counted = [x.strides[axis] if axis < len(indices) and not indices[axis] else 0 for axis in range(len(shape))]
@@ -46,19 +53,19 @@ def _offsets(x: View, indices: Indices) -> View:
     for index, size, stride in zip(indices, x.shape, x.strides, strict=False):
         if index:
             limits = (program.constant(number, "int64") for number in (size, stride))
-            offsets = program.apply("locate", offsets, index, *limits)
+            offsets = program.apply_many(f"locate_{negative}", (offsets, index, *limits), ("int64",))[0]
     return offsets
 
 
 def _expand_gather(step: Step) -> list[Tasks]:
     (result,), (offsets, x) = step.outputs, step.inputs
     grid = Grid.streaming(result.shape, whole_rows=True)
-    arguments = [*grid.extents(), *grid.matrices(result, offsets), x.address]
+    arguments = [*grid.extents(), *grid.matrices(result, offsets), x.address, FAULT.ctypes.data]
     return [tasks((moves.gather, x.dtype, result.shape[1] > 1), arguments, 2 * offsets.size + result.size / 4)]
 
 
 def _expand_scatter(step: Step) -> list[Tasks]:
     rows, offsets, result = step.inputs
     grid = Grid(rows.shape, rows.shape)  # one task, since rows may meet
-    arguments = [*grid.extents(), *grid.matrices(rows, offsets), result.address]
+    arguments = [*grid.extents(), *grid.matrices(rows, offsets), result.address, FAULT.ctypes.data]
     return [tasks((moves.scatter, result.dtype, rows.shape[1] > 1, step.option), arguments, rows.size)]

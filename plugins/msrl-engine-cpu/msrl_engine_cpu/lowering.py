@@ -16,6 +16,7 @@ from msrl_engine_cpu.program import Program, UnsupportedError
 from msrl_engine_cpu.view import View
 
 _TUPLES = ("MakeTuple", "make_list")
+_MISFITS = (TypeError, ValueError, AttributeError, LookupError)  # MindSpore's operators take many forms of argument
 
 
 def lower(graph: Graph, inputs: Sequence[Array], into: Sequence[Array | None]) -> Bound:
@@ -33,11 +34,7 @@ def lower(graph: Graph, inputs: Sequence[Array], into: Sequence[Array | None]) -
         for node in graph.nodes:
             try:
                 values.evaluate(node)
-            except (
-                TypeError,
-                ValueError,
-                AttributeError,
-            ) as error:  # MindSpore's operators take many forms of argument
+            except _MISFITS as error:
                 raise UnsupportedError(f"this use of {node.op} ({error})") from error
         returned = values[graph.output]
         outputs = make_outputs(_types(returned), into)
@@ -77,15 +74,13 @@ class _Values:
         if node.op in _TUPLES:
             self._tuples[node.output] = names
             return
-        rule, writes = RULES[node.op]
-        result = rule(Use(self._program, node.type, node.attributes), *(self[name] for name in names))
-        if writes:
-            result = result if isinstance(result, tuple) else (result,)
-            for position, value in zip(writes, result, strict=True):
-                self._values[names[position]] = _conform(value, _types(self[names[position]]))
-                self.written.add(names[position])
-        if writes and isinstance(node.type, TensorType):
-            self._aliases[node.output] = names[writes[0]]
+        use = Use(self._program, node.type, node.attributes, {})
+        result = RULES[node.op](use, *(self[name] for name in names))
+        for position, value in use.written.items():
+            self._values[names[position]] = _conform(value, _types(self[names[position]]))
+            self.written.add(names[position])
+        if use.written and isinstance(node.type, TensorType):
+            self._aliases[node.output] = names[min(use.written)]
         else:
             self._values[node.output] = _conform(result, node.type)
 

@@ -15,7 +15,7 @@ from msrl_engine_cpu.tasks import Grid, Tasks, tasks
 from msrl_engine_cpu.view import Buffer, View, contiguous_strides, merge_axes
 
 DTYPES = ("float32", "int64", "int32", "int16", "int8", "uint8", "bool")
-"""The types that the tape computes with. Mixed operands take the one that comes first."""
+"""The types that the tape computes with."""
 
 NARROW = LANES // 2
 """Rows shorter than this waste a vector, so a tall matrix of them is computed transposed."""
@@ -124,6 +124,8 @@ class Program:
         common = [operand.dtype for operand in operands if isinstance(operand, View)][-1]
         views = [item if isinstance(item, View) else self.constant(item, common) for item in operands]
         dtype = dtype or common
+        if any(view.dtype != common for view in views[formula == "where" :]):
+            raise UnsupportedError(f"{formula} of tensors of different types")
         if (kept := _unchanged(formula, views)) and kept.dtype == dtype:
             return kept.broadcast(np.broadcast_shapes(*(view.shape for view in views)))
         return self.apply_many(formula, tuple(views), (dtype,))[0]

@@ -8,6 +8,7 @@ import numpy as np
 
 from msrl_core.arrays import Array
 from msrl_core.kernels import Call, bind
+from msrl_engine_cpu.faults import FAULT
 from msrl_engine_cpu.kernels import control
 from msrl_engine_cpu.kernels.linking import address, compiled
 from msrl_engine_cpu.tasks import Tasks
@@ -37,7 +38,7 @@ def shared_cycles(stage: Tasks, threads: int) -> float:
 
 
 def _tape(phases: Phases, workers: Array | None, keep: Any) -> Call:
-    parts = [np.zeros(1, np.int64)]
+    parts = [np.array([0, FAULT.ctypes.data], np.int64)]
     for branches in phases:
         if workers is not None and len(branches) > 1:
             parts.append(_share(workers, [sum(stage.instructions.nbytes for stage in stages) for stages in branches]))
@@ -47,7 +48,7 @@ def _tape(phases: Phases, workers: Array | None, keep: Any) -> Call:
                 parts.append(_share(workers, counts * stage.instructions[0].nbytes))
             parts.append(stage.instructions.ravel())
     words = np.concatenate(parts)
-    words[0] = words[1:].nbytes
+    words[0] = words[2:].nbytes
     run = bind(compiled(control.run), words.ctypes.data)
     vars(run)["keep"] = (words, keep)
     return run

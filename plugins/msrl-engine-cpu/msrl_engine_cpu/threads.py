@@ -13,6 +13,7 @@ from msrl_core import InputError
 from msrl_core.arrays import Array, zeros
 from msrl_core.kernels import Call, bind
 from msrl_core.process import usable_cpus
+from msrl_engine_cpu.faults import FAULT
 from msrl_engine_cpu.kernels import control
 from msrl_engine_cpu.kernels.linking import compiled
 
@@ -63,6 +64,7 @@ def faster_of(shared: Call, alone: Call) -> Call:
 def _start(workers: int) -> Array:
     words = zeros(control.POOL_WORDS, np.int64)
     words[control.READ_END], words[control.WRITE_END] = os.pipe()
+    words[control.FAULT_AT] = FAULT.ctypes.data
     work = bind(compiled(control.work), words.ctypes.data)
     threads = [threading.Thread(target=work, name="msrl-worker", daemon=True) for _ in range(workers)]
     for thread in threads:

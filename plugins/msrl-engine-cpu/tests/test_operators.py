@@ -41,6 +41,7 @@ SMOOTH = {
         ops.matmul(ops.tanh(x), w); ops.matmul(ops.relu(x), w) + y; ops.LayerNorm(-1, -1, 1e-2)(z, row, row * 2)[0]
         ops.smooth_l1_loss(x, y, 0.5); ops.smooth_l1_loss(x, y, 1.0, "mean"); ops.huber_loss(x, y)
         ops.binary_cross_entropy_with_logits(x, p / 9, p, reduction="none"); ops.cross_entropy(x, i)
+        ops.BatchNorm(False, 0.1)(image, *[kernel[0, :, 0, 0] ** n for n in (1, 3, 1, 2)])[0]
     """,
     "reductions": """
         x.sum(); x.sum(0); z.sum(1, keepdims=True); z.sum((0, 2)); ops.square(x).sum(); ops.square(z).sum(-1)
@@ -79,6 +80,7 @@ STEPPED = {
         x.argmax(1); ops.argmax(x); x.argmin(0); ops.max(z, 2)[1]; mint.min(x, 0)[1]; x.max()
         x.min(); ops.std(x, 0); x[:, ::-2]; x.copy()
         ops.zeros_like(x) + ops.ones_like(y); mint.zeros(x.shape) + mint.ones(row.shape); ops.full_like(x, 2)
+        ops.unsorted_segment_sum(x, i % 4 - 2, 2); ops.strided_slice(z, (1, 1), (2, 2), (1, 1), 1, 0, 0, 0, 3)
         in_place(x + 0.5, y); ops.binary_cross_entropy_with_logits(x, p / 9)
     """,
 }
@@ -86,6 +88,7 @@ CONVOLUTIONS = """
     ops.conv2d(image, kernel); ops.conv2d(image, kernel, stride=2, pad_mode="same")
     ops.conv2d(image, kernel, stride=(3, 2), pad_mode="pad", padding=(1, 2), dilation=2)
     ops.conv2d(ops.relu(ops.conv2d(image, kernel, kernel[:, 0, 0, 0])), kernel.swapaxes(0, 1), stride=2)
+    _same(image, kernel[:2]).sum((2, 3)) + _same(image[:, :, 1:, 1:], kernel[:2]).sum((2, 3))
 """
 SMOOTH["convolutions"] = CONVOLUTIONS
 OPTIMIZERS = """
@@ -99,6 +102,7 @@ import mindspore as ms
 from mindspore import mint, nn, ops
 
 _sum = ops.ReduceSum()
+_same = ops.Conv2D(2, (3, 2), pad_mode="same", stride=2)
 
 def in_place(a, b):
     a += b
@@ -279,6 +283,54 @@ def test_optimizers_match_eager(optimizers):
                 got[0, :2] = wanted[0, :2]
             np.testing.assert_allclose(got, wanted, rtol=1e-4, atol=1e-6, err_msg=name)
     assert all(np.isnan(weight.asnumpy()[0, 0]) for cell in ours.cells() for weight in cell.parameters)
+
+
+NORMALIZED = """
+class Cases(nn.Cell):
+    def __init__(self):
+        super().__init__()
+        self.flat, self.deep = nn.BatchNorm1d(3, momentum=0.7), nn.BatchNorm2d(3, eps=0.1)
+        self.optimizer = nn.SGD(self.trainable_params(), 0.1)
+
+    def loss(self, x):
+        return ops.sin(self.flat(self.flat(x[:, :, 0, 0]) ** 2) + 1).sum() + ops.sin(self.deep(x) * x).mean()
+
+    def construct(self, x):
+        loss, (dx, gradients) = ms.value_and_grad(self.loss, 0, self.optimizer.parameters)(x)
+        self.optimizer(gradients)
+        return loss, dx
+"""
+
+
+def test_batch_norm_trains_as_in_eager_with_a_layer_that_is_used_twice(load):
+    cases, x = load(HEADER + NORMALIZED), np.zeros((6, 3, 4, 5), np.float32)
+    ours, theirs = cases().set_train(), cases().set_train()
+    tape, eager = lower(export(ours, [x]), [x], ()), EagerEngine().bind(theirs, x)
+    for seed in range(3):
+        x[...] = np.random.default_rng(seed).normal(2, 3, x.shape)
+        assert not differences(["loss", "dx"], tape, eager)
+        for got, wanted in zip(ours.get_parameters(), theirs.get_parameters(), strict=True):
+            np.testing.assert_allclose(got.asnumpy(), wanted.asnumpy(), rtol=1e-4, atol=1e-5, err_msg=got.name)
+    assert (ours.deep.moving_mean.asnumpy() > 0.3).all()
+
+
+TYPES = {"f": np.float32, "i": np.int32, "u": np.uint8, "s": np.int8, "m": np.bool_}
+MIXED = """
+    u == s; u < s; s >= u; u != i; m == u; f <= i; u == 300; u < 300; u > -1; i < 2.5; m == 2; m < 2; u + s; u * f
+    i - u; ops.maximum(u, s); ops.where(m, u, s); mint.add(m, m); f // 0.1; f % 0.1; f // f.T; i // i.T; i % i.T
+    u // u.T; u % u.T; s // s.T; s % s.T; i // 0; i // u.T; i / i.T
+"""
+
+
+def test_mixed_types_and_division_match_eager(load):
+    values = np.array([[200, 44, 1, 6, 0, -1, -56]])
+    inputs = [values.astype(dtype) for dtype in TYPES.values()]
+    text = (
+        f"class Cases(nn.Cell):\n    def construct(self, {', '.join(TYPES)}):\n        return {', '.join(split(MIXED))}"
+    )
+    cell = load(HEADER + text)()
+    tape, eager = lower(export(cell, inputs), inputs, ()), EagerEngine().bind(cell, *inputs)
+    assert not (wrong := differences(split(MIXED), tape, eager)), "\n".join(wrong)
 
 
 def test_every_rule_has_a_case(built, optimizers):

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from msrl_core import InputError
 from msrl_engine_cpu import threads
 from msrl_engine_cpu.branches import find_phases
+from msrl_engine_cpu.faults import OutOfRangeError
 from msrl_engine_cpu.indexing import gather, scatter
 from msrl_engine_cpu.memory import build
 from msrl_engine_cpu.products import matmul
@@ -149,20 +150,38 @@ def test_integers_stay_exact_and_division_never_traps():
     x, y = np.array([2**62 + 1, -(2**62) - 3, -(2**63), 5]), np.array([7, 7, -1, 0])
     a, b = program.external(x), program.external(y)
     quotient, plus, summed = run(program, a.then("floor_divide", b), a + 1, total(a[:2]))
-    assert quotient.tolist() == [(2**62 + 1) // 7, (-(2**62) - 3) // 7, -(2**63), 0]
+    assert quotient.tolist() == [(2**62 + 1) // 7, (-(2**62) - 3) // 7, -(2**63), 2**63 - 1]
     assert (plus.tolist(), summed.tolist()) == ((x + 1).tolist(), [-2])
 
 
 @pytest.mark.parametrize("width", [(), (20,)])
-def test_an_index_out_of_range_touches_no_memory(width):
-    program = Program()
-    x = np.arange(3 * int(np.prod(width)), dtype=np.float32).reshape(3, *width)
-    table, index = program.external(x), program.external(np.array([2, -3, 3, -4, 2**62, -(2**63)]))
-    taken, added = run(
-        program, gather(table, [index]), scatter(table, [index], program.constant(1, "float32"), add=True)
-    )
-    np.testing.assert_array_equal(taken, [x[2], x[0], *[x[0] * np.nan] * 4])
-    np.testing.assert_array_equal(added, [x[0] + 1, x[1], x[2] + 1])
+@pytest.mark.parametrize("writing", [False, True])
+def test_an_index_out_of_range_raises_and_nothing_more_is_written(width, writing):
+    program, x, index = Program(), np.ones((3, *width), np.float32), np.array([2, 2, -3])
+    table, indices = program.external(x), [program.external(index)]
+    moved = scatter(table, indices, table, add=True) - table if writing else gather(table, indices)
+    tape = build(program, [(x, table + moved)])
+    for wrong, named in ((3, "3"), (-4, "-4"), (2**62, "2147483647 or beyond"), (-(2**63), "-2147483648 or beyond")):
+        index[0] = wrong
+        with pytest.raises(OutOfRangeError, match=f"index {named} is out of range for an axis of size 3"):
+            tape()
+        assert (x == 1).all()
+    index[0] = 2
+    tape()
+    assert x.reshape(3, -1)[:, 0].tolist() == ([2, 1, 3] if writing else [2, 2, 2])
+
+
+def test_an_index_out_of_range_raises_on_any_thread(monkeypatch):
+    monkeypatch.setenv("MSRL_THREADS", "2")
+    program, index, result = Program(), np.zeros(20_000, np.int64), np.zeros((20_000, 64), np.float32)
+    tape = build(program, [(result, gather(program.external(np.ones((2, 64), np.float32)), [program.external(index)]))])
+    for position in (0, -1) * 10:  # the caller starts from the front, and the worker from the back
+        index[position] = 2
+        with pytest.raises(OutOfRangeError, match="index 2"):
+            tape()
+        index[position] = 0
+    tape()
+    assert result.all()
 
 
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="only x86 is slow on denormals")

@@ -24,7 +24,7 @@ _I32 = ir.IntType(32)
 def _llvm_type(dtype: str, lanes: int = 0) -> Any:
     """Types are named as in NumPy. A bool is one bit in a register, and `lanes` is 0 for a scalar."""
     bits = 1 if dtype == "bool" else 8 * np.dtype(dtype).itemsize
-    element = ir.FloatType() if dtype == "float32" else ir.IntType(bits)
+    element = {"float32": ir.FloatType(), "float64": ir.DoubleType()}.get(dtype) or ir.IntType(bits)
     return ir.VectorType(element, lanes) if lanes else element
 
 
@@ -54,7 +54,7 @@ class Value:
     def __init__(self, value: Any, dtype: str) -> None:
         self.ir, self.dtype = value, dtype
         self.lanes: int = value.type.count if isinstance(value.type, ir.VectorType) else 0
-        self.real, self.signed = dtype == "float32", dtype.startswith("int")
+        self.real, self.signed = dtype.startswith("float"), dtype.startswith("int")
 
     __add__ = __radd__ = _arithmetic("add", "fadd")
     __mul__ = __rmul__ = _arithmetic("mul", "fmul")
@@ -75,9 +75,11 @@ class Value:
             return self
         if dtype == "bool":
             return self != 0
-        if self.real and dtype not in ("int32", "int64"):
+        if self.real and dtype in ("int8", "uint8", "int16"):
             return self.to("int64").to(dtype)
-        if self.real or dtype == "float32":
+        if self.real and dtype.startswith("float"):
+            name = "fpext" if dtype == "float64" else "fptrunc"
+        elif self.real or dtype.startswith("float"):
             name = "fptosi" if self.real else "sitofp" if self.signed else "uitofp"
         elif _llvm_type(dtype).width < _llvm_type(self.dtype).width:
             name = "trunc"
@@ -104,7 +106,7 @@ class Value:
 
 def constant(number: float, dtype: str = "int64") -> Value:
     """Return a number as a scalar."""
-    return Value(_llvm_type(dtype)(float(number) if dtype == "float32" else int(number)), dtype)
+    return Value(_llvm_type(dtype)(float(number) if dtype.startswith("float") else int(number)), dtype)
 
 
 def unify(*operands: Any) -> list[Value]:
@@ -154,8 +156,9 @@ def call(name: str, result: Any, *arguments: Any) -> Any:
 def math(name: str, *operands: Value) -> Value:
     """Apply one of LLVM's functions of floats, such as `sqrt`."""
     values = unify(*operands)
-    suffix = f"v{LANES}f32" if values[0].lanes else "f32"
-    return Value(call(f"llvm.{name}.{suffix}", values[0].ir.type, *(value.ir for value in values)), "float32")
+    dtype = values[0].dtype
+    suffix = (f"v{LANES}" if values[0].lanes else "") + _llvm_type(dtype).intrinsic_name
+    return Value(call(f"llvm.{name}.{suffix}", values[0].ir.type, *(value.ir for value in values)), dtype)
 
 
 def first_lanes(count: Value) -> Value:

@@ -12,18 +12,21 @@ from msrl_engine_cpu.kernels.code import Arguments, Pointer, Value, Variable, bu
 from msrl_engine_cpu.kernels.target import X86
 
 # The words of the pool that threads share. Those that different threads write are on different cache lines.
-UNCLAIMED, JOB, DONE, SLEEPERS, STOP, READ_END, WRITE_END, POOL_WORDS = 0, 1, 8, 16, 17, 18, 19, 64
+UNCLAIMED, JOB, DONE, SLEEPERS, STOP, READ_END, WRITE_END, FAULT_AT, POOL_WORDS = 0, 1, 8, 16, 17, 18, 19, 24, 64
 
 _HEADER = 16  # bytes of an instruction before its arguments
 _PATIENCE = 20_000  # spins before an idle worker sleeps: about half a millisecond
 _I64, _VOID = ir.IntType(64), ir.VoidType()
 
 
-def run(arguments: Arguments) -> None:
-    """Run the instructions that follow a word with their length in bytes."""
-    (size,) = arguments.integers(1)
+def run(arguments: Arguments) -> Value:
+    """Run the instructions that follow their length in bytes and the fault word's address; return if one failed."""
+    (size,), fault = arguments.integers(1), arguments.pointer("int64")
+    with when(_read(fault) != 0):  # a store on every run would take the line from the workers' caches
+        fault[0] = 0
     with _without_denormals():
-        _execute(arguments.address + 8, size)
+        _execute(arguments.address + 16, size, fault)
+    return _read(fault) != 0
 
 
 def share(arguments: Arguments) -> None:
@@ -61,10 +64,10 @@ def work(arguments: Arguments) -> None:
 vars(work)["nogil"] = True
 
 
-def _execute(start: Value, size: Value) -> None:
+def _execute(start: Value, size: Value, fault: Pointer) -> None:
     position = Variable(start)
     with repeat() as leave_if:
-        leave_if(position.value >= start + size)
+        leave_if((position.value >= start + size) | (_read(fault) != 0))
         words = Pointer(position.value, "int64")
         kernel = builder.get().inttoptr(words[0].ir, ir.FunctionType(_VOID, [_I64]).as_pointer())
         builder.get().call(kernel, [(position.value + _HEADER).ir])
@@ -86,7 +89,7 @@ def _claim_all(pool: Pointer, *, from_front: bool) -> Value:
         with when(Value(builder.get().extract_value(exchange, 1), "bool")):
             job = pool[JOB]
             bounds = Pointer(job, "int64") + 2  # offsets from the job, in bytes
-            _execute(job + bounds[piece], bounds[piece + 1] - bounds[piece])
+            _execute(job + bounds[piece], bounds[piece + 1] - bounds[piece], Pointer(pool[FAULT_AT], "int64"))
             _atomic("add", pool + DONE, constant(1))
             worked.value = constant(1, "bool")
     return worked.value

@@ -6,6 +6,9 @@ from collections.abc import Callable, Sequence
 from math import factorial, inf, nan
 from typing import Any
 
+import numpy as np
+
+from msrl_engine_cpu.faults import SKIPPED
 from msrl_engine_cpu.kernels.code import Value, at_least, at_most, math, where
 
 _LN2_HIGH, _LN2_LOW = 0.693145751953125, 1.4286068203094173e-06  # the first times an exponent is exact
@@ -71,25 +74,32 @@ def _erf(x: Value) -> Value:
 
 
 def _floor_divide(a: Value, b: Value) -> Value:
-    if a.real:
-        return math("floor", a / b)
+    """An integer over 0 gives the end of its type's range, as in MindSpore, or 0 if it is 0 too."""
+    if a.real:  # in float32, 1 / 0.1 would round up to 10
+        return math("floor", a.to("float64") / b.to("float64"))
     dividend, divisor = a.to("int64"), where((b == 0) | (b.to("int64") == -1), 1, b.to("int64"))  # those would trap
     inexact = (dividend % divisor != 0) & ((dividend < 0) ^ (divisor < 0))
-    return where(divisor == b.to("int64"), dividend // divisor - inexact.to("int64"), dividend * b.to("int64"))
+    quotient = where(b.to("int64") == -1, -dividend, dividend // divisor - inexact.to("int64"))
+    limits = np.iinfo(a.dtype)
+    return where(b == 0, where(a > 0, limits.max, where(a < 0, limits.min, dividend)), quotient)
 
 
 def _remainder(a: Value, b: Value) -> Value:
+    """An integer modulo 0 gives what x86 makes of NaN in that type, as in MindSpore."""
     if not a.real:
-        return a - _floor_divide(a, b).to(a.dtype) * b
+        undefined = np.iinfo(a.dtype).min if a.dtype in ("int32", "int64") else 0
+        return where(b == 0, undefined, a - _floor_divide(a, b).to(a.dtype) * b)
     rest = a % b
     return where((rest != 0) & ((rest < 0) ^ (b < 0)), rest + b, rest)
 
 
-def _locate(start: Value, index: Value, size: Value, stride: Value) -> Value:
-    """Advance an offset by `index` strides. It becomes and stays -1 if an index is out of range."""
-    index = index.to("int64")
-    index = where(index < 0, index + size, index)
-    return where((start >= 0) & (index >= 0) & (index < size), start + index * stride, -1)
+def _locate(negative: str, start: Value, index: Value, size: Value, stride: Value) -> Value:
+    """Advance an offset by `index` strides. If the index is out of range it becomes negative, as `faults` describes."""
+    given = index.to("int64")
+    index = where(given < 0, given + size, given) if negative == "wrap" else given
+    fault = (size << 32) | (_clamp(given, -(2**31), 2**31 - 1) & 2**32 - 1) | -(2**63)
+    fault = where(given < 0, SKIPPED, fault) if negative == "skip" else fault
+    return where(start < 0, start, where((index >= 0) & (index < size), start + index * stride, fault))
 
 
 def _adam(weight: Value, mean: Value, square: Value, gradient: Value, *settings: Value) -> tuple[Value, ...]:
@@ -100,9 +110,10 @@ def _adam(weight: Value, mean: Value, square: Value, gradient: Value, *settings:
 
 
 FORMULAS: dict[str, Callable[..., Any]] = {
-    **{name: getattr(operator, name) for name in ("add", "sub", "mul", "truediv", "and_", "or_", "xor")},
+    **{name: getattr(operator, name) for name in ("sub", "mul", "truediv", "and_", "or_", "xor")},
     **{name: getattr(operator, name) for name in ("lt", "le", "eq", "ne")},
     **{name: functools.partial(math, name) for name in ("sqrt", "floor", "ceil", "rint", "sin", "cos", "pow")},
+    "add": lambda a, b: a | b if a.dtype == "bool" else a + b,
     "copy": lambda x: x,
     "where": where,
     "maximum": lambda a, b: where((a > b) | (a != a), a, b),
@@ -123,6 +134,6 @@ FORMULAS: dict[str, Callable[..., Any]] = {
     "sigmoid": lambda x: 1 / (1 + _exp(-x)),
     "sigmoid_grad": lambda dy, y: dy * y * (1 - y),
     "softplus": lambda x: at_least(x, 0) + _log1p(_exp(-math("fabs", x))),
-    "locate": _locate,
+    **{f"locate_{negative}": functools.partial(_locate, negative) for negative in ("wrap", "skip", "raise")},
     "adam": _adam,
 }

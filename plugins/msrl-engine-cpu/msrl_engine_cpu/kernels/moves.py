@@ -1,8 +1,11 @@
 """Kernels that move elements to other places."""
 
-from math import nan
+import contextlib
+from collections.abc import Iterator
 
-from msrl_engine_cpu.kernels.code import STEPS, Arguments, Value, at_most, butterfly, constant, loop, vectors, when
+from msrl_engine_cpu.faults import SKIPPED
+from msrl_engine_cpu.kernels.code import STEPS, Arguments, Pointer, Value, at_most, butterfly, loop, vectors, when
+from msrl_engine_cpu.kernels.formulas import FORMULAS
 from msrl_engine_cpu.kernels.target import LANES
 
 
@@ -34,31 +37,36 @@ def transpose(arguments: Arguments) -> None:
 
 
 def gather(arguments: Arguments, dtype: str, wide: bool) -> None:
-    """Fill each row from an offset into the source. A negative offset gives NaN, or 0 in integers."""
+    """Fill each row from an offset into the source."""
     rows, columns = arguments.integers(2)
     target, offsets, source = arguments.matrix(dtype), arguments.matrix("int64"), arguments.pointer(dtype)
-    missing = constant(nan if dtype == "float32" else 0, dtype)
-    with loop(rows) as row:
-        offset = offsets(row)[0]
-        for condition, found in ((offset >= 0, True), (offset < 0, False)):
-            with when(condition):
-                if wide:
-                    for column, mask in vectors(columns):
-                        target(row).store(column, source.load(offset + column, mask) if found else missing, mask)
-                else:
-                    target(row)[0] = source[offset] if found else missing
+    fault = arguments.pointer("int64")
+    with loop(rows) as row, _usable(offsets(row)[0], fault) as offset:
+        if wide:
+            for column, mask in vectors(columns):
+                target(row).store(column, source.load(offset + column, mask), mask)
+        else:
+            target(row)[0] = source[offset]
 
 
 def scatter(arguments: Arguments, dtype: str, wide: bool, add: bool) -> None:
-    """Write or add each row at an offset into the target, in order. A negative offset is skipped."""
+    """Write or add each row at an offset into the target, in order."""
     rows, columns = arguments.integers(2)
     source, offsets, target = arguments.matrix(dtype), arguments.matrix("int64"), arguments.pointer(dtype)
-    with loop(rows) as row:
-        offset = offsets(row)[0]
-        with when(offset >= 0):
-            if wide:
-                for column, mask in vectors(columns):
-                    value = source(row).load(column, mask)
-                    target.store(offset + column, value + target.load(offset + column, mask) if add else value, mask)
-            else:
-                target[offset] = source(row)[0] + target[offset] if add else source(row)[0]
+    fault, plus = arguments.pointer("int64"), FORMULAS["add"]
+    with loop(rows) as row, _usable(offsets(row)[0], fault) as offset:
+        if wide:
+            for column, mask in vectors(columns):
+                value = source(row).load(column, mask)
+                target.store(offset + column, plus(value, target.load(offset + column, mask)) if add else value, mask)
+        else:
+            target[offset] = plus(source(row)[0], target[offset]) if add else source(row)[0]
+
+
+@contextlib.contextmanager
+def _usable(offset: Value, fault: Pointer) -> Iterator[Value]:
+    """Run the block if the offset is in range, and otherwise report it, unless it is to be skipped."""
+    with when(offset < SKIPPED):
+        fault[0] = offset
+    with when(offset >= 0):
+        yield offset

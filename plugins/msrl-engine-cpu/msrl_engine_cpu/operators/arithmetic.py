@@ -26,8 +26,10 @@ def _comparison(formula: str, *, swap: bool = False) -> Rule:
     return lambda use, a, b: use.program.apply(formula, *use.promoted(*((b, a) if swap else (a, b))), dtype="bool")
 
 
-def _add(use: Use, a: Any, b: Any, *_: Any) -> View:
-    return use.tensor(a).then("or_" if use.type.dtype == bool else "add", use.tensor(b))
+def _equals_number(use: Use, x: View, number: Any) -> View:
+    """MindSpore casts an integer to the type of an integer tensor, so 300 equals the uint8 44. `<` does not."""
+    wraps = isinstance(number, int) and "int" in x.dtype
+    return _comparison("eq")(use, x, use.tensor(number, x.dtype) if wraps else number)
 
 
 def _divide(use: Use, a: Any, b: Any, *_: Any) -> View:
@@ -36,7 +38,7 @@ def _divide(use: Use, a: Any, b: Any, *_: Any) -> View:
     return use.tensor(a) / use.tensor(b)
 
 
-rule("Add", _add)
+rule("Add", _binary("add"))
 rule("Sub", _binary("sub"))
 rule("Mul Muls", _binary("mul"))
 rule("Div Divs RealDiv", _divide)
@@ -53,14 +55,15 @@ rule("LogicalXor", _binary("xor"))
 rule("LogicalNot", lambda use, x: use.tensor(x).then("xor", True))
 
 rule("Assign", lambda use, _, value, state: use.tensor(value), writes=(0,))
-rule("AssignAdd", _add, writes=(0,))
+rule("AssignAdd", _binary("add"), writes=(0,))
 rule("AssignSub", _binary("sub"), writes=(0,))
 rule("InplaceAddExt InplaceAddsExt", _scaled("add"), writes=(0,))
 rule("InplaceSubExt InplaceSubScalar", _scaled("sub"), writes=(0,))
 rule("InplaceMul InplaceMuls", _binary("mul"), writes=(0,))
 rule("InplaceDiv InplaceDivs", _divide, writes=(0,))
 
-rule("Equal EqScalar", _comparison("eq"))
+rule("Equal", _comparison("eq"))
+rule("EqScalar", _equals_number)
 rule("NotEqual", _comparison("ne"))
 rule("Less LessScalar", _comparison("lt"))
 rule("LessEqual", _comparison("le"))

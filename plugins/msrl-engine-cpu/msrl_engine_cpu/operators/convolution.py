@@ -6,6 +6,7 @@ Results keep their channels together in memory, whatever the order of their axes
 
 from typing import Any
 
+from msrl_core.arrays import Shape
 from msrl_engine_cpu.operators.rules import Use, rule
 from msrl_engine_cpu.operators.shapes import embed
 from msrl_engine_cpu.products import contract, matmul
@@ -15,17 +16,23 @@ from msrl_engine_cpu.view import View
 _CHANNELS_LAST = (0, 2, 3, 1)
 
 
-def _padding(use: Use, image: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[Any, ...]]:
+def _padding(use: Use, image: Shape, output: Shape, kernel: Shape) -> tuple[Shape, tuple[Any, ...]]:
     """Return the shape of the padded image, with channels last, and the key of the image within it."""
     if use.attributes["group"] != 1 or use.attributes["format"] != "NCHW":
         raise UnsupportedError("a convolution with groups, or with channels last")
-    count, channels, height, width = image
-    top, bottom, left, right = use.attributes["pad_list"]
-    shape = (count, top + height + bottom, left + width + right, channels)
-    return shape, (slice(None), slice(top, top + height), slice(left, left + width))
+    mode, shape, key = use.attributes["pad_mode"].lower(), [image[0]], [slice(None)]
+    for axis in (-2, -1):
+        before, after = use.attributes["pad"][2 * axis :][:2] if mode == "pad" else (0, 0)
+        if mode == "same":
+            span = (output[axis] - 1) * use.attributes["stride"][axis] + 1
+            missing = max(0, span + (kernel[axis] - 1) * use.attributes["dilation"][axis] - image[axis])
+            before, after = missing // 2, missing - missing // 2
+        shape.append(before + image[axis] + after)
+        key.append(slice(before, before + image[axis]))
+    return (*shape, image[1]), tuple(key)
 
 
-def _windows(use: Use, image: View, output: tuple[int, ...], kernel: tuple[int, ...]) -> View:
+def _windows(use: Use, image: View, output: Shape, kernel: Shape) -> View:
     """View a padded image, with channels last, as [image, row, column, kernel row, kernel column, channel]."""
     count, row, column, channel = image.strides
     (down, across), (gap_down, gap_across) = use.attributes["stride"][-2:], use.attributes["dilation"][-2:]
@@ -33,12 +40,12 @@ def _windows(use: Use, image: View, output: tuple[int, ...], kernel: tuple[int, 
     return image.strided((output[0], *output[2:], *kernel[2:], kernel[1]), strides)
 
 
-def _padded(use: Use, x: View) -> View:
+def _padded_windows(use: Use, x: View, output: Shape, kernel: Shape) -> View:
     if x.dtype != "float32":
         raise UnsupportedError("a convolution of integers")
-    shape, inside = _padding(use, x.shape)
+    shape, inside = _padding(use, x.shape, output, kernel)
     image = x.permute(_CHANNELS_LAST)
-    return image if image.shape == shape else embed(image, shape, inside)
+    return _windows(use, image if image.shape == shape else embed(image, shape, inside), output, kernel)
 
 
 def _depth_order(windows: View) -> list[int]:
@@ -48,7 +55,7 @@ def _depth_order(windows: View) -> list[int]:
 
 @rule("Conv2D")
 def _convolve(use: Use, x: View, weight: View) -> View:
-    windows = _windows(use, _padded(use, x), use.type.shape, weight.shape)
+    windows = _padded_windows(use, x, use.type.shape, weight.shape)
     depth = _depth_order(windows)
     filters = weight.permute(_CHANNELS_LAST).permute([0, *(axis - 2 for axis in depth)]).move_last(0)
     result = contract(windows.permute([0, 1, 2, *depth]), filters.reshape(-1, weight.shape[0]), 3)
@@ -57,7 +64,7 @@ def _convolve(use: Use, x: View, weight: View) -> View:
 
 @rule("Conv2DBackpropFilter")
 def _filter_gradient(use: Use, dy: View, x: View, _: Any) -> View:
-    windows = _windows(use, _padded(use, x), dy.shape, use.type.shape)
+    windows = _padded_windows(use, x, dy.shape, use.type.shape)
     depth = _depth_order(windows)
     result = contract(windows.permute([*depth, 0, 1, 2]), dy.permute(_CHANNELS_LAST).reshape(-1, dy.shape[1]), 3)
     return result.unpermute([*(axis - 2 for axis in depth), 0]).unpermute(_CHANNELS_LAST)
@@ -65,7 +72,7 @@ def _filter_gradient(use: Use, dy: View, x: View, _: Any) -> View:
 
 @rule("Conv2DBackpropInput")
 def _input_gradient(use: Use, dy: View, weight: View, _: Any) -> View:
-    shape, inside = _padding(use, use.type.shape)
+    shape, inside = _padding(use, use.type.shape, dy.shape, weight.shape)
     image = use.program.empty(shape, "float32")
     windows = _windows(use, image, dy.shape, weight.shape)
     rows = dy.permute(_CHANNELS_LAST).reshape(-1, dy.shape[1])

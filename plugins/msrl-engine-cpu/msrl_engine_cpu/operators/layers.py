@@ -1,4 +1,4 @@
-"""Dense layers, activations, normalisation and losses, with their gradients."""
+"""Dense layers, activations and losses, with their gradients."""
 
 import math
 from typing import Any
@@ -24,18 +24,19 @@ def _dense(use: Use, x: View, weight: View, bias: View | None) -> View:
     return product + bias if bias else product
 
 
-def _channel_axis(x: View, layout: int) -> int:
+def channel_axis(x: View, layout: int) -> int:
+    """Return the axis of the channels in one of MindSpore's layouts."""
     return 1 if layout == _CHANNELS_FIRST or len(x.shape) == 5 else len(x.shape) - 1
 
 
 @rule("BiasAdd")
 def _bias_add(use: Use, x: View, bias: View, layout: int) -> View:
-    return x + bias[(..., *[None] * (len(x.shape) - 1 - _channel_axis(x, layout)))]
+    return x + bias[(..., *[None] * (len(x.shape) - 1 - channel_axis(x, layout)))]
 
 
 @rule("BiasAddGrad")
 def _bias_grad(use: Use, dy: View, layout: int) -> View:
-    return total(dy, [axis for axis in range(len(dy.shape)) if axis != _channel_axis(dy, layout)])
+    return total(dy, [axis for axis in range(len(dy.shape)) if axis != channel_axis(dy, layout)])
 
 
 def _elu(x: View, alpha: float) -> View:
@@ -85,23 +86,6 @@ def _log_softmax(use: Use, x: View, axis: int) -> View:
 
 rule("SoftmaxBackward", lambda use, dy, y, axis: y * (dy - total(y * dy, axis)))
 rule("LogSoftmaxGrad", lambda use, y, dy, axis: dy - y.then("exp") * total(dy, axis))
-
-
-@rule("LayerNorm")
-def _layer_norm(use: Use, x: View, gain: View, bias: View, first: int, _: int, epsilon: float) -> tuple[View, ...]:
-    axes = range(first % len(x.shape), len(x.shape))
-    centre = mean(x, axes)
-    variance = mean((x - centre) * (x - centre), axes)
-    return (x - centre) * (1 / (variance + epsilon).then("sqrt")) * gain + bias, centre, variance
-
-
-@rule("LayerNormGrad")
-def _layer_norm_grad(use: Use, x: View, dy: View, variance: View, centre: View, gain: View, first: int, _: int) -> Any:
-    axes, leading = range(first % len(x.shape), len(x.shape)), tuple(range(len(x.shape) - len(gain.shape)))
-    scale = 1 / (variance + use.attributes["epsilon"]).then("sqrt")
-    normal, weighted = (x - centre) * scale, dy * gain
-    dx = (weighted - mean(weighted, axes) - normal * mean(weighted * normal, axes)) * scale
-    return dx, reduce(dy * normal, "add", leading), reduce(dy, "add", leading)
 
 
 def _reduced(losses: View, reduction: int) -> View:

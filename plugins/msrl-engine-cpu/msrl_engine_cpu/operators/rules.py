@@ -1,28 +1,35 @@
 """The table of rules.
 
 A rule takes a `Use` and the operator's inputs, and returns its result. That may have another type than MindSpore's, or
-another shape of the same size, or one that broadcasts to it. The rule of an operator that writes to its inputs returns
-their new values.
+another shape of the same size, or one that broadcasts to it. A rule puts what it writes to its inputs in
+`Use.written`.
 """
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from msrl_engine_cpu.program import DTYPES, Program, UnsupportedError
 from msrl_engine_cpu.view import View
 
 Rule = Callable[..., Any]
 
-RULES: dict[str, tuple[Rule, tuple[int, ...]]] = {}
-"""For each operator, its rule and the positions of the inputs that it writes."""
+RULES: dict[str, Rule] = {}
+"""The rule of each operator."""
 
 
 class Use(NamedTuple):
-    """One use of an operator: the type of its output, and its attributes."""
+    """One use of an operator: the type of its output, its attributes, and the new values of inputs, by position.
+
+    All uses of a primitive share its attributes. One that MindSpore derives from a shape, such as a convolution's
+    `pad_list`, is right only for the last use, so a rule must derive it again.
+    """
 
     program: Program
     type: Any
     attributes: dict[str, Any]
+    written: dict[int, View]
 
     def tensor(self, value: Any, dtype: str | None = None) -> View:
         """Return a view or a number as a view of `dtype`, which by default is that of the output."""
@@ -30,20 +37,28 @@ class Use(NamedTuple):
         return value.to(dtype) if isinstance(value, View) else self.program.constant(value, dtype)
 
     def promoted(self, *values: Any) -> list[View]:
-        """Return views and numbers as views of one type that suits them all."""
-        dtypes = [value.dtype for value in values if isinstance(value, View)]
-        dtypes += ["float32" for value in values if isinstance(value, float)]
-        dtype = min(dtypes, key=DTYPES.index)
-        if dtype != "float32" and any(isinstance(value, int) and not 0 <= value <= 1 for value in values):
-            dtype = "int64"
-        return [self.tensor(value, dtype) for value in values]
+        """Return views and numbers as views of float32 if one is real, or else of a type that holds them all."""
+        dtypes = [value.dtype if isinstance(value, View) else np.min_scalar_type(value) for value in values]
+        real = any(np.dtype(dtype).kind == "f" for dtype in dtypes)
+        dtype = "float32" if real else np.result_type(*dtypes).name
+        return [self.tensor(value, dtype if dtype in DTYPES else "int64") for value in values]
 
 
 def rule(names: str, function: Rule | None = None, *, writes: tuple[int, ...] = ()) -> Any:
-    """Register `function` for the operators in `names`. Without it, return a decorator."""
+    """Register `function` for the operators in `names`. Without it, return a decorator.
+
+    With `writes`, the function returns the new values of the inputs at those positions.
+    """
     if function is None:
         return lambda decorated: rule(names, decorated, writes=writes)
-    RULES.update(dict.fromkeys(names.split(), (function, writes)))
+
+    def writing(use: Use, *inputs: Any) -> tuple[View, ...]:
+        result = function(use, *inputs)
+        values = result if isinstance(result, tuple) else (result,)
+        use.written.update(zip(writes, values, strict=True))
+        return values
+
+    RULES.update(dict.fromkeys(names.split(), writing if writes else function))
     return function
 
 

@@ -100,18 +100,28 @@ def _scatter_along(use: Use, x: View, axis: int, index: View, values: Any, reduc
 
 
 def _update(use: Use, x: View, indices: View, values: View, *_: Any) -> View:
-    return scatter(x, _columns(indices), values, add=False)
+    return scatter(x, _columns(indices), values, add=False, negative="raise")
 
 
 rule("GatherD", lambda use, x, axis, index: gather(x, _along(axis, index)))
 rule("GatherDGradV2", lambda use, x, axis, index, dy: scatter(_zeros(use), _along(axis, index), dy, add=True, like=x))
-rule("GatherNd", lambda use, x, indices: gather(x, _columns(indices)))
-rule("ScatterNd", lambda use, indices, values, _: scatter(_zeros(use), _columns(indices), values, add=True))
-rule("UnsortedSegmentSum", lambda use, values, index, _: scatter(_zeros(use), [index], values, add=True))
+rule("GatherNd", lambda use, x, indices: gather(x, _columns(indices), "raise"))
 rule("Scatter ScatterValue", _scatter_along)
 rule("InplaceScatterSrc", _scatter_along, writes=(0,))
 rule("TensorScatterUpdate", _update)
 rule("ScatterNdUpdate", _update, writes=(0,))
+
+
+@rule("ScatterNd")
+def _scatter_into_zeros(use: Use, indices: View, values: View, _: Any) -> View:
+    return scatter(_zeros(use), _columns(indices), values, add=True, negative="raise")
+
+
+@rule("UnsortedSegmentSum")
+def _segment_sum(use: Use, values: View, index: View, _: Any) -> View:
+    """A negative id is left out, except in the gradient of a gather, which counted it from the end."""
+    of_gather = "/Grad_Gather/" in use.attributes.get("scope", "")
+    return scatter(_zeros(use), [index], values, add=True, negative="wrap" if of_gather else "skip")
 
 
 @rule("Gather")

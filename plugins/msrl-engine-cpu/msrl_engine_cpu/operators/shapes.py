@@ -21,7 +21,6 @@ rule("Split", lambda use, x, axis, _: _split(use, x, axis))
 rule("SplitWithSize", lambda use, x, _, axis: _split(use, x, axis))
 rule("Slice", lambda use, x, begin, _: x[_box(begin, use.type.shape)])
 rule("SliceGrad", lambda use, dy, x, begin, _: embed(dy, x.shape, _box(begin, dy.shape)))
-rule("StridedSlice", lambda use, x, *settings: x[_key(*known(settings))])
 
 
 def embed(x: View, shape: tuple[int, ...], key: Any, fill: Any = 0) -> View:
@@ -63,8 +62,16 @@ def _key(begins: Any, ends: Any, steps: Any, *masks: int) -> tuple[Any, ...]:
     for position, (begin, end, step) in enumerate(zip(begins, ends, steps, strict=True)):
         no_begin, no_end, ellipsis, new_axis, shrink = (mask >> position & 1 for mask in masks)
         span = slice(None if no_begin else begin, None if no_end else end, step)
-        key.append(... if ellipsis else None if new_axis else begin if shrink else span)
+        key.append(... if ellipsis else None if new_axis else (0 if no_begin else begin) if shrink else span)
     return tuple(key)
+
+
+@rule("StridedSlice")
+def _strided_slice(use: Use, x: View, *settings: Any) -> View:
+    part = x[_key(*known(settings))]
+    if part.shape != use.type.shape:
+        raise UnsupportedError("a strided slice with these masks")
+    return part
 
 
 @rule("StridedSliceGrad")

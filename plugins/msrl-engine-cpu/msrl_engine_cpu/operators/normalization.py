@@ -1,0 +1,70 @@
+"""Layer normalisation and batch normalisation, with their gradients."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msrl_engine_cpu.operators.layers import channel_axis
+from msrl_engine_cpu.operators.rules import Use, rule
+from msrl_engine_cpu.reductions import mean, reduce, total
+from msrl_engine_cpu.view import View
+
+Views = tuple[View, ...]
+
+
+def _moments(x: View, axes: Sequence[int]) -> tuple[View, View]:
+    centre = mean(x, axes)
+    return centre, mean((x - centre) * (x - centre), axes)
+
+
+def _inverse_std(variance: View, epsilon: float) -> View:
+    return 1 / (variance + epsilon).then("sqrt")
+
+
+def _through_moments(dy: View, normal: View, axes: Sequence[int]) -> View:
+    """Remove from a gradient the parts that the mean and the variance along `axes` absorb."""
+    return dy - mean(dy, axes) - normal * mean(dy * normal, axes)
+
+
+@rule("LayerNorm")
+def _layer_norm(use: Use, x: View, gain: View, bias: View, first: int, _: int, epsilon: float) -> Views:
+    centre, variance = _moments(x, range(first % len(x.shape), len(x.shape)))
+    return (x - centre) * _inverse_std(variance, epsilon) * gain + bias, centre, variance
+
+
+@rule("LayerNormGrad")
+def _layer_norm_grad(use: Use, x: View, dy: View, variance: View, centre: View, gain: View, first: int, _: int) -> Any:
+    axes, leading = range(first % len(x.shape), len(x.shape)), tuple(range(len(x.shape) - len(gain.shape)))
+    scale = _inverse_std(variance, use.attributes["epsilon"])
+    normal = (x - centre) * scale
+    dx = _through_moments(dy * gain, normal, axes) * scale
+    return dx, reduce(dy * normal, "add", leading), reduce(dy, "add", leading)
+
+
+def _per_channel(x: View, layout: int, *vectors: View) -> tuple[list[int], list[View]]:
+    """Return the axes of `x` other than its channels, and vectors of channels shaped to broadcast against it."""
+    channels = channel_axis(x, layout)
+    shape = [size if axis == channels else 1 for axis, size in enumerate(x.shape)]
+    return [axis for axis in range(len(shape)) if axis != channels], [vector.reshape(*shape) for vector in vectors]
+
+
+@rule("BatchNorm")
+def _batch_norm(use: Use, x: View, *inputs: Any) -> Views:
+    """Outputs 1 and 2 are scratch space. Output 2 goes to the gradient, so it carries the gain as it is now."""
+    training, epsilon, momentum, layout = inputs[4:8]
+    axes, (gain, bias, centre, variance) = _per_channel(x, layout, *inputs[:4])
+    if training:
+        moving_mean, moving_variance, count = centre, variance, x.size // gain.size
+        centre, variance = _moments(x, axes)
+        use.written[3] = moving_mean * (1 - momentum) + centre * momentum
+        use.written[4] = moving_variance * (1 - momentum) + variance * count / (count - 1) * momentum
+    return (x - centre) * _inverse_std(variance, epsilon) * gain + bias, bias, gain, centre, variance
+
+
+@rule("BatchNormGrad")
+def _batch_norm_grad(use: Use, dy: View, x: View, _: View, *inputs: Any) -> Views:
+    training, epsilon, layout = inputs[3:6]
+    axes, (centre, variance, gain) = _per_channel(x, layout, *inputs[:3])
+    scale = _inverse_std(variance, epsilon)
+    normal = (x - centre) * scale
+    dx = (_through_moments(dy, normal, axes) if training else dy) * (gain * scale)
+    return dx, total(dy * normal, axes), total(dy, axes)
