@@ -1,5 +1,6 @@
 """What an engine is: a way to run a Cell on arrays."""
 
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -10,6 +11,9 @@ from msrl_core.errors import InputError
 
 Input = Array | tuple[Array, ...] | None
 """One argument of a Cell: an array, the leaves of an observation, or None for something absent."""
+
+mindspore_lock = threading.RLock()
+"""Held around every use of MindSpore, whose compiler, seeds and autograd state belong to the whole process."""
 
 
 class Bound(NamedTuple):
