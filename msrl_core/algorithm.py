@@ -23,6 +23,8 @@ class Algorithm:
     """A config file that gives, for each setting worth tuning, a list of choices or a range from `low` to `high`."""
     neural: ClassVar[bool] = True
     """Whether it needs an engine. If not, MindSpore is never imported."""
+    given: frozenset[str] = frozenset()
+    """The settings that the user's own config names, unlike those from defaults and presets."""
 
     def __init__(self, config: Any) -> None:
         self.config = config
@@ -37,6 +39,17 @@ class Algorithm:
         """Return the tuned settings for one environment, whatever prefix its name has, or none."""
         wanted = env.rpartition(":")[2].lower()
         return next((table for name, table in cls.all_presets().items() if name.lower() == wanted), {})
+
+    @classmethod
+    def upgrade(cls, stored: Mapping[str, Any]) -> dict[str, Any]:
+        """Return a stored run's settings, adding each that did not exist then, with the value that acts as it did."""
+        return dict(stored)
+
+    def start_from(self, source: Mapping[str, Any] | None) -> None:
+        """Fit `config` to the stored settings of the `init_from` run, or None without one. A resume skips this."""
+
+    def after_loading(self, networks: Any) -> None:
+        """Adjust `policy_and_network`, which has just been given the weights of the `init_from` run."""
 
     def check(self, spaces: "Spaces") -> None:
         """Raise `InputError` if the algorithm cannot handle these spaces."""

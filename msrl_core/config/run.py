@@ -87,6 +87,9 @@ class Copies:
 
     number: int = setting(1, "Copies of the environment that step together.", at_least=1, at_most=1 << 20)
     num_proc: int = setting(1, "Worker processes that share the copies. With 1, training steps them.", at_least=1)
+    timeout: float = setting(
+        1800.0, "Seconds that a worker may take over one step or reset before the run stops.", above=0
+    )
 
 
 @attrs.frozen
@@ -103,6 +106,7 @@ class EnvironmentChoice:
     number: int
     settings: Table
     num_proc: int = 1
+    timeout: float = 1800.0
 
     @classmethod
     def resolve(cls, table: Mapping[str, Any], registry: Registry) -> "EnvironmentChoice":
@@ -112,18 +116,19 @@ class EnvironmentChoice:
         shared = tuple(attrs.fields_dict(Copies))
         copies = structure(Copies, {key: table[key] for key in shared if key in table}, "env")
         own = _without(table, "type", *shared)
+        entry = _entry_taking(own, entry, registry)
         settings = structure(entry.load_config() or _NoSettings, own, "env", others=("type", *shared))
         if copies.num_proc > 1:
             from msrl_core.environment.build import check_workers
 
             check_workers(entry.load(), copies.number, copies.num_proc)
-        return cls(entry, name, copies.number, attrs.asdict(settings, recurse=False), copies.num_proc)
+        return cls(entry, name, copies.number, attrs.asdict(settings, recurse=False), copies.num_proc, copies.timeout)
 
     def section(self, seed: int, number: int) -> Table:
         """Return this environment as a section of an `algorithm_config`."""
         params = {**self.settings, "name": self.name, "seed": seed}
-        processes = min(self.num_proc, number)
-        return {"type": self.entry.load(), "number": number, "num_parallel": processes, "params": params}
+        workers = {"num_parallel": min(self.num_proc, number), "timeout": self.timeout}
+        return {"type": self.entry.load(), "number": number, **workers, "params": params}
 
 
 @attrs.frozen
@@ -152,6 +157,7 @@ class RunConfig:
         own = structure(RunSettings, _without(table, *COMPONENTS), others=(*COMPONENTS, *inner))
         _, env_name = find_environment(_type_of(table.get("env"), "env", "CartPole-v1"), registry)
         preset = recipe.preset(env_name) if own.preset and isinstance(env_name, str) else {}
+        given = frozenset(table["algorithm"])
         table = overlay({"steps": DEFAULT_STEPS}, recipe.defaults, preset, table)
         settings = structure(RunSettings, _without(table, *COMPONENTS), others=COMPONENTS)
         if not (settings.steps or settings.episodes):
@@ -159,6 +165,7 @@ class RunConfig:
         if settings.engine.lower() != "auto":
             registry.find("engine", settings.engine)
         algorithm = resolve_algorithm(table["algorithm"], registry)
+        algorithm.given = given
         deployment = None if settings.deploy is None else resolve_deployment(settings.deploy)
         settings = attrs.evolve(settings, deploy=deployment and deployment.to_json())
         return cls(entry.name, algorithm, EnvironmentChoice.resolve(table["env"], registry), settings, deployment)
@@ -174,7 +181,7 @@ class RunConfig:
 
     def to_json(self) -> Table:
         """Return the config as plain data that `resolve` turns into the same run."""
-        copies = {"number": self.env.number, "num_proc": self.env.num_proc}
+        copies = {"number": self.env.number, "num_proc": self.env.num_proc, "timeout": self.env.timeout}
         return {
             "algorithm": {"type": self.algorithm_name, **unstructure(self.algorithm.config)},
             "env": unstructure({"type": self.env.name, **copies, **self.env.settings}),
@@ -207,6 +214,14 @@ def resolve_algorithm(table: Mapping[str, Any], registry: Registry) -> Algorithm
     return _recipe(entry)(structure(entry.load_config() or _NoSettings, _without(table, "type"), "algorithm"))
 
 
+def upgraded(stored: Mapping[str, Any], registry: Registry) -> Table:
+    """Return a resolved config that an earlier version may have stored, with the settings added since."""
+    table = stored["algorithm"]
+    _refuse_local_paths(table)
+    recipe = _recipe(registry.find("algorithm", _type_of(table, "algorithm", "ppo")))
+    return {**stored, "algorithm": recipe.upgrade(table)}
+
+
 def find_environment(name: Any, registry: Registry) -> tuple[Entry, Any]:
     """Return the entry that builds `name`, and the name to give it: as registered, with the user's suffix."""
     from msrl_core.environment import Environment
@@ -221,8 +236,22 @@ def find_environment(name: Any, registry: Registry) -> tuple[Entry, Any]:
     if isinstance(target, type) and issubclass(target, Environment):
         return entry, name
     if not fallback:
-        raise InputError(f"{entry.name} is not an msrl Environment, and no installed plugin adapts other kinds.")
+        raise InputError(
+            f"{entry.name} is not an msrl Environment, and no installed plugin adapts other kinds. "
+            "For a Gymnasium or PettingZoo class, install msrl-envs-gym."
+        )
     return fallback[0], name
+
+
+def _entry_taking(settings: Table, entry: Entry, registry: Registry) -> Entry:
+    """An entry whose config `stands_in` for the default adapter gives way to it if only that has `settings`."""
+    if not getattr(entry.load_config(), "stands_in", False):
+        return entry
+    candidates = (entry, *registry.defaults("env"))
+    fitting = (
+        each for each in candidates if settings.keys() <= attrs.fields_dict(each.load_config() or _NoSettings).keys()
+    )
+    return next(fitting, entry)
 
 
 def _refuse_local_paths(value: Any) -> None:

@@ -8,8 +8,9 @@ import attrs
 import numpy as np
 
 from msrl_core.config.layers import Overrides, Table, overlay, read_layers
-from msrl_core.config.run import LOCAL_PATH, RECORDED, RunConfig
+from msrl_core.config.run import LOCAL_PATH, RECORDED, RunConfig, upgraded
 from msrl_core.config.structure import unstructure
+from msrl_core.discovery import installed_registry
 from msrl_core.errors import InputError
 from msrl_core.run.directory import Run
 
@@ -38,7 +39,8 @@ def saved_config(run: Run, overrides: Overrides, needed: Iterable[str] = ("algor
             f"in the overrides: {{{example}}}. For the command line, move a class into a module and add "
             f"{missing[0]}=module:Name."
         )
-    return overlay(read_layers(saved), changes)
+    config = overlay(read_layers(saved), changes)
+    return upgraded(config, installed_registry()) if "algorithm" in needed else config
 
 
 def _unsaved(value: Any, path: list[str], takes_paths: bool, in_list: bool = False) -> Iterator[str]:
