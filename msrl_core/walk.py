@@ -100,6 +100,11 @@ def attributes(item: Any) -> dict[str, Any]:
     return found
 
 
+def is_container(item: Any) -> bool:
+    """Return whether `item` only passes on what it was given: a collection, a bound method or a partial."""
+    return isinstance(item, (*SEQUENCES, Mapping, set, frozenset, np.ndarray, types.MethodType, functools.partial))
+
+
 def is_cell(item: Any) -> bool:
     """Return whether `item` is an `nn.Cell`."""
     return isinstance(item, _loaded("mindspore.nn.cell", "Cell"))

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from msrl_core import adoption
 from msrl_core.agent.trained import PolicyAgent, TrainedAgent
 from msrl_core.engine import Engine, seed_weights
 from msrl_core.environment import Space, Spaces
@@ -28,8 +29,9 @@ def build_networks(section: Mapping[str, Any], shared: Mapping[str, Any], regist
         params["state_space_dim"] = spaces.observation.shape[-1]
     if not params.get("action_space_dim"):
         params["action_space_dim"] = spaces.action.num_values
-    cls = registry.find("policy", section["type"]).load()
+    cls = adoption.declare_part(registry.find("policy", section["type"]).load())
     if shared["engine"]:
+        adoption.install()
         seed_weights(shared["seed"])
     return cls(params)
 

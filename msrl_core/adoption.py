@@ -1,0 +1,107 @@
+"""Makes a Cell own the layers and Parameters that it keeps in lists, dicts and other plain containers.
+
+MindSpore sees only those that are attributes, so the others would run but never be trained. After `install`, they are
+among a Cell's `parameters_and_names`, and so its `trainable_params`, and they follow its `set_train`.
+"""
+
+import functools
+import itertools
+import weakref
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from msrl_core import walk
+from msrl_core.authorship import is_library, is_users
+from msrl_core.engine.base import Engine
+
+_parts: weakref.WeakSet[type] = weakref.WeakSet()
+
+
+@functools.cache
+def install() -> None:
+    """Extend `nn.Cell`, for the rest of the process. A Cell without such containers behaves as it did."""
+    from mindspore import nn
+
+    registered, set_registered = nn.Cell.parameters_and_names, nn.Cell.set_train
+
+    @functools.wraps(registered)
+    def parameters_and_names(cell: Any, name_prefix: str = "", expand: bool = True) -> Iterator[tuple[str, Any]]:
+        named = list(registered(cell, name_prefix, expand))
+        known = {id(parameter) for _, parameter in named}
+        adopted = [
+            (f"{name_prefix}.{found.path}" if name_prefix else found.path, found.value)
+            for found in _contained(cell)
+            if walk.is_parameter(found.value) and id(found.value) not in known and (expand or _holder(found) is cell)
+        ]
+        taken = {parameter.name for _, parameter in named} if adopted else set()
+        for path, parameter in adopted:
+            parameter.is_adopted = True
+            _rename(parameter, path, taken)
+        yield from named + adopted
+
+    @functools.wraps(set_registered)
+    def set_train(cell: Any, mode: bool = True) -> Any:
+        for found in _contained(cell):
+            if walk.is_cell(found.value):
+                set_registered(found.value, mode)
+        return set_registered(cell, mode)
+
+    nn.Cell.parameters_and_names, nn.Cell.set_train = parameters_and_names, set_train
+
+
+def declare_part(cls: Any) -> Any:
+    """Return `cls`, the class of a part of an algorithm. A Cell that refers to one does not own its networks."""
+    if isinstance(cls, type):
+        _parts.add(cls)
+    return cls
+
+
+def owned(cell: Any) -> Iterator[walk.Found]:
+    """Walk a Cell and what it owns, which leaves out what it only refers to: its parent, or a part of the algorithm."""
+    return walk.walk(cell, _is_owned)
+
+
+def is_adopted(parameter: Any) -> bool:
+    """Return whether a Parameter was found in a plain container. Older checkpoints lack those."""
+    return getattr(parameter, "is_adopted", False)
+
+
+def name_apart(parameters: Iterable[Any]) -> list[Any]:
+    """Return the Parameters, renamed where their names clash, as an optimiser or a `ParameterTuple` needs."""
+    listed, taken = list(parameters), set[str]()
+    for parameter in {id(each): each for each in listed}.values():
+        _rename(parameter, parameter.name, taken)
+    return listed
+
+
+def _rename(parameter: Any, wanted: str, taken: set[str]) -> None:
+    if parameter.name in taken:
+        names = itertools.chain([wanted], (f"{wanted}_{number}" for number in itertools.count(2)))
+        parameter.name = next(name for name in names if name not in taken)
+    taken.add(parameter.name)
+
+
+def _contained(cell: Any) -> list[walk.Found]:
+    if all(is_library(type(inner)) for _, inner in cell.cells_and_names()):
+        return []
+    return [found for found in owned(cell) if not found.registered]
+
+
+def _is_owned(found: walk.Found) -> bool:
+    assert found.parent
+    item, parent = found.value, found.parent.value
+    if walk.is_cell(parent) and any(found.key in table for table in (parent._params, parent._cells, parent._buffers)):
+        return True
+    if not (walk.is_container(parent) or is_users(parent, found.key)) or type(item) in _parts:
+        return False
+    if isinstance(item, Mapping):  # the `params` of a part, which hold every other part
+        return not any(isinstance(member, Engine) for member in item.values())
+    if walk.is_cell(item) and item._create_time < (holder := _holder(found))._create_time:
+        return not any(inner.value is holder for inner in walk.walk(item))
+    return True
+
+
+def _holder(found: walk.Found) -> Any:
+    """Return the nearest Cell above `found`."""
+    assert found.parent
+    return found.parent.value if walk.is_cell(found.parent.value) else _holder(found.parent)
