@@ -9,6 +9,7 @@ import numpy as np
 
 from msrl_core.arrays import Array, Shape, zeros
 from msrl_engine_cpu.kernels import elementwise, moves
+from msrl_engine_cpu.kernels.formulas import FORMULAS
 from msrl_engine_cpu.kernels.target import LANES
 from msrl_engine_cpu.tape import assemble
 from msrl_engine_cpu.tasks import Grid, Tasks, tasks
@@ -218,7 +219,7 @@ def _expand_formula(step: Step) -> list[Tasks]:
     first = step.outputs[0]
     grid = Grid.streaming(first.shape)
     inputs = tuple((view.dtype, view.strides[-1] == 1 or first.shape[-1] == 1) for view in step.inputs)
-    kernel = (elementwise.apply, step.option, tuple(view.dtype for view in step.outputs), inputs)
+    kernel = (elementwise.apply, FORMULAS[step.option], tuple(view.dtype for view in step.outputs), inputs)
     cycles = first.size / min(LANES, first.shape[-1]) * _SLOW.get(step.option, 3)
     return [tasks(kernel, grid.extents() + grid.matrices(*step.outputs, *step.inputs), cycles)]
 

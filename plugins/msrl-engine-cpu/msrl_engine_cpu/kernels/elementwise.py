@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from math import inf
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from msrl_engine_cpu.kernels.target import LANES
 _CHAINS = 4  # independent totals, so that a fold does not wait for its own last step
 
 
-def apply(arguments: Arguments, formula: str, outputs: Sequence[str], inputs: Sequence[tuple[str, bool]]) -> None:
+def apply(arguments: Arguments, formula: Any, outputs: Sequence[str], inputs: Sequence[tuple[str, bool]]) -> None:
     """Compute matrices from matrices. An input is its type, and whether it varies along a row or is one value."""
     rows, columns = arguments.integers(2)
     targets = [arguments.matrix(dtype) for dtype in outputs]
@@ -22,7 +23,7 @@ def apply(arguments: Arguments, formula: str, outputs: Sequence[str], inputs: Se
         starts = [target(row) for target in targets]
         for column, mask in vectors(columns):
             values = (item if isinstance(item, Value) else item.load(column, mask) for item in operands)
-            results = FORMULAS[formula](*values)
+            results = formula(*values)
             for start, result in zip(starts, results if isinstance(results, tuple) else (results,), strict=True):
                 start.store(column, result, mask)
 

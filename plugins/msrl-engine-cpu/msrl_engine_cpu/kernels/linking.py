@@ -1,7 +1,6 @@
 """Hands kernels to Numba, which compiles each for this CPU on first use and keeps it in the kernel cache."""
 
 import functools
-import hashlib
 from collections.abc import Callable
 from typing import Any
 
@@ -12,21 +11,6 @@ from msrl_core.kernels import bind, kernel
 from msrl_engine_cpu.faults import OutOfRangeError
 from msrl_engine_cpu.kernels.code import Arguments, Value, builder, when
 
-_emitters: dict[str, Callable[[Arguments], Value | None]] = {}
-
-
-@intrinsic(prefer_literal=True)
-def _emit(typing_context: Any, name: Any, address: Any) -> Any:
-    def generate(context: Any, llvm_builder: Any, signature: Any, values: Any) -> Any:
-        builder.set(llvm_builder)
-        failed = _emitters[name.literal_value](Arguments(Value(values[1], "int64")))
-        if failed is not None:
-            with when(failed):
-                context.call_conv.return_user_exc(llvm_builder, OutOfRangeError, ())
-        return context.get_dummy_value()
-
-    return types.void(name, address), generate
-
 
 @functools.cache
 def compiled(emitter: Callable[..., Value | None], *variant: Any) -> Any:
@@ -34,13 +18,23 @@ def compiled(emitter: Callable[..., Value | None], *variant: Any) -> Any:
 
     If the emitter returns a condition, the kernel raises `OutOfRangeError` when it holds.
     """
-    name = f"{emitter.__name__}_{hashlib.sha256(repr(variant).encode()).hexdigest()[:12]}"
-    _emitters[name] = lambda arguments: emitter(arguments, *variant)
+
+    @intrinsic
+    def emit(typing_context: Any, address: Any) -> Any:
+        def generate(context: Any, llvm_builder: Any, signature: Any, values: Any) -> Any:
+            builder.set(llvm_builder)
+            failed = emitter(Arguments(Value(values[0], "int64")), *variant)
+            if failed is not None:
+                with when(failed):
+                    context.call_conv.return_user_exc(llvm_builder, OutOfRangeError, ())
+            return context.get_dummy_value()
+
+        return types.void(address), generate
 
     def entry(address: int) -> None:
-        _emit(name, address)
+        emit(address)
 
-    entry.__qualname__ = name  # names the files in the cache, and the symbol
+    entry.__qualname__ = emitter.__name__  # names the symbol, for a profiler
     return kernel(entry, nogil=getattr(emitter, "nogil", False), no_cfunc_wrapper=False)
 
 
