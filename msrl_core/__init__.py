@@ -8,7 +8,7 @@ from msrl_core.config.settings import SettingError, setting
 from msrl_core.discovery import hookimpl
 from msrl_core.errors import InputError, MsrlError, TrainingError
 from msrl_core.lazy import lazy_exports
-from msrl_core.process import set_defaults
+from msrl_core.process import keep_native_protobuf
 from msrl_core.registry import Registry
 
 if TYPE_CHECKING:
@@ -54,4 +54,4 @@ __getattr__ = lazy_exports(
 
 MSRL_CACHE_GRAPHS = True  # see msrl_core.engine.graph_cache
 
-set_defaults()
+keep_native_protobuf()

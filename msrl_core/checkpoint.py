@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import zlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,36 +14,53 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
+from msrl_core import strict_json
 from msrl_core.errors import InputError, TrainingError
 from msrl_core.state import State
 
 FORMAT_VERSION = 1
 _MANIFEST = "checkpoint.json"
+_NOTE_TYPES: dict[str, Any] = {
+    "steps": int,
+    "episodes": int,
+    "updates": int,
+    "train_seconds": int | float,
+    "score": int | float,
+    "log_bytes": dict,
+    "parts": dict,
+}
+_REPLACED = ".replaced"
+"""The suffix of a checkpoint while a newer one takes its name. It counts until that one is there."""
+
+
+def _absolute(path: str | os.PathLike[str]) -> Path:
+    return Path(path).absolute()
 
 
 @attrs.frozen(order=True)
 class Checkpoint:
     """A saved moment of a run. Its part `policy` is all that acting needs; `training` is the rest."""
 
-    path: Path
+    path: Path = attrs.field(converter=_absolute)
 
     @property
     def steps(self) -> int:
         """The step count in its name."""
-        return int(self.path.name.partition("-")[2])
+        return int(self.path.stem.partition("-")[2])
 
     @property
     def manifest(self) -> dict[str, Any]:
         """The format version, the step count, each part's checksum, and whatever else was noted."""
         try:
-            manifest = json.loads((self.path / _MANIFEST).read_bytes())
-            version = manifest["format_version"]
-        except (OSError, ValueError, KeyError, TypeError) as error:
+            manifest = _Manifest(json.loads((self.path / _MANIFEST).read_bytes()), self)
+        except (OSError, ValueError, TypeError) as error:
             raise self._damaged(error) from None
+        version = manifest["format_version"]
         if version != FORMAT_VERSION:
             raise InputError(f"{self.path} has format {version}, but this msrl reads {FORMAT_VERSION}. Upgrade msrl.")
-        if not (isinstance(manifest.get("steps"), int) and isinstance(manifest.get("parts"), dict)):
-            raise self._damaged(f"{_MANIFEST} lacks its steps or parts")
+        for key, kind in _NOTE_TYPES.items():
+            if (key in manifest or key in ("steps", "parts")) and not isinstance(manifest[key], kind):
+                raise self._damaged(f"{_MANIFEST} has {manifest[key]!r:.40} as its {key}")
         return manifest
 
     @property
@@ -84,16 +101,26 @@ class Checkpoint:
         return InputError(f"The checkpoint {self.path} is damaged: {cause}. {offer}")
 
 
+class _Manifest(dict[str, Any]):
+    def __init__(self, notes: dict[str, Any], checkpoint: Checkpoint) -> None:
+        super().__init__(notes)
+        self._checkpoint = checkpoint
+
+    def __missing__(self, key: str) -> Any:
+        raise self._checkpoint._damaged(f"{_MANIFEST} lacks {key!r}")
+
+
 @attrs.frozen
 class Checkpoints:
     """A folder of checkpoints named `step-N` and `best-N`, where N is the step count."""
 
-    folder: Path
+    folder: Path = attrs.field(converter=_absolute)
 
     def all(self, kind: str) -> list[Checkpoint]:
         """Return the checkpoints of one kind, oldest first."""
-        paths = self.folder.glob(f"{kind}-*")
-        return sorted(Checkpoint(path) for path in paths if re.fullmatch(rf"{kind}-\d+", path.name))
+        paths = sorted(self.folder.glob(f"{kind}-*"), reverse=True)
+        named = {path.stem: path for path in paths if re.fullmatch(rf"{kind}-\d+(\{_REPLACED})?", path.name)}
+        return sorted(map(Checkpoint, named.values()))
 
     def find(self, which: str) -> Checkpoint:
         """Return `last`, `best` (the last, if nothing was evaluated) or the checkpoint with this name."""
@@ -106,20 +133,36 @@ class Checkpoints:
             raise InputError(f"There is no checkpoint in {self.folder}. Check the path, or train until one is saved.")
         return choices[which][-1]
 
-    def write(self, kind: str, steps: int, parts: Mapping[str, State], keep: int | None, **notes: Any) -> None:
-        """Add a checkpoint, then keep only the newest `keep` of its kind, if given. One that exists already stays."""
-        for name, weights in parts["policy"].items():
-            if weights.dtype.kind == "f" and np.isnan(weights).any():
-                raise TrainingError(f"{name} holds NaN at step {steps:,}, so it is not saved. Lower the learning rate.")
+    def write(
+        self,
+        kind: str,
+        steps: int,
+        parts: Mapping[str, State],
+        keep: int | None,
+        unbounded: Collection[str] = (),
+        **notes: Any,
+    ) -> None:
+        """Add or replace a checkpoint, then keep only the newest `keep` of its kind, if given.
+
+        The policy must be finite, except for the arrays named in `unbounded`.
+        """
+        for name, value in non_finite(parts["policy"]).items():
+            if name not in unbounded:
+                raise TrainingError(
+                    f"{name} holds {value} at step {steps:,}, so it is not saved. Lower the learning rate."
+                )
         target, draft = self.folder / f"{kind}-{steps:012d}", self.folder / ".draft"
-        if target.exists():
-            return
+        replaced = target.with_suffix(_REPLACED)
         shutil.rmtree(draft, ignore_errors=True)
         try:
             draft.mkdir(parents=True)
             _write_files(draft, parts, {"format_version": FORMAT_VERSION, "steps": steps, **notes})
+            if target.exists():
+                shutil.rmtree(replaced, ignore_errors=True)
+                target.rename(replaced)
             draft.rename(target)
             _sync(self.folder)
+            shutil.rmtree(replaced, ignore_errors=True)
         except (OSError, SafetensorError) as error:
             shutil.rmtree(draft, ignore_errors=True)
             raise TrainingError(f"Cannot write {target}: {error}. Earlier checkpoints are intact.") from None
@@ -130,7 +173,15 @@ class Checkpoints:
         """Remove a checkpoint, so that no part of it is ever left under its name."""
         draft = self.folder / ".draft"
         shutil.rmtree(draft, ignore_errors=True)
+        if checkpoint.path.suffix != _REPLACED:
+            shutil.rmtree(checkpoint.path.with_suffix(_REPLACED), ignore_errors=True)
         shutil.rmtree(checkpoint.path.rename(draft))
+
+
+def non_finite(state: State) -> dict[str, str]:
+    """Return `NaN` or `infinity` for the name of each array that holds one."""
+    found = {name: array for name, array in state.items() if array.dtype.kind == "f" and not np.isfinite(array).all()}
+    return {name: "NaN" if np.isnan(array).any() else "infinity" for name, array in found.items()}
 
 
 def find_checkpoint(path: str | os.PathLike[str]) -> Checkpoint:
@@ -147,7 +198,7 @@ def _write_files(folder: Path, parts: Mapping[str, State], manifest: dict[str, A
         arrays = {name: np.asarray(array, order="C") for name, array in state.items()}
         safetensors.numpy.save_file(arrays, folder / f"{part}.safetensors")
         checksums[part] = _checksum(arrays)
-    (folder / _MANIFEST).write_text(json.dumps(manifest | {"parts": checksums}, indent=2) + "\n", encoding="utf-8")
+    (folder / _MANIFEST).write_text(strict_json.dumps(manifest | {"parts": checksums}, 2) + "\n", encoding="utf-8")
     for path in folder.iterdir():
         shutil.copymode(folder / _MANIFEST, path)  # safetensors makes files that only their owner can read
         _sync(path)

@@ -1,19 +1,30 @@
 """Refuses an allocation that cannot fit, before it is made."""
 
-import contextlib
-from pathlib import Path
+from collections.abc import Iterator
 
 import psutil
 
+from msrl_core import cgroups
 from msrl_core.errors import InputError
-
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def require_memory(size: int, what: str, fix: str) -> None:
-    """Raise `InputError` if `size` bytes are more than the memory of this machine, or of this container."""
-    total = psutil.virtual_memory().total
-    with contextlib.suppress(OSError, ValueError):  # without a limit, the file is absent or says "max"
-        total = min(total, int(_CONTAINER_LIMIT.read_bytes()))
-    if size > total:
-        raise InputError(f"{what} needs {size / 2**30:,.1f} GiB, but this machine has {total / 2**30:,.1f} GiB. {fix}")
+    """Raise `InputError` if `size` bytes are more than the machine, the container or `ulimit` allows."""
+    room, source = min(_limits())
+    if size > room:
+        raise InputError(f"{what} needs {size / 2**30:,.1f} GiB, but {source} {room / 2**30:,.1f} GiB. {fix}")
+
+
+def available_memory() -> int:
+    """Return about how many bytes new processes can take together."""
+    held = psutil.Process().memory_info().rss
+    return min([psutil.virtual_memory().available, *(limit - held for limit in cgroups.memory_limits())])
+
+
+def _limits() -> Iterator[tuple[int, str]]:
+    yield min([psutil.virtual_memory().total, *cgroups.memory_limits()]), "this machine has"
+    if psutil.LINUX:
+        process = psutil.Process()
+        for resource, option, used in ((psutil.RLIMIT_AS, "-v", "vms"), (psutil.RLIMIT_DATA, "-d", "data")):
+            if (limit := process.rlimit(resource)[0]) != psutil.RLIM_INFINITY:
+                yield max(limit - getattr(process.memory_info(), used), 0), f"`ulimit {option}` leaves"

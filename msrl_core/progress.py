@@ -23,6 +23,7 @@ class Progress(Stateful):
 
     Attributes:
         until: The step count at which the current iteration must end. Collect while `steps < until`.
+        episodes_until: The count of episodes that ends it too, or None.
         finished: Episodes that callbacks have yet to hear of.
     """
 
@@ -31,13 +32,20 @@ class Progress(Stateful):
         self.max_steps: int | None = None
         self.max_episodes: int | None = None
         self.until: float = math.inf
+        self.episodes_until: int | None = None
         self.stopped = False
         self.finished: list[Episode] = []
-        self._periods: set[int] = set()
+        self._periods, self._episode_periods = set[int](), set[int]()
 
     def set_budget(self, steps: int | None, episodes: int | None) -> None:
         """Set the totals at which training ends."""
         self.max_steps, self.max_episodes, self.stopped = steps, episodes, False
+        self.episodes_until = episodes
+
+    @property
+    def counts(self) -> tuple[int, int, int]:
+        """The steps, episodes and updates so far."""
+        return self.steps, self.episodes, self.updates
 
     @property
     def done(self) -> float:
@@ -50,17 +58,24 @@ class Progress(Stateful):
         """End an iteration at each multiple of `steps`, so that callbacks run there."""
         self._periods.add(steps)
 
+    def pause_every_episodes(self, episodes: int) -> None:
+        """End an iteration at each multiple of `episodes` episodes."""
+        self._episode_periods.add(episodes)
+
     def begin_iteration(self) -> bool:
         """Set `until` for the next iteration, or return False if there is to be none."""
         pauses = [(self.steps // period + 1) * period for period in self._periods]
         self.until = min([self.max_steps or math.inf, *pauses])
+        if self._episode_periods:
+            pauses = [(self.episodes // period + 1) * period for period in self._episode_periods]
+            self.episodes_until = min([*pauses, self.max_episodes] if self.max_episodes else pauses)
         return not self.stopped and self.done < 1
 
     def finish(self, *episodes: Episode) -> None:
-        """Count episodes, and end the iteration if the last of the budget is among them."""
+        """Count episodes, and end the iteration if they reach the budget or a pause."""
         self.finished += episodes
         self.episodes += len(episodes)
-        if self.max_episodes and self.episodes >= self.max_episodes:
+        if self.episodes_until and self.episodes >= self.episodes_until:
             self.until = 0
 
     def stop(self) -> None:
@@ -68,7 +83,7 @@ class Progress(Stateful):
         self.stopped, self.until = True, 0
 
     def save_state(self) -> State:
-        return {"counts": np.array([self.steps, self.episodes, self.updates], np.int64)}
+        return {"counts": np.array(self.counts, np.int64)}
 
     def restore_state(self, state: State) -> None:
         self.steps, self.episodes, self.updates = state["counts"].tolist()

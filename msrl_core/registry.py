@@ -1,12 +1,12 @@
 """The registry: names in configs, resolved to what the installed plugins provide."""
 
-import pkgutil
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import attrs
 
 from msrl_core.errors import InputError, suggest
+from msrl_core.lazy import import_name
 
 KINDS = (
     "algorithm",
@@ -50,7 +50,7 @@ class Entry:
         if not isinstance(target, str):
             return target
         try:
-            return pkgutil.resolve_name(target)
+            return import_name(target)
         except (ImportError, AttributeError, ValueError) as error:
             fix = f"Reinstall {self.package}." if self.package else "Write it as `module:name`."
             raise InputError(f"Cannot import the {self.kind} {self.name!r}: {error}. {fix}") from error

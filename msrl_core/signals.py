@@ -4,10 +4,23 @@ Whenever MindSpore runs an operator it installs a handler that turns SIGINT into
 apart and get one handler.
 """
 
+import _thread
 import contextlib
 import signal
+import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterator
+from types import FrameType
+
+from msrl_core.notices import log
+
+SECONDS_FOR_COMPILING = 2.0
+"""How long an interrupted run waits for a compilation."""
+
+
+class StopWithoutSaving(KeyboardInterrupt):
+    """A second signal has come."""
 
 
 def interrupt() -> None:
@@ -25,3 +38,49 @@ def on_interrupt(action: Callable[[], None]) -> Iterator[None]:
     finally:
         for number, handler in previous.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+
+@contextlib.contextmanager
+def graceful_stop(stop: Callable[[], None]) -> Iterator[None]:
+    """Call `stop` on the first signal, and raise `StopWithoutSaving` on the second.
+
+    Compiling can take a minute, so after the first signal it is abandoned with a `KeyboardInterrupt`.
+    """
+    stopping, abandoning, ended = threading.Event(), threading.Event(), threading.Event()
+
+    def take_signal() -> None:
+        if abandoning.is_set():
+            abandoning.clear()
+            if _is_compiling(sys._getframe()):
+                raise KeyboardInterrupt
+        elif stopping.is_set():
+            raise StopWithoutSaving
+        else:
+            stopping.set()
+            stop()
+            log.info("Stopping. Interrupt again to stop without saving.")
+            watcher.start()
+
+    def watch() -> None:
+        while not ended.wait(SECONDS_FOR_COMPILING):  # again and again, since a compiler may swallow the exception
+            if not abandoning.is_set() and _is_compiling(sys._current_frames()[threading.main_thread().ident or 0]):
+                abandoning.set()
+                _thread.interrupt_main(signal.SIGTERM)
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    with on_interrupt(take_signal):
+        try:
+            yield
+        finally:
+            ended.set()
+            if watcher.is_alive():
+                watcher.join()
+
+
+def _is_compiling(innermost: FrameType) -> bool:
+    """Engines and kernels compile in `bind`, and Numba and MindSpore in `compile`."""
+    return any(
+        frame.f_code.co_name in ("bind", "compile")
+        and frame.f_globals.get("__name__", "").startswith(("msrl_", "numba.", "mindspore."))
+        for frame, _ in traceback.walk_stack(innermost)
+    )

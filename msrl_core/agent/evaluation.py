@@ -1,11 +1,13 @@
 """Scores a trained agent."""
 
+import math
 import statistics
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import attrs
 
+from msrl_core.agent.metrics import is_flag
 from msrl_core.agent.trained import TrainedAgent, View
 from msrl_core.arrays import Array, zeros
 from msrl_core.environment import BatchedEnvironment
@@ -24,7 +26,8 @@ class Evaluation:
     """The episodes of one evaluation.
 
     Attributes:
-        info: The mean of each recorded `info` key, over the episodes that had it.
+        info: The mean of each recorded `info` key. One that is only ever 0 or 1 is a rate over all episodes. Any other
+            is averaged over the episodes that gave it, and is NaN if an episode was cut before it did.
         unfinished: How many episodes were cut because they did not end.
     """
 
@@ -39,8 +42,9 @@ class Evaluation:
         return statistics.fmean(self.returns)
 
     def to_json(self) -> dict[str, Any]:
-        """Return what `msrl eval --json` prints."""
-        return {"mean_return": self.mean_return, "returns": self.returns, "lengths": self.lengths, **self.info}
+        """Return what `msrl eval --json` prints, with None for a mean that is not finite."""
+        info = {key: mean if math.isfinite(mean) else None for key, mean in self.info.items()}
+        return {"mean_return": self.mean_return, "returns": self.returns, "lengths": self.lengths, **info}
 
 
 class Evaluator:
@@ -58,7 +62,7 @@ class Evaluator:
         monitor = Monitor(env, progress, self._info_keys, self.agent.scored)
         limit = max_steps or env.config.get("episode_limit") or ENDLESS
         played: list[Episode] = []
-        unfinished = 0
+        cut: list[Episode] = []
         env.seed(self._seed)
         if hasattr(self._choose, "seed"):  # it plays opponents too, which may draw random numbers
             self._choose.seed(self._seed)
@@ -82,8 +86,17 @@ class Evaluator:
                     progress.finished.clear()
                     if len(ended) == wanted:
                         break
-            unfinished += wanted - len(ended)
             played += [ended.get(copy) or monitor.episode(copy) for copy in range(wanted)]
-        values = {key: [float(e.info[key]) for e in played if key in e.info] for key in self._info_keys}
-        info = {key: statistics.fmean(seen) for key, seen in values.items() if seen}
-        return Evaluation([e.total_reward for e in played], [e.length for e in played], info, unfinished)
+            cut += [episode for copy, episode in enumerate(played[-wanted:]) if copy not in ended]
+        info = {key: _info_mean(key, played, cut) for key in self._info_keys if any(key in e.info for e in played)}
+        return Evaluation([e.total_reward for e in played], [e.length for e in played], info, len(cut))
+
+
+def _info_mean(key: str, played: Sequence[Episode], cut: Sequence[Episode]) -> float:
+    """Leaving cut episodes out would score a policy that is mostly stuck by the few episodes in which it is not."""
+    values = [float(episode.info[key]) for episode in played if key in episode.info]
+    if is_flag(values):
+        return sum(values) / len(played)
+    if any(key not in episode.info for episode in cut):
+        return math.nan
+    return statistics.fmean(values) if all(map(math.isfinite, values)) else sum(values)

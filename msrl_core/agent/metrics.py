@@ -2,12 +2,17 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from msrl_core.progress import Episode, Progress
 from msrl_core.utils.callback import Callback, CallbackParam
 
 ROWS = 200
+
+
+def is_flag(values: Iterable[float]) -> bool:
+    """Return whether an `info` key is only ever 0 or 1, as a win is. An episode that does not give it counts as 0."""
+    return set(values) <= {0, 1}
 
 
 class Metrics:
@@ -17,6 +22,7 @@ class Metrics:
         self._progress, self._hooks, self._params = progress, hooks, params
         self._sums: dict[str, float] = defaultdict(float)
         self._counts: dict[str, int] = defaultdict(int)
+        self._flags: dict[str, bool] = {}
         self._begin_row()
 
     def record(self, values: Mapping[str, float], now: bool = False) -> None:
@@ -30,6 +36,9 @@ class Metrics:
     def record_episodes(self, episodes: Sequence[Episode], info_keys: Sequence[str]) -> None:
         """Add each episode's return, length and chosen `info` values."""
         columns = {key: [episode.info[key] for episode in episodes if key in episode.info] for key in info_keys}
+        for key, seen in columns.items():
+            if seen and self._flags.get(key, True):
+                self._flags[key] = is_flag(map(float, seen))
         _, returns, lengths, _ = zip(*episodes, strict=True)
         for name, values in {"return": returns, "length": lengths, **columns}.items():
             if values:
@@ -46,6 +55,9 @@ class Metrics:
         if not self._sums:
             return
         row = {name: total / self._counts[name] for name, total in self._sums.items()}
+        if episodes := self._counts.get("episode/return"):
+            rates = (f"episode/{key}" for key, flag in self._flags.items() if flag)
+            row |= {name: self._sums[name] / episodes for name in rates}
         if steps := self._progress.steps - self._steps:
             row["steps_per_second"] = steps / (time.perf_counter() - self._time)
         self._begin_row()

@@ -7,16 +7,19 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from msrl_core import state
-from msrl_core.agent.evaluation import Evaluator
+from msrl_core.agent.evaluation import Evaluation, Evaluator
 from msrl_core.agent.metrics import Metrics
 from msrl_core.agent.roles import COLLECT, EVAL, INIT
 from msrl_core.arrays import as_array, as_mean
-from msrl_core.checkpoint import Checkpoint, find_checkpoint
+from msrl_core.checkpoint import Checkpoint, find_checkpoint, non_finite
+from msrl_core.config.run import EvalSettings
 from msrl_core.environment.build import batched
 from msrl_core.errors import InputError, TrainingError
+from msrl_core.failures import explain_failures
 from msrl_core.notices import log
+from msrl_core.process import mindspore_settings
 from msrl_core.progress import Episode
-from msrl_core.signals import on_interrupt
+from msrl_core.signals import StopWithoutSaving, graceful_stop
 from msrl_core.state import State, Stateful
 from msrl_core.utils.callback import Callback, CallbackManager, CallbackParam, TimeCallback
 
@@ -31,7 +34,7 @@ class Trainer(Stateful):
 
     def __init__(self, msrl: "MSRL", params: Mapping[str, Any] | None = None) -> None:
         self.msrl = msrl
-        self._told = CallbackParam(loss=None, others=None, directory=None)
+        self._told = CallbackParam(loss=None, others=None, directory=None, eval_settings=EvalSettings())
 
     def train_one_episode(self) -> tuple[Any, ...]:
         """Play and learn from one episode. Return `(loss, total reward, steps)`, and optionally anything else."""
@@ -55,8 +58,19 @@ class Trainer(Stateful):
         return {} if loss is None else {"loss": as_mean(loss)}
 
     def evaluate(self) -> Any:
-        """Return the mean return of the current policy, by default over 10 episodes."""
-        return self.evaluator(10).mean_return
+        """Return the mean return of the current policy, over the run's `eval.episodes` episodes or else 10."""
+        return self._play().mean_return
+
+    def eval_scores(self) -> tuple[dict[str, float], Evaluation | None]:
+        """Return the figures that rank the current policy: `mean_return`, as `evaluate` gives it, and `info` means.
+
+        The episodes behind them come second, or None if a subclass's own `evaluate` gives all that `eval.metric` needs.
+        """
+        own = {"mean_return": as_mean(self.evaluate())} if has_own_evaluate(type(self)) else {}
+        if self._told.eval_settings.metric in own:
+            return own, None
+        played = self._play()
+        return {"mean_return": played.mean_return, **played.info, **own}, played
 
     @functools.cached_property
     def evaluator(self) -> Evaluator:
@@ -70,9 +84,13 @@ class Trainer(Stateful):
         """Name what `load_and_eval` restores: by default every Cell and array of `policy_and_network`."""
         return self.msrl.policy_parts()
 
+    def policy_state(self) -> State:
+        """Return the part of a checkpoint that acting needs: `policy_and_network` and the `trainable_variables`."""
+        return state.save(self._policy_parts())
+
     def snapshot(self) -> dict[str, State]:
         """Return all that a checkpoint holds: the policy, and the rest of training."""
-        return {"policy": state.save(self._policy_parts()), "training": state.save(self._training_parts())}
+        return {"policy": self.policy_state(), "training": state.save(self._training_parts())}
 
     def restore(self, checkpoint: Checkpoint) -> None:
         """Go back to the moment of `checkpoint`."""
@@ -84,7 +102,8 @@ class Trainer(Stateful):
         if ckpt_path is None:
             raise TrainingError("There is nothing to evaluate without a checkpoint. Give its path as ckpt_path.")
         state.restore(self.trainable_variables(), find_checkpoint(ckpt_path).read("policy"))
-        score = as_mean(self.evaluate())
+        with explain_failures(), mindspore_settings():
+            score = as_mean(self.evaluate())
         print(f"Mean return of {ckpt_path}: {score:.3f}")
         return score
 
@@ -99,11 +118,12 @@ class Trainer(Stateful):
         """Train until there have been `episodes` episodes or `steps` steps in all, going on from `ckpt_path` if given.
 
         Ctrl-C or SIGTERM ends training in good order, so that callbacks save, and then raises `KeyboardInterrupt`.
-        A second one raises it at once. The failure of an environment in a batch likewise lets callbacks save first.
+        A second one raises it at once. The failure of a callback, or of a batch of environments, also lets them save.
         """
         if bool(episodes) == bool(steps) or (episodes or steps or 0) < 0:
             raise InputError("Training needs one budget. Give a positive number of either episodes or steps.")
         progress, params = self.msrl.progress, self._told
+        params.unbounded = set(non_finite(self.policy_state()))  # such as a mask of -inf, which is no divergence
         if ckpt_path is not None:
             self.restore(find_checkpoint(ckpt_path))
         progress.set_budget(steps, episodes)
@@ -124,33 +144,50 @@ class Trainer(Stateful):
             resumed=progress.steps > 0,
             interrupted=False,
         )
-        with on_interrupt(self._interrupt), hooks:
+        with explain_failures(), mindspore_settings(), graceful_stop(self._interrupt), hooks:
             hooks.begin(params)
-            try:
-                self._loop(hooks, metrics)
-            except Exception:
-                if environment_failed(self.msrl):
-                    params.interrupted = True
-                    self._take_in({}, metrics)
-                    self._report_episodes(hooks, metrics)
-                    metrics.flush()
-                    hooks.end(params)
-                raise
+            self._loop(hooks, metrics)
+            hooks.end(params)
         if params.interrupted:
             raise KeyboardInterrupt
 
     def _loop(self, hooks: CallbackManager, metrics: Metrics) -> None:
-        progress, params, between_episodes = self.msrl.progress, self._told, True
-        while progress.begin_iteration():
-            if between_episodes:
-                params.cur_episode = progress.episodes
-                hooks.episode_begin(params)
-            self._take_in(self.train_one_iteration(), metrics)
-            between_episodes = self._report_episodes(hooks, metrics)
-            hooks.iteration_end(params)
-            metrics.flush_if_due()
-        metrics.flush()
-        hooks.end(params)
+        progress, params = self.msrl.progress, self._told
+        between_episodes = between_iterations = True
+        try:
+            while progress.begin_iteration():
+                hooks.iteration_begin(params)
+                if progress.stopped:
+                    break
+                if between_episodes:
+                    params.cur_episode = progress.episodes
+                    hooks.episode_begin(params)
+                between_iterations = False
+                self._take_in(self.train_one_iteration(), metrics)
+                between_iterations = True
+                between_episodes = self._report_episodes(hooks, metrics)
+                hooks.iteration_end(params)
+                metrics.flush_if_due()
+            metrics.flush()
+        except StopWithoutSaving:
+            raise
+        except BaseException as error:
+            if between_iterations or _environment_failed(self.msrl):
+                self._end_after(error, hooks, metrics)
+            raise
+
+    def _end_after(self, error: BaseException, hooks: CallbackManager, metrics: Metrics) -> None:
+        """Let callbacks save after a failure. What fails on the way must neither stop that nor hide `error`."""
+        params = self._told
+        params.interrupted = True
+        self._take_in({}, metrics)
+        ends = (functools.partial(callback.end, params) for callback in hooks.callbacks)
+        for call in (functools.partial(self._report_episodes, hooks, metrics), metrics.flush, *ends):
+            try:
+                call()
+            except (Exception, SystemExit) as later:
+                if not {type(error), type(later)} <= {OSError, TrainingError} and repr(later) != repr(error):
+                    log.warning("While stopping: %s", later)
 
     def _take_in(self, results: Mapping[str, float], metrics: Metrics) -> None:
         progress = self.msrl.progress
@@ -181,6 +218,9 @@ class Trainer(Stateful):
             hooks.episode_end(params)
         return True
 
+    def _play(self) -> Evaluation:
+        return self.evaluator(self._told.eval_settings.episodes, self._told.eval_settings.max_steps)
+
     def _policy_parts(self) -> dict[str, Any]:
         return {**self.msrl.policy_parts(), **self.trainable_variables()}
 
@@ -188,13 +228,15 @@ class Trainer(Stateful):
         return {**self.msrl.training_parts(), "trainer": self}
 
     def _interrupt(self) -> None:
-        if self._told.interrupted:
-            raise KeyboardInterrupt
         self._told.interrupted = True
         self.msrl.progress.stop()
-        log.info("Stopping. Interrupt again to stop without saving.")
 
 
-def environment_failed(msrl: "MSRL") -> bool:
+def _environment_failed(msrl: "MSRL") -> bool:
     """Return whether a batch has failed, which leaves all other state fit to be saved."""
     return any(getattr(env, "failed", False) for env in (msrl.collect_environment, msrl.eval_environment))
+
+
+def has_own_evaluate(trainer: type) -> bool:
+    """Return whether a Trainer's class scores its policy in a way of its own."""
+    return getattr(trainer, "evaluate", Trainer.evaluate) is not Trainer.evaluate

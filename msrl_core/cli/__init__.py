@@ -22,7 +22,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except MsrlError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    except MemoryError as error:
+        print(f"error: Memory ran out. {error}", file=sys.stderr)
+        sys.exit(1)
     except SystemExit as exit:
+        if not isinstance(exit.code, int | None):
+            print(f"error: {exit.code}", file=sys.stderr)
         sys.exit(exit.code if exit.code in (None, 0, 2) else 1)
 
 

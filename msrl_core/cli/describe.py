@@ -1,6 +1,5 @@
 """`msrl describe`."""
 
-import json
 import shutil
 import textwrap
 from collections.abc import Iterable
@@ -10,6 +9,7 @@ from typing import Annotated
 import attrs
 import typer
 
+from msrl_core import strict_json
 from msrl_core.config.reference import Setting, list_settings
 from msrl_core.config.run import Copies, EnvironmentChoice, RunConfig, RunSettings, read_run
 from msrl_core.config.words import config_source, names_a_file, split_words
@@ -40,7 +40,7 @@ def describe(
 
 def _describe_run(config: RunConfig, as_json: bool) -> None:
     if as_json:
-        print(json.dumps(config.to_json(), indent=2))
+        print(strict_json.dumps(config.to_json(), indent=2))
         return
     env, tuned = config.env, config.settings.preset and config.algorithm.preset(str(config.env.name))
     print(f"{config.algorithm_name} on {env.name}, with {'its tuned preset' if tuned else 'the defaults'}\n")

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import json
 import statistics
 import sys
 from collections.abc import Callable
@@ -12,9 +11,11 @@ from typing import Annotated, Any
 import typer
 
 import msrl_core
+from msrl_core import strict_json
 from msrl_core.errors import InputError
 from msrl_core.notices import log
 from msrl_core.run.directory import Run, runs_in
+from msrl_core.run.display import figure
 
 
 def evaluate(
@@ -38,12 +39,13 @@ def evaluate(
     with contextlib.redirect_stdout(sys.stderr):  # an environment's own prints must not spoil the result
         result = score(run, render=render, video=video, overwrite=overwrite)
     if as_json:
-        print(json.dumps(result.to_json()))
+        print(strict_json.dumps(result.to_json()))
         return
     returns = result.returns
     print(
-        f"Mean return {result.mean_return:.2f} over {episodes} episodes (deviation {statistics.pstdev(returns):.2f}, "
-        f"least {min(returns):.2f}, greatest {max(returns):.2f}, mean length {statistics.fmean(result.lengths):.1f})"
+        f"Mean return {figure(result.mean_return)} over {len(returns)} episodes "
+        f"(deviation {figure(statistics.pstdev(returns))}, least {figure(min(returns))}, "
+        f"greatest {figure(max(returns))}, mean length {statistics.fmean(result.lengths):.1f})"
     )
     for key, value in result.info.items():
         print(f"Mean {key} {value:.4g}")
@@ -63,12 +65,13 @@ def _evaluate_group(runs: list[Run], score: Callable[[Run], Any], as_json: bool)
     means = [result.mean_return for result in results.values()]
     if as_json:
         each = {name: result.to_json() for name, result in results.items()}
-        print(json.dumps({"mean_return": statistics.fmean(means), "runs": each}))
+        print(strict_json.dumps({"mean_return": statistics.fmean(means), "runs": each}))
         return
     for name, result in results.items():
         info = "".join(f", {key} {value:.4g}" for key, value in result.info.items())
-        print(f"{name}: mean return {result.mean_return:.2f}{info}")
+        print(f"{name}: mean return {figure(result.mean_return)}{info}")
     print(
-        f"Mean return {statistics.fmean(means):.2f} over {len(means)} runs (deviation {statistics.pstdev(means):.2f}, "
-        f"median {statistics.median(means):.2f}, least {min(means):.2f}, greatest {max(means):.2f})"
+        f"Mean return {figure(statistics.fmean(means))} over {len(means)} runs "
+        f"(deviation {figure(statistics.pstdev(means))}, median {figure(statistics.median(means))}, "
+        f"least {figure(min(means))}, greatest {figure(max(means))})"
     )

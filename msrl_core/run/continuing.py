@@ -6,6 +6,7 @@ from typing import Any
 import attrs
 
 from msrl_core import state
+from msrl_core.agent import Trainer
 from msrl_core.checkpoint import Checkpoint
 from msrl_core.config.layers import Table
 from msrl_core.config.run import RECORDED, RunConfig
@@ -17,8 +18,20 @@ from msrl_core.errors import InputError
 from msrl_core.notices import log
 from msrl_core.run import unsaved
 from msrl_core.run.directory import Run
+from msrl_core.run.recorder import sync_summary
+from msrl_core.utils.callback import Callback, CallbackParam
 
-_MAY_CHANGE = ("steps", "episodes", "engine", "checkpoint", "callbacks", "deploy", "eval.stop_at", "env.num_proc")
+_MAY_CHANGE = (
+    "steps",
+    "episodes",
+    "engine",
+    "checkpoint",
+    "callbacks",
+    "deploy",
+    "eval.stop_at",
+    "env.num_proc",
+    "env.timeout",
+)
 
 
 def resume_point(run: Run) -> Checkpoint | None:
@@ -55,6 +68,8 @@ def resumed_config(run: Run, changed: Table, start: Checkpoint | None) -> RunCon
     if not budget:
         raise InputError(f"The run's budget is in {unit}. Give the new total as {unit}=N.")
     if budget <= used:
+        if budget == saved[unit]:
+            sync_summary(run)  # A kill may have come between the last checkpoint and its summary.
         raise InputError(f"The run has done {used:,} {unit} already. Give a higher total, such as {unit}={2 * used}.")
     if start and budget != saved[unit]:
         config.algorithm.config = _refit_schedules(config.algorithm.config, used, saved[unit], budget)
@@ -73,16 +88,32 @@ def check_start(source: Run, spaces: Spaces) -> None:
             )
 
 
-def load_start(source: Run, msrl: MSRL) -> None:
-    """Give `msrl` the best weights and the normaliser of `source`."""
+def load_start(source: Run, msrl: MSRL, trainer: type) -> state.State:
+    """Give `msrl` the best weights and the normaliser of `source`, and return the rest, which is the `trainer`'s."""
     saved, parts = source.checkpoints.find("best").read("policy"), msrl.policy_parts()
     try:
-        if unused := sorted(saved.keys() - state.save(parts).keys()):
+        unused = sorted(saved.keys() - state.save(parts).keys())
+        if unused and getattr(trainer, "trainable_variables", None) is Trainer.trainable_variables:
             raise InputError(f"It has {unused[0]!r}, which this run lacks. Use the settings that it was saved with.")
         state.restore(parts, saved)
     except InputError as error:
         msrl.close()
         raise InputError(f"Cannot start from {source.directory}. {error}") from None
+    return {name: saved[name] for name in unused}
+
+
+class OwnVariables(Callback):
+    """Gives a Trainer's own `trainable_variables` the values that the `init_from` run saved for them."""
+
+    def __init__(self, saved: state.State) -> None:
+        self._saved = saved
+
+    def begin(self, params: CallbackParam) -> None:
+        if self._saved:
+            current = state.save(params.vars)
+            if unused := sorted(self._saved.keys() - current.keys()):
+                raise InputError(f"The init_from run has {unused[0]!r}, which this run lacks. Use the same settings.")
+            state.restore(params.vars, current | self._saved)
 
 
 def _form(space: Any, name: str) -> Any:

@@ -1,7 +1,6 @@
 """The directory that a run leaves."""
 
 import contextlib
-import csv
 import errno
 import itertools
 import json
@@ -12,13 +11,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import attrs
 import filelock
 import numpy as np
 
+from msrl_core import strict_json
 from msrl_core.arrays import Array
 from msrl_core.checkpoint import Checkpoints
 from msrl_core.errors import InputError, TrainingError
+from msrl_core.run.logs import EPISODES, METRICS, Log
 
 RunPath = str | os.PathLike[str]
 PLAN = "seeds.json"
@@ -26,11 +26,36 @@ PLAN = "seeds.json"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
-@attrs.frozen
 class Run:
-    """A run's directory. It can be passed wherever a path can."""
+    """A run's directory. It can be passed wherever a path can, and stays the same if the working directory changes.
 
-    directory: Path = attrs.field(converter=Path)
+    Args:
+        home: What a relative `directory` is relative to. By default the working directory.
+
+    Attributes:
+        path: The directory's absolute path.
+    """
+
+    def __init__(self, directory: RunPath, home: Path | None = None) -> None:
+        self._given = Path(directory)
+        self.path: Path = directory.path if isinstance(directory, Run) else Path(home or "", directory).absolute()
+
+    @property
+    def directory(self) -> Path:
+        """The path as it was given, or the absolute one if that no longer leads here."""
+        with contextlib.suppress(OSError):  # The working directory may have been removed.
+            if self._given.absolute() == self.path:
+                return self._given
+        return self.path
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Run) and self.path == other.path
+
+    def __hash__(self) -> int:
+        return hash(self.path)
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.directory)!r})"
 
     def __fspath__(self) -> str:
         return str(self.directory)
@@ -64,38 +89,39 @@ class Run:
     @property
     def episodes(self) -> dict[str, Array]:
         """The columns of episodes.csv: `step`, `return`, `length` and each key of `log_info`."""
-        header, *rows = self._lines("episodes.csv") or ["step,return,length"]  # empty until the first flush
-        names = header.split(",")
-        table = np.loadtxt(rows, delimiter=",", ndmin=2) if rows else np.zeros((0, len(names)))
-        return {name: table[:, i].astype(int if name in ("step", "length") else float) for i, name in enumerate(names)}
+        return Log(self.directory / EPISODES, self._saved_steps()).numbers()
 
     @property
     def metrics(self) -> dict[str, Array]:
         """For each name in metrics.csv, its rows of `(step, value)`."""
         series: dict[str, list[tuple[str, str]]] = {}
-        for step, name, value in csv.reader(self._lines("metrics.csv")[1:]):
+        for step, name, value, *_ in Log(self.directory / METRICS, self._saved_steps()).rows():
             series.setdefault(name, []).append((step, value))
         return {name: np.array(points, float) for name, points in series.items()}
 
     @property
     def checkpoints(self) -> Checkpoints:
         """The saved moments of the run."""
-        return Checkpoints(self.directory / "checkpoints")
+        return Checkpoints(self.path / "checkpoints")
 
     def write_json(self, name: str, data: Any) -> None:
-        """Replace a JSON file in one move, so that a reader never sees half of it."""
-        draft = self.directory / f".{name}.draft"
+        """Replace a JSON file in one move."""
+        self.write_text(name, strict_json.dumps(data, indent=2) + "\n")
+
+    def write_text(self, name: str, text: str) -> None:
+        """Replace a file in one move, so that a reader never sees half of it."""
+        draft = self.path / f".{name}.draft"
         with needing_room(self):
-            with draft.open("w", encoding="utf-8") as file:
-                file.write(json.dumps(data, indent=2) + "\n")
+            with draft.open("w", encoding="utf-8", newline="") as file:
+                file.write(text)
                 file.flush()
                 os.fsync(file.fileno())
-            draft.replace(self.directory / name)
+            draft.replace(self.path / name)
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         """Keep other training out of the directory. The system frees the lock if the process dies."""
-        lock = filelock.FileLock(self.directory / ".lock")
+        lock = filelock.FileLock(self.path / ".lock")
         try:
             lock.acquire(blocking=False)
         except filelock.Timeout:
@@ -107,11 +133,8 @@ class Run:
         finally:
             lock.release()
 
-    def _lines(self, name: str) -> list[str]:
-        try:
-            return (self.directory / name).read_text(encoding="utf-8").split("\n")[:-1]  # the last may be half written
-        except OSError as error:
-            raise InputError(f"Cannot read {error.filename}: {error.strerror}. Give the folder of a run.") from None
+    def _saved_steps(self) -> int:
+        return max((checkpoint.steps for checkpoint in self.checkpoints.all("step")), default=-1)
 
 
 def runs_in(folder: RunPath) -> list[Run]:
@@ -133,10 +156,10 @@ def check_unused(out: RunPath) -> None:
 
 
 @contextlib.contextmanager
-def new_run(out: RunPath | None, label: str) -> Iterator[Run]:
-    """Make and lock the directory `out`, or a new one under runs/ that is named after `label` and the time."""
+def new_run(out: Run | None, label: str, home: Path) -> Iterator[Run]:
+    """Make and lock the directory `out`, or a new one under `home`/runs that is named after `label` and the time."""
     with creating():
-        run = Run(out or new_directory(label))
+        run = out or new_directory(label, home)
         check_unused(run)
         run.checkpoints.folder.mkdir(parents=True, exist_ok=True)
     with run.locked():
@@ -168,16 +191,16 @@ def needing_room(folder: RunPath) -> Iterator[None]:
         ) from None
 
 
-def new_directory(label: str) -> Path:
-    """Make an empty directory under runs/ that no other process has."""
+def new_directory(label: str, home: Path) -> Run:
+    """Make an empty directory under `home`/runs that no other process has."""
     name = re.sub(r"[^\w.]+", "-", f"{label[-100:]} {time.strftime('%Y%m%d-%H%M%S')}")
     for attempt in itertools.count(1):
-        path = Path("runs", name if attempt == 1 else f"{name}-{attempt}")
-        path.parent.mkdir(exist_ok=True)
+        run = Run(Path("runs", name if attempt == 1 else f"{name}-{attempt}"), home)
+        run.directory.parent.mkdir(exist_ok=True)
         with contextlib.suppress(FileExistsError):
-            path.mkdir()
+            run.directory.mkdir()
             break
-    return path
+    return run
 
 
 def _is_leftover(path: Path) -> bool:

@@ -115,6 +115,7 @@ class Status(Callback):
     def begin(self, params: CallbackParam) -> None:
         self._progress, self._latest = params.progress, dict[str, float]()
         self._began, self._first_step = time.perf_counter(), params.total_steps
+        self._metric = params.eval_settings.metric
         self._starting, self._first_update = True, params.updates
         self._display = self._stack.enter_context(progress_display(self._read))
 
@@ -132,10 +133,20 @@ class Status(Callback):
     def _read(self) -> tuple[float, str]:
         steps, seconds = self._progress.steps, max(time.perf_counter() - self._began, 1e-9)
         parts = [f"{steps:,} steps", f"{(steps - self._first_step) / seconds:,.0f}/s"]
-        for label, name in (("return", "episode/return"), ("eval", "eval/mean_return")):
-            if name in self._latest:
-                parts.append(f"{label} {self._latest[name]:,.{1 if abs(self._latest[name]) >= 10 else 3}f}")
+        for label, name in (
+            ("return", "episode/return"),
+            ("eval", "eval/mean_return"),
+            (self._metric, f"eval/{self._metric}"),
+        ):
+            if name in self._latest and label != "mean_return":
+                value = self._latest[name]
+                parts.append(f"{label} {f'{value:,.1f}' if abs(value) >= 10 else figure(value, 3)}")
         return min(self._progress.done, 1), "  ".join(parts)
+
+
+def figure(value: float, decimals: int = 2) -> str:
+    """Format a score with that many decimals, or with three significant digits if it would round to about zero."""
+    return f"{value:.3g}" if 0 < abs(value) < 10 ** (1 - decimals) else f"{value:.{decimals}f}"
 
 
 def in_notebook() -> bool:

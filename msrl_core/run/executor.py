@@ -4,11 +4,11 @@ import functools
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
 from typing import Any, Literal
 
-import psutil
-
 from msrl_core.errors import InputError, TrainingError
+from msrl_core.memory import available_memory
 from msrl_core.notices import log
 from msrl_core.process import usable_cpus
 from msrl_core.run.worker import Job, Outcome, Tell, Worker
@@ -22,18 +22,19 @@ def worker_count(asked: int | None) -> int:
     """Return the number asked for, by default one for each core as far as memory allows."""
     if asked is not None and asked < 1:
         raise InputError(f"There cannot be {asked} workers. Ask for at least 1.")
-    return asked or max(min(usable_cpus(), psutil.virtual_memory().available // _WORKER_BYTES), 1)
+    return asked or max(min(usable_cpus(), available_memory() // _WORKER_BYTES), 1)
 
 
 class Workers(ThreadPoolExecutor):
-    """An executor whose calls run in `count` lasting processes, each fed by a thread.
+    """An executor whose calls run in `count` lasting processes, each started in `home` and fed by a thread.
 
     A process that dies fails its own call only, and is replaced. A call fails with `InputError` or `TrainingError`.
     Leaving the `with` block interrupts the calls that are still running.
     """
 
-    def __init__(self, count: int) -> None:
+    def __init__(self, count: int, home: Path | None = None) -> None:
         super().__init__(count)
+        self._home = home
         self._alone, self._own, self._stopping = count == 1, threading.local(), threading.Event()
         self._workers, self._notices = list[Worker](), set[str]()
 
@@ -74,7 +75,7 @@ class Workers(ThreadPoolExecutor):
         if not self._stopping.is_set() and (worker is None or worker.process.poll() is not None):
             if worker:
                 worker.close()
-            worker = self._own.worker = Worker(self._alone)
+            worker = self._own.worker = Worker(self._alone, self._home)
             self._workers.append(worker)
         return ("interrupted", "") if worker is None or self._stopping.is_set() else worker.run(job, tell)
 

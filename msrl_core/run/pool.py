@@ -5,6 +5,7 @@ import functools
 import threading
 from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from pathlib import Path
 from typing import Any
 
 from msrl_core.notices import log
@@ -38,19 +39,19 @@ class Pool:
         """Whether a signal ended the work early."""
         return self._stopping.is_set()
 
-    def run(self, workers: int) -> None:
-        """Use that many processes, or for one, this process."""
+    def run(self, workers: int, home: Path) -> None:
+        """Use that many processes, started in `home`, or for one, this process."""
         with self._display, on_interrupt(self._interrupt):
             if workers > 1:
-                self._share_out(workers)
+                self._share_out(workers, home)
             while self._waiting and not self.interrupted:
                 job = self._waiting.popleft()
                 self._finish(job, *job.run(functools.partial(self._hear_here, job), self._stopping))
             self._display.update()
 
-    def _share_out(self, count: int) -> None:
+    def _share_out(self, count: int, home: Path) -> None:
         running: dict[Future[Outcome], Job] = {}
-        with Workers(count) as self._workers:
+        with Workers(count, home) as self._workers:
             while True:
                 while self._waiting and len(running) < count and not (self.interrupted or self._foreign):
                     job = self._waiting.popleft()

@@ -1,11 +1,13 @@
 """Writes a run's logs, checkpoints and summary, so that they always agree."""
 
+import contextlib
 import csv
+import io
 import os
 import re
 import time
+from collections.abc import Iterator
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
 from msrl_core.checkpoint import Checkpoint
@@ -13,49 +15,56 @@ from msrl_core.config.run import RunSettings
 from msrl_core.errors import InputError
 from msrl_core.notices import log
 from msrl_core.run.directory import Run
+from msrl_core.run.logs import COLUMNS, EPISODES, METRICS, Log
 from msrl_core.run.selection import best_so_far, prune_best, rewind_best
 from msrl_core.utils.callback import Callback, CallbackParam
 
 SECONDS_BETWEEN_CHECKPOINTS = 60
 SAVING_SHARE = 0.02
 """The share of the time that timed checkpoints may take."""
+_TOTALS = ("steps", "episodes", "updates", "train_seconds", "engine")
 
 
 class Recorder(Callback):
-    """Each checkpoint notes how long the logs were. Going on from it cuts them back to that length."""
+    """Takes the run's files back to the checkpoint `start`, and goes on writing them.
 
-    def __init__(self, run: Run, settings: RunSettings, start: Checkpoint | None) -> None:
-        self._run, self._settings = run, settings
-        self._start: dict[str, Any] = start.manifest if start else {"steps": 0, "log_bytes": {}, "train_seconds": 0.0}
+    It changes nothing until it is entered, which is after the checkpoint has been restored.
+
+    Args:
+        config: What config.json is to hold.
+
+    Attributes:
+        saved_on_failure: Whether training ended early, and the last checkpoint holds all of it.
+    """
+
+    def __init__(self, run: Run, settings: RunSettings, start: Checkpoint | None, config: dict[str, Any]) -> None:
+        self._run, self._settings, self._start, self._config = run, settings, start, config
+        self.saved_on_failure, self._failed = False, False
 
     def __enter__(self) -> "Recorder":
-        headers = {
-            "episodes.csv": ("step", "return", "length", *self._settings.log_info),
-            "metrics.csv": ("step", "name", "value"),
-        }
-        rewind_best(self._run.checkpoints, self._start["steps"])
-        settle(self._run)
-        self._stack, self._files, writers = ExitStack(), {}, []
-        for name, header in headers.items():
-            file = self._stack.enter_context((self._run.directory / name).open("a", encoding="utf-8", newline=""))
-            self._files[name] = file
-            kept = self._start["log_bytes"].get(name, 0)
-            if file.tell() < kept:
-                log.warning("%s is shorter than it was at the checkpoint, so it will lack some rows.", file.name)
-                kept = Path(file.name).read_bytes().rfind(b"\n") + 1
-            file.truncate(kept)
-            writers.append(csv.writer(file, lineterminator="\n"))
-            if not kept:
-                writers[-1].writerow(header)
-        self._episodes, self._metrics = writers
+        run, start = self._run, self._start
+        self._seconds = _summary(run, start)["train_seconds"] if start else 0.0
+        logs = {EPISODES: self._rewound(EPISODES, *self._settings.log_info), METRICS: self._rewound(METRICS)}
+        run.write_json("config.json", self._config)
+        rewind_best(run.checkpoints, start.steps if start else -1)
+        sync_summary(run)
+        with ExitStack() as stack:
+            self._files = {}
+            for name, text in logs.items():
+                if text is not None:
+                    run.write_text(name, text)
+                self._files[name] = stack.enter_context((run.path / name).open("a", encoding="utf-8", newline=""))
+            self._stack = stack.pop_all()
+        self._episodes, self._metrics = (csv.writer(file, lineterminator="\n") for file in self._files.values())
         return self
 
     def __exit__(self, *error: Any) -> None:
         self._stack.close()
 
     def begin(self, params: CallbackParam) -> None:
-        params.directory = self._run.directory
+        params.directory = self._run.path
         self._began, self._saved_steps = time.perf_counter(), params.total_steps
+        self._saved_counts = params.progress.counts if self._start else None
         self._next_save = self._began + SECONDS_BETWEEN_CHECKPOINTS
         if self._settings.checkpoint.every:
             params.progress.pause_every(self._settings.checkpoint.every)
@@ -63,49 +72,81 @@ class Recorder(Callback):
     def episodes_end(self, params: CallbackParam) -> None:
         steps, returns, lengths, infos = zip(*params["episodes"], strict=True)
         extra = ([info.get(key, "nan") for info in infos] for key in self._settings.log_info)
-        self._episodes.writerows(zip(steps, [f"{total:.8g}" for total in returns], lengths, *extra, strict=True))
+        with self._noting_failure():
+            self._episodes.writerows(zip(steps, [f"{total:.8g}" for total in returns], lengths, *extra, strict=True))
 
     def log(self, params: CallbackParam) -> None:
-        for name, value in params.metrics.items():
+        for name in params.metrics:
             if not re.match(r"\w", name):  # a spreadsheet would run it as a formula
                 raise InputError(f"A metric cannot be named {name!r}. Begin its name with a letter or a digit.")
-            self._metrics.writerow((params["total_steps"], name, f"{value:.8g}"))
-        for file in self._files.values():
-            file.flush()
+        with self._noting_failure():
+            self._metrics.writerows((params["total_steps"], name, f"{x:.8g}") for name, x in params.metrics.items())
+            for file in self._files.values():
+                file.flush()
 
-    def iteration_end(self, params: CallbackParam) -> None:
+    def iteration_begin(self, params: CallbackParam) -> None:
+        """Save if it is time to. Every callback has finished with the iteration before."""
         every = self._settings.checkpoint.every
         if (
             params["total_steps"] // every > self._saved_steps // every
             if every
             else time.perf_counter() > self._next_save
         ):
-            self._save(params)
+            with self._noting_failure():
+                self._save(params)
 
     def end(self, params: CallbackParam) -> None:
-        self._save(params)
+        if self._failed:  # The logs may lack rows that a new checkpoint would count.
+            return
+        # After a failure, a checkpoint of this very moment is the better one: it holds the environments.
+        if not (params.interrupted and params.progress.counts == self._saved_counts):
+            self._save(params)
+        self.saved_on_failure = params.interrupted
+
+    @contextlib.contextmanager
+    def _noting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception:
+            self._failed = True
+            raise
+
+    def _rewound(self, name: str, *info_keys: str) -> str | None:
+        """Return the text of a log without the rows after the checkpoint, or None if that is what it holds."""
+        path, columns, rows = self._run.path / name, [*COLUMNS[name], *info_keys], []
+        if start := self._start:
+            if path.exists():
+                data = path.read_bytes()
+                as_written = data.startswith(f"{','.join(columns)}\n".encode()) and data.endswith(b"\n")
+                if as_written and len(data) == start.manifest.get("log_bytes", {}).get(name):
+                    return None
+                saved = Log(path, start.steps, info_keys)
+                columns, rows = saved.columns, [row for row in saved.rows() if int(row[0]) <= start.steps]
+            if name == EPISODES and len(rows) < start.manifest["episodes"]:
+                log.warning("%s is shorter than it was at the checkpoint, so it will lack some rows.", path)
+        text = io.StringIO()
+        csv.writer(text, lineterminator="\n").writerows([columns, *rows])
+        return text.getvalue()
 
     def _save(self, params: CallbackParam) -> None:
         began, progress, engine = time.perf_counter(), params.progress, params.trainer.msrl.engine
         for file in self._files.values():
             file.flush()
             os.fsync(file.fileno())
-        seconds = round(self._start["train_seconds"] + began - self._began, 3)
-        sizes = {name: os.fstat(file.fileno()).st_size for name, file in self._files.items()}
-        checkpoints, keep = self._run.checkpoints, self._settings.checkpoint.keep
-        checkpoints.write(
+        self._run.checkpoints.write(
             "step",
             progress.steps,
             params.trainer.snapshot(),
-            keep,
+            self._settings.checkpoint.keep,
+            params.unbounded,
             episodes=progress.episodes,
             updates=progress.updates,
             engine=engine.name if engine else "none",
-            log_bytes=sizes,
-            train_seconds=seconds,
+            log_bytes={name: os.fstat(file.fileno()).st_size for name, file in self._files.items()},
+            train_seconds=round(self._seconds + began - self._began, 3),
         )
-        settle(self._run)
-        now, self._saved_steps = time.perf_counter(), progress.steps
+        sync_summary(self._run)
+        now, self._saved_steps, self._saved_counts = time.perf_counter(), progress.steps, progress.counts
         self._next_save = now + seconds_until_next_save(now - began)
 
 
@@ -114,10 +155,17 @@ def seconds_until_next_save(took: float) -> float:
     return max(SECONDS_BETWEEN_CHECKPOINTS, took / SAVING_SHARE)
 
 
-def settle(run: Run) -> None:
+def sync_summary(run: Run) -> None:
     """Bring summary.json and the best policies into line with the last checkpoint, if there is one."""
     for last in run.checkpoints.all("step")[-1:]:
-        noted = last.manifest
-        summary = {key: noted.get(key) for key in ("steps", "episodes", "updates", "train_seconds", "engine")}
-        run.write_json("summary.json", summary | {"best": best_so_far(run.checkpoints, last.steps)})
+        summary, written = _summary(run, last), None
+        with contextlib.suppress(InputError):
+            written = run.summary
+        if written != summary:
+            run.write_json("summary.json", summary)
         prune_best(run.checkpoints)
+
+
+def _summary(run: Run, last: Checkpoint) -> dict[str, Any]:
+    noted = last.manifest
+    return {key: noted[key] for key in _TOTALS} | {"best": best_so_far(run.checkpoints, last.steps)}

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from msrl_core.config.layers import Overrides, Source, Table, read_layers
-from msrl_core.config.run import read_run
+from msrl_core.config.run import read_run, upgraded
+from msrl_core.discovery import installed_registry
 from msrl_core.errors import InputError, TrainingError
 from msrl_core.notices import log
 from msrl_core.run.continuing import resume_point, resumed_config
@@ -12,8 +13,8 @@ from msrl_core.run.directory import PLAN, Run, RunPath, check_unused, creating, 
 from msrl_core.run.display import in_notebook
 from msrl_core.run.executor import worker_count
 from msrl_core.run.pool import Pool
-from msrl_core.run.recorder import settle
-from msrl_core.run.training import check_run, title
+from msrl_core.run.recorder import sync_summary
+from msrl_core.run.training import anchored, check_run, title
 from msrl_core.run.unsaved import saved_config
 from msrl_core.run.worker import Job, can_travel
 
@@ -39,37 +40,38 @@ def train_seeds(
         TrainingError: Some seeds failed. The others have finished and are kept.
         KeyboardInterrupt: Training was interrupted, and each run that had begun has been saved.
     """
-    table = read_run(config, overrides)
+    table, home = read_run(config, overrides), Path.cwd()
     if not table.get("seeds"):
         raise InputError("The config has no seeds. Add, for example, seeds=0..4.")
-    if out is not None:
-        check_unused(out)
+    folder = None if out is None else Run(out)
+    if folder:
+        check_unused(folder)
     workers = worker_count(workers)
     resolved = check_run(table)
     with creating():
-        folder = Path(out or new_directory(title(resolved, " ")))
-        folder.mkdir(parents=True, exist_ok=True)
-        Run(folder).write_json(PLAN, resolved.to_json())
-    jobs = _jobs(folder, table, table["seeds"])
+        folder = folder or new_directory(title(resolved, " "), home)
+        folder.directory.mkdir(parents=True, exist_ok=True)
+        folder.write_json(PLAN, resolved.to_json())
+    jobs = _jobs(folder, anchored(table, home), table["seeds"])
     if progress:
-        log.info("Training %s with %d seeds in %s", title(resolved), len(jobs), folder)
-    _run(jobs, folder, workers, progress)
-    return [Run(job.directory) for job in jobs]
+        log.info("Training %s with %d seeds in %s", title(resolved), len(jobs), folder.directory)
+    _run(jobs, folder, home, workers, progress)
+    return _runs(folder, jobs)
 
 
 def resume_seeds(
     folder: RunPath, overrides: Overrides = (), *, workers: int | None = None, progress: bool = True
 ) -> list[Run]:
     """Finish what `train_seeds` began in `folder`. An override of `steps` is the new total of each run."""
-    folder, changes = Path(folder), read_layers({}, overrides)
+    folder, changes, home = Run(folder), read_layers({}, overrides), Path.cwd()
     if changes.keys() & {"seed", "seeds"}:
         raise InputError("A resumed folder keeps its seeds. Train others into a new --out.")
     workers = worker_count(workers)
-    table = read_run(folder / PLAN, changes)
+    table = upgraded(read_run(folder.directory / PLAN, changes), installed_registry())
     resolved = check_run(table)
     unit = "steps" if resolved.settings.steps else "episodes"
     changes[unit] = getattr(resolved.settings, unit)
-    jobs, unfinished = _jobs(folder, table, table["seeds"]), []
+    jobs, unfinished, finished = _jobs(folder, anchored(table, home), table["seeds"]), [], []
     for job in jobs:
         run = Run(job.directory)
         if not (job.directory / "config.json").exists():
@@ -80,20 +82,26 @@ def resume_seeds(
             resumed_config(run, changed, start)
             unfinished.append(job._replace(changes=changes))
         else:
-            with run.locked():
-                settle(run)
+            finished.append(run)
+    for run in finished:
+        with run.locked():
+            sync_summary(run)
     if not unfinished:
-        raise InputError(f"Every seed in {folder} has used its budget. Give a higher total as {unit}=N.")
-    Run(folder).write_json(PLAN, resolved.to_json())
-    _run(unfinished, folder, workers, progress)
-    return [Run(job.directory) for job in jobs]
+        raise InputError(f"Every seed in {folder.directory} has used its budget. Give a higher total as {unit}=N.")
+    folder.write_json(PLAN, resolved.to_json())
+    _run(unfinished, folder, home, workers, progress)
+    return _runs(folder, jobs)
 
 
-def _jobs(folder: Path, table: Table, seeds: Iterable[int]) -> list[Job]:
-    return [Job(folder / f"seed-{seed}", table | {"seed": seed, "seeds": None}) for seed in seeds]
+def _runs(folder: Run, jobs: list[Job]) -> list[Run]:
+    return [Run(folder.directory / job.directory.name) for job in jobs]
 
 
-def _run(jobs: list[Job], folder: Path, workers: int, progress: bool) -> None:
+def _jobs(folder: Run, table: Table, seeds: Iterable[int]) -> list[Job]:
+    return [Job(folder.path / f"seed-{seed}", table | {"seed": seed, "seeds": None}) for seed in seeds]
+
+
+def _run(jobs: list[Job], group: Run, home: Path, workers: int, progress: bool) -> None:
     workers = min(workers, len(jobs))
     if workers > 1 and not can_travel(jobs[0]):
         workers = 1
@@ -102,7 +110,8 @@ def _run(jobs: list[Job], folder: Path, workers: int, progress: bool) -> None:
             "it has. Move that into a module to use every core."
         )
     pool = Pool(jobs, progress)
-    pool.run(workers)
+    pool.run(workers, home)
+    folder = group.directory
     if pool.interrupted:
         how = f"msrl_core.resume_seeds({str(folder)!r})" if in_notebook() else f"msrl train --resume {folder}"
         log.info("Interrupted. Go on with: %s", how)

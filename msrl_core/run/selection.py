@@ -1,8 +1,11 @@
 """Evaluates during training and keeps the best policy."""
 
+import math
+from collections.abc import Mapping
 from typing import Any
 
-from msrl_core import state
+import numpy as np
+
 from msrl_core.checkpoint import Checkpoint, Checkpoints
 from msrl_core.config.run import RunSettings
 from msrl_core.errors import InputError
@@ -14,38 +17,55 @@ EVALUATIONS = 20
 
 
 class BestPolicy(Callback):
-    """Sets `params.best` to the best evaluation so far. Of equal or unranked scores, the later wins."""
+    """Sets `params.best` to the best evaluation so far. Of equal or unranked scores, the later wins.
+
+    Evaluations come at fixed counts of steps or episodes, so a run that is stopped and resumed has the same ones.
+    """
 
     def __init__(self, run: Run, settings: RunSettings) -> None:
-        self._run, self._settings = run, settings.eval
-        self._period = settings.eval.every or (settings.steps and max(settings.steps // EVALUATIONS, 1))
+        self._run, self._settings, self._scores_start = run, settings.eval, bool(settings.init_from)
+        self._in_steps = bool(settings.eval.every or settings.steps)
+        self._period = settings.eval.every or max((settings.steps or settings.episodes or 0) // EVALUATIONS, 1)
+        self._evaluated_at = np.zeros((), np.int64)
+        self._warned = False
+
+    def state_parts(self) -> Mapping[str, Any]:
+        """A run may stop just before an evaluation that is due."""
+        return {"evaluated_at": self._evaluated_at}
 
     def begin(self, params: CallbackParam) -> None:
-        params.best = best_so_far(self._run.checkpoints, params.total_steps)
-        if self._period:
-            params.progress.pause_every(self._period)
-        self._count, self._steps, self._warned = self._due(params), params.total_steps, False
+        params.eval_settings = self._settings
+        params.best, progress = best_so_far(self._run.checkpoints, params.total_steps), params.progress
+        (progress.pause_every if self._in_steps else progress.pause_every_episodes)(self._period)
+        self._evaluated_at[...] = -1 if self._scores_start and not params.resumed else self._now(params)
+        self._counts = progress.counts
+
+    def iteration_begin(self, params: CallbackParam) -> None:
+        if self._is_due(params):
+            self._evaluate(params)
 
     def iteration_end(self, params: CallbackParam) -> None:
-        if self._due(params) > self._count or params.progress.done >= 1:
+        if params.progress.done >= 1 or (self._is_due(params) and not params.interrupted):
             self._evaluate(params)
 
     def end(self, params: CallbackParam) -> None:
-        if params.total_steps > self._steps and not params.interrupted:  # a callback stopped training
+        if params.progress.counts != self._counts and not params.interrupted:  # a callback stopped training
             self._evaluate(params, scheduled=False)
 
-    def _due(self, params: CallbackParam) -> int:
-        return params["total_steps"] // self._period if self._period else int(params.progress.done * EVALUATIONS)
+    def _now(self, params: CallbackParam) -> int:
+        return params["total_steps"] if self._in_steps else params["progress"].episodes
+
+    def _is_due(self, params: CallbackParam) -> bool:
+        return self._now(params) // self._period > int(self._evaluated_at) // self._period
 
     def _evaluate(self, params: CallbackParam, scheduled: bool = True) -> None:
-        settings, steps = self._settings, params.total_steps
-        self._count, self._steps = self._due(params), steps
-        result = params.trainer.evaluator(settings.episodes, settings.max_steps)
-        if result.unfinished and not (self._warned or settings.max_steps):
+        settings, steps, trainer = self._settings, params.total_steps, params.trainer
+        scores, played = trainer.eval_scores()
+        self._evaluated_at[...], self._counts = self._now(params), params.progress.counts
+        if played and played.unfinished and not (self._warned or settings.max_steps):
             self._warned = True
-            log.info("Evaluation cut episodes that had not ended after %d steps (eval.max_steps).", max(result.lengths))
-        scores = {"mean_return": result.mean_return, **result.info}
-        if settings.metric not in scores and result.unfinished < len(result.returns):
+            log.info("Evaluation cut episodes that had not ended after %d steps (eval.max_steps).", max(played.lengths))
+        if settings.metric not in scores and played.unfinished < len(played.returns):
             raise InputError(
                 f"eval.metric is {settings.metric!r}, but no step's info had that key. Check its spelling."
             )
@@ -53,13 +73,16 @@ class BestPolicy(Callback):
         if settings.metric not in scores:  # it may come only at an episode's end, which a better policy will reach
             log.info("No evaluation episode ended or gave %r, so step %d is not scored.", settings.metric, steps)
             return
-        score = scores[settings.metric]
-        unranked = settings.metric == "mean_return" and not params.trainer.evaluator.agent.ranked
+        if not math.isfinite(score := scores[settings.metric]):
+            cut = f", with {played.unfinished} episodes cut" if played and played.unfinished else ""
+            log.info("%s is %s%s, so step %d is not scored.", settings.metric, score, cut, steps)
+            return
+        unranked = played and settings.metric == "mean_return" and not trainer.evaluator.agent.ranked
         if params.best is None or unranked or score >= params.best["score"]:
-            notes = {"metric": settings.metric, "score": score}
-            policy = state.save(params.trainer.msrl.policy_parts())
-            self._run.checkpoints.write("best", steps, {"policy": policy}, None, scheduled=scheduled, **notes)
-            prune_best(self._run.checkpoints)
+            notes, checkpoints = {"metric": settings.metric, "score": score}, self._run.checkpoints
+            parts = {"policy": trainer.policy_state()}
+            checkpoints.write("best", steps, parts, None, params.unbounded, scheduled=scheduled, **notes)
+            prune_best(checkpoints)
             params.best = {"steps": steps, **notes}
         if settings.stop_at is not None and score >= settings.stop_at and not params.progress.stopped:
             log.info("Stopping at step %d: %s has reached %.4g.", steps, settings.metric, score)
@@ -68,7 +91,7 @@ class BestPolicy(Callback):
 
 def best_so_far(checkpoints: Checkpoints, steps: int) -> dict[str, Any] | None:
     """Return the `steps`, `metric` and `score` of the best evaluation up to `steps`."""
-    saved = [best for best in checkpoints.all("best") if best.steps <= steps]
+    saved = [best for best in checkpoints.all("best") if best.steps <= steps and _is_scored(best)]
     return {key: saved[-1].manifest[key] for key in ("steps", "metric", "score")} if saved else None
 
 
@@ -89,4 +112,9 @@ def rewind_best(checkpoints: Checkpoints, steps: int) -> None:
 
 
 def _holds_at(best: Checkpoint, steps: int) -> bool:
-    return best.steps <= steps and best.manifest.get("scheduled", True)
+    return best.steps <= steps and best.manifest.get("scheduled", True) and _is_scored(best)
+
+
+def _is_scored(best: Checkpoint) -> bool:
+    """A stored run may hold a best policy whose score is NaN, which no later one could beat."""
+    return math.isfinite(best.manifest["score"])

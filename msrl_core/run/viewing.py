@@ -1,6 +1,9 @@
-"""Hands an evaluation's frames to the video writer or the window that a plugin provides."""
+"""Supports the plugins that make pictures: hands them an evaluation's frames, and prepares Matplotlib."""
 
-from contextlib import AbstractContextManager, ExitStack
+import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,6 +11,7 @@ import numpy as np
 from msrl_core.agent.evaluation import Watch
 from msrl_core.arrays import Array
 from msrl_core.discovery import installed_registry
+from msrl_core.engine import mindspore_lock
 from msrl_core.environment import BatchedEnvironment
 from msrl_core.errors import InputError
 from msrl_core.run.directory import RunPath
@@ -47,6 +51,23 @@ def watcher(env: BatchedEnvironment, viewers: list[Viewer]) -> Watch:
         return bool(viewers)
 
     return watch
+
+
+@contextmanager
+def using_matplotlib() -> Iterator[None]:
+    """Import Matplotlib and draw in this block. It is not thread-safe, so threads take turns.
+
+    Its import makes folders in the home directory. For someone who has none, it uses msrl's cache instead.
+    """
+    from msrl_core.kernels import cache_directory
+
+    config, housed = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "matplotlib"), False
+    with suppress(OSError, RuntimeError):  # There may be no home directory to look in.
+        housed = any(os.access(folder.expanduser(), os.W_OK) for folder in (config, Path("~/.matplotlib")))
+    if not housed:
+        os.environ.setdefault("MPLCONFIGDIR", str(cache_directory() / "matplotlib"))
+    with mindspore_lock:
+        yield
 
 
 def _checked(frame: Any) -> Array:

@@ -59,11 +59,11 @@ def can_travel(value: Any) -> bool:
 
 
 class Worker:
-    """Starts the process. Unless it is `alone`, it keeps to one thread."""
+    """Starts the process, in the folder `home`. Unless it is `alone`, it keeps to one thread."""
 
-    def __init__(self, alone: bool) -> None:
+    def __init__(self, alone: bool, home: Path | None = None) -> None:
         variables = os.environ if alone else {**os.environ, "MSRL_THREADS": "1"}
-        self.process, self._jobs, self._messages = start_child(serve, env=variables)
+        self.process, self._jobs, self._messages = start_child(serve, env=variables, cwd=home)
 
     def run(self, job: Job | Callable[[], Any], tell: Tell) -> Outcome:
         """Run a seed or call a function. The outcome is `foreign` if the process lacks what the parent had set up."""

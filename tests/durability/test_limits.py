@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import msrl_core
-from msrl_core import InputError, memory
+from msrl_core import InputError, cgroups, memory
 from msrl_core.environment import Space
 from msrl_core.environment.build import build_environment
 from msrl_core.testing.tasks import Match
@@ -21,7 +21,9 @@ class Greedy(Match):
 @pytest.fixture(autouse=True)
 def container(tmp_path, monkeypatch):
     (limit := tmp_path / "memory.max").write_text(f"{1 << 30}\n")
-    monkeypatch.setattr(memory, "_CONTAINER_LIMIT", limit)
+    (tmp_path / "cgroup").write_text("0::/\n")
+    monkeypatch.setattr(cgroups, "_ROOT", tmp_path)
+    monkeypatch.setattr(cgroups, "_MEMBERSHIP", tmp_path / "cgroup")
     return limit
 
 

@@ -3,6 +3,7 @@ import json
 import os
 import shutil
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -29,9 +30,11 @@ def without_pictures(monkeypatch):
 
 
 class Crash(StopAt):
+    """Fails in the middle of an iteration, where nothing can be saved."""
+
     def iteration_end(self, params):
         if params.total_steps >= self.steps:
-            raise SystemError
+            params.trainer.train_one_iteration = Mock(side_effect=SystemError)
 
 
 def train(out, *callbacks, **overrides):

@@ -11,10 +11,12 @@ import pytest
 NAMES = ("GLOG_v", "MS_OM_PATH", "ONEDNN_MAX_CPU_ISA", "PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION")
 
 UPDATE = """
+import os
 import numpy as np
 from mindspore import nn
 from msrl_core.engine.graph import NoGraphError, export
 from msrl_core.engine.jit import JitEngine
+from msrl_core.process import mindspore_settings
 
 class Step(nn.Cell):
     def __init__(self):
@@ -28,11 +30,14 @@ class Step(nn.Cell):
     def wrong(self, x):
         return x.reshape(7)
 
-JitEngine().compile(Step())(np.ones((1, 1)))
-try:
-    export(Step().wrong, [np.ones(1, np.float32)])  # makes MindSpore write a dump
-except NoGraphError:
-    print("done")
+with mindspore_settings():
+    JitEngine().compile(Step())(np.ones((1, 1)))
+    try:
+        export(Step().wrong, [np.ones(1, np.float32)])  # makes MindSpore write a dump
+    except NoGraphError:
+        print("done")
+assert not {"GLOG_v", "MS_OM_PATH", "ONEDNN_MAX_CPU_ISA"} & os.environ.keys()
+mindspore.log.error("The program's own")
 """
 
 
@@ -44,17 +49,26 @@ def run(tmp_path, text, **variables):
     return subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=True)
 
 
-@pytest.mark.parametrize("imports", ["import msrl_core, mindspore", "import mindspore, msrl_core"])
-def test_mindspore_prints_no_warning_and_leaves_no_file(tmp_path, imports):
-    result = run(tmp_path, imports + UPDATE)
-    assert (result.stdout, result.stderr) == ("done\n", "")
+def test_mindspore_is_quiet_and_leaves_no_file_only_while_msrl_uses_it(tmp_path):
+    result = run(tmp_path, "import msrl_core, mindspore" + UPDATE)
+    assert result.stdout == "done\n"
+    assert result.stderr.count("\n") == 1 and "The program's own" in result.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["script.py"]
 
 
-def test_defaults_yield_to_the_user_and_import_no_mindspore(tmp_path):
+def test_importing_msrl_sets_no_limit_or_log_level_and_imports_no_mindspore(tmp_path):
     text = "import json, os, sys, msrl_core.engine; print(json.dumps([dict(os.environ), 'mindspore' in sys.modules]))"
-    environment, imported = json.loads(run(tmp_path, text, GLOG_v="1").stdout)
-    assert (environment["GLOG_v"], imported) == ("1", False)
-    assert environment.get("ONEDNN_MAX_CPU_ISA") == (
-        "AVX2" if platform.machine().lower() in ("x86_64", "amd64") else None
-    )
+    environment, imported = json.loads(run(tmp_path, text).stdout)
+    assert (environment.keys() & NAMES, imported) == ({"PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION"}, False)
+
+
+@pytest.mark.skipif(sys.platform != "linux" or platform.machine() != "x86_64", reason="x86 Linux")
+def test_onednn_takes_the_limit_after_mindspore_is_imported(tmp_path):
+    text = """
+import mindspore
+from msrl_core import process
+process._DNNL_AVX2 = SSE41 = 0x1  # below what any CPU that runs the test has
+with process.mindspore_settings():
+    print(process._libraries("dnnl")[0].dnnl_get_effective_cpu_isa())
+"""
+    assert run(tmp_path, text).stdout == "1\n"

@@ -30,6 +30,9 @@ class Callback:
     def begin(self, params: CallbackParam) -> None:
         """Training is about to start, or to go on from a checkpoint."""
 
+    def iteration_begin(self, params: CallbackParam) -> None:
+        """An iteration is about to start. Every callback has finished with `begin` or with the iteration before."""
+
     def episode_begin(self, params: CallbackParam) -> None:
         """The previous episode has been reported and training goes on."""
 
@@ -46,7 +49,7 @@ class Callback:
         """A row of `params.metrics` has been recorded, at `params.total_steps`."""
 
     def end(self, params: CallbackParam) -> None:
-        """Training has used its budget or was stopped."""
+        """Training has used its budget, was stopped, or has failed in a way that leaves it fit to be saved."""
 
 
 class CallbackManager(Callback):
@@ -78,6 +81,10 @@ class CallbackManager(Callback):
     def begin(self, params: CallbackParam) -> None:
         for callback in self.callbacks:
             callback.begin(params)
+
+    def iteration_begin(self, params: CallbackParam) -> None:
+        for callback in self.callbacks:
+            callback.iteration_begin(params)
 
     def episode_begin(self, params: CallbackParam) -> None:
         for callback in self.callbacks:

@@ -98,20 +98,22 @@ class CheckpointCallback(_Periodic):
 
     def begin(self, params: CallbackParam) -> None:
         saved = self._checkpoints.all("step")
+        self._saved_counts = params.progress.counts if saved and saved[-1].steps == params.total_steps else None
         if self.rate and saved and saved[-1].manifest["steps"] > params.total_steps:
             raise ValueError(
                 f"{self._checkpoints.folder} holds checkpoints of other training. "
                 "Choose another directory, or go on from them by passing it as ckpt_path."
             )
 
-    def iteration_end(self, params: CallbackParam) -> None:
+    def iteration_begin(self, params: CallbackParam) -> None:
         if self._due:
             self.end(params)
 
     def end(self, params: CallbackParam) -> None:
         self._due = False
-        if self.rate:
-            self._checkpoints.write("step", params.total_steps, params.trainer.snapshot(), self._keep)
+        if self.rate and not (params.interrupted and params.progress.counts == self._saved_counts):
+            self._checkpoints.write("step", params.total_steps, params.trainer.snapshot(), self._keep, params.unbounded)
+            self._saved_counts = params.progress.counts
 
     def _act(self, params: CallbackParam, episode: int) -> None:
         self._due = True

@@ -1,7 +1,5 @@
 """The callback that joins every run. It imports its libraries late, so that they do not delay training."""
 
-import contextlib
-import os
 import time
 from pathlib import Path
 from typing import Any
@@ -9,6 +7,7 @@ from typing import Any
 from msrl_core import InputError
 from msrl_core.notices import log
 from msrl_core.process import collector_paused
+from msrl_core.run.viewing import using_matplotlib
 from msrl_core.utils.callback import Callback, CallbackParam
 from msrl_report.events import EventFile
 
@@ -36,27 +35,16 @@ class Report(Callback):
     def end(self, params: CallbackParam) -> None:
         if params.directory is None:
             return
-        _house_font_cache()
-        with collector_paused():
-            from msrl_report.figures import run_figure, save
+        with using_matplotlib():
+            with collector_paused():
+                from msrl_report.figures import run_figure, save
 
-        try:
-            save(run_figure(params.directory), Path(params.directory, "curve.png"))
-        except InputError as error:  # A picture is not worth failing a finished run for.
-            log.warning("curve.png was not drawn. %s", error)
+            try:
+                save(run_figure(params.directory), Path(params.directory, "curve.png"))
+            except InputError as error:  # A picture is not worth failing a finished run for.
+                log.warning("curve.png was not drawn. %s", error)
 
     def __exit__(self, *error: Any) -> None:
         if self._events is not None:
             events, self._events = self._events, None
             events.close()
-
-
-def _house_font_cache() -> None:
-    """Importing Matplotlib makes folders in the home directory. For someone who has none, use msrl's cache instead."""
-    from msrl_core.kernels import cache_directory
-
-    config = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "matplotlib")
-    with contextlib.suppress(OSError, RuntimeError):  # There may be no home directory to look in.
-        if any(folder.expanduser().exists() for folder in (config, Path("~/.matplotlib"))):
-            return
-    os.environ.setdefault("MPLCONFIGDIR", str(cache_directory() / "matplotlib"))

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from msrl_core import InputError, Run
+from msrl_core.agent.metrics import is_flag
 from msrl_core.arrays import Array
 from msrl_core.run.directory import runs_in
 
@@ -34,7 +35,7 @@ class History:
     """
 
     def __init__(self, location: Location) -> None:
-        self._run = Run(Path(location))
+        self._run = Run(location)
         config = self._run.config
         with self._reading("config.json"):
             self.title = f"{config['algorithm']['type']} on {config['env']['type']}"
@@ -51,7 +52,10 @@ class History:
     def series(self, key: str) -> Series:
         """Return a column of episodes.csv or a name in metrics.csv. It is empty if the run has neither."""
         if key in self.episode_keys:
-            rows = np.column_stack([self._episodes["step"], self._episodes[key]])
+            values = self._episodes[key]
+            given = np.unique(values[~np.isnan(values)]).tolist()
+            values = np.nan_to_num(values) if given and is_flag(given) else values
+            rows = np.column_stack([self._episodes["step"], values])
         else:
             rows = self._metrics.get(key, np.empty((0, 2)))
         return Series(*rows[np.isfinite(rows).all(axis=1)].T)

@@ -28,7 +28,7 @@ def open_workers(plan: Plan, workers: int | None) -> Iterator[Calls]:
     count = min(worker_count(workers), max(plan.trials, 2 * plan.settings.fresh_seeds))
     reason = "the config holds a class or function that only this one has. Move that into a module to use every core."
     if can_travel((plan.base, plan.space)):
-        with Workers(count) as local:
+        with Workers(count, plan.home) as local:
             try:
                 _rehearse(local, count, plan)
             except InputError as error:
@@ -36,13 +36,13 @@ def open_workers(plan: Plan, workers: int | None) -> Iterator[Calls]:
             else:
                 yield Calls(local, count)
                 return
-    rehearse(plan.base)
+    rehearse(plan.portable(plan.base))
     log.info("The trials run in this process, one after another, since %s", reason)
     yield Calls(_Here(), 1)
 
 
 def _rehearse(executor: Executor, count: int, plan: Plan) -> None:
-    for future in [executor.submit(rehearse, plan.base) for _ in range(count)]:
+    for future in [executor.submit(rehearse, plan.portable(plan.base)) for _ in range(count)]:
         future.result()
 
 

@@ -78,14 +78,18 @@ def _train(
 ) -> Iterator[tuple[tuple[str, int], float | None]]:
     kept = {run: study.recall(*run) for run in runs}
     yield from ((run, score) for run, score in kept.items() if score is not None)
-    jobs = ((run, (configs[run[0]], [run[1]], plan.settings.evaluations)) for run in runs if kept[run] is None)
+    jobs = (
+        (run, (plan.portable(configs[run[0]]), [run[1]], plan.settings.evaluations))
+        for run in runs
+        if kept[run] is None
+    )
     for run, outcome in calls.run(jobs, display.update):
         if isinstance(outcome, str):
             log.warning("A run of %s, with seed %d, failed: %s", *run, outcome.partition("\n")[0])
             yield run, None
         else:
-            study.keep(*run, outcome.curve[-1])
-            yield run, outcome.curve[-1]
+            study.keep(*run, outcome.score)
+            yield run, outcome.score
 
 
 def _mean(scores: SeedScores) -> float:

@@ -37,7 +37,7 @@ def check_folder(folder: RunPath, plan: Plan) -> None:
     changes = [
         f"{key} was {_shown(was, key)} and is now {_shown(now, key)}"
         for key in was | now
-        if was.get(key) != now.get(key)
+        if was.get(key) != now.get(key) and (key in was or not _is_setting(key))
     ]
     if changes:
         raise InputError(
@@ -47,15 +47,21 @@ def check_folder(folder: RunPath, plan: Plan) -> None:
 
 
 @contextlib.contextmanager
-def open_folder(out: RunPath | None, plan: Plan) -> Iterator[Path]:
-    """Make the folder if need be, lock it, and record the plan."""
+def open_folder(out: Run | None, plan: Plan) -> Iterator[Run]:
+    """Make the folder if need be, and lock it."""
     with creating():
-        folder = Path(out or new_directory(f"tune {title(plan.resolved, ' ')}"))
-        folder.mkdir(parents=True, exist_ok=True)
-    with needing_room(folder), Run(folder).locked():
-        check_folder(folder, plan)  # Another process may have chosen the same path.
-        Run(folder).write_json(PLAN, plan.to_json())
+        folder = out or new_directory(f"tune {title(plan.resolved, ' ')}", plan.home)
+        folder.directory.mkdir(parents=True, exist_ok=True)
+    with needing_room(folder), folder.locked():
+        check_folder(folder.directory, plan)  # Another process may have chosen the same path.
+        if not (folder.path / PLAN).exists():
+            folder.write_json(PLAN, plan.to_json())
         yield folder
+
+
+def _is_setting(key: str) -> bool:
+    """Every setting is stored, so one that a study lacks is newer than it. A key inside a table is the user's."""
+    return key.count(".") < 2
 
 
 def _shown(settings: Table, key: str) -> str:

@@ -4,18 +4,19 @@ import itertools
 import math
 import random
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import attrs
 
 from msrl_core import InputError
 from msrl_core.config.files import read_file
-from msrl_core.config.layers import Overrides, Source, Table, read_layers
-from msrl_core.config.run import RECORDED, RunConfig, read_run
+from msrl_core.config.layers import Overrides, Source, Table, overlay, read_layers
+from msrl_core.config.run import RECORDED, RunConfig, read_run, upgraded
 from msrl_core.config.structure import structure, unstructure
 from msrl_core.discovery import installed_registry
 from msrl_core.notices import log
-from msrl_core.run.training import check_run
+from msrl_core.run.training import anchored, check_run
 from msrl_tune.settings import DEFAULT_FINALISTS, DEFAULT_TRIALS, TuneSettings
 from msrl_tune.space import Space, dimension, entries, flattened
 
@@ -32,29 +33,39 @@ class Plan:
 
     Attributes:
         base: The config that each trial changes. It has no `tune` and no `deploy`.
+        given: `base` without the former defaults that a resumed study keeps.
         resolved: `base` with its presets and defaults.
         grid: For grid search, what the study stores for each point, in the order of the trials.
+        home: The working directory when the study was asked for, which an environment may change.
     """
 
     base: Table
+    given: Table
     resolved: RunConfig
     deploy: Any
     settings: TuneSettings
     space: Space
     grid: list[Table]
+    home: Path
 
     @classmethod
-    def read(cls, config: Source, overrides: Overrides = ()) -> "Plan":
-        """Check all of a config. A setting that is overridden keeps that value, and leaves the space."""
-        changes = read_layers({}, overrides)
+    def read(cls, config: Source, overrides: Overrides = (), stored: Table | None = None) -> "Plan":
+        """Check all of a config. A setting that is overridden keeps that value, and leaves the space.
+
+        Args:
+            stored: What `to_json` gave for the study that is to go on, whose defaults hold though they have changed.
+        """
+        changes, home = read_layers({}, overrides), Path.cwd()
         table = read_run(config, changes)
-        base = {key: value for key, value in table.items() if key not in ("tune", "deploy", RECORDED)}
-        settings, resolved = _settings(table.get("tune", {})), check_run(base)
+        base = written = {key: value for key, value in table.items() if key not in ("tune", "deploy", RECORDED)}
+        if stored:
+            base = overlay(_former_defaults(stored, base), base)
+        settings, resolved = _settings(table.get("tune", {})), check_run(base, home)
         if settings.seeds and resolved.settings.seeds:
             raise InputError("seeds gives all trials the same seeds, and tune.seeds gives each its own. Keep one.")
-        given, space = _space(settings, base, resolved, flattened(changes))
+        given, space = _space(settings, anchored(base, home), resolved, flattened(changes))
         grid = _grid(space, settings.points, resolved.settings.seed) if settings.search == "grid" else []
-        return cls(base, resolved, table.get("deploy"), attrs.evolve(settings, space=given), space, grid)
+        return cls(base, written, resolved, table.get("deploy"), attrs.evolve(settings, space=given), space, grid, home)
 
     @property
     def trials(self) -> int:
@@ -98,13 +109,37 @@ class Plan:
         """Return the config of a trial."""
         return read_layers(self.base, self.values(stored))
 
+    def portable(self, config: Table) -> Table:
+        """Return a config as a worker can use it, whatever its working directory."""
+        return anchored(config, self.home)
+
     def to_json(self) -> Table:
         """Return the config that makes this plan again, and each setting that a resumed study must share with it."""
         tune = unstructure(self.settings)
         fixed = flattened({**self.resolved.to_json(), "tune": tune | {"space": {}}})
         fixed |= {f"tune.space.{key}": given for key, given in tune["space"].items()}
-        config = unstructure(self.base | {"tune": tune} | ({"deploy": self.deploy} if self.deploy else {}))
+        config = unstructure(self.given | {"tune": tune} | ({"deploy": self.deploy} if self.deploy else {}))
         return {"config": config, "fixed": {key: value for key, value in fixed.items() if key not in MAY_CHANGE}}
+
+
+def _former_defaults(stored: Table, base: Table) -> Table:
+    """Return the settings that a stored study left to defaults or presets which are no longer the same."""
+    registry = installed_registry()
+    now, fixed = flattened(RunConfig.resolve(base, registry).to_json()), stored["fixed"]
+    if any(fixed.get(key) != now[key] for key in ("algorithm.type", "env.type")):
+        return {}
+    algorithm = read_layers({}, {key: value for key, value in fixed.items() if key.startswith("algorithm.")})
+    algorithm["algorithm"]["type"] = base["algorithm"]["type"]
+    was = fixed | flattened(upgraded(algorithm, registry))
+    named = {_setting(key) for key in flattened(read_layers(stored["config"]))} | {"log_info"}
+    changed = {_setting(key) for key, value in was.items() if value != now.get(key)} - named
+    kept = {key: value for key, value in was.items() if _setting(key) in changed}
+    return read_layers({}, {key: value for key, value in kept.items() if not key.startswith("tune.")})
+
+
+def _setting(key: str) -> str:
+    """Return the setting that a dotted key is or lies in."""
+    return ".".join(key.split(".")[:2])
 
 
 def _settings(table: Any) -> TuneSettings:

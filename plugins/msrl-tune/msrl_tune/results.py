@@ -13,7 +13,7 @@ import attrs
 import tomli_w
 from optuna.trial import FrozenTrial, TrialState
 
-from msrl_core import Run
+from msrl_core import Run, strict_json
 from msrl_core.config.layers import Table
 from msrl_core.config.structure import unstructure
 from msrl_tune.plan import Plan
@@ -87,7 +87,7 @@ def write_best(folder: Path, config: Table) -> Path:
     try:
         path, stale, text = toml, other, tomli_w.dumps(plain)
     except TypeError:
-        path, stale, text = other, toml, json.dumps(plain, indent=2) + "\n"
+        path, stale, text = other, toml, strict_json.dumps(plain, indent=2) + "\n"
     path.write_text(text, "utf-8")
     stale.unlink(missing_ok=True)
     return path

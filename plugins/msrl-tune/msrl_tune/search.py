@@ -26,7 +26,7 @@ def search(plan: Plan, study: Study, calls: Calls, progress: bool) -> None:
         for _ in range(plan.trials - len(study.ended)):
             trial = study.ask()
             seeds = plan.trial_seeds(trial.number)
-            yield trial, (plan.config(trial.params), seeds, plan.settings.evaluations, study.bars())
+            yield trial, (plan.portable(plan.config(trial.params)), seeds, plan.settings.evaluations, study.bars())
 
     with (progress_display if progress else Display)(status) as display:
         for trial, outcome in calls.run(jobs(), display.update):

@@ -1,9 +1,10 @@
 """The Optuna study: it chooses trials and keeps them in SQLite. Only the driver touches it."""
 
 import contextlib
+import math
 import statistics
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -56,7 +57,7 @@ class Study:
         settings, curves = self._plan.settings, [trial.user_attrs["curve"] for trial in self._complete()]
         if not settings.prune or len(curves) < TRIALS_BEFORE_PRUNING:
             return []
-        count, medians = settings.evaluations, [*map(statistics.median, zip(*curves, strict=True))]
+        count, medians = settings.evaluations, [*map(_median, zip(*curves, strict=True))]
         return [
             median if (index % count + 1) / count >= settings.prune_after else None
             for index, median in enumerate(medians[:-1])
@@ -67,10 +68,10 @@ class Study:
         trial.set_user_attr("curve", scores.curve)
         trial.set_user_attr("steps", scores.steps)
         if scores.pruned:
-            trial.report(scores.curve[-1], len(scores.curve))  # TPE ranks pruned trials by how far they came
+            trial.report(scores.score, len(scores.curve))  # TPE ranks pruned trials by how far they came
             self.ended.append(self._study.tell(trial, state=TrialState.PRUNED))
         else:
-            self.ended.append(self._study.tell(trial, scores.curve[-1]))
+            self.ended.append(self._study.tell(trial, scores.score))
 
     def fail(self, trial: optuna.Trial, reason: str) -> None:
         """Record a trial that raised an error or lost its process."""
@@ -81,7 +82,7 @@ class Study:
         """Return the complete trials, highest score first, and of equal ones first the one that learned soonest."""
         return sorted(
             self._complete(),
-            key=lambda trial: (trial.value, sum(trial.user_attrs["curve"]), -trial.number),
+            key=lambda trial: (trial.value, sum(_known(trial.user_attrs["curve"])), -trial.number),
             reverse=True,
         )
 
@@ -95,6 +96,15 @@ class Study:
 
     def _complete(self) -> list[FrozenTrial]:
         return [trial for trial in self.ended if trial.state == TrialState.COMPLETE]
+
+
+def _known(curve: Iterable[float | None]) -> list[float]:
+    """An evaluation without a score ranks below any with one."""
+    return [-math.inf if score is None else score for score in curve]
+
+
+def _median(scores: Iterable[float | None]) -> float:
+    return statistics.median(_known(scores))
 
 
 @contextlib.contextmanager

@@ -11,6 +11,7 @@ from msrl_core.config.layers import Table, overlay
 from msrl_core.config.run import RunConfig, RunSettings
 from msrl_core.core import Session
 from msrl_core.discovery import installed_registry
+from msrl_core.process import collecting_new_objects
 from msrl_core.run.training import build_session
 from msrl_core.utils.callback import Callback, CallbackParam
 
@@ -19,13 +20,19 @@ class Scores(NamedTuple):
     """How a trial went.
 
     Attributes:
-        curve: At each evaluation, its score averaged with the last scores of the earlier seeds.
+        curve: At each evaluation, its score averaged with the last scores of the earlier seeds. It is None where
+            the metric had no finite value yet.
         steps: The environment steps that it trained for, over all seeds.
     """
 
-    curve: list[float]
+    curve: list[float | None]
     pruned: bool
     steps: int
+
+    @property
+    def score(self) -> float:
+        """The last score that there was."""
+        return [score for score in self.curve if score is not None][-1]
 
 
 def run_trial(config: Table, seeds: Sequence[int], evaluations: int, bars: Sequence[float | None] = ()) -> Scores:
@@ -34,26 +41,36 @@ def run_trial(config: Table, seeds: Sequence[int], evaluations: int, bars: Seque
     Args:
         bars: For each point of the curve, None or the score that the seed in training must have reached by then.
     """
-    curve, steps = list[float](), 0
+    scores = Scores([], False, 0)
     for seed in seeds:
-        resolved, session = _open(config, seed)
-        settings = resolved.settings
-        with closing(session.msrl):
-            judge = _Judge(settings, evaluations, curve[-1] if curve else 0, len(curve) // evaluations, bars)
-            own = [build_component("callback", callback, Callback) for callback in settings.callbacks]
-            session.run(episode=settings.episodes or 0, steps=settings.steps, callbacks=[judge, *own])
-        curve += judge.curve
-        steps += session.msrl.progress.steps
-        if judge.pruned:
-            return Scores(curve, True, steps)
-    return Scores(curve, False, steps)
+        scores = _run_seed(config, seed, evaluations, scores, bars)
+        if scores.pruned:
+            break
+    return scores
 
 
+@collecting_new_objects()
+def _run_seed(config: Table, seed: int, evaluations: int, before: Scores, bars: Sequence[float | None]) -> Scores:
+    resolved, session = _open(config, seed)
+    settings, earlier = resolved.settings, len(before.curve) // evaluations
+    with closing(session.msrl):
+        judge = _Judge(settings, evaluations, before.score if earlier else 0, earlier, bars)
+        own = [build_component("callback", callback, Callback) for callback in settings.callbacks]
+        callbacks = [*(session.callbacks or ()), judge, *own]
+        session.run(episode=settings.episodes or 0, steps=settings.steps, callbacks=callbacks)
+    if judge.curve[-1] is None:
+        raise TrainingError(f"eval.metric is {settings.eval.metric!r}, but evaluation gave no finite value for it.")
+    return Scores(before.curve + judge.curve, judge.pruned, before.steps + session.msrl.progress.steps)
+
+
+@collecting_new_objects()
 def rehearse(config: Table) -> None:
     """Build all that a trial needs, which shows that this process can, and that the metric ranks agents."""
     resolved, session = _open(config, 0)
     with closing(session.msrl):
-        if resolved.settings.eval.metric == "mean_return" and not session.msrl.trained_agent().ranked:
+        networks = session.msrl.policy_and_network  # Without an agent, only a Trainer's own `evaluate` can score it.
+        has_agent = hasattr(networks, "trained_agent") or hasattr(networks, "evaluate_policy")
+        if resolved.settings.eval.metric == "mean_return" and has_agent and not session.msrl.trained_agent().ranked:
             raise InputError(
                 "Several teams learn against each other, so the mean return cannot rank trials. "
                 "Give all but one a fixed policy in algorithm.teams, or choose another eval.metric."
@@ -71,11 +88,12 @@ class _Judge(Callback):
     def __init__(
         self, settings: RunSettings, evaluations: int, before: float, earlier: int, bars: Sequence[float | None]
     ) -> None:
-        self.curve, self.pruned = list[float](), False
+        self.curve, self.pruned = list[float | None](), False
         self._settings, self._evaluations, self._before, self._earlier = settings, evaluations, before, earlier
         self._bars = dict(enumerate(bars[earlier * evaluations :]))
 
     def begin(self, params: CallbackParam) -> None:
+        params.eval_settings = self._settings.eval
         if self._settings.steps:
             params.progress.pause_every(-(-self._settings.steps // self._evaluations))
 
@@ -83,10 +101,12 @@ class _Judge(Callback):
         due = int(min(params.progress.done, 1) * self._evaluations + 1e-9)
         if due > len(self.curve):
             score, enough = self._evaluate(params, due), self._settings.eval.stop_at
+            if score is None:
+                return
             if enough is not None and score >= enough:
                 self.curve += self.curve[-1:] * (self._evaluations - due)
                 params.stop()
-            elif (bar := self._bars.get(due - 1)) is not None and max(self.curve) < bar:
+            elif (bar := self._bars.get(due - 1)) is not None and max(x for x in self.curve if x is not None) < bar:
                 self.pruned = True
                 params.stop()
 
@@ -94,11 +114,8 @@ class _Judge(Callback):
         if len(self.curve) < self._evaluations and not (self.pruned or params.interrupted):  # a callback stopped it
             self._evaluate(params, self._evaluations)
 
-    def _evaluate(self, params: CallbackParam, upto: int) -> float:
-        settings = self._settings.eval
-        result = params.trainer.evaluator(settings.episodes, settings.max_steps)
-        score = {"mean_return": result.mean_return, **result.info}.get(settings.metric, math.nan)
-        if not math.isfinite(score):
-            raise TrainingError(f"eval.metric is {settings.metric!r}, but evaluation gave no finite value for it.")
-        self.curve += [(self._before * self._earlier + score) / (self._earlier + 1)] * (upto - len(self.curve))
-        return score
+    def _evaluate(self, params: CallbackParam, upto: int) -> float | None:
+        score = params.trainer.eval_scores()[0].get(self._settings.eval.metric, math.nan)
+        mean = (self._before * self._earlier + score) / (self._earlier + 1) if math.isfinite(score) else None
+        self.curve += [mean] * (upto - len(self.curve))
+        return None if mean is None else score

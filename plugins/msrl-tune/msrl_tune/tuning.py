@@ -2,17 +2,18 @@
 
 from pathlib import Path
 
-from msrl_core import TrainingError
+from msrl_core import Run, TrainingError
 from msrl_core.config.layers import Overrides, Source
 from msrl_core.notices import log
 from msrl_core.run.directory import RunPath
 from msrl_core.run.display import in_notebook
 from msrl_core.run.training import title
+from msrl_core.run.viewing import using_matplotlib
 from msrl_core.signals import interrupt, on_interrupt
 from msrl_tune.calls import Calls
 from msrl_tune.executors import open_workers
 from msrl_tune.final import hold_final
-from msrl_tune.folder import check_folder, open_folder, saved_plan
+from msrl_tune.folder import PLAN, check_folder, open_folder, saved_plan
 from msrl_tune.plan import Plan
 from msrl_tune.results import TRIALS, Result, counts, write_best, write_trials
 from msrl_tune.search import search
@@ -41,21 +42,24 @@ def tune(
         TrainingError: No trial was completed.
         KeyboardInterrupt: The search was interrupted. The trials that had ended are kept.
     """
-    plan = Plan.read(config, overrides)
-    if out is not None:
-        check_folder(out, plan)
+    place = None if out is None else Run(out)
+    plan = Plan.read(config, overrides, saved_plan(place.directory) if place and Path(place, PLAN).exists() else None)
+    if place:
+        check_folder(place.directory, plan)
     with (
         on_interrupt(interrupt),
         open_workers(plan, workers) as calls,
-        open_folder(out, plan) as folder,
-        open_study(folder, plan) as study,
+        open_folder(place, plan) as folder,
+        open_study(folder.path, plan) as study,
     ):
+        folder.write_json(PLAN, plan.to_json())
         if progress:
-            log.info("Tuning %s in %s: %s", title(plan.resolved), folder, ", ".join(plan.space))
+            log.info("Tuning %s in %s: %s", title(plan.resolved), folder.directory, ", ".join(plan.space))
         try:
             return _finish(plan, folder, study, calls, progress)
         except KeyboardInterrupt:
-            how = f"msrl_tune.resume({str(folder)!r})" if in_notebook() else f"msrl tune --resume {folder}"
+            path = str(folder.directory)
+            how = f"msrl_tune.resume({path!r})" if in_notebook() else f"msrl tune --resume {path}"
             log.info("Interrupted. Go on with: %s", how)
             raise
 
@@ -65,18 +69,18 @@ def resume(study: RunPath, overrides: Overrides = (), *, workers: int | None = N
     return tune(saved_plan(study)["config"], overrides, out=study, workers=workers, progress=progress)
 
 
-def _finish(plan: Plan, folder: Path, study: Study, calls: Calls, progress: bool) -> Result:
+def _finish(plan: Plan, folder: Run, study: Study, calls: Calls, progress: bool) -> Result:
     try:
         search(plan, study, calls, progress)
     finally:
-        write_trials(folder, plan, study.ended)
+        write_trials(folder.path, plan, study.ended)
     if not study.ranking():
         reason = study.ended[0].user_attrs["error"].partition("\n")[0]
-        raise TrainingError(f"Every trial failed; {folder / TRIALS} says why. The first: {reason}")
+        raise TrainingError(f"Every trial failed; {folder.directory / TRIALS} says why. The first: {reason}")
     winner, scores, given_scores = hold_final(plan, study, calls, progress)
     result = Result(
-        directory=folder,
-        config=write_best(folder, plan.config(winner.params)),
+        directory=folder.directory,
+        config=write_best(folder.directory, plan.config(winner.params)),
         trial=winner.number,
         settings=plan.values(winner.params),
         metric=plan.resolved.settings.eval.metric,
@@ -86,7 +90,8 @@ def _finish(plan: Plan, folder: Path, study: Study, calls: Calls, progress: bool
         trials=counts(study.ended),
     )
     result.save()
-    from msrl_tune.figures import save_figures  # Matplotlib would delay the first trial
+    with using_matplotlib():
+        from msrl_tune.figures import save_figures  # Matplotlib would delay the first trial
 
-    save_figures(folder, plan, study.ended, winner)
+        save_figures(folder.path, plan, study.ended, winner)
     return result
