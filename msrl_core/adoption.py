@@ -30,7 +30,7 @@ def install() -> None:
         known = {id(parameter) for _, parameter in named}
         adopted = [
             (f"{name_prefix}.{found.path}" if name_prefix else found.path, found.value)
-            for found in _contained(cell)
+            for found in contained(cell)
             if walk.is_parameter(found.value) and id(found.value) not in known and (expand or _holder(found) is cell)
         ]
         taken = {parameter.name for _, parameter in named} if adopted else set()
@@ -41,7 +41,7 @@ def install() -> None:
 
     @functools.wraps(set_registered)
     def set_train(cell: Any, mode: bool = True) -> Any:
-        for found in _contained(cell):
+        for found in contained(cell):
             if walk.is_cell(found.value):
                 set_registered(found.value, mode)
         return set_registered(cell, mode)
@@ -56,14 +56,28 @@ def declare_part(cls: Any) -> Any:
     return cls
 
 
-def owned(cell: Any) -> Iterator[walk.Found]:
-    """Walk a Cell and what it owns, which leaves out what it only refers to: its parent, or a part of the algorithm."""
-    return walk.walk(cell, _is_owned)
+def contained(cell: Any) -> list[walk.Found]:
+    """Return what a Cell owns beside its registered layers. It does not own its parent, or a part of the algorithm."""
+    if all(is_library(type(inner)) and not inner._buffers for _, inner in cell.cells_and_names()):
+        return []
+    return [found for found in walk.walk(cell, _is_owned) if not found.registered]
 
 
 def is_adopted(parameter: Any) -> bool:
     """Return whether a Parameter was found in a plain container. Older checkpoints lack those."""
     return getattr(parameter, "is_adopted", False)
+
+
+def optimizer_parts(optimizer: Any) -> dict[str, Any]:
+    """Name an optimiser's own Parameters by position, since their names follow those of the weights.
+
+    What belongs to adopted weights is counted last, which leaves the others where older checkpoints have them.
+    """
+    for weight in filter(is_adopted, optimizer.parameters):
+        for slot in getattr(weight.param_info, "cloned_obj", ()):
+            slot.is_adopted = True
+    weights, listed = set(map(id, optimizer.parameters)), sorted(optimizer.get_parameters(), key=is_adopted)
+    return {str(index): part for index, part in enumerate(listed) if id(part) not in weights}
 
 
 def name_apart(parameters: Iterable[Any]) -> list[Any]:
@@ -79,12 +93,6 @@ def _rename(parameter: Any, wanted: str, taken: set[str]) -> None:
         names = itertools.chain([wanted], (f"{wanted}_{number}" for number in itertools.count(2)))
         parameter.name = next(name for name in names if name not in taken)
     taken.add(parameter.name)
-
-
-def _contained(cell: Any) -> list[walk.Found]:
-    if all(is_library(type(inner)) for _, inner in cell.cells_and_names()):
-        return []
-    return [found for found in owned(cell) if not found.registered]
 
 
 def _is_owned(found: walk.Found) -> bool:

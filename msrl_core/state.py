@@ -1,13 +1,15 @@
 """Saving and restoring as named arrays: the one form in which any part reaches a checkpoint."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
+from msrl_core import adoption, walk
 from msrl_core.arrays import Array, as_array
 from msrl_core.errors import InputError
+from msrl_core.values import generator_state, set_generator_state
 
 State = dict[str, Array]
 
@@ -16,7 +18,7 @@ class Stateful:
     """A part that a checkpoint must hold.
 
     Most subclasses list their parts in `state_parts`. One whose state changes size overrides `save_state` and
-    `restore_state` instead.
+    `restore_state` instead. Beside an environment, a user's part need do neither: `msrl_core.tracking` finds the rest.
     """
 
     def state_parts(self) -> Mapping[str, Any]:
@@ -35,15 +37,15 @@ class Stateful:
 def save(parts: Mapping[str, Any]) -> State:
     """Flatten `parts` to arrays named `part/inner`.
 
-    A part is an array, a Parameter, a Cell, a NumPy generator, an object with `save_state`, a mapping of
+    A part is an array, a Tensor, a Cell, a random generator, an object with `save_state`, a mapping, list or tuple of
     parts, or None.
     """
     state = {}
     for name, part in parts.items():
-        if isinstance(part, np.random.Generator):
-            state[name] = pack(part.bit_generator.state)
+        if isinstance(part, walk.GENERATORS):
+            state[name] = pack(generator_state(part))
         elif _is_array(part):
-            state[name] = as_array(part)
+            state[name] = storable(as_array(part)) if _is_buffer(part) else as_array(part)
         elif part is not None:
             inner = part.save_state() if hasattr(part, "save_state") else save(_members(part))
             state |= {f"{name}/{key}": value for key, value in inner.items()}
@@ -53,20 +55,43 @@ def save(parts: Mapping[str, Any]) -> State:
 def restore(parts: Mapping[str, Any], state: State) -> None:
     """Write `state`, as `save` gave it, into `parts` in place."""
     for name, part in parts.items():
-        if isinstance(part, np.random.Generator):
-            part.bit_generator.state = unpack(_saved(state, name))
+        if isinstance(part, walk.GENERATORS):
+            set_generator_state(part, unpack(_saved(state, name)))
         elif _is_array(part):
-            target, saved = as_array(part), _saved(state, name)
-            if saved.shape != target.shape:
-                raise InputError(
-                    f"The saved {name!r} has shape {saved.shape}, but {target.shape} is needed. "
-                    "Use the settings and spaces that it was saved with."
-                )
-            target[...] = saved
+            if name in state or not (_is_buffer(part) or adoption.is_adopted(part)):  # older checkpoints lack these
+                _write(name, part, _saved(state, name))
         elif hasattr(part, "restore_state"):
             part.restore_state(section(state, name))
         elif part is not None:
             restore({f"{name}/{key}": member for key, member in _members(part).items()}, state)
+
+
+def named_parts(part: Any) -> Iterator[Any]:
+    """Yield `part` and each part that `save` would reach in it by name."""
+    yield part
+    if hasattr(part, "save_state"):
+        if type(part).save_state is Stateful.save_state:
+            yield from named_parts(part.state_parts())
+    elif isinstance(part, Mapping | list | tuple) or walk.is_cell(part):
+        for member in _members(part).values():
+            yield from named_parts(member)
+
+
+def cell_parts(cell: Any) -> dict[str, Any]:
+    """Name a Cell's Parameters and registered buffers by path, since nesting changes `Parameter.name`."""
+    adoption.install()
+    inner = (
+        (found, getattr(found.parent and found.parent.value, "_buffers", ())) for found in adoption.contained(cell)
+    )
+    buffers = {found.path: found.value for found, names in inner if _is_buffer(found.value) and found.key in names}
+    return dict(cell.parameters_and_names()) | buffers
+
+
+def storable(array: Array) -> Array:
+    """Return `array`, or its bytes if a checkpoint would refuse it: for its type, or as a mask of infinities."""
+    if array.dtype.kind in "biu" or (array.dtype.kind == "f" and np.isfinite(array).all()):
+        return array
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
 
 
 def section(state: State, name: str) -> State:
@@ -89,13 +114,32 @@ def _is_array(part: Any) -> bool:
     return isinstance(part, np.ndarray) or hasattr(part, "asnumpy")
 
 
+def _is_buffer(part: Any) -> bool:
+    return walk.is_tensor(part) and not walk.is_parameter(part)
+
+
 def _members(part: Any) -> Mapping[str, Any]:
     if isinstance(part, Mapping):
         return part
-    if not hasattr(part, "parameters_and_names"):
+    if isinstance(part, list | tuple):
+        return walk.members(part)
+    if not walk.is_cell(part):
         raise TypeError(f"Cannot save a {type(part).__name__}: give it `save_state` and `restore_state`.")
-    # Attribute paths, unlike `Parameter.name`, do not change when a Cell is nested in another.
-    return dict(part.parameters_and_names())
+    return cell_parts(part)
+
+
+def _write(name: str, part: Any, saved: Array) -> None:
+    target = as_array(part)
+    if saved.dtype == np.uint8 != target.dtype and saved.shape == (target.nbytes,):  # from `storable`
+        saved = saved.view(target.dtype).reshape(target.shape)
+    if saved.shape != target.shape:
+        raise InputError(
+            f"The saved {name!r} has shape {saved.shape}, but {target.shape} is needed. "
+            "Use the settings and spaces that it was saved with."
+        )
+    target[...] = saved
+    if walk.is_tensor(part) and as_array(part).ctypes.data != target.ctypes.data:  # a strided view gives out copies
+        part.assign_value(type(part).from_numpy(target))
 
 
 def _saved(state: State, name: str) -> Array:

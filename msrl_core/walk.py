@@ -90,6 +90,8 @@ def attributes(item: Any) -> dict[str, Any]:
     """Return the attributes of an object, without those that MindSpore keeps on every Cell."""
     if not _has_attributes(type(item)):
         return {}
+    if isinstance(item, _loaded("msrl_core.engine.binding", "Binding")):  # the rest of it is scratch memory
+        return {"cell": item.cell}
     found = dict(getattr(item, "__dict__", ()))
     if is_cell(item):
         tables = {key: member for table in _CELL_TABLES for key, member in found.get(table, {}).items()}
@@ -108,6 +110,11 @@ def is_container(item: Any) -> bool:
 def is_cell(item: Any) -> bool:
     """Return whether `item` is an `nn.Cell`."""
     return isinstance(item, _loaded("mindspore.nn.cell", "Cell"))
+
+
+def is_optimizer(item: Any) -> bool:
+    """Return whether `item` is an `nn.Optimizer`."""
+    return isinstance(item, _loaded("mindspore.nn.optim.optimizer", "Optimizer"))
 
 
 def is_parameter(item: Any) -> bool:

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from msrl_core.state import Stateful
+from msrl_core.state import Stateful, cell_parts
+from msrl_core.walk import is_cell
 
 INIT = 1
 """The phase that fills a buffer before learning starts."""
@@ -15,8 +16,8 @@ EVAL = 3
 
 class _Role(Stateful):
     def state_parts(self) -> Mapping[str, Any]:
-        """By default nothing, or all its Parameters if a subclass is a Cell too."""
-        return dict(self.parameters_and_names()) if hasattr(self, "parameters_and_names") else {}
+        """Name its Parameters, if a subclass is a Cell too. What a user's subclass does not name is found."""
+        return cell_parts(self) if is_cell(self) else {}
 
 
 class Actor(_Role):

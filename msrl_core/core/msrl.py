@@ -1,13 +1,15 @@
 """The one builder: from an `algorithm_config` to live parts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
+from msrl_core import state
+from msrl_core.adoption import declare_part
 from msrl_core.agent.trained import TrainedAgent
 from msrl_core.arrays import Array
 from msrl_core.config.run import find_environment
-from msrl_core.core.networks import build_engine, build_networks, network_parts, trained_agent
+from msrl_core.core.networks import PolicyState, build_engine, build_networks, is_apart, trained_agent
 from msrl_core.core.sections import check_sections, named_buffers
 from msrl_core.deployment import Deployment, resolve_deployment
 from msrl_core.discovery import installed_registry
@@ -15,6 +17,9 @@ from msrl_core.environment.build import build_environment
 from msrl_core.errors import InputError, suggest
 from msrl_core.progress import Progress
 from msrl_core.seeding import derive_seed
+from msrl_core.state import State
+from msrl_core.tracking import KEY, Tracker
+from msrl_core.walk import members
 
 
 class MSRL:
@@ -53,15 +58,19 @@ class MSRL:
             self.eval_environment = self._build_environment(config, "eval_environment")
             self.num_collect_env: int = getattr(self._first_environment, "number", 1)
             self.engine = build_engine(config.get("engine", "auto"), self._registry)
+            if self.engine:
+                self.engine.seed = self.seed("engine")
+            self._policy = PolicyState(config["policy_and_network"], self._first_environment.config)
             section = config.get("agent") or {}
             agents = [self._build_agent_parts(config, index) for index in range(section.get("number", 1))]
             self.policy_and_network, self.actors, self.learner = map(_one_or_list, zip(*agents, strict=True))
             self.agent: list[Any] = []
             if section:
-                cls = self._registry.find("agent", section["type"]).load()
+                cls = declare_part(self._registry.find("agent", section["type"]).load())
                 self.agent += [cls(actor, learner) for _, actor, learner in agents]
             if self._deployment:
                 self.actors = self._deployment.actor(self)
+            self._start_tracking(collecting)
             self._open = self._open.pop_all()
         if not isinstance(self.actors, list):
             self.agent_act, self.agent_get_action = self.actors.act, self.actors.get_action
@@ -103,18 +112,48 @@ class MSRL:
 
     def policy_parts(self) -> Mapping[str, Any]:
         """Name the state of the networks and policies."""
-        if len(self.agent) > 1:
-            return {f"agent{index}": network_parts(each) for index, each in enumerate(self.policy_and_network)}
-        return network_parts(self.policy_and_network)
+        return self._policy.parts()
 
-    def training_parts(self) -> dict[str, Any]:
-        """Name all other state, in the order in which it must be restored."""
-        parts = {"progress": self.progress, "environment": self.collect_environment, "buffer": self.buffers}
-        return _stateful(parts | {"actor": self.actors, "learner": self.learner, "agent": self.agent})
+    def training_parts(self, **more: Any) -> dict[str, Any]:
+        """Name all other state, and `more`, in the order in which it must be restored."""
+        shared = {"progress": self.progress, "environment": self.collect_environment, "engine": self.engine}
+        return _stateful(shared | self._roles()) | more | {KEY: self._tracker}
+
+    def track(self, name: str, part: Any, *, named: bool = False) -> None:
+        """Save with `training_parts` what `part` holds, and how it changes from now on.
+
+        A part that is `named` there too is restored by that name, and only the rest of it is saved here.
+        """
+        if not self._tracker.tracks(name, part):
+            declare_part(type(part))
+            self._tracker.track(name, part, lambda: _stateful(part) if named else None)
+
+    def restore_tracked(self, training: State, prefix: str) -> None:
+        """Restore the parts whose names begin with `prefix`, which were tracked after the rest had been restored."""
+        self._tracker.restore_state(state.section(training, KEY), prefix)
+
+    @property
+    def has_own_policy(self) -> bool:
+        """Whether any of `policy_and_network` is a user's code."""
+        return self._policy.tracker.has_users_code
 
     def close(self) -> None:
         """Close the environments."""
         self._open.close()
+
+    def _roles(self) -> dict[str, Any]:
+        return {"buffer": self.buffers, "actor": self.actors, "learner": self.learner, "agent": self.agent}
+
+    def _start_tracking(self, collecting: Sequence[Any]) -> None:
+        apart = {id(part) for part in (self, *collecting, self.eval_environment)}
+        restorable = getattr(self._first_environment, "restorable", False)
+        self._tracker = Tracker(
+            lambda item: id(item) in apart or is_apart(item),
+            policy=self._policy.tracker,
+            repeated=() if restorable else ("reset", "restart"),
+        )
+        for name, part in _flat(self._roles()):
+            self.track(name, part, named=True)
 
     def _shared(self, purpose: str) -> dict[str, Any]:
         env = self._first_environment
@@ -165,9 +204,13 @@ class MSRL:
         whose = f" of agent {agent}" if agent else ""
         shared = self._shared(f"policy_and_network{whose}")
         networks = build_networks(config["policy_and_network"], shared, self._registry)
+        self._policy.add(networks, agent)
         ids = [()] if self.num_actors == 1 else [(index,) for index in range(self.num_actors)]
         actors = [self._build_role("actor", config["actor"], networks, whose, *id_) for id_ in ids]
-        return networks, _one_or_list(actors), self._build_role("learner", config["learner"], networks, whose)
+        learner = self._build_role("learner", config["learner"], networks, whose)
+        if self.has_own_policy:
+            self._policy.add(networks, agent)  # with what the actors and the learner have put there
+        return networks, _one_or_list(actors), learner
 
     def _build_role(self, kind: str, section: Mapping[str, Any], networks: Any, whose: str, *index: int) -> Any:
         params = self._shared(f"{kind}{index}{whose}") | {
@@ -184,7 +227,8 @@ class MSRL:
                     f"The {kind} asks for {name!r}, which policy_and_network lacks. {suggest(name, vars(networks))}"
                 )
             params[name] = getattr(networks, name)
-        return self._registry.find(kind, section["type"]).load()(params | dict(section.get("params") or {}), *index)
+        cls = declare_part(self._registry.find(kind, section["type"]).load())
+        return cls(params | dict(section.get("params") or {}), *index)
 
 
 def _check_deployable(config: Mapping[str, Any], deployment: Deployment) -> None:
@@ -202,6 +246,15 @@ def _stateful(parts: Any) -> Any:
             str(key): _stateful(part) for key, part in (parts.items() if isinstance(parts, dict) else enumerate(parts))
         }
     return parts if hasattr(parts, "save_state") else None
+
+
+def _flat(parts: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield the parts in a nest of lists and dicts, each with its path."""
+    if isinstance(parts, list | dict):
+        for key, part in members(parts).items():
+            yield from _flat(part, f"{name}.{key}" if name else key)
+    elif parts is not None:
+        yield name, parts
 
 
 def _one_or_list(parts: Sequence[Any]) -> Any:

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from msrl_core.adoption import declare_part
 from msrl_core.agent.trainer import Trainer
 from msrl_core.core.msrl import MSRL
 from msrl_core.deployment import Deployment
@@ -64,7 +65,7 @@ class Session:
     def _build_trainer(self, class_type: Any, params: Mapping[str, Any]) -> Trainer:
         if class_type is None:
             raise InputError("There is no trainer. Pass its class as class_type, or add a `trainer` section.")
-        cls = installed_registry().find("trainer", class_type).load()
+        cls = declare_part(installed_registry().find("trainer", class_type).load())
         _refuse_compiled_episodes(cls)
         return cls(self.msrl, params) if params else cls(self.msrl)
 

@@ -8,7 +8,7 @@ import numpy as np
 from mindspore import Tensor, nn
 
 from msrl_core.engine.seeding import next_seed
-from msrl_core.state import Stateful
+from msrl_core.state import Stateful, cell_parts
 
 
 class Policy(nn.Cell):
@@ -32,7 +32,7 @@ class StochasticPolicy(Policy, Stateful):
         self.generator = np.random.default_rng(seed)
 
     def state_parts(self) -> Mapping[str, Any]:
-        return {**dict(self.parameters_and_names()), "generator": self.generator}
+        return {**cell_parts(self), "generator": self.generator}
 
     def _require(self, noise: Tensor | None) -> Tensor:
         if noise is None:

@@ -17,7 +17,7 @@ from msrl_core.config.run import (
     resolve_algorithm,
 )
 from msrl_core.config.structure import structure
-from msrl_core.core.networks import build_engine, build_networks, network_parts, trained_agent
+from msrl_core.core.networks import PolicyState, build_engine, build_networks, trained_agent
 from msrl_core.discovery import installed_registry
 from msrl_core.environment import BatchedEnvironment, Spaces
 from msrl_core.errors import InputError
@@ -51,12 +51,16 @@ def load(run: RunPath, overrides: Overrides = (), *, checkpoint: str = "best") -
     algorithm = resolve_algorithm(config["algorithm"], registry)
     spaces, env_config = Spaces.from_json(saved[RECORDED]["spaces"]), saved[RECORDED]["env_config"]
     engine = build_engine(config["engine"] if algorithm.neural else None, registry)
-    shared = {"spaces": spaces, "environment_config": env_config, "engine": engine, "seed": saved["seed"]}
-    networks = build_networks(algorithm.expand(spaces, saved["env"]["number"])["policy_and_network"], shared, registry)
+    seed = derive_seed(saved["seed"], "policy_and_network")
+    shared = {"spaces": spaces, "environment_config": env_config, "engine": engine, "seed": seed}
+    section = algorithm.expand(spaces, saved["env"]["number"])["policy_and_network"]
+    networks = build_networks(section, shared, registry)
     if decoder:
         agent = decoder.load()(trained_agent(networks, spaces, engine), weights, encoding)
     else:
-        state.restore(network_parts(networks), weights)
+        policy = PolicyState(section, env_config)
+        policy.add(networks)
+        state.restore(policy.parts(), weights)
         agent = trained_agent(networks, spaces, engine)
     agent.env_config = env_config
     return agent

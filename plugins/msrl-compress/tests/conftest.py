@@ -10,7 +10,7 @@ from msrl_compress.visits import random_states
 from msrl_core import Run, load, state
 from msrl_core.config.layers import read_layers
 from msrl_core.config.run import RunConfig
-from msrl_core.core.networks import build_engine, build_networks, network_parts
+from msrl_core.core.networks import PolicyState, build_engine, build_networks
 from msrl_core.discovery import installed_registry
 from msrl_core.run.environments import open_environment
 
@@ -26,10 +26,9 @@ def make_run(tmp_path):
             spaces = opened.spaces
         shared = {"spaces": spaces, "environment_config": {}, "engine": build_engine("cpu", registry), "seed": 0}
         section = config.algorithm.expand(spaces, config.env.number)["policy_and_network"]
-        weights, generator = (
-            state.save(network_parts(build_networks(section, shared, registry))),
-            np.random.default_rng(0),
-        )
+        policy = PolicyState(section, {})
+        policy.add(build_networks(section, shared, registry))
+        weights, generator = state.save(policy.parts()), np.random.default_rng(0)
         for array in weights.values():
             if array.dtype == np.float32:
                 array += generator.standard_normal(array.shape) * (array[0].size ** -0.5 if array.ndim > 1 else 0.1)
