@@ -7,6 +7,17 @@ from mindspore import Tensor, nn
 from msrl_core.engine.parameters import owner
 
 
+class Inference(nn.Cell):
+    """Calls `policy`. Engines run it in inference mode, whatever `set_train` its owner has been given."""
+
+    def __init__(self, policy: Any) -> None:
+        super().__init__(auto_prefix=False)
+        self.owner, self.policy = owner(policy), policy  # the policy may be a method of it
+
+    def construct(self, *inputs: Tensor) -> Any:
+        return self.policy(*inputs)
+
+
 class Acting(nn.Cell):
     """Calls `policy` with the leaves of the observation, and then the mask if there is one."""
 

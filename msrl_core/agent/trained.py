@@ -158,8 +158,10 @@ class PolicyAgent(TrainedAgent):
     def bind(self, query: str, view: View, into: Array | None = None) -> Bound:
         if query != "action":
             return super().bind(query, view, into)
+        from msrl_core.agent.acting import Inference
+
         masks = () if view.mask is None else (view.mask,)
-        return self._engine.bind(self._policy, *view.observation, *masks, into=[into])
+        return self._engine.bind(Inference(self._policy), *view.observation, *masks, into=[into])
 
     def policy(self) -> Any:
         from msrl_core.agent.acting import Acting

@@ -181,7 +181,9 @@ class RunConfig:
 
     def to_json(self) -> Table:
         """Return the config as plain data that `resolve` turns into the same run."""
-        copies = {"number": self.env.number, "num_proc": self.env.num_proc, "timeout": self.env.timeout}
+        copies: Table = {"number": self.env.number, "num_proc": self.env.num_proc}
+        if self.env.timeout != Copies().timeout:  # it changes no result, so a stored study without it is the same
+            copies |= {"timeout": self.env.timeout}
         return {
             "algorithm": {"type": self.algorithm_name, **unstructure(self.algorithm.config)},
             "env": unstructure({"type": self.env.name, **copies, **self.env.settings}),
