@@ -1,8 +1,9 @@
 import numpy as np
+import psutil
 import pytest
 
 import msrl_core
-from msrl_core import InputError, cgroups, memory
+from msrl_core import InputError, cgroups, memory, process
 from msrl_core.environment import Space
 from msrl_core.environment.build import build_environment
 from msrl_core.testing.tasks import Match
@@ -59,3 +60,35 @@ def test_copies_are_weighed_again_if_the_first_seem_to_weigh_nothing(tmp_path):
 
     with pytest.raises(InputError, match="Building 20,000 copies"):
         build_environment({"type": Late, "number": 20_000})
+
+
+@pytest.mark.parametrize(
+    ("membership", "files"),
+    [
+        ("0::/job/step", {"job/memory.max": "4096", "job/step/memory.max": "max", "job/cpu.max": "150000 100000"}),
+        (
+            "4:memory:/hidden\n2:cpu,cpuacct:/hidden",
+            {"memory/memory.limit_in_bytes": "4096", "cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000"},
+        ),
+    ],
+)
+def test_the_limits_of_a_group_or_its_ancestors_hold_under_both_versions(tmp_path, membership, files):
+    for name, text in {"cgroup": membership, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    assert process.usable_cpus() == 1
+    memory.require_memory(4096, "A page", "")
+    with pytest.raises(InputError, match="Two pages"):
+        memory.require_memory(8192, "Two pages", "")
+
+
+@pytest.mark.skipif(not psutil.LINUX, reason="Only Linux enforces it.")
+def test_what_ulimit_leaves_is_a_limit():
+    this = psutil.Process()
+    limits = this.rlimit(psutil.RLIMIT_AS)
+    this.rlimit(psutil.RLIMIT_AS, (this.memory_info().vms + (1 << 29), limits[1]))
+    try:
+        with pytest.raises(InputError, match=r"`ulimit -v` leaves 0\.5 GiB"):
+            memory.require_memory(3 << 28, "A buffer", "")
+    finally:
+        this.rlimit(psutil.RLIMIT_AS, limits)

@@ -75,3 +75,25 @@ def test_state_is_restored_in_place_and_never_broadcast():
     assert (array.tolist(), generator.random()) == ([0, 1, 2], draw)
     with pytest.raises(InputError, match="shape"):
         state.restore(live, saved | {"nested/array": np.zeros(1)})
+
+
+def test_infinite_weights_are_saved_only_where_they_are_meant(checkpoints):
+    with pytest.raises(TrainingError, match="weights holds infinity"):
+        checkpoints.write("step", 300, parts(-np.inf), keep=1)
+    checkpoints.write("step", 300, parts(-np.inf), keep=1, unbounded=["weights"])
+    assert checkpoints.find("last").steps == 300
+
+
+def test_a_checkpoint_at_the_same_step_replaces_the_old_one_even_across_a_kill(checkpoints):
+    path = checkpoints.find("last").path
+    path.rename(path.with_suffix(".replaced"))  # as a kill between the two renames leaves it
+    np.testing.assert_equal(checkpoints.find("last").read("policy"), parts(200)["policy"])
+    for value in (1, 2):
+        checkpoints.write("step", 200, parts(value), keep=2)
+        np.testing.assert_equal(checkpoints.find("last").read("policy"), parts(value)["policy"])
+        assert len(list(checkpoints.folder.iterdir())) == 2
+
+
+def test_a_key_that_the_manifest_lacks_is_named(checkpoints):
+    with pytest.raises(InputError, match=r"is damaged: checkpoint\.json lacks 'updates'.*step-000000000010"):
+        checkpoints.find("last").manifest["updates"]
