@@ -1,5 +1,6 @@
 """The one training loop."""
 
+import collections
 import functools
 import math
 import os
@@ -21,6 +22,7 @@ from msrl_core.process import mindspore_settings
 from msrl_core.progress import Episode
 from msrl_core.signals import StopWithoutSaving, graceful_stop
 from msrl_core.state import State, Stateful
+from msrl_core.tracking.tracker import KEY as TRACKED
 from msrl_core.utils.callback import Callback, CallbackManager, CallbackParam, TimeCallback
 
 if TYPE_CHECKING:
@@ -95,13 +97,17 @@ class Trainer(Stateful):
     def restore(self, checkpoint: Checkpoint) -> None:
         """Go back to the moment of `checkpoint`."""
         state.restore(self._policy_parts(), checkpoint.read("policy"))
-        state.restore(self._training_parts(), checkpoint.read("training"))
+        training = checkpoint.read("training")
+        state.restore(self._training_parts(), training)
+        self._told.tracked = {name: array for name, array in training.items() if name.startswith(TRACKED)}
 
     def load_and_eval(self, ckpt_path: str | os.PathLike[str] | None = None) -> float:
         """Load the policy from a checkpoint, or the last in a folder, then print and return its score."""
         if ckpt_path is None:
             raise TrainingError("There is nothing to evaluate without a checkpoint. Give its path as ckpt_path.")
-        state.restore(self.trainable_variables(), find_checkpoint(ckpt_path).read("policy"))
+        saved, networks = find_checkpoint(ckpt_path).read("policy"), self.msrl.policy_parts()
+        state.restore(networks, state.save(networks) | saved)  # `trainable_variables` may leave out their statistics
+        state.restore(self.trainable_variables(), saved)
         with explain_failures(), mindspore_settings():
             score = as_mean(self.evaluate())
         print(f"Mean return of {ckpt_path}: {score:.3f}")
@@ -124,6 +130,7 @@ class Trainer(Stateful):
             raise InputError("Training needs one budget. Give a positive number of either episodes or steps.")
         progress, params = self.msrl.progress, self._told
         params.unbounded = set(non_finite(self.policy_state()))  # such as a mask of -inf, which is no divergence
+        self.msrl.track("trainer", self, named=True)
         if ckpt_path is not None:
             self.restore(find_checkpoint(ckpt_path))
         progress.set_budget(steps, episodes)
@@ -146,10 +153,21 @@ class Trainer(Stateful):
         )
         with explain_failures(), mindspore_settings(), graceful_stop(self._interrupt), hooks:
             hooks.begin(params)
+            self._track(hooks.callbacks)
             self._loop(hooks, metrics)
             hooks.end(params)
         if params.interrupted:
             raise KeyboardInterrupt
+
+    def _track(self, callbacks: Iterable[Callback]) -> None:
+        """Save from now on what changes in `callbacks`, and restore that. It follows `begin`, which resets them."""
+        seen = collections.Counter[str]()
+        for callback in callbacks:
+            name = type(callback).__name__
+            self.msrl.track(f"callbacks.{name}{seen[name]}", callback)
+            seen[name] += 1
+        if saved := self._told.pop("tracked", None):
+            self.msrl.restore_tracked(saved, "callbacks")
 
     def _loop(self, hooks: CallbackManager, metrics: Metrics) -> None:
         progress, params = self.msrl.progress, self._told
@@ -225,7 +243,7 @@ class Trainer(Stateful):
         return {**self.msrl.policy_parts(), **self.trainable_variables()}
 
     def _training_parts(self) -> dict[str, Any]:
-        return {**self.msrl.training_parts(), "trainer": self}
+        return self.msrl.training_parts(trainer=self)
 
     def _interrupt(self) -> None:
         self._told.interrupted = True

@@ -11,12 +11,13 @@ from msrl_core.config.run import RunSettings
 from msrl_core.errors import InputError
 from msrl_core.notices import log
 from msrl_core.run.directory import Run
+from msrl_core.state import Stateful
 from msrl_core.utils.callback import Callback, CallbackParam
 
 EVALUATIONS = 20
 
 
-class BestPolicy(Callback):
+class BestPolicy(Callback, Stateful):
     """Sets `params.best` to the best evaluation so far. Of equal or unranked scores, the later wins.
 
     Evaluations come at fixed counts of steps or episodes, so a run that is stopped and resumed has the same ones.

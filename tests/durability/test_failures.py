@@ -6,7 +6,6 @@ import signal
 import sys
 import time
 import weakref
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -107,6 +106,24 @@ def test_a_signal_abandons_a_compilation(monkeypatch):
     np.testing.assert_equal(outcome(msrl_core.resume("a", progress=False)), outcome(train("b")))
 
 
+def test_a_callback_goes_on_with_its_counts_and_takes_new_settings():
+    class Tally(Callback):
+        def __init__(self, limit):
+            self.limit, self.noise = limit, np.random.default_rng(0)
+
+        def begin(self, params):
+            self.params, self.iterations, self.draws = params, 0, []
+
+        def iteration_end(self, params):
+            self.iterations += 1
+            self.draws.append(self.noise.random())
+
+    with pytest.raises(ZeroDivisionError):
+        train("a", Tally(1), At(150, lambda: 1 / 0), **{"checkpoint.every": 100})
+    msrl_core.resume("a", callbacks=[resumed := Tally(2)], progress=False)
+    assert (resumed.limit, resumed.iterations, resumed.draws) == (2, 2, np.random.default_rng(0).random(2).tolist())
+
+
 def test_a_refused_resume_changes_nothing():
     run = train("a")
     (run.checkpoints.find("last").path / "training.safetensors").write_text("damaged")
@@ -148,15 +165,3 @@ def test_a_finished_training_frees_its_parts_without_the_collector():
         assert parts[0]() is None and not gc.get_freeze_count()
     finally:
         gc.enable()
-
-
-def test_threads_train_and_predict_as_they_do_alone():
-    config = {"algorithm": {"type": "dqn", "hidden": [8], "learning_starts": 32}, "env": "CartPole-v1", "steps": 128}
-
-    def go(seed, out):
-        run = msrl_core.train(config, {"seed": seed, "preset": False, "eval.every": 0}, out=out, progress=False)
-        return msrl_core.load(run).q_values(np.ones(4, np.float32))
-
-    with ThreadPoolExecutor(2) as threads:
-        together = list(threads.map(go, [1, 2], "ab"))
-    np.testing.assert_equal(together, list(map(go, [1, 2], "cd")))

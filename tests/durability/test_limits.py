@@ -68,7 +68,11 @@ def test_copies_are_weighed_again_if_the_first_seem_to_weigh_nothing(tmp_path):
         ("0::/job/step", {"job/memory.max": "4096", "job/step/memory.max": "max", "job/cpu.max": "150000 100000"}),
         (
             "4:memory:/hidden\n2:cpu,cpuacct:/hidden",
-            {"memory/memory.limit_in_bytes": "4096", "cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000"},
+            {
+                "memory/memory.limit_in_bytes": "4096",
+                "cpu/cpu.cfs_quota_us": "50000",
+                "cpu/cpu.cfs_period_us": "100000",
+            },
         ),
     ],
 )

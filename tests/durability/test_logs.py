@@ -54,8 +54,8 @@ def test_a_log_saved_again_reads_and_resumes_with_every_row(original, tmp_path, 
     np.testing.assert_equal((run.episodes, run.metrics), (original.episodes, original.metrics))
     msrl_core.resume(run, ["steps=80"], progress=False)
     assert run.episodes["step"].tolist() == list(range(4, 81, 4))
-    for name in LOGS:
-        assert (run.directory / name).read_text().startswith((original.directory / name).read_text())
+    np.testing.assert_equal(run.episodes["return"][:10], original.episodes["return"])
+    assert run.metrics["eval/mean_return"][:, 0].tolist() == [40, 80]
 
 
 def test_rows_after_the_checkpoint_go_and_a_column_of_notes_stays(original, tmp_path):

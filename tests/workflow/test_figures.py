@@ -123,7 +123,8 @@ def test_fine_tuning_that_only_gets_worse_keeps_the_policy_it_started_from():
     class Spoil(Callback):
         def episodes_end(self, params):
             for array in params.trainer.policy_state().values():
-                array[...] = 0
+                if array.shape == (3, 3):
+                    array[...] = 0
 
     source = train(**{"algorithm.epsilon": 1.0, "algorithm.gamma": 0.0})
     run = train(Spoil(), init_from=Path(source))

@@ -5,8 +5,11 @@ import os
 import time
 from pathlib import Path
 
+import numpy as np
+
 from msrl_core.arrays import as_mean
 from msrl_core.checkpoint import Checkpoints
+from msrl_core.state import State
 from msrl_core.utils.callback.base import Callback, CallbackParam
 
 
@@ -72,6 +75,12 @@ class EvaluateCallback(_Periodic):
 
     def begin(self, params: CallbackParam) -> None:
         params.eval_rate = self.rate
+
+    def save_state(self) -> State:
+        return {"scores": np.array(self.scores)}
+
+    def restore_state(self, state: State) -> None:
+        self.scores[:] = state["scores"].tolist()
 
     def _act(self, params: CallbackParam, episode: int) -> None:
         self.scores.append(as_mean(params.evaluate()))
