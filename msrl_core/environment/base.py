@@ -1,6 +1,8 @@
 """The environment contract: an author writes either one copy, or a batch of them."""
 
+import contextlib
 import math
+import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -8,8 +10,11 @@ import attrs
 import numpy as np
 
 from msrl_core.arrays import Array, as_array, zeros
+from msrl_core.environment.params import copy_seed
+from msrl_core.environment.randomness import reseed_generators
 from msrl_core.environment.space import BaseSpace, Space, space_from_json
 from msrl_core.errors import InputError
+from msrl_core.failures import explain_failures
 from msrl_core.memory import require_memory
 from msrl_core.state import Stateful
 
@@ -99,6 +104,9 @@ class Environment(Stateful):
     """Whether `save_state` holds everything, so that after `restore_state` the episode goes on exactly."""
     render_settings: ClassVar[Mapping[str, Any]] = {}
     """Settings that it must be built with for `render` to work, if that has a cost that training should not pay."""
+    uses_global_random: bool = True
+    """Whether it may draw from `np.random` or `random`. If so, each copy is given its own seeded state of them."""
+    _copy_index: int | None = None
 
     @property
     def spaces(self) -> Spaces:
@@ -137,8 +145,10 @@ class Environment(Stateful):
     def seed(self, seed: int) -> None:
         """Make the episodes from the next `reset` on those of a new environment built with `seed`.
 
-        A copy keeps its `env_id`, so it draws from `copy_seed(seed, env_id)`.
+        A copy keeps its `env_id`, so it draws from `copy_seed(seed, env_id)`. By default the generators that it holds
+        are seeded with that.
         """
+        reseed_generators(self, copy_seed(seed, self._copy_index or 0))
 
     def render(self) -> Array:
         """Return a picture of the present moment, of copy 0 in a batch, as uint8 `[height, width, 3]`."""
@@ -162,7 +172,8 @@ class BatchedEnvironment(Environment):
     """
 
     failed: bool = False
-    """Whether a step or a reset has raised, leaving `result` as it was before. Training then saves and stops."""
+    """Whether a step or a reset has failed, and has not been counted. Training then saves and stops."""
+    _was_restorable = False
 
     def __init__(self, number: int) -> None:
         if number < 1:
@@ -186,13 +197,33 @@ class BatchedEnvironment(Environment):
         """Where copy 0 is `done`, return the picture that ended its episode, or None if it is not known."""
         return None
 
+    def fail(self) -> None:
+        """Mark the batch as `failed`, and not `restorable` until it is reset."""
+        if not self.failed:
+            self.failed, self._was_restorable, self.restorable = True, self.restorable, False
+
+    @contextlib.contextmanager
+    def noting_failure(self) -> Iterator[None]:
+        """Let training save before it stops, if the block raises."""
+        try:
+            with explain_failures():
+                yield
+        except BaseException:
+            self.fail()
+            raise
+
+    def recover(self) -> None:
+        """Take back `fail`, once every copy has been reset."""
+        if self.failed:
+            self.failed, self.restorable = False, self.restorable or self._was_restorable
+
     def reset(self) -> Any:
-        """Begin an episode in every copy and return the states."""
+        """Begin an episode in every copy and return a copy of the states."""
         self.restart()
-        return self.result.state
+        return detached(self.result.state)
 
     def step(self, action: Any) -> Step:
-        """Check and take one action for each copy."""
+        """Check and take one action for each copy. Unlike `result`, what it returns is the caller's to keep."""
         actions, space = as_array(action), self.action_space
         if actions.shape not in (self.action.shape, (*self.action.shape, 1)):
             raise InputError(f"Actions have shape {actions.shape}. Give one for each copy: {self.action.shape}.")
@@ -203,7 +234,7 @@ class BatchedEnvironment(Environment):
             raise InputError(f"The actions {actions} are not all in {space}, whose `high` is exclusive.")
         self.action[...] = actions
         self.advance()
-        return self.result
+        return Step(*map(detached, _STEP_FIELDS(self.result)))
 
     def state_parts(self) -> Mapping[str, Any]:
         """What a policy sees next. A subclass adds what drives its copies."""
@@ -212,6 +243,20 @@ class BatchedEnvironment(Environment):
             "mask": self.result.mask,
             "global_state": self.result.global_state,
         }
+
+
+_STEP_FIELDS = operator.attrgetter(*attrs.fields_dict(Step))
+
+
+def detached(value: Any) -> Any:
+    """Copy the arrays and containers in `value`, which an environment may reuse."""
+    if isinstance(value, np.ndarray):
+        return value.copy()
+    if isinstance(value, dict):
+        return {key: detached(member) for key, member in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)([{} if type(member) is dict and not member else detached(member) for member in value])
+    return value
 
 
 def batch_bytes(env: Environment, number: int) -> int:

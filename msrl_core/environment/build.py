@@ -10,8 +10,9 @@ import psutil
 
 from msrl_core.environment.base import BatchedEnvironment, Environment, batch_bytes
 from msrl_core.environment.members import check_members
-from msrl_core.environment.multi import MultiEnvironmentWrapper, check_num_proc
+from msrl_core.environment.multi import DEFAULT_TIMEOUT, MultiEnvironmentWrapper, check_num_proc
 from msrl_core.environment.params import copy_seed
+from msrl_core.environment.randomness import GlobalRandom
 from msrl_core.errors import InputError
 from msrl_core.memory import require_memory
 from msrl_core.notices import log
@@ -22,38 +23,56 @@ _Maker = Callable[[int], Environment]
 """Builds the copy with this `env_id`."""
 
 
-def build_environment(section: Mapping[str, Any], first: int = 0) -> Environment:
+def build_environment(section: Mapping[str, Any], first: int = 0, first_id: int = 0) -> Environment:
     """Return `number` copies of the class `type`, in `num_parallel` processes. One single copy is returned as it is.
 
-    They are seeded as the copies from `first` on of a larger batch would be.
+    They are seeded as the copies from `first` on of a larger batch would be. Single copies count their `env_id` from
+    `first_id`.
     """
     cls, number = section["type"], section.get("number", 1)
     params, wrappers = _unnested(cls, section.get("wrappers") or (), section.get("params") or {})
     if first:
         params["seed"] = copy_seed(params.get("seed"), first)
-    make = functools.partial(_copy, cls, params, wrappers)
+    make = functools.partial(build_copy, cls, params, wrappers=wrappers)
+    every = range(first_id, first_id + number)
     num_proc, failure = section.get("num_parallel") or 1, None
+    timeout = section.get("timeout") or DEFAULT_TIMEOUT
     if num_proc != 1:
         from msrl_core.environment.workers import Workers
 
+        def share(rows: range) -> Any:
+            return functools.partial(_copies, make, every[rows.start : rows.stop], number)
+
         check_workers(cls, number, num_proc)
         try:
-            workers = Workers(lambda rows: functools.partial(_copies, make, rows, number), number, num_proc)
+            workers = Workers(share, number, num_proc, timeout)
         except InputError as error:  # A worker may lack what this process has set up, such as a registered ID.
             failure = error
         else:
             return MultiEnvironmentWrapper.of_workers(workers)
     if _is_batched(cls):
-        return cls(params, number)
+        return build_batch(cls, params, number)
     with ExitStack() as unless_built:
-        copies = _copies(make, range(number), number)
+        copies = _copies(make, every, number)
         for copy in copies:
             unless_built.callback(copy.close)
-        env = copies[0] if number == 1 else MultiEnvironmentWrapper(copies, num_proc)
+        env = copies[0] if number == 1 else MultiEnvironmentWrapper(copies, num_proc, timeout)
         unless_built.pop_all()
     if failure:
         log.info("The workers are sent copies built here, as they cannot build them: %s", str(failure).splitlines()[-1])
     return env
+
+
+def build_copy(cls: Any, params: Mapping[str, Any], env_id: int, wrappers: Sequence[Any] = ()) -> Environment:
+    """Build one copy, with its own state of the global generators."""
+    build = functools.partial(_copy, cls, params, wrappers, env_id)
+    return _with_global_random(cls, build, params.get("seed"), env_id, ("reset", "step"))
+
+
+def build_batch(cls: Any, params: Mapping[str, Any], number: int) -> BatchedEnvironment:
+    """Build a `BatchedEnvironment`, with its own state of the global generators."""
+    build = functools.partial(cls, params, number)
+    return _with_global_random(cls, build, params.get("seed"), 0, ("restart", "advance"))
 
 
 def check_workers(cls: Any, number: int, num_proc: int) -> None:
@@ -93,11 +112,25 @@ def _unnested(cls: Any, wrappers: Sequence[Any], params: Mapping[str, Any]) -> t
 def _copy(cls: Any, params: Mapping[str, Any], wrappers: Sequence[Any], env_id: int) -> Environment:
     if wrappers:
         return wrappers[0](functools.partial(_copy, cls, params, wrappers[1:], env_id))
-    if _takes_env_id(cls):
-        return cls(dict(params), env_id)
-    if env_id:
+    if env_id and not _takes_env_id(cls):
         raise InputError(f"{cls.__name__} cannot tell its copies apart. Let it take `(params, env_id=0)`.")
-    return cls(dict(params))
+    env = cls(dict(params), env_id) if _takes_env_id(cls) else cls(dict(params))
+    if isinstance(env, Environment):
+        env._copy_index = env_id
+    return env
+
+
+def _with_global_random(
+    cls: Any, build: Callable[[], Any], seed: int | None, env_id: int, methods: tuple[str, ...]
+) -> Any:
+    if seed is None or not getattr(cls, "uses_global_random", True):
+        return build()
+    generators = GlobalRandom(copy_seed(seed, env_id))
+    env = generators.call(build)
+    if getattr(env, "uses_global_random", False):
+        generators.seed(copy_seed(seed, env_id))
+        generators.attach(env, methods, functools.partial(copy_seed, env_id=env_id))
+    return env
 
 
 @functools.lru_cache(maxsize=1)

@@ -21,6 +21,7 @@ from msrl_core.environment import (
     Step,
     TupleSpace,
 )
+from msrl_core.environment.build import build_batch, build_copy
 from msrl_core.errors import InputError
 
 Recipe = tuple[Any, Mapping[str, Any]]
@@ -176,9 +177,9 @@ class EnvironmentChecks:
         cls, settings = environment
         params = {**settings, "seed": seed}
         if issubclass(cls, BatchedEnvironment):
-            env = cls(params, self.copies)
+            env = build_batch(cls, params, self.copies)
         else:
-            env = MultiEnvironmentWrapper(cls(params, i) for i in range(self.copies))
+            env = MultiEnvironmentWrapper(build_copy(cls, params, i) for i in range(self.copies))
         with contextlib.closing(env):
             yield env
 

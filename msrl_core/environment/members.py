@@ -1,13 +1,14 @@
 """Steps single environments one after another, each into its row of a batch."""
 
 import contextlib
+import functools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from msrl_core.arrays import Array, zeros
-from msrl_core.environment.base import BatchedEnvironment, Environment, Spaces, Step, batch_arrays
+from msrl_core.environment.base import BatchedEnvironment, Environment, Spaces, Step, batch_arrays, detached
 from msrl_core.environment.rows import Writer, conform, row_writer
 from msrl_core.environment.space import Space
 from msrl_core.errors import InputError
@@ -33,6 +34,8 @@ class Members(Stateful):
     def describe(self) -> list[Description]:
         """Check and describe each member."""
         check_members(self.envs, self._first)
+        for row, env in enumerate(self.envs, self._first):
+            env._copy_index = row if env._copy_index is None else env._copy_index
         return [Description(env.spaces, dict(env.config), env.restorable) for env in self.envs]
 
     def allocate(self, number: int, size: int) -> Array:
@@ -81,7 +84,9 @@ class Members(Stateful):
 
     def seed(self, seed: int) -> None:
         for env in self.envs:
-            env.seed(seed)
+            (env.seed if callable(env.seed) else functools.partial(type(env).seed, env))(
+                seed
+            )  # some keep a number there
 
     def render(self) -> Array:
         self._watched = True
@@ -138,9 +143,9 @@ class Members(Stateful):
             # A target takes its maximum over the final mask, which must therefore never be empty.
             final, actions = result.final_mask[row], self._like.action_space
             final |= np.repeat(~np.logical_or.reduceat(final, actions.starts, axis=-1), actions.sizes, axis=-1)
-        info = _detached(step.info)
+        info = detached(step.info)
         if self._watched and i == 0:
-            self._final_frame = _detached(self.envs[0].render())
+            self._final_frame = detached(self.envs[0].render())
         self._write_state[i](self.envs[i].reset())
         return info
 
@@ -199,10 +204,3 @@ def _as_step(values: Any) -> Step:
 
 def _flag(value: Any) -> bool:
     return bool(value if isinstance(value, bool | np.bool_) else conform(value, (), "end-of-episode flag"))
-
-
-def _detached(value: Any) -> Any:
-    """Copy the containers in an `info`, which the environment may reuse when it resets."""
-    if isinstance(value, dict):
-        return {key: _detached(member) for key, member in value.items()}
-    return value.copy() if isinstance(value, np.ndarray | list) else value

@@ -9,8 +9,9 @@ import numpy as np
 
 from msrl_core.arrays import Array
 from msrl_core.environment.base import BatchedEnvironment
-from msrl_core.errors import InputError, TrainingError
-from msrl_core.kernels import bind, kernel
+from msrl_core.environment.space import Space
+from msrl_core.errors import InputError, MsrlError, TrainingError
+from msrl_core.kernels import Call, bind, kernel
 from msrl_core.notices import log
 from msrl_core.progress import Episode, Progress
 from msrl_core.seeding import derive_seed
@@ -21,7 +22,10 @@ _Ends = tuple[Array, Array, Array]
 
 
 class Monitor(Stateful):
-    """Steps `env`, keeps `progress` up to date, and stops at a reward or observation that is not finite.
+    """Steps `env`, keeps `progress` up to date, and stops at a result that cannot be learned from.
+
+    That is a number that is not finite, a category outside its space or a bad `info`. Such a step is not counted, and
+    leaves `env` as `failed`.
 
     Args:
         info_keys: Keys of `info` whose last value in an episode is reported with it.
@@ -46,13 +50,23 @@ class Monitor(Stateful):
         flat = tuple(array.reshape(-1) for array in self._checked)
         self._ends = np.zeros(env.number, np.int64), np.zeros(rewards.shape), np.zeros(env.number, np.int64)
         self._tally = bind(_tally, rewards, result.done, self._returns, self._lengths, self._ends, flat)
+        self._range_checks = [
+            (space, now, final, _bind_range_check(space, now, final, result.truncated))
+            for space, now, final in zip(
+                env.observation_space.leaf_spaces, leaves(result.state), leaves(result.final_state), strict=True
+            )
+            if space.is_discrete
+        ]
 
     def restart(self) -> None:
         """Begin a new episode in every copy, forgetting the unfinished ones."""
-        self.env.restart()
+        with self.env.noting_failure():
+            self.env.restart()
+            self._check_finite()
+            self._check_ranges()
+        self.env.recover()
         self._returns[...] = self._lengths[...] = 0
         self._seen = [{} for _ in self._seen]
-        self._check_finite()
 
     def under_way(self) -> list[int]:
         """Return the copies that have taken a step in their current episode."""
@@ -67,10 +81,16 @@ class Monitor(Stateful):
     def advance(self) -> int:
         """Take `env.action`, and return how many episodes that ended."""
         env = self.env
-        env.advance()
+        try:
+            env.advance()
+            if self._range_checks:
+                self._check_ranges()
+            if self._info_keys:
+                self._read_info()
+        except BaseException:
+            with env.noting_failure():  # which would cost too much around each step
+                raise
         self._progress.steps += env.number
-        if self._info_keys:
-            self._read_info()
         count: int = self._tally()
         if count:
             self._finish(count)
@@ -95,27 +115,42 @@ class Monitor(Stateful):
         return self._episodes([copy], self._returns[[copy]], self._lengths[[copy]])[0]
 
     def save_state(self) -> dict[str, Array]:
-        return {**super().save_state(), "info": pack(self._seen)}
+        return {
+            **super().save_state(),
+            "info": pack(self._seen),
+            **({"failed": np.array(True)} if self.env.failed else {}),
+        }
 
     def restore_state(self, state: dict[str, Array]) -> None:
         super().restore_state(state)
         self._seen = unpack(state["info"])
+        if "failed" in state and self.env.restorable:  # It was saved a step ahead of all else, or in the middle of one.
+            self.env.fail()
 
     def state_parts(self) -> Mapping[str, Any]:
         return {"returns": self._returns, "lengths": self._lengths}
 
     def _finish(self, count: int) -> None:
-        if count < 0:
-            self._check_finite()
         copies, returns, lengths = self._ends
-        self.ended = copies[:count].tolist()
-        self._progress.finish(*self._episodes(self.ended, returns[:count], lengths[:count]))
+        try:
+            if count < 0:
+                self._check_finite()
+            self.ended = copies[:count].tolist()
+            episodes = self._episodes(self.ended, returns[:count], lengths[:count])
+        except MsrlError:
+            self._progress.steps -= self.env.number
+            if count > 0:
+                self._lengths[self.ended] = lengths[:count]
+                self._lengths -= 1
+            self.env.fail()
+            raise
+        self._progress.finish(*episodes)
         for copy in self.ended if self._info_keys else ():
             self._seen[copy].clear()
 
     def _episodes(self, copies: list[int], returns: Array, lengths: Array) -> list[Episode]:
         given, seen = self.env.result.info, self._seen
-        infos = [given[copy] | seen[copy] for copy in copies]
+        infos = [(given[copy] if type(given[copy]) is dict else _as_dict(given[copy])) | seen[copy] for copy in copies]
         for key, agents in self._teams.items():
             for info, mean in zip(infos, returns[:, agents].mean(1).tolist(), strict=True):
                 info[key] = mean
@@ -124,9 +159,19 @@ class Monitor(Stateful):
 
     def _read_info(self) -> None:
         for info, seen in zip(self.env.result.info, self._seen, strict=True):
+            given = info if type(info) is dict else _as_dict(info)
             for key in self._info_keys:
-                if key in info:
-                    seen[key] = _number(key, info[key])
+                if key in given:
+                    seen[key] = _number(key, given[key])
+
+    def _check_ranges(self) -> None:
+        for space, now, final, find in self._range_checks:
+            if (found := find()) >= 0:
+                copy, value = found % len(now), (now, final)[found // len(now)][found % len(now)]
+                raise InputError(
+                    f"Copy {copy} of the environment gave the observation {value} at step {self._progress.steps:,}, "
+                    f"which is not in {space}, whose `high` is exclusive. Declare a space that holds every value."
+                )
 
     def _check_finite(self) -> None:
         for array in self._checked:
@@ -148,13 +193,39 @@ def _team_returns(env: BatchedEnvironment) -> dict[str, list[int]]:
     return {f"{name}_return": list(agents) for name, agents in teams.items()}
 
 
+def _as_dict(info: Any) -> dict[str, Any]:
+    if not (info is None or isinstance(info, Mapping)):
+        raise InputError(f"The environment's `info` is {info!r:.80}. Give a dict, even an empty one.")
+    return dict(info or {})
+
+
+def _bind_range_check(space: Space, now: Array, final: Array, truncated: Array) -> Call:
+    low, high = (np.broadcast_to(bound, space.shape).flatten() for bound in space.boundary)
+    return bind(_find_out_of_range, now.reshape(len(now), -1), final.reshape(len(now), -1), truncated, low, high)
+
+
 def _number(key: str, value: Any) -> float:
     if not isinstance(value, numbers.Real):
-        value = np.asarray(value)
+        try:
+            value = np.asarray(value)
+        except ValueError:  # ragged
+            value = np.asarray(value, object)
         if value.size != 1 or value.dtype.kind not in "biuf":
             raise InputError(f"info[{key!r}] is {value!r:.80}, but log_info records single numbers. Remove that key.")
         value = value.item()
     return float(value)
+
+
+@kernel
+def _find_out_of_range(now: Array, final: Array, truncated: Array, low: Array, high: Array) -> int:
+    """Return the first bad row of `now` and then `final`, or -1. Nothing is learned of a terminal state."""
+    for copy in range(len(now)):
+        for i in range(len(low)):
+            if not low[i] <= now[copy, i] < high[i]:
+                return copy
+            if truncated[copy] and not low[i] <= final[copy, i] < high[i]:
+                return len(now) + copy
+    return -1
 
 
 @kernel
@@ -164,6 +235,8 @@ def _tally(rewards: Array, done: Array, returns: Array, lengths: Array, ends: _E
     for values in checked:
         for i in range(len(values)):
             bad |= values[i] - values[i] != 0
+    if bad:
+        return -1
     count, (copies, totals, steps) = 0, ends
     for copy in range(len(done)):
         for agent in range(rewards.shape[1]):
@@ -174,7 +247,7 @@ def _tally(rewards: Array, done: Array, returns: Array, lengths: Array, ends: _E
             for agent in range(rewards.shape[1]):
                 totals[count, agent], returns[copy, agent] = returns[copy, agent], 0
             count += 1
-    return -1 if bad else count
+    return count
 
 
 @kernel

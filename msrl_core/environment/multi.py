@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,12 +17,16 @@ from msrl_core.state import State
 if TYPE_CHECKING:
     from msrl_core.environment.workers import Workers
 
+DEFAULT_TIMEOUT = 1800.0
+"""The seconds that a worker may take over one call."""
 _WORKER_BYTES = 30 << 20
 """The least that an interpreter with NumPy holds."""
 
 
 class JoinedBatch(BatchedEnvironment):
     """A batch whose copies are held by others: single environments, processes or remote workers."""
+
+    uses_global_random = False
 
     def describe_as(self, described: Sequence[Description], number: int, part: str) -> None:
         """Take the parts' spaces, which must agree, and allocate `number` copies. Errors call each a `part`."""
@@ -40,15 +44,6 @@ class JoinedBatch(BatchedEnvironment):
     def config(self) -> Mapping[str, Any]:
         return self._config
 
-    @contextlib.contextmanager
-    def noting_failure(self) -> Iterator[None]:
-        """Let training save before it stops, if the block raises."""
-        try:
-            yield
-        except BaseException:
-            self.failed, self.restorable = True, False
-            raise
-
 
 class MultiEnvironmentWrapper(JoinedBatch):
     """Steps single environments together, and resets each as it finishes.
@@ -60,9 +55,12 @@ class MultiEnvironmentWrapper(JoinedBatch):
         env_instance: The members, each built as `cls(params, env_id)`.
         num_proc: How many worker processes share them out; each is sent copies of its members. By default, or with
             1, the calling process steps them.
+        timeout: The seconds after which a worker that has not answered counts as hung.
     """
 
-    def __init__(self, env_instance: Iterable[Environment], num_proc: int | None = None) -> None:
+    def __init__(
+        self, env_instance: Iterable[Environment], num_proc: int | None = None, timeout: float = DEFAULT_TIMEOUT
+    ) -> None:
         envs = self.envs = list(env_instance)
         check_members(envs)
         if num_proc in (None, 1):
@@ -71,7 +69,7 @@ class MultiEnvironmentWrapper(JoinedBatch):
             from msrl_core.environment.workers import Workers
 
             check_num_proc(num_proc, len(envs))
-            self._join_workers(Workers(lambda rows: envs[rows.start : rows.stop], len(envs), num_proc))
+            self._join_workers(Workers(lambda rows: envs[rows.start : rows.stop], len(envs), num_proc, timeout))
 
     @classmethod
     def of_workers(cls, workers: "Workers") -> "MultiEnvironmentWrapper":
@@ -93,8 +91,8 @@ class MultiEnvironmentWrapper(JoinedBatch):
             infos = self._members.advance()
             self._commit()
         except BaseException:
-            self.failed, self.restorable = True, False
-            raise
+            with self.noting_failure():  # which would cost too much around each step
+                raise
         self.result.info[:] = infos
 
     def seed(self, seed: int) -> None:

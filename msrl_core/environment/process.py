@@ -81,6 +81,10 @@ class WorkerProcess:
             raise InputError(f"{self}: {content}")
         raise TrainingError(f"{self} raised an exception.\n{content}")
 
+    def is_busy(self) -> bool:
+        """Return whether it owes an answer."""
+        return self._owed > 0
+
     def fileno(self) -> int:
         """The descriptor that becomes readable with an answer."""
         return self._pipe.fileno()
@@ -146,7 +150,7 @@ def serve() -> None:
                 message = pickle.dumps(("packed", cloudpickle.dumps(outcome)))
         except InputError as error:
             message = pickle.dumps(("refused", str(error)))
-        except Exception:
+        except (Exception, SystemExit):
             message = pickle.dumps(("failed", traceback.format_exc().strip()))
         outbox.write(message)
         outbox.flush()

@@ -52,7 +52,7 @@ class EnvironmentProcess(multiprocessing.Process):
                         answer = [env.reset() for env in self.envs]
                     else:
                         answer = [env.step(action) for env, action in zip(self.envs, message, strict=True)]
-                except Exception:
+                except (Exception, SystemExit):
                     answers.put(TrainingError(f"Environment process {self.proc_no} failed.\n{traceback.format_exc()}"))
                     return
                 answers.put(copy.deepcopy(answer))

@@ -1,5 +1,6 @@
 """Writes what one copy returned into its row of a batch, never by broadcasting."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -27,18 +28,46 @@ def row_writer(space: BaseSpace, batch: Any, index: int, what: str) -> Writer:
     def write_array(value: Any) -> None:
         row[...] = value if type(value) is ndarray and value.shape == shape else conform(value, shape, what)
 
+    def write_whole_numbers(value: Any) -> None:
+        value = value if type(value) is ndarray and value.shape == shape else conform(value, shape, what)
+        row[...] = value if value.dtype == dtype else cast_exactly(value, dtype, what)
+
+    def write_integer(value: Any) -> None:
+        if type(value) is scalar or (type(value) is int and 0 <= value <= greatest):
+            batch[index] = value
+        else:
+            write_whole_numbers(value)
+
+    if (dtype := space.np_dtype).kind in "iu":
+        scalar, greatest = dtype.type, np.iinfo(dtype).max
+        return write_whole_numbers if shape else write_integer
     return write_array if shape else write_number
 
 
+def cast_exactly(value: Array, dtype: np.dtype[Any], what: str) -> Array:
+    """Return `value` as integers of `dtype`, unless that would round or wrap any of it."""
+    cast = (np.nan_to_num(value, posinf=0, neginf=0) if value.dtype.kind == "f" else value).astype(dtype)
+    if np.count_nonzero(changed := cast != value):
+        raise InputError(
+            f"The environment's {what} holds {value[changed].flat[0]}, which changes when stored as {dtype}. "
+            "Return whole numbers within its space, or declare wider bounds or a space of floats."
+        )
+    return cast
+
+
 def conform(value: Any, shape: tuple[int, ...], what: str) -> Array:
-    """Return `value` as an array of numbers with `shape`. A last axis of size one may be extra or missing."""
+    """Return `value` as an array of numbers with `shape`. A last axis of size one may be extra or missing.
+
+    A single number may have any axes.
+    """
     try:
         array = as_array(value)
     except ValueError:  # ragged, such as Gymnasium's (observation, info)
         array = np.asarray(None)
     if array.dtype.kind not in "biuf":
         raise InputError(f"The environment's {what} is {value!r:.200}. It must be numbers with shape {shape}.")
-    if array.shape not in (shape, (*shape, 1)) and (*array.shape, 1) != shape:
+    is_number = array.size == 1 == math.prod(shape)
+    if not is_number and array.shape not in (shape, (*shape, 1)) and (*array.shape, 1) != shape:
         raise InputError(
             f"The environment's {what} has shape {array.shape}, but {shape} is needed. "
             "Make what the environment returns agree with the spaces that it declares."

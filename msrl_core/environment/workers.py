@@ -13,10 +13,13 @@ import numpy as np
 from msrl_core.arrays import Array, even_shares
 from msrl_core.environment.members import Description
 from msrl_core.environment.process import Copies, WorkerProcess
+from msrl_core.errors import TrainingError
+from msrl_core.notices import log
 from msrl_core.state import State
 
 _SECONDS_TO_CLOSE = 3
 _MILLISECONDS_BETWEEN_LOOKS = 500
+_SECONDS_UNTIL_NOTICE = 60
 
 
 class Workers:
@@ -24,9 +27,11 @@ class Workers:
 
     Args:
         copies: Gives what the worker of these rows is sent.
+        timeout: The seconds after which a worker that has not answered is ended, and the call fails.
     """
 
-    def __init__(self, copies: Callable[[range], Copies], number: int, num_proc: int) -> None:
+    def __init__(self, copies: Callable[[range], Copies], number: int, num_proc: int, timeout: float) -> None:
+        self._timeout, self._noticed = timeout, False
         self.processes: list[WorkerProcess] = []
         self._file, self._poll = _nameless_file(), select.poll()
         try:
@@ -93,17 +98,17 @@ class Workers:
 
     def _call_first(self, method: str) -> Any:
         self.processes[0].ask(method)
-        return self.processes[0].answer()
+        return self._gather(1)[0]
 
     def _call(self, method: str, *arguments: Any) -> Sequence[Any]:
         for worker in self.processes:
             worker.ask(method, *arguments)
         return self._gather()
 
-    def _gather(self) -> Sequence[Any]:
+    def _gather(self, count: int = 0) -> Sequence[Any]:
         """Take the answers as they come, so that a slow worker does not hide one that has failed."""
         answers: list[Any] = [None] * len(self.processes)
-        missing = len(answers)
+        missing, waited = count or len(answers), 0.0
         while missing:
             ready = self._poll.poll(_MILLISECONDS_BETWEEN_LOOKS)
             for pipe, _ in ready:
@@ -113,7 +118,22 @@ class Workers:
             if not ready:  # A process that a dead worker forked keeps its pipe open.
                 for worker in self.processes:
                     worker.check_alive()
+                waited += _MILLISECONDS_BETWEEN_LOOKS / 1000  # Unlike a clock, this stops while the job is suspended.
+                self._check_patience(waited)
         return answers
+
+    def _check_patience(self, waited: float) -> None:
+        late = [worker for worker in self.processes if worker.is_busy()]
+        if waited >= self._timeout:
+            for worker in late:
+                worker.process.kill()
+            raise TrainingError(
+                f"{late[0]} has not answered for {self._timeout:g} s, so it was ended. "
+                "If the environment is slow rather than stuck, raise env.timeout."
+            )
+        if waited >= _SECONDS_UNTIL_NOTICE and not self._noticed:
+            self._noticed = True
+            log.info("Waiting for: %s. The run stops if it takes %g s (env.timeout).", late[0], self._timeout)
 
 
 def _nameless_file() -> Any:

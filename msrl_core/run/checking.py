@@ -10,6 +10,7 @@ from msrl_core.discovery import installed_registry
 from msrl_core.environment import Spaces
 from msrl_core.environment.diagnosis import Diagnosis
 from msrl_core.errors import InputError, MsrlError
+from msrl_core.failures import explain_failures
 
 
 @attrs.frozen(repr=False)
@@ -35,11 +36,13 @@ class Findings:
         by_reason: dict[str | None, list[str]] = {None: []}
         for name, reason in self.algorithms.items():
             by_reason.setdefault(reason, []).append(name)
-        fitting = [f"Algorithms that fit: {', '.join(by_reason.pop(None)) or 'none'}"] if self.spaces else []
+        fit = ", ".join(by_reason.pop(None)) or "none"
+        fitting = [f"Algorithms that fit: {fit}"] if self.spaces else []
         parts.append(fitting + [f"Not {', '.join(names)}: {reason}" for reason, names in by_reason.items()])
         return "\n\n".join("\n".join(lines) for lines in parts if lines)
 
 
+@explain_failures()
 def check(env: Any, overrides: Overrides = ()) -> Findings:
     """Play an environment at random, and return all that is wrong with it.
 

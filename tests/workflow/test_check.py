@@ -49,7 +49,7 @@ def check(*faults):
         ("outside", "`observation['stock']` is [1."),
         ("late", "Clip the value"),
         ("shape", "has shape (3,)"),
-        ("fraction", "['shelf'] holds values that change"),
+        ("fraction", "['shelf'] holds 1.5, which changes"),
         ("extra", "the key 'price'"),
         ("nan", "`reward` is nan"),
         ("flag", "NoneType as `truncated`"),

@@ -1,5 +1,7 @@
 """The settings of the twins. Their names are Gymnasium's."""
 
+from typing import ClassVar
+
 import attrs
 
 from msrl_core import SettingError, setting
@@ -12,6 +14,8 @@ MAPS = {
 
 @attrs.frozen(kw_only=True)
 class TwinConfig:
+    stands_in: ClassVar[bool] = True
+    """Given settings that only Gymnasium's version of the task takes, the name means that version."""
     max_episode_steps: int | None = setting(
         None, "Steps after which an episode is truncated. By default Gymnasium's limit for the task.", at_least=1
     )

@@ -67,6 +67,7 @@ class Twin(BatchedEnvironment):
         physics: The true state of each copy, in float64: the variables of Gymnasium's `state`, in that order.
     """
 
+    uses_global_random = False
     Config: ClassVar[type[TwinConfig]] = TwinConfig
     restorable = True
     episode_limit: int | None = None

@@ -30,6 +30,7 @@ class StarCraft2Environment(Environment):
         env_id: Which copy this is. The game's seed is `seed + 1000 * env_id`.
     """
 
+    uses_global_random = False
     Config = GameConfig
     _steps: int | None  # in the battle under way, if there is one
     _finished_one: bool  # since the game was launched

@@ -37,6 +37,7 @@ class BattleSimulator(BatchedEnvironment):
         elapsed: The steps that each copy's battle has lasted.
     """
 
+    uses_global_random = False
     Config = SimulatorConfig
     restorable = True
 

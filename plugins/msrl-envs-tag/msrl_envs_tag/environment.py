@@ -28,6 +28,7 @@ class Tag(BatchedEnvironment):
         clock: The steps that each copy's game has lasted.
     """
 
+    uses_global_random = False
     Config = TagConfig
     restorable = True
 

@@ -32,6 +32,7 @@ class MsEnvironment(Environment):
         tag: The games, as a batched environment.
     """
 
+    uses_global_random = False
     restorable = True
 
     def __init__(self, kwargs: Mapping[str, Any] | None = None) -> None:
@@ -54,12 +55,12 @@ class MsEnvironment(Environment):
         return {**self.tag.config, **attrs.asdict(self._settings)}
 
     def reset(self) -> Array:
-        return self.tag.reset().copy()
+        return self.tag.reset()
 
     def step(self, action: Any) -> Step:
         step = self.tag.step(action)
         kept = ("state", "reward", "done", "terminated", "truncated", "info", "final_state")
-        return Step(**{name: getattr(step, name).copy() for name in kept})
+        return Step(**{name: getattr(step, name) for name in kept})
 
     def render(self) -> Array:
         """Return a picture of the first game."""

@@ -15,6 +15,7 @@ from msrl_envs_tictactoe.rules import TURN, Board, judge, move
 class BoardGame(Environment):
     """The caller moves for both players. On a board, 1 is player 0, who starts, -1 is player 1 and 0 is empty."""
 
+    uses_global_random = False
     board: ClassVar[Board]
     player_names = ("X", "O")
     reward_space = Space((2,), np.float32, -1, 1)

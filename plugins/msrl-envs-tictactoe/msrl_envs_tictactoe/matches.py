@@ -46,6 +46,7 @@ class Match(BatchedEnvironment):
         Game: The two-player game, which `msrl play` takes.
     """
 
+    uses_global_random = False
     Config = MatchConfig
     Game: ClassVar[type[BoardGame]]
     restorable = True
