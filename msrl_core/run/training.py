@@ -26,7 +26,7 @@ from msrl_core.run import unsaved
 from msrl_core.run.continuing import OwnVariables, check_start, load_start, resume_point, resumed_config
 from msrl_core.run.directory import Run, RunPath, check_unused, needing_room, new_run
 from msrl_core.run.display import Status, in_notebook
-from msrl_core.run.environments import evaluation_environment, open_environment
+from msrl_core.run.environments import delegate_normalization, evaluation_environment, open_environment
 from msrl_core.run.recorder import Recorder
 from msrl_core.run.selection import BestPolicy
 from msrl_core.seeding import derive_seed
@@ -163,6 +163,10 @@ def build_session(
         seed, number = derive_seed(settings.seed, "collect_environment"), config.env.number
         env = open_environment(config.env, seed, 1 if config.deployment else number)
         unless_built.callback(env.close)
+        if not start and (delegating := delegate_normalization(config, env)):
+            env.close()
+            config, env = delegating, open_environment(delegating.env, seed, env.number)
+            unless_built.callback(env.close)
         config = config.recording(own_info_keys(env))
         with sparing_imports():
             sections = _expand(config, env, source, start)

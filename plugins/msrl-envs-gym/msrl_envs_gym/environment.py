@@ -10,8 +10,10 @@ import numpy as np
 from msrl_core import InputError
 from msrl_core.arrays import Array
 from msrl_core.environment import DictSpace, Environment, Space, Step, copy_seed, read_settings
+from msrl_core.notices import log
 from msrl_core.state import State, pack, restore, save, unpack
-from msrl_envs_gym import faults, layers, making, masks, saving, spaces
+from msrl_envs_gym import faults, layers, making, masks, normalization, reach, saving, spaces
+from msrl_envs_gym.precision import PrecisionCheck
 from msrl_envs_gym.settings import GymConfig
 
 _OWNERS: "weakref.WeakValueDictionary[int, GymEnvironment]" = weakref.WeakValueDictionary()
@@ -35,19 +37,30 @@ class GymEnvironment(Environment):
     def __init__(self, params: Mapping[str, Any], env_id: int = 0) -> None:
         if "name" not in params:
             raise InputError("A Gymnasium environment needs a `name`, as in GymEnvironment({'name': 'CartPole-v1'}).")
-        self.env = env = making.make(params["name"], read_settings(GymConfig, params))
+        settings = read_settings(GymConfig, params)
+        self.env = env = making.make(params["name"], settings)
         if id(env.unwrapped) in _OWNERS:
             raise InputError(
                 f"The factory gave a {type(env.unwrapped).__name__} that is already in use. {making.SHARED}"
             )
         self._env_id, self._closed = env_id, False
         self._outcome: Any = None
+        self._unread = not env_id
         self._seed = copy_seed(params.get("seed"), env_id)
         self.observation_space = spaces.observation_space(
             getattr(env, "observation_space", None), layers.is_frame_stack(env)
         )
         self.action_space = spaces.action_space(getattr(env, "action_space", None))
+        normalized = normalization.normalized(env)
+        if settings.normalize_in_agent and normalized:
+            normalization.bypass(env)
+            if "observations" in normalized:
+                self.observation_space = spaces.without_bounds(self.observation_space)
+        self._to_delegate = normalized if settings.normalize_in_agent is None else []
+        self.uses_global_random = reach.may_use_global_random(env)
+        self._precision = None if env_id else PrecisionCheck()
         self._masks = self._find_masks() if self.action_space.is_discrete else None
+        self._maskless = self.action_space.is_discrete and self._masks is None
         self._mask = None if self.mask_space is None else self.mask_space.zeros()
         self._to_state = spaces.observation_converter(self.observation_space)
         self._to_action = spaces.action_converter(env.action_space)
@@ -56,17 +69,25 @@ class GymEnvironment(Environment):
 
     @property
     def config(self) -> Mapping[str, Any]:
-        """`episode_limit`, `render_fps`, and `mask_source`: where the action masks come from. Each may be None."""
+        """`episode_limit`, `render_fps`, and `mask_source`: where the action masks come from. Each may be None.
+
+        `normalizes` lists what wrappers normalise, until the setting `normalize_in_agent` says who is to.
+        """
         return {
             "episode_limit": layers.episode_limit(self.env),
             "render_fps": self.env.metadata.get("render_fps"),
             "mask_source": self._masks and self._masks.name,
-        }
+        } | ({"normalizes": self._to_delegate} if self._to_delegate else {})
 
     def reset(self) -> Any:
         observation, info = self._reset()
         self._seed = None
-        return self._observe(observation, info, False)
+        state = self._observe(observation, info, False)
+        if self._unread:
+            self._unread = False
+            for fault in faults.observation_faults(self.env.observation_space, observation):
+                log.warning("%s", fault)
+        return state
 
     def step(self, action: Any) -> Step:
         try:
@@ -82,6 +103,13 @@ class GymEnvironment(Environment):
                 f"The environment's `step` returned {outcome!r:.200}. "
                 "Return (observation, reward, terminated, truncated, info), not the four values of the old Gym."
             ) from None
+        if self._precision:
+            self._precision = self._precision.add(observation, reward)
+        if self._maskless and type(info) is dict and masks.KEY in info:
+            raise InputError(
+                f'The environment gives info["{masks.KEY}"] from `step` but not from `reset`, so the first action of '
+                "an episode has no mask. Give it from both."
+            )
         if type(reward) is not float and isinstance(reward, int | np.number):
             reward = float(reward)  # which a Tensor takes as float32
         if terminated:
@@ -152,6 +180,8 @@ class GymEnvironment(Environment):
     def _observe(self, observation: Any, info: Any, final: bool) -> Any:
         try:
             state = self._to_state(observation)
+        except InputError:
+            raise
         except (LookupError, TypeError, ValueError) as error:
             raise InputError(
                 f"The environment's observation {observation!r:.200} cannot be read ({error!r}). "

@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 
 def observation_faults(space: Any, value: Any, name: str = "The observation") -> Iterator[str]:
-    """Yield how `value` is unlike `space`, besides its shape and bounds, which show after conversion too."""
+    """Yield the parts of `value` that `space` does not declare."""
     if isinstance(space, spaces.Dict):
         for key in value:
             if key in space.spaces:
@@ -21,14 +21,6 @@ def observation_faults(space: Any, value: Any, name: str = "The observation") ->
             yield f"{name} has {len(value)} parts, but its space has {len(space)}. Add the others to the space."
         for index, part, member in zip(itertools.count(), space.spaces, value):
             yield from observation_faults(part, member, f"{name}[{index}]")
-    elif space.dtype.kind in "biu":
-        given = np.asarray(value)
-        with np.errstate(invalid="ignore"):
-            if not np.array_equal(given.astype(space.dtype), given):
-                yield (
-                    f"{name} holds values that change when stored as {space.dtype}, the type of its space. "
-                    "Return whole numbers that fit, or declare a Box of float32."
-                )
 
 
 def step_faults(terminated: Any, truncated: Any) -> Iterator[str]:

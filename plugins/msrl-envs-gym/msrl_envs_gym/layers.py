@@ -1,5 +1,6 @@
 """Reads facts off the wrappers around a Gymnasium environment."""
 
+import copy
 from collections.abc import Iterator
 from typing import Any
 
@@ -25,6 +26,13 @@ _OBSERVATION_KEEPERS = {
         for method in ("step", "reset")
     ),
 }
+
+
+class CopyObservation(gymnasium.ObservationWrapper[Any, Any, Any]):
+    """Goes beneath a wrapper that keeps the very arrays that it is given, which the environment may reuse."""
+
+    def observation(self, observation: Any) -> Any:
+        return copy.deepcopy(observation)
 
 
 def layers(env: Env) -> Iterator[Any]:

@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import importlib
 import inspect
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -16,7 +17,7 @@ from gymnasium.envs.registration import EnvSpec
 from msrl_core import InputError
 from msrl_core.registry import import_path
 from msrl_envs_gym import mujoco_setup
-from msrl_envs_gym.layers import Env, layers
+from msrl_envs_gym.layers import CopyObservation, Env, layers
 from msrl_envs_gym.names import find, load
 from msrl_envs_gym.settings import GymConfig
 
@@ -37,14 +38,10 @@ _NO_PICTURE = (gymnasium.Env.render, gymnasium.Wrapper.render)
 
 
 def make(name: Any, settings: GymConfig) -> Env:
-    """Return a new environment: the task, then Atari preprocessing, the time limit and the user's wrappers."""
-    source, limit = find(name), settings.max_episode_steps
+    """Return a new environment: the task with its time limit, then the user's wrappers."""
+    source = find(name)
     try:
         env = _drawing_task(source, settings) if settings.render else _task(source, settings)
-        if isinstance(source, EnvSpec):
-            limit = limit or source.max_episode_steps
-        if limit is not None:
-            env = wrappers.TimeLimit(env, limit)
         for wrapper in settings.wrappers:
             arguments = dict(wrapper) if isinstance(wrapper, Mapping) else {"type": wrapper}
             target = arguments.pop("type")
@@ -58,9 +55,8 @@ def make(name: Any, settings: GymConfig) -> Env:
     except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
         raise InputError(f"The environment {name!r} needs a package that is not installed: {error}") from error
     for layer in layers(env):
-        if isinstance(layer, wrappers.FrameStackObservation):
-            # It keeps the very arrays that it is given, which the environment may reuse.
-            layer.env = wrappers.TransformObservation(layer.env, copy.deepcopy, None)
+        if isinstance(layer, wrappers.FrameStackObservation | wrappers.DelayObservation):
+            layer.env = CopyObservation(layer.env)
     return env
 
 
@@ -83,7 +79,13 @@ def _task(source: Any, settings: GymConfig) -> Env:
     mujoco_setup.route_warnings()  # after the task's imports, and before it loads a model
     if isinstance(source, EnvSpec):
         return _from_spec(source, settings)
-    return _build(source, (), settings.kwargs, "env.kwargs")
+    env = _build(source, (), settings.kwargs, "env.kwargs")
+    if settings.max_episode_steps is None:
+        return env
+    for layer in layers(env):
+        if isinstance(layer, wrappers.TimeLimit):  # The setting replaces the limit that a factory's `make` gave.
+            layer._max_episode_steps = sys.maxsize
+    return wrappers.TimeLimit(env, settings.max_episode_steps)
 
 
 def _drawing_task(source: Any, settings: GymConfig) -> Env:
@@ -110,14 +112,15 @@ def _drawing_task(source: Any, settings: GymConfig) -> Env:
 
 def _from_spec(spec: EnvSpec, settings: GymConfig) -> Env:
     # Passing the spec, not the ID, skips the warning about old versions. msrl makes its own checks.
-    bare = dataclasses.replace(spec, max_episode_steps=None, order_enforce=False, disable_env_checker=True)
+    bare = dataclasses.replace(spec, order_enforce=False, disable_env_checker=True)
     is_atari = str(spec.entry_point).startswith("ale_py")
     if is_atari:
         ale = importlib.import_module("ale_py")
         ale.ALEInterface.setLoggerMode(ale.LoggerMode.Error)
-    create = functools.partial(gymnasium.make, bare)
     if not (is_atari and settings.atari_preprocessing):
-        return _build(create, (), settings.kwargs, "env.kwargs", spec.id)
+        limit = {"max_episode_steps": settings.max_episode_steps} if settings.max_episode_steps else {}
+        return _build(functools.partial(gymnasium.make, bare), (), settings.kwargs | limit, "env.kwargs", spec.id)
+    create = functools.partial(gymnasium.make, dataclasses.replace(bare, max_episode_steps=None))
     kwargs = {"frameskip": 1, **settings.kwargs}
     if kwargs["frameskip"] != 1 or (spec.kwargs | kwargs).get("obs_type") == "ram":
         raise InputError(
@@ -131,7 +134,9 @@ def _from_spec(spec: EnvSpec, settings: GymConfig) -> Env:
         raise InputError(
             'Atari preprocessing needs OpenCV. Run `pip install opencv-python-headless "numpy<2"`.'
         ) from error
-    return wrappers.FrameStackObservation(screens, 4)
+    stack: Env = wrappers.FrameStackObservation(screens, 4)
+    steps = settings.max_episode_steps or spec.max_episode_steps
+    return stack if steps is None else wrappers.TimeLimit(stack, steps)
 
 
 def _build(

@@ -38,15 +38,23 @@ class MaskSource:
             if final:
                 return np.ones(self.size, np.bool_)
             raise InputError(f"The environment gave no {self.name}. Give one from `reset` and from every `step`.")
-        if isinstance(given, tuple | list) and len(given) != self.size:  # one part for each feature
-            given = [flag for part in given for flag in np.ravel(part)]
-        mask = np.array(given, np.bool_).reshape(-1)
-        if mask.size != self.size:
-            raise InputError(
-                f"The environment's {self.name} has {mask.size} flags, but its actions need {self.size}: "
-                "one for each value of each feature, so two for each bit of a MultiBinary."
-            )
-        return mask
+        return as_flags(given, self.size, self.name)
+
+
+def as_flags(given: Any, size: int, name: str) -> Array:
+    """Return a mask as a new flat array of `size` booleans. It may come in a part for each feature."""
+    if type(given) is np.ndarray and given.shape == (size,) and given.dtype.kind != "f":
+        return given.astype(np.bool_)
+    in_parts = isinstance(given, tuple | list) and len(given) != size
+    given = np.asarray([flag for part in given for flag in np.ravel(part)] if in_parts else given)
+    if given.size != size:
+        raise InputError(
+            f"The environment's {name} has {given.size} flags, but its actions need {size}: "
+            "one for each value of each feature, so two for each bit of a MultiBinary."
+        )
+    if given.dtype.kind == "f" and not given.min() >= 0:  # as in a mask that is added to logits, where 0 is legal
+        raise InputError(f"The environment's {name} holds {given.min()}. Give 1 for a legal action and 0 for others.")
+    return given.astype(np.bool_).ravel()
 
 
 class MaskTap(gymnasium.ObservationWrapper[Any, Any, Any]):

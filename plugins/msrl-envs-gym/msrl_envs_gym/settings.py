@@ -20,6 +20,11 @@ class GymConfig:
     atari_preprocessing: bool = setting(
         True, "For Atari IDs: random no-op starts, 4 frames a step, and the last 4 screens in 84x84 grey."
     )
+    normalize_in_agent: bool | None = setting(
+        None,
+        "Whether NormalizeObservation and NormalizeReward leave their work to the agent, which saves its statistics. "
+        "Training sets this if the environment has either.",
+    )
     render: bool = setting(False, "Build it to draw RGB frames. `msrl eval` sets this for --render and --video.")
 
     def __attrs_post_init__(self) -> None:

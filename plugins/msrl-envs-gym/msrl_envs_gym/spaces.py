@@ -10,6 +10,7 @@ from gymnasium import spaces
 from msrl_core import InputError
 from msrl_core.arrays import Array, as_array
 from msrl_core.environment import BaseSpace, DictSpace, Space, TextSpace, TupleSpace
+from msrl_core.environment.rows import cast_exactly
 
 _INT32 = np.iinfo(np.int32)
 
@@ -52,14 +53,30 @@ def action_space(space: Any) -> Space:
     return Space(space.shape, np.int32, space.low, space.high.astype(np.int64) + 1)
 
 
-def observation_converter(space: BaseSpace) -> Callable[[Any], Any]:
-    """Return a function that gives an observation the types of `space`, and drops the keys that `space` lacks."""
+def without_bounds(space: BaseSpace) -> BaseSpace:
+    """Return `space` with no bounds on its floats."""
+    if isinstance(space, DictSpace):
+        return DictSpace({key: without_bounds(part) for key, part in space.parts.items()})
+    if isinstance(space, TupleSpace):
+        return TupleSpace(map(without_bounds, space.parts.values()))
+    if type(space) is Space and space.np_dtype.kind == "f":
+        return Space(space.shape, space.np_dtype, -np.inf, np.inf, stacked=space.stacked)
+    return space
+
+
+def observation_converter(space: BaseSpace, what: str = "observation") -> Callable[[Any], Any]:
+    """Return a function that gives an observation the types of `space`, and drops the keys that `space` lacks.
+
+    It refuses to round or wrap an integer.
+    """
     if isinstance(space, TextSpace):
         return space.encode
+    if isinstance(space, Space) and space.np_dtype.kind != "f":
+        return functools.partial(_integers, space.np_dtype, what) if space.shape else _integer(space.np_dtype, what)
     if isinstance(space, Space):
         return functools.partial(np.asarray, dtype=space.np_dtype) if space.shape else space.np_dtype.type
     assert isinstance(space, DictSpace | TupleSpace)
-    parts = [(key, observation_converter(part)) for key, part in space.parts.items()]
+    parts = [(key, observation_converter(part, f"{what}[{key!r}]")) for key, part in space.parts.items()]
     if isinstance(space, DictSpace):
         return lambda value: {key: convert(value[key]) for key, convert in parts}
     return lambda value: tuple(convert(value[key]) for key, convert in parts)
@@ -76,6 +93,18 @@ def action_converter(space: Any) -> Callable[[Any], Any]:
 def is_text(space: Any) -> bool:
     """Return whether the values of a Gymnasium space are strings, as those of `Text` and MiniGrid's missions are."""
     return isinstance(space, spaces.Space) and space.dtype is not None and space.dtype.kind == "U"
+
+
+def _integers(dtype: np.dtype[Any], what: str, value: Any) -> Array:
+    array = np.asarray(value)
+    return array if array.dtype == dtype else cast_exactly(array, dtype, what)
+
+
+def _integer(dtype: np.dtype[Any], what: str) -> Callable[[Any], Any]:
+    cast, greatest, plain = dtype.type, 1 if dtype.kind == "b" else np.iinfo(dtype).max, (int, np.int64)
+    return lambda value: (
+        cast(value) if type(value) in plain and 0 <= value <= greatest else _integers(dtype, what, value)[()]
+    )
 
 
 def _categories(space: Any, what: str, others: str, stacked: bool) -> Space:

@@ -367,7 +367,7 @@ def test_a_final_step_needs_no_mask():
 
 def test_restorable_needs_every_layer_to_be_accounted_for():
     assert batch(Shop, wrappers=[FLATTEN], max_episode_steps=5).restorable
-    assert not batch(Shop, wrappers=[FLATTEN, wrappers.NormalizeObservation]).restorable
+    assert not batch(Shop, wrappers=[FLATTEN, gymnasium.Wrapper]).restorable
     assert not batch("CartPole-v1").restorable
 
 

@@ -174,3 +174,51 @@ def test_an_exported_battle_comes_back_the_same():
         np.testing.assert_array_equal(round_trip.global_state(), one.global_state[0])
         np.testing.assert_array_equal(round_trip.action_mask(), one.mask[0])
     assert other.info["win_rate"] == one.info[0]["win_rate"]
+
+
+class Shifts(ParallelEnv):
+    """Worker `i` ends at step `i + 1`, which only the flags say. The state needs all of them."""
+
+    metadata: ClassVar = {}
+    possible_agents = agents = ("worker_0", "worker_1")
+
+    def __init__(self, seen=1):
+        self.seen = seen
+
+    def observation_space(self, agent):
+        return spaces.Dict(observation=spaces.Discrete(3), action_mask=spaces.Tuple([spaces.MultiBinary(2)] * 2))
+
+    def action_space(self, agent):
+        return spaces.MultiDiscrete([2, 2], start=[5, 0])
+
+    def look(self):
+        return {agent: {"observation": self.seen, "action_mask": ([0, 1], [1, 0])} for agent in self.agents}
+
+    def reset(self, seed=None, options=None):
+        self.time = 0
+        return self.look(), {}
+
+    def step(self, actions):
+        self.time += 1
+        ended = {agent: self.time > i for i, agent in enumerate(self.agents)}
+        return self.look(), {"worker_0": np.ones((1, 1)), "worker_1": 2}, ended, {}, dict.fromkeys(self.agents)
+
+    def state(self):
+        return np.array([1 / (self.time < 2)])
+
+
+def test_masks_of_several_features_and_ends_are_taken_from_what_a_step_returns():
+    env = relay(name=Shifts)
+    assert env.action_mask().tolist() == [[0, 1, 1, 0]] * 2
+    with pytest.raises(InputError, match="worker_1 cannot take"):
+        env.step([[6, 0], [6, 1]])
+    step = env.step([[6, 0], [6, 0]])
+    assert (step.state.tolist(), step.reward.tolist(), step.done) == ([[0, 0, 0], [0, 1, 0]], [1, 2], False)
+    assert env.global_state().tolist() == [1]
+    assert env.step([[5, 0], [6, 0]]).terminated and env.global_state().tolist() == [1]
+
+
+@pytest.mark.parametrize(("seen", "message"), [(-1, "not in Discrete"), (1.5, "holds 1.5")])
+def test_a_category_outside_its_space_is_refused(seen, message):
+    with pytest.raises(InputError, match=message):
+        relay(name=Shifts, kwargs={"seen": seen})

@@ -1,5 +1,6 @@
 """Puts agents whose spaces may differ on one axis."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,19 +10,23 @@ from gymnasium import spaces as gym_spaces
 from msrl_core import InputError
 from msrl_core.arrays import Array
 from msrl_core.environment import Space
+from msrl_core.environment.rows import cast_exactly
 from msrl_envs_gym import spaces
-from msrl_envs_gym.masks import KEY
+from msrl_envs_gym.masks import KEY, as_flags
 
 
 class Observations:
     """Boxes of one shape and type stay as they are. Anything else is flattened, and padded with zeros.
 
+    Args:
+        masked: Whether an `action_mask` among them is applied to the actions, and so is no part of them.
+
     Attributes:
         space: The observations of all agents. Its bounds include the zeros of an agent that is absent.
     """
 
-    def __init__(self, given: Sequence[Any]) -> None:
-        self._spaces = [_without_mask(space) for space in given]
+    def __init__(self, given: Sequence[Any], masked: bool) -> None:
+        self._spaces = [_without_mask(space) if masked else space for space in given]
         first = self._spaces[0]
         self._flat = not all(
             isinstance(space, gym_spaces.Box) and (space.shape, space.dtype) == (first.shape, first.dtype)
@@ -39,18 +44,23 @@ class Observations:
             low[part], high[part] = np.minimum(low[part], box.low), np.maximum(high[part], box.high)
         (one,) = spaces.observation_space(gym_spaces.Box(low, high, shape, low.dtype.type)).leaf_spaces
         self.space = one.with_batch(len(given))
-        self._unwrap = [_holds_mask(space) and set(space) == {KEY, "observation"} for space in given]
+        self._unwrap = [masked and _holds_mask(space) and set(space) == {KEY, "observation"} for space in given]
 
     def write(self, rows: Array, index: int, observation: Any) -> None:
         """Put the observation of agent `index` into its row, which holds zeros."""
         space = self._spaces[index]
         try:
             value = observation["observation"] if self._unwrap[index] else observation
+            _check_integers(space, value, f"observation of agent {index}")
             if self._flat:
                 size = gym_spaces.flatdim(space)
                 rows[index, :size] = np.asarray(gym_spaces.flatten(space, value)).reshape(size)
             else:
-                rows[index] = np.reshape(value, space.shape)
+                array = np.reshape(value, space.shape)
+                exact = rows.dtype.kind == "f" or rows.dtype == array.dtype
+                rows[index] = array if exact else cast_exactly(array, rows.dtype, f"observation of agent {index}")
+        except InputError:
+            raise
         except (LookupError, TypeError, ValueError) as error:
             raise InputError(
                 f"The observation of agent {index} cannot be read ({error!r}). Make it agree with {space}."
@@ -78,23 +88,21 @@ class Actions:
         else:
             one = spaces.action_space(given[0])
         self.space, self._convert = one.with_batch(len(given)), spaces.action_converter(given[0])
+        edges = [*one.starts.tolist(), None] if one.is_discrete else []
+        self._features = list(itertools.starmap(slice, itertools.pairwise(edges)))
 
     def convert(self, index: int, action: Any) -> Any:
         """Return the action of agent `index` as its own space has it."""
         return self._convert(action + self._starts[index])
 
     def write_mask(self, rows: Array, index: int, observation: Any, info: Any) -> None:
-        """Put the legal actions of agent `index` into its row. Without any, it keeps the row that it has."""
-        assert self.counts is not None
-        count = self.counts[index]
-        found = (place[KEY] for place in (observation, info) if isinstance(place, Mapping) and KEY in place)
-        mask = np.asarray(next(found, np.ones(count)), np.bool_)
-        if mask.shape != (count,):
-            raise InputError(
-                f"The {KEY} of agent {index} has shape {mask.shape}. Give a flag for each of {count} actions."
-            )
-        if mask.any():
-            rows[index, :count] = mask
+        """Put the legal actions of agent `index` into its row. A feature without any keeps what it has."""
+        size = rows.shape[1] if self.counts is None else self.counts[index]
+        given = given_mask(observation, info)
+        mask = np.ones(size, np.bool_) if given is None else as_flags(given, size, f"{KEY} of agent {index}")
+        for feature in self._features:
+            if mask[feature].any():
+                rows[index, :size][feature] = mask[feature]
 
 
 def find_teams(agents: Sequence[Any], given: Mapping[str, Any] | None) -> dict[str, tuple[int, ...]]:
@@ -108,6 +116,24 @@ def find_teams(agents: Sequence[Any], given: Mapping[str, Any] | None) -> dict[s
         raise InputError(f"env.teams lists the agents {listed}. Put each of {names} in exactly one team.")
     teams = {team: tuple(sorted(names.index(str(agent)) for agent in members)) for team, members in given.items()}
     return teams if len(teams) > 1 else {}
+
+
+def given_mask(observation: Any, info: Any) -> Any:
+    """Return the `action_mask` in an agent's observation or else its info, or None."""
+    masks = (place.get(KEY) for place in (observation, info) if isinstance(place, Mapping))
+    return next((mask for mask in masks if mask is not None), None)
+
+
+def _check_integers(space: Any, value: Any, what: str) -> None:
+    """Refuse what flattening would round, or would turn into the one-hot code of another category."""
+    if isinstance(space, gym_spaces.Dict | gym_spaces.Tuple):
+        for key, part in space.spaces.items() if isinstance(space, gym_spaces.Dict) else enumerate(space.spaces):
+            _check_integers(part, value[key], what)
+    elif space.dtype.kind in "biu":
+        array = np.asarray(value)
+        whole = array if array.dtype == space.dtype else cast_exactly(array, space.dtype, what)
+        if not isinstance(space, gym_spaces.Box) and not space.contains(whole.reshape(space.shape)):
+            raise InputError(f"The {what} is {value}, which is not in {space}. Declare a space that holds every value.")
 
 
 def _holds_mask(space: Any) -> bool:

@@ -8,7 +8,9 @@ import numpy as np
 from msrl_core import InputError
 from msrl_core.arrays import Array, as_array
 from msrl_core.environment import Environment, Space, Step, copy_seed, read_settings
-from msrl_envs_gym.zoo.agents import Actions, Observations, find_teams
+from msrl_core.environment.rows import conform
+from msrl_envs_gym.precision import PrecisionCheck
+from msrl_envs_gym.zoo.agents import Actions, Observations, find_teams, given_mask
 from msrl_envs_gym.zoo.making import make
 from msrl_envs_gym.zoo.settings import PettingZooConfig
 
@@ -33,17 +35,23 @@ class PettingZooEnvironment(Environment):
         self._settings = settings = read_settings(PettingZooConfig, params)
         self.env = env = make(params.get("name", ""), settings)
         self.agents = list(env.possible_agents)
-        self._observations = Observations([env.observation_space(agent) for agent in self.agents])
         self._actions = Actions([env.action_space(agent) for agent in self.agents])
-        self.observation_space, self.action_space = self._observations.space, self._actions.space
-        if self._actions.counts is not None:
-            self.mask_space = Space(self.action_space.num_values, np.bool_, batch_shape=len(self.agents))
+        self.action_space = actions = self._actions.space
+        given = [env.observation_space(agent) for agent in self.agents]
+        self._observations = Observations(given, masked=actions.is_discrete)
+        self.observation_space = self._observations.space
         if not settings.shared_reward:
             self.reward_space = Space((), np.float32, batch_shape=len(self.agents))
             self.teams = find_teams(self.agents, settings.teams)
         self._env_id, self._seed = env_id, copy_seed(params.get("seed"), env_id)
-        env.reset(seed=self._seed)  # Only a running environment can show whether it has a state.
+        observations, infos = self._reset()  # Only a running environment shows whether it has masks and a state.
+        has_masks = any(given_mask(observations[agent], infos.get(agent)) is not None for agent in observations)
+        if self._actions.counts is not None or (actions.is_discrete and has_masks):
+            self.mask_space = Space(sum(actions.sizes), np.bool_, batch_shape=len(self.agents))
         self.global_state_space = _state_space(env)
+        self._state = None if self.global_state_space is None else self.global_state_space.zeros()
+        self._precision = None if env_id else PrecisionCheck()
+        self._ended: set[Any] = set()
         self._mask: Array | None = None
         self._steps: int | None = None
 
@@ -53,21 +61,32 @@ class PettingZooEnvironment(Environment):
         return {"episode_limit": self._settings.max_episode_steps, "render_fps": fps, "agents": self.agents}
 
     def reset(self) -> Array:
-        observations, infos = self.env.reset(seed=self._seed)
-        self._seed, self._steps = None, 0
+        observations, infos = self._reset()
+        self._seed, self._steps, self._ended = None, 0, set()
         return self._observe(observations, infos, set(self.env.agents))
 
     def step(self, action: Any) -> Step:
-        """The episode lasts while any agent does. It is truncated if that is how one of the last agents left."""
+        """The episode lasts while any agent does. It is truncated if that is how one of the last agents left.
+
+        An agent has left if `step` says that it has ended, or if it is no longer in `agents`.
+        """
+        acting = set(self.env.agents) - self._ended
         observations, rewards, terminations, truncations, infos = self.env.step(self._by_agent(action))
         assert self._steps is not None
         self._steps += 1
-        present = set(self.env.agents)
-        cut = {agent for agent, flag in truncations.items() if flag and not terminations.get(agent)}
+        infos = infos or {}
+        ended = {agent for flags in (terminations, truncations) for agent, flag in flags.items() if flag}
+        self._ended = self._ended - terminations.keys() - truncations.keys() | ended
+        present = set(self.env.agents) - self._ended
+        cut = {agent for agent in acting if truncations.get(agent) and not terminations.get(agent)}
         done = not present or self._steps == self._settings.max_episode_steps
         state = self._observe(observations, infos, present | cut if done else present)
-        reward = np.array([rewards.get(agent, 0) for agent in self.agents], np.float32).reshape(len(self.agents))
-        info = {key: value for agent in reversed(self.agents) for key, value in infos.get(agent, {}).items()}
+        if self._precision:
+            self._precision = self._precision.add(observations, rewards)
+        reward = self._rewards(rewards)
+        by_agent = (infos.get(agent) or {} for agent in reversed(self.agents))
+        common = {key: value for key, value in infos.items() if key not in self.agents}
+        info = common | {key: value for own in by_agent for key, value in own.items()}
         if done:
             self._steps = None
         shared = self._settings.shared_reward
@@ -81,8 +100,14 @@ class PettingZooEnvironment(Environment):
         return self._mask
 
     def global_state(self) -> Array:
+        """Some environments have no state once agents have left. It then stays as it last was."""
         assert self.global_state_space is not None
-        return np.array(self.env.state(), self.global_state_space.np_dtype)
+        try:
+            self._state = conform(self.env.state(), self.global_state_space.shape, "state()")
+        except Exception:
+            if not self._ended and len(self.env.agents) == len(self.agents):
+                raise
+        return np.array(self._state, self.global_state_space.np_dtype)
 
     def render(self) -> Array:
         if getattr(self.env, "render_mode", None) != "rgb_array":
@@ -101,27 +126,44 @@ class PettingZooEnvironment(Environment):
         actions, space = as_array(action), self.action_space
         if actions.shape != space.shape or (space.is_discrete and not space.contains(actions)):
             raise InputError(f"The actions {action!r:.200} are not in {space}. Give one for each agent.")
-        present, chosen = set(self.env.agents), {}
-        for index, agent in enumerate(self.agents):
-            if self._mask is not None and not self._mask[index, int(actions[index])]:
-                legal = np.flatnonzero(self._mask[index]).tolist()
-                raise InputError(f"{agent} cannot take the action {actions[index]} now. Choose from {legal}.")
-            if agent in present:
-                chosen[agent] = self._actions.convert(index, int(actions[index]) if self.mask_space else actions[index])
-        return chosen
+        if self._mask is not None:
+            columns = (actions - space.low).astype(int).reshape(len(self.agents), -1) + space.starts
+            for index in np.flatnonzero(~np.take_along_axis(self._mask, columns, 1).all(1))[:1]:
+                raise InputError(
+                    f"{self.agents[index]} cannot take the action {actions[index]} now. "
+                    f"Its mask is {self._mask[index].astype(int)}."
+                )
+        listed, rows = set(self.env.agents), actions if self._actions.counts is None else actions.astype(int).tolist()
+        return {agent: self._actions.convert(i, rows[i]) for i, agent in enumerate(self.agents) if agent in listed}
+
+    def _reset(self) -> tuple[Mapping[Any, Any], Mapping[Any, Any]]:
+        outcome = self.env.reset(seed=self._seed)
+        if not (isinstance(outcome, tuple) and len(outcome) == 2):
+            raise InputError(f"The environment's `reset` returned {outcome!r:.200}. Return (observations, infos).")
+        return outcome[0], outcome[1] or {}
+
+    def _rewards(self, rewards: Mapping[Any, Any]) -> Array:
+        self._check_known(set(rewards))
+        given = (rewards.get(agent, 0.0) for agent in self.agents)
+        return np.array([each if type(each) is float else conform(each, (), "reward") for each in given], np.float32)
+
+    def _check_known(self, agents: set[Any]) -> None:
+        if strangers := agents.difference(self.agents):
+            raise InputError(f"The agents {sorted(map(str, strangers))} are not in `possible_agents`. List them there.")
 
     def _observe(self, observations: Mapping[Any, Any], infos: Mapping[Any, Any], seeing: set[Any]) -> Array:
-        if strangers := seeing - set(self.agents):
-            raise InputError(f"The agents {sorted(map(str, strangers))} are not in `possible_agents`. List them there.")
+        self._check_known(seeing)
         state = self.observation_space.zeros()
         if self.mask_space is not None:
             self._mask = np.zeros(self.mask_space.shape, np.bool_)
-            self._mask[:, 0] = True
+            self._mask[:, self.action_space.starts] = True
         for index, agent in enumerate(self.agents):
             if agent in seeing and agent in observations:
                 self._observations.write(state, index, observations[agent])
                 if self._mask is not None:
                     self._actions.write_mask(self._mask, index, observations[agent], infos.get(agent))
+                elif self.action_space.is_discrete and given_mask(observations[agent], infos.get(agent)) is not None:
+                    raise InputError(f"{agent} has an action_mask, but none had one after `reset`. Give it there too.")
         return state
 
 
