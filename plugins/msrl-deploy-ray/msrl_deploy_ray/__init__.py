@@ -12,6 +12,8 @@ if TYPE_CHECKING:
         SingleActorLearnerMultiEnvHeterDP,
     )
 
+MSRL_NAMES_STATE = True  # see msrl_core.authorship
+
 __all__ = [
     "AsyncMultiActorSingleLearnerDP",
     "MultiActorSingleLearnerDP",

@@ -9,7 +9,7 @@ from typing import Any
 
 import ray
 import ray.cloudpickle
-from ray.exceptions import RayError, RayTaskError
+from ray.exceptions import GetTimeoutError, RayError, RayTaskError
 
 from msrl_core import InputError, MsrlError, TrainingError
 from msrl_core.discovery import installed_plugins
@@ -59,7 +59,7 @@ class Crew:
     def answer(self, index: int, method: str, reference: Any) -> Any:
         """Wait for what `ask` asked for. It may be `LOST`."""
         try:
-            result = ray.get(reference)
+            result = ray.get(self.first_ready([reference]))
         except RayTaskError as error:
             raise _failure(index, error) from None
         except RayError as error:
@@ -76,13 +76,20 @@ class Crew:
 
     def first_ready(self, references: Iterable[Any]) -> Any:
         """Wait until one of these has its answer, and return it. Of several, it is the earliest in `references`."""
-        (ready,), _ = ray.wait(list(references))
-        return ready
+        ready, _ = ray.wait(list(references), timeout=self._settings.step_timeout)
+        if not ready:
+            raise self._hung()
+        return ready[0]
 
     def gather(self, method: str, references: Sequence[Any]) -> list[Any]:
         """Wait for an answer from every worker. One that fails is reported without waiting for the rest."""
-        with contextlib.suppress(RayError):
-            answers = ray.get(list(references))
+        try:
+            answers = ray.get(list(references), timeout=self._settings.step_timeout)
+        except GetTimeoutError:
+            raise self._hung() from None
+        except RayError:
+            pass
+        else:
             for key in [key for key in self._losses if key[1] == method]:
                 del self._losses[key]
             return answers
@@ -144,6 +151,12 @@ class Crew:
                 closing = [self.ask(index, "close") for index in self._workers]
                 ray.wait(closing, num_returns=len(closing), timeout=_SECONDS_TO_CLOSE)
 
+    def _hung(self) -> TrainingError:
+        return TrainingError(
+            f"A worker has not answered for {self._settings.step_timeout:g} s. "
+            "If the environment is slow rather than stuck, raise deploy.step_timeout."
+        )
+
     def _check_open(self) -> None:
         if self._closed:
             raise TrainingError("The workers have been stopped.")
@@ -161,7 +174,7 @@ class Crew:
             _check_plugins(f"Worker {index}, on {machine},", versions)
         for index, started in [(i, self._workers[i].start.remote(self._jobs[i])) for i in indices if self._jobs]:
             try:
-                ray.get(started)
+                ray.get(self.first_ready([started]))
             except RayTaskError as error:
                 raise _failure(index, error) from None
 

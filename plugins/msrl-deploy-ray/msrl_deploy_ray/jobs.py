@@ -114,12 +114,7 @@ def _open_share(section: Mapping[str, Any], share: range, total: int) -> Batched
     if not share.start:
         return batched(build_environment(own))
     if not (isinstance(cls, type) and issubclass(cls, BatchedEnvironment)):
-
-        def copy(params: Any, env_id: int) -> Any:
-            return cls(params, share.start + env_id)
-
-        copy.__name__ = getattr(cls, "__name__", "")  # params may be nested under it
-        return batched(build_environment(own | {"type": copy}))
+        return batched(build_environment(own, first_id=share.start))
     env = batched(build_environment(own, share.start))
     if env.restorable:
         # A batch cannot be told which rows it is. If all its state is kept by row, it can be given theirs.

@@ -78,7 +78,7 @@ class Rows:
 
 def policy_rows(parts: Mapping[str, Any]) -> Rows:
     """Return the weights and normalisers in `parts`. Ask anew for each use: binding a Cell moves its Parameters."""
-    return Rows(state.save(parts).values(), 1)
+    return Rows((array for array in state.save(parts).values() if array.flags.writeable), 1)
 
 
 class Fields:

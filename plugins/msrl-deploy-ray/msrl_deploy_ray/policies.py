@@ -1,6 +1,7 @@
 """The distribution policies, and what each can deploy. Ray is imported only when workers start."""
 
 import contextlib
+import functools
 from collections.abc import Mapping
 from concurrent.futures import Executor
 from typing import TYPE_CHECKING, Any
@@ -49,6 +50,13 @@ class SingleActorLearnerMultiEnvDP(RayDeployment):
         from msrl_deploy_ray.stepping import SteppedBatch
 
         return SteppedBatch(self.config, alg_config, self.shares(alg_config))
+
+    def actor(self, msrl: "MSRL") -> Any:
+        from msrl_deploy_ray.stepping import act_despite_losses
+
+        if not isinstance(actor := msrl.actors, list):
+            actor.act = functools.partial(act_despite_losses, actor, actor.act, msrl.collect_environment)
+        return actor
 
 
 class SingleActorLearnerMultiEnvHeterDP(SingleActorLearnerMultiEnvDP):

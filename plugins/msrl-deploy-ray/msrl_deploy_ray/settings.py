@@ -12,6 +12,11 @@ from msrl_core.deployment import DeploySettings
 class RaySettings(DeploySettings):
     address: str | None = setting(None, "The head of a Ray cluster, as host:port. By default a private local Ray.")
     timeout: float = setting(120.0, "Seconds to wait for the cluster to find room for a worker.", above=0)
+    step_timeout: float = setting(
+        3600.0,
+        "Seconds that a worker may take over one order, such as a step or a rollout, before the run stops.",
+        above=0,
+    )
 
     def __attrs_post_init__(self) -> None:
         if self.address is not None:

@@ -1,36 +1,33 @@
 """Remote environments: the actor stays with the learner, and each step is a message to each worker."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from msrl_core.seeding import derive_seed
+from msrl_core import TrainingError
 from msrl_core.state import State
 from msrl_deploy_ray.batch import RemoteBatch
 from msrl_deploy_ray.crew import LOST
 from msrl_deploy_ray.settings import RaySettings
 
 
-class SteppedBatch(RemoteBatch):
-    """A batch like any other. A step reaches `result` whole or not at all.
+class StepLostError(TrainingError):
+    """A worker was lost with its copies, so the step has no result. The batch can go on after a reset."""
 
-    The step in which a worker is lost ends its copies' episodes as truncated, where they stood and with no reward.
-    """
+
+class SteppedBatch(RemoteBatch):
+    """A batch like any other. A step reaches `result` whole or not at all."""
 
     def __init__(self, settings: RaySettings, alg_config: Mapping[str, Any], shares: Sequence[range]) -> None:
         super().__init__(settings, alg_config, shares)
-        self._unbegun: set[int] = set()
+        self._whole = True
 
     def advance(self) -> None:
         with self.noting_failure():
-            asked = [self._ask(index, share) for index, share in enumerate(self.shares)]
-            answers = self.crew.gather("step", asked)
-            self._unbegun |= {index for index, answer in enumerate(answers) if answer is LOST}
-            views = {index: self.crew.insist(index, "restart", derive_seed(None, "")) for index in self._unbegun}
-        self._unbegun.clear()
-        for index, (share, answer) in enumerate(zip(self.shares, answers, strict=True)):
-            if index in views:
-                self._cut(share, views[index])
-                continue
+            answers = self._step() if self._whole else [LOST]
+            if any(answer is LOST for answer in answers):
+                self._whole = False
+                raise StepLostError("A worker was lost, and with it the episodes under way. Reset the environment.")
+        for share, answer in zip(self.shares, answers, strict=True):
             step, finals, self.result.info[share.start : share.stop] = answer
             self.fields.step.write_share(share, step)
             for copy, final in finals.items():
@@ -38,23 +35,30 @@ class SteppedBatch(RemoteBatch):
 
     def show(self, views: Sequence[bytes]) -> None:
         super().show(views)
-        self._unbegun.clear()
+        self._whole = True
 
     def mourn(self, lost: list[int]) -> None:
-        self._unbegun.update(lost)
+        self._whole = False
 
     def save_state(self) -> State:
-        return {} if self._unbegun else super().save_state()
+        return super().save_state() if self._whole else {}
 
-    def _ask(self, index: int, share: range) -> Any:
-        if index in self._unbegun:
-            return self.crew.ask(index, "describe")  # its copies cannot step yet
-        return self.crew.ask(index, "step", self.action[share.start : share.stop].tobytes())
+    def _step(self) -> list[Any]:
+        actions = (self.action[share.start : share.stop].tobytes() for share in self.shares)
+        return self.crew.gather("step", [self.crew.ask(index, "step", each) for index, each in enumerate(actions)])
 
-    def _cut(self, share: range, view: bytes) -> None:
-        result, rows = self.result, slice(share.start, share.stop)
-        for copy in share:
-            self.fields.final.write_share(range(copy, copy + 1), self.fields.view.read_copy(copy))
-            result.info[copy] = {}
-        self.fields.view.write_share(share, view)
-        result.reward[rows], result.done[rows], result.terminated[rows], result.truncated[rows] = 0, True, False, True
+
+def act_despite_losses(actor: Any, act: Callable[..., Any], env: SteppedBatch, *arguments: Any, **keywords: Any) -> Any:
+    """Call `act`, and after a lost step call it again in new episodes.
+
+    The actor is restored to its own state, as in a resumed run whose environment could not be saved: it then ends the
+    episodes at their last recorded step, and begins others. With an actor that does not, the run saves and stops.
+    """
+    while True:
+        try:
+            return act(*arguments, **keywords)
+        except StepLostError:
+            if hasattr(actor, "save_state"):
+                actor.restore_state(actor.save_state())
+            if env.failed:
+                raise

@@ -181,9 +181,26 @@ def test_a_loss_never_joins_two_episodes(deploy, loss, train, losses):
     run = train("run", config(PPO, Saved, 4), deploy, "checkpoint.every=80", "log_info=[copy]")
     length, cut_short = run.episodes["length"], run.episodes["length"] != 7 + run.episodes["copy"]
     assert run.summary["steps"] == 640
-    assert cut_short.sum() <= 2 * (deploy == ENVS)
+    assert not cut_short.any()
     assert not np.any(length > 7 + run.episodes["copy"])
     assert 640 - 8 * 10 < length.sum() <= 640
+
+
+def test_a_lost_step_is_not_stored_as_a_transition(train, losses):
+    losses.add(("step", 20))
+    keep = Keep()
+    train("run", config(DQN, Counter, 4, 200), ENVS, callbacks=[keep])
+    (replay,) = keep.msrl.actors.experiences
+    for _ in range(100):
+        replay.sample()
+        (now,), choice, reward, _, (then,), *_ = replay.batch
+        np.testing.assert_array_equal(then[:, 1], now[:, 1] + 1)
+        np.testing.assert_array_equal(reward, choice[:, 0] + 10 * now[:, 1])
+
+
+def test_a_table_goes_on_after_a_lost_step(train, losses):
+    losses.add(("step", 20))
+    assert train("run", config({"type": "sarsa"}, "gym:FrozenLake-v1", 4, 200), ENVS).summary["steps"] == 200
 
 
 def test_a_session_takes_mindspore_rls_keys_and_an_experience_class():
