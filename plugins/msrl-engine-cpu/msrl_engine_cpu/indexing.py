@@ -1,7 +1,6 @@
 """Reading and writing at positions that a tensor gives. An index out of range stops the tape, and raises."""
 
 from collections.abc import Sequence
-from typing import Literal
 
 import numpy as np
 
@@ -14,36 +13,36 @@ from msrl_engine_cpu.view import View
 Indices = Sequence[View | None]
 """An index for each leading axis of a tensor. They broadcast together; None counts along the same axis of theirs."""
 
-Negative = Literal["wrap", "skip", "raise"]
-"""What a negative index does: it counts from the end, its values are left out, or it is out of range."""
 
-
-def gather(x: View, indices: Indices, negative: Literal["wrap", "raise"] = "wrap") -> View:
-    """Return `x[indices]`."""
+def gather(x: View, indices: Indices) -> View:
+    """Return `x[indices]`. A negative index counts from the end."""
     if len(indices) < len(x.shape) or min(x.strides) < 0:
         x = x.program.dense(x)
-    offsets = _offsets(x, indices, negative)
+    offsets = _offsets(x, indices, True)
     result = x.program.empty(offsets.shape + x.shape[len(indices) :], x.dtype)
     x.program.compute(Step(_expand_gather, (result.reshape(offsets.size, -1),), (offsets.reshape(-1, 1), x)))
     return result
 
 
 def scatter(
-    initial: View, indices: Indices, values: View, *, add: bool, like: View | None = None, negative: Negative = "wrap"
+    initial: View, indices: Indices, values: View, *, add: bool, like: View | None = None, wrap: bool = True
 ) -> View:
-    """Return `initial` with `values` written or added at `indices`, laid out like `like`."""
+    """Return `initial` with `values` written or added at `indices`, laid out like `like`.
+
+    A negative index counts from the end, or without `wrap` its values are left out.
+    """
     program = initial.program
     order = like.memory_order() if like and len(indices) == len(like.shape) else range(len(initial.shape))
     result = program.empty(initial.permute(order).shape, initial.dtype).unpermute(order)
     program.copy(result, initial)
-    offsets = _offsets(result, indices, negative)
+    offsets = _offsets(result, indices, wrap)
     rows = values.to(result.dtype).broadcast(offsets.shape + result.shape[len(indices) :]).reshape(offsets.size, -1)
     rows = rows if rows.shape[1] == 1 else program.dense(rows)
     program.steps.append(Step(_expand_scatter, (result,), (rows, offsets.reshape(-1, 1), result), add))
     return result
 
 
-def _offsets(x: View, indices: Indices, negative: Negative) -> View:
+def _offsets(x: View, indices: Indices, wrap: bool) -> View:
     program = x.program
     shape = np.broadcast_shapes(*(index.shape for index in indices if index))
     counted = [x.strides[axis] if axis < len(indices) and not indices[axis] else 0 for axis in range(len(shape))]
@@ -53,7 +52,9 @@ def _offsets(x: View, indices: Indices, negative: Negative) -> View:
     for index, size, stride in zip(indices, x.shape, x.strides, strict=False):
         if index:
             limits = (program.constant(number, "int64") for number in (size, stride))
-            offsets = program.apply_many(f"locate_{negative}", (offsets, index, *limits), ("int64",))[0]
+            offsets = program.apply_many("locate" if wrap else "locate_or_skip", (offsets, index, *limits), ("int64",))[
+                0
+            ]
     return offsets
 
 

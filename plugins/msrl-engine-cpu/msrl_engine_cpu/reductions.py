@@ -33,7 +33,7 @@ def mean(x: View, axes: Any = None) -> View:
 
 @once
 def reduce(x: View, kind: str, axes: tuple[int, ...]) -> View:
-    """Fold along axes, which remain with size 1. `kind` is `add`, `maximum` or `minimum`."""
+    """Fold along axes, which remain with size 1. `kind` is `add`, `mul`, `maximum` or `minimum`."""
     order = x.memory_order()
     shape = [1 if axis in axes else x.shape[axis] for axis in order]
     runs = itertools.groupby((axis for axis in order if x.shape[axis] > 1), axes.__contains__)

@@ -25,13 +25,14 @@ SMOOTH = {
     """,
     "functions": """
         ops.exp(x); ops.log(p); ops.log1p(p); ops.expm1(x); ops.erf(x); ops.sin(x); ops.cos(x); ops.atanh(p / 9)
+        (p / 3).tan()
         ops.minimum(x, row); ops.maximum(x, column); ops.clamp(x, -0.5, 1); ops.clamp(x, None, 0.5)
         ops.clamp(x, y - 1, y + 1); ops.where(x > y, x, row); ops.select(x <= 0, x, 1.0); x.masked_fill(mask, -9.0)
         ops.masked_fill(x, mask, ms.Tensor(2.0))
     """,
     "activations": """
         ops.relu(x); ops.relu6(x * 4); ops.elu(x); ops.leaky_relu(x); ops.tanh(x); ops.sigmoid(x); ops.softplus(x)
-        ops.Softplus()(x); ops.silu(x); ops.mish(x); ops.gelu(x); ops.GeLU()(x)
+        ops.Softplus()(x); ops.silu(x); ops.mish(x); ops.gelu(x); ops.GeLU()(x); ops.selu(x); ops.softsign(x)
         ops.softmax(x); ops.softmax(z, 1); ops.log_softmax(x); ops.log_softmax(x, 0); ops.log_softmax(z)
     """,
     "layers": """
@@ -48,12 +49,15 @@ SMOOTH = {
         x.mean(); z.mean(-1); x.T.mean(1); mint.mean(z, 0); ops.ReduceSum()(z, 1); x.var(0); ops.norm(x)
         ops.amax(x, 1); ops.amin(z, 0); ops.max(x, 1)[0]; ops.min(x, 0)[0]; mint.max(z, 1)[0]; mint.min(x, 1)[0]
         ops.logsumexp(x, 1); ops.cumsum(x, 1); ops.CumSum(True, True)(z, 1)
+        x.cumsum(dim=0)
     """,
     "shapes": """
         ops.cat([x, column, y], 1); ops.cat([x, y]); ops.stack([x, y], 1); ops.stack([x, y], -1); ops.unstack(z)[1]
         ops.split(z, 1)[1]; ops.split(z, [1, 2])[1]; z[1]; x[:, ::2]; z[..., 1:]; x[:, None]; z[-1, :, -1]
         ops.slice(z, (1, 0, 0), (2, 1, 2)); z.flatten(start_dim=1); x.T.reshape(-1); x.unsqueeze(0).squeeze(0)
         z.permute(2, 0, 1); x.tile((2, 3)); row.broadcast_to(z.shape); ops.flip(z, (0, 2)); ops.pad(x, (1, 2, 0, 1))
+        z.flatten(1); z.split(2, dim=0)[1]; z.chunk(2, dim=0)[0]; x.tril()
+        filled(x * 2, y)
     """,
     "indices": """
         ops.gather_elements(x, 1, i[:, None]); ops.gather_elements(x, 1, j); ops.gather_elements(x.T, 0, j.T)
@@ -78,7 +82,8 @@ STEPPED = {
     """,
     "others": """
         x.argmax(1); ops.argmax(x); x.argmin(0); ops.max(z, 2)[1]; mint.min(x, 0)[1]; x.max()
-        x.min(); ops.std(x, 0); x[:, ::-2]; x.copy()
+        x.min(); ops.std(x, 0); x[:, ::-2]; x.copy(); x.argmax(dim=1); x.argmin(dim=0).long(); z.prod(0); z.prod(dim=0)
+        x.trunc(); 3 % p; x.new_zeros((2,)); x.greater_equal(0.5)
         ops.zeros_like(x) + ops.ones_like(y); mint.zeros(x.shape) + mint.ones(row.shape); ops.full_like(x, 2)
         ops.unsorted_segment_sum(x, i % 4 - 2, 2); ops.strided_slice(z, (1, 1), (2, 2), (1, 1), 1, 0, 0, 0, 3)
         in_place(x + 0.5, y); ops.binary_cross_entropy_with_logits(x, p / 9)
@@ -103,6 +108,10 @@ from mindspore import mint, nn, ops
 
 _sum = ops.ReduceSum()
 _same = ops.Conv2D(2, (3, 2), pad_mode="same", stride=2)
+
+def filled(a, b):
+    a[1:] = b[:-1]
+    return a
 
 def in_place(a, b):
     a += b

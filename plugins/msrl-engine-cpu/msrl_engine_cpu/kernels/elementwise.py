@@ -29,7 +29,7 @@ def apply(arguments: Arguments, formula: Any, outputs: Sequence[str], inputs: Se
 
 
 class _Fold:
-    """The running totals of `add`, `maximum`, `minimum`, or `squares`, which adds squares."""
+    """The running totals of `add`, `mul`, `maximum`, `minimum`, or `squares`, which adds squares."""
 
     def __init__(self, kind: str, dtype: str) -> None:
         self._squares = kind == "squares"
@@ -38,7 +38,7 @@ class _Fold:
             lowest, highest = (-inf, inf) if dtype == "float32" else (0, 1)
         else:
             lowest, highest = np.iinfo(dtype).min, np.iinfo(dtype).max
-        self.neutral = {"maximum": lowest, "minimum": highest}.get(kind, 0)
+        self.neutral = {"maximum": lowest, "minimum": highest, "mul": 1}.get(kind, 0)
         self._totals = [Variable(constant(self.neutral, dtype).splat()) for _ in range(_CHAINS)]
 
     def include(self, value: Value, chain: int = 0) -> None:

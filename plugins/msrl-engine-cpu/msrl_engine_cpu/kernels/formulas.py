@@ -93,12 +93,12 @@ def _remainder(a: Value, b: Value) -> Value:
     return where((rest != 0) & ((rest < 0) ^ (b < 0)), rest + b, rest)
 
 
-def _locate(negative: str, start: Value, index: Value, size: Value, stride: Value) -> Value:
+def _locate(wrap: bool, start: Value, index: Value, size: Value, stride: Value) -> Value:
     """Advance an offset by `index` strides. If the index is out of range it becomes negative, as `faults` describes."""
     given = index.to("int64")
-    index = where(given < 0, given + size, given) if negative == "wrap" else given
+    index = where(given < 0, given + size, given) if wrap else given
     fault = (size << 32) | (_clamp(given, -(2**31), 2**31 - 1) & 2**32 - 1) | -(2**63)
-    fault = where(given < 0, SKIPPED, fault) if negative == "skip" else fault
+    fault = fault if wrap else where(given < 0, SKIPPED, fault)
     return where(start < 0, start, where((index >= 0) & (index < size), start + index * stride, fault))
 
 
@@ -112,7 +112,7 @@ def _adam(weight: Value, mean: Value, square: Value, gradient: Value, *settings:
 FORMULAS: dict[str, Callable[..., Any]] = {
     **{name: getattr(operator, name) for name in ("sub", "mul", "truediv", "and_", "or_", "xor")},
     **{name: getattr(operator, name) for name in ("lt", "le", "eq", "ne")},
-    **{name: functools.partial(math, name) for name in ("sqrt", "floor", "ceil", "rint", "sin", "cos", "pow")},
+    **{name: functools.partial(math, name) for name in ("sqrt", "floor", "ceil", "trunc", "rint", "sin", "cos", "pow")},
     "add": lambda a, b: a | b if a.dtype == "bool" else a + b,
     "copy": lambda x: x,
     "where": where,
@@ -134,6 +134,7 @@ FORMULAS: dict[str, Callable[..., Any]] = {
     "sigmoid": lambda x: 1 / (1 + _exp(-x)),
     "sigmoid_grad": lambda dy, y: dy * y * (1 - y),
     "softplus": lambda x: at_least(x, 0) + _log1p(_exp(-math("fabs", x))),
-    **{f"locate_{negative}": functools.partial(_locate, negative) for negative in ("wrap", "skip", "raise")},
+    "locate": functools.partial(_locate, True),
+    "locate_or_skip": functools.partial(_locate, False),
     "adam": _adam,
 }

@@ -17,7 +17,9 @@ def _reduction(kind: str) -> Rule:
 
 def _position(largest: bool) -> Rule:
     def position(use: Use, x: View, axis: int | None, *_: Any) -> View:
-        return find_extreme(x.reshape(-1) if axis is None else x, axis or 0, largest, use.type.dtype.name)
+        return find_extreme(
+            x.reshape(-1) if axis is None or not x.shape else x, axis or 0, largest, use.type.dtype.name
+        )
 
     return position
 
@@ -34,8 +36,9 @@ def _with_value(largest: bool, *, value_first: bool) -> Rule:
 rule("SumExt", _reduction("add"))
 rule("ReduceMax ReduceAny Max", _reduction("maximum"))
 rule("ReduceMin ReduceAll Min", _reduction("minimum"))
-rule("Argmax", _position(True))
-rule("Argmin", _position(False))
+rule("ReduceProd ProdExt", _reduction("mul"))
+rule("Argmax ArgMaxExt", _position(True))
+rule("Argmin ArgMinExt", _position(False))
 rule("ArgMaxWithValue", _with_value(True, value_first=False))
 rule("ArgMinWithValue", _with_value(False, value_first=False))
 rule("MaxDim", _with_value(True, value_first=True))
@@ -64,6 +67,7 @@ def _deviation(use: Use, x: View, axes: Any, unbiased: bool, _: bool) -> tuple[V
 @rule("CumSum")
 def _running_sum(use: Use, x: View, axis: Any, exclusive: bool, reverse: bool) -> View:
     """Add the tensor to itself shifted by 1, 2, 4 and so on."""
+    x = x if x.shape else x[None]
     axis, direction = known(axis), slice(None, None, -1 if reverse else 1)
 
     def shifted(values: View, distance: int) -> View:
@@ -77,6 +81,9 @@ def _running_sum(use: Use, x: View, axis: Any, exclusive: bool, reverse: bool) -
     for power in range((x.shape[axis] - 1).bit_length()):
         sums = sums + shifted(sums, 2**power)
     return (shifted(sums, 1) if exclusive else sums).along(axis, direction)
+
+
+rule("CumsumExt", lambda use, x, axis, _: _running_sum(use, x, axis, False, False))
 
 
 def _along(axis: Any, index: View) -> Indices:
@@ -100,28 +107,24 @@ def _scatter_along(use: Use, x: View, axis: int, index: View, values: Any, reduc
 
 
 def _update(use: Use, x: View, indices: View, values: View, *_: Any) -> View:
-    return scatter(x, _columns(indices), values, add=False, negative="raise")
+    return scatter(x, _columns(indices), values, add=False)
 
 
 rule("GatherD", lambda use, x, axis, index: gather(x, _along(axis, index)))
 rule("GatherDGradV2", lambda use, x, axis, index, dy: scatter(_zeros(use), _along(axis, index), dy, add=True, like=x))
-rule("GatherNd", lambda use, x, indices: gather(x, _columns(indices), "raise"))
+rule("GatherNd", lambda use, x, indices: gather(x, _columns(indices)))
+rule("ScatterNd", lambda use, indices, values, _: scatter(_zeros(use), _columns(indices), values, add=True))
 rule("Scatter ScatterValue", _scatter_along)
 rule("InplaceScatterSrc", _scatter_along, writes=(0,))
 rule("TensorScatterUpdate", _update)
 rule("ScatterNdUpdate", _update, writes=(0,))
 
 
-@rule("ScatterNd")
-def _scatter_into_zeros(use: Use, indices: View, values: View, _: Any) -> View:
-    return scatter(_zeros(use), _columns(indices), values, add=True, negative="raise")
-
-
 @rule("UnsortedSegmentSum")
 def _segment_sum(use: Use, values: View, index: View, _: Any) -> View:
     """A negative id is left out, except in the gradient of a gather, which counted it from the end."""
     of_gather = "/Grad_Gather/" in use.attributes.get("scope", "")
-    return scatter(_zeros(use), [index], values, add=True, negative="wrap" if of_gather else "skip")
+    return scatter(_zeros(use), [index], values, add=True, wrap=of_gather)
 
 
 @rule("Gather")

@@ -4,6 +4,8 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from msrl_engine_cpu.operators.rules import Use, known, rule
 from msrl_engine_cpu.program import UnsupportedError
 from msrl_engine_cpu.view import View
@@ -11,14 +13,14 @@ from msrl_engine_cpu.view import View
 rule("TupleGetItem", lambda use, items, index: items[index])
 rule("UpdateState", lambda use, *_: None)
 # No buffer is written twice, so a value is its own snapshot. The types and shapes of results are applied for all rules.
-rule("Load TensorMove Cast Reshape Flatten ExpandDims Squeeze BroadcastTo", lambda use, x, *_: x)
-rule("Zeros ZerosLikeExt", lambda use, *_: use.tensor(0))
+rule("Load TensorMove Cast Reshape Flatten FlattenExt ExpandDims Squeeze BroadcastTo", lambda use, x, *_: x)
+rule("Zeros NewZeros ZerosLikeExt", lambda use, *_: use.tensor(0))
 rule("FillV2", lambda use, _, value: use.tensor(value))
 rule("Transpose", lambda use, x, order: x.permute(known(order)))
 rule("Stack", lambda use, parts: _stack(use, parts, use.attributes["axis"]))
 rule("Unstack", lambda use, x: tuple(x.along(use.attributes["axis"], index) for index in range(len(use.type))))
 rule("Split", lambda use, x, axis, _: _split(use, x, axis))
-rule("SplitWithSize", lambda use, x, _, axis: _split(use, x, axis))
+rule("SplitWithSize SplitTensor Chunk", lambda use, x, _, axis: _split(use, x, axis))
 rule("Slice", lambda use, x, begin, _: x[_box(begin, use.type.shape)])
 rule("SliceGrad", lambda use, dy, x, begin, _: embed(dy, x.shape, _box(begin, dy.shape)))
 
@@ -78,6 +80,17 @@ def _strided_slice(use: Use, x: View, *settings: Any) -> View:
 def _strided_slice_grad(use: Use, dy: View, _: Any, *bounds: Any) -> View:
     masks = (use.attributes[f"{name}_mask"] for name in ("begin", "end", "ellipsis", "new_axis", "shrink_axis"))
     return embed(dy, use.type.shape, _key(*known(bounds), *masks))
+
+
+@rule("TensorCopySlices")
+def _assign_slices(use: Use, x: View, values: View, *bounds: Any) -> View:
+    key = _key(*known(bounds), *[0] * 5)
+    return embed(use.tensor(values), x.shape, key, x)
+
+
+@rule("Tril")
+def _lower_triangle(use: Use, x: View) -> View:
+    return use.tensor(np.tri(*x.shape[-2:], use.attributes["diagonal"]), "bool").then("where", x, 0)
 
 
 @rule("ReverseV2")
