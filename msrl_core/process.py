@@ -21,6 +21,7 @@ from msrl_core import cgroups
 _DNNL_AVX2 = 0x7
 """`dnnl_cpu_isa_avx2` in oneDNN 3."""
 _GLOG_FATAL = 3
+_MANY_MODULES = 100
 
 mindspore_lock = threading.RLock()
 """Held while a thread imports, builds networks or calls MindSpore, none of which is safe in two threads at once."""
@@ -146,10 +147,10 @@ def collecting_new_objects() -> Iterator[None]:
 
 @contextlib.contextmanager
 def sparing_imports() -> Iterator[None]:
-    """Inside `collecting_new_objects`, count what exists as old if the block is the first to import MindSpore."""
-    imported = "mindspore" in sys.modules
+    """Inside `collecting_new_objects`, count all that exists as old if the block imports a large library."""
+    before = len(sys.modules)
     yield
-    if not imported and "mindspore" in sys.modules and gc.get_freeze_count():
+    if len(sys.modules) > before + _MANY_MODULES and gc.get_freeze_count():
         gc.freeze()
 
 

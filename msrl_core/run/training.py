@@ -1,5 +1,6 @@
 """`train`: from a short config to a finished run directory."""
 
+import importlib
 import platform
 from collections.abc import Iterable
 from contextlib import ExitStack, closing
@@ -161,27 +162,20 @@ def build_session(
     settings, source = config.settings, _source(config, home or Path.cwd())
     with mindspore_lock, ExitStack() as unless_built:
         seed, number = derive_seed(settings.seed, "collect_environment"), config.env.number
-        env = open_environment(config.env, seed, 1 if config.deployment else number)
-        unless_built.callback(env.close)
-        if not start and (delegating := delegate_normalization(config, env)):
-            env.close()
-            config, env = delegating, open_environment(delegating.env, seed, env.number)
-            unless_built.callback(env.close)
-        config = config.recording(own_info_keys(env))
         with sparing_imports():
+            env = open_environment(config.env, seed, 1 if config.deployment else number)
+            unless_built.callback(env.close)
+            if not start and (delegating := delegate_normalization(config, env)):
+                env.close()
+                config, env = delegating, open_environment(delegating.env, seed, env.number)
+                unless_built.callback(env.close)
+            config = config.recording(own_info_keys(env))
             sections = _expand(config, env, source, start)
-        trainer = sections.get("trainer", {}).get("type")
-        trainer = trainer and installed_registry().find("trainer", trainer).load()
-        eval_env = None
-        if settings.eval.every != 0:
-            # A Trainer's own `evaluate` goes through its actor, which expects as many copies as in training.
-            own = has_own_evaluate(trainer)
-            eval_env = (
-                open_environment(config.env, derive_seed(settings.seed, "eval_environment"), number)
-                if own
-                else evaluation_environment(config.env, settings.eval.episodes)
-            )
-            unless_built.callback(eval_env.close)
+            trainer = _trainer_class(sections)
+            if eval_env := _open_for_evaluation(config, trainer):
+                unless_built.callback(eval_env.close)
+            if config.algorithm.neural:
+                importlib.import_module("mindspore")
         if config.deployment:
             env.close()  # it only showed the spaces
         unless_built.pop_all()
@@ -197,6 +191,21 @@ def build_session(
                 session.callbacks = [OwnVariables(load_start(source, session.msrl, trainer))]
                 config.algorithm.after_loading(session.msrl.policy_and_network)
     return config, session
+
+
+def _trainer_class(sections: Table) -> Any:
+    name = sections.get("trainer", {}).get("type")
+    return name and installed_registry().find("trainer", name).load()
+
+
+def _open_for_evaluation(config: RunConfig, trainer: Any) -> BatchedEnvironment | None:
+    """A Trainer's own `evaluate` goes through its actor, which expects as many copies as in training."""
+    settings = config.settings
+    if settings.eval.every == 0:
+        return None
+    if has_own_evaluate(trainer):
+        return open_environment(config.env, derive_seed(settings.seed, "eval_environment"), config.env.number)
+    return evaluation_environment(config.env, settings.eval.episodes)
 
 
 def _source(config: RunConfig, home: Path) -> Run | None:
