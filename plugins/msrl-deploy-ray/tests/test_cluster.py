@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 from contextlib import ExitStack
 
 import attrs
@@ -71,6 +72,25 @@ def test_a_worker_that_steps_lacks_mindspore_and_its_failure_is_reported_and_sav
 
     with pytest.raises(TrainingError, match=r"(?s)Worker 0 failed:.*in step.*RuntimeError: MindSpore: False"):
         train("run", TABULAR | {"env": Failing} | on("SingleActorLearnerMultiEnvDP", 1))
+    assert msrl_core.Run(tmp_path / "run").summary["steps"] == 50
+
+
+def test_a_hung_worker_stops_the_run_after_a_checkpoint(on, train, tmp_path):
+    class Hanging(Match):
+        steps = 0
+
+        def step(self, action):
+            self.steps += 1
+            return threading.Event().wait() if self.steps > 50 else super().step(action)
+
+    class Impatient(Callback):
+        def iteration_end(self, params):  # only now, as starting may take longer
+            crew = params.trainer.msrl.collect_environment.crew
+            crew._settings = attrs.evolve(crew._settings, step_timeout=1)
+
+    config = TABULAR | {"env": Hanging, "checkpoint": {"every": 20}} | on("SingleActorLearnerMultiEnvDP", 1)
+    with pytest.raises(TrainingError, match=r"not answered for 1 s.* deploy.step_timeout"):
+        train("run", config, callbacks=[Impatient()])
     assert msrl_core.Run(tmp_path / "run").summary["steps"] == 50
 
 

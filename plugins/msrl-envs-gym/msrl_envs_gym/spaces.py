@@ -13,6 +13,8 @@ from msrl_core.environment import BaseSpace, DictSpace, Space, TextSpace, TupleS
 from msrl_core.environment.rows import cast_exactly
 
 _INT32 = np.iinfo(np.int32)
+_FEWEST_ACTIONS = 100
+"""How many values of float32 the range of a continuous action must hold."""
 
 
 def observation_space(space: Any, stacked: bool = False) -> BaseSpace:
@@ -45,6 +47,13 @@ def action_space(space: Any) -> Space:
         return _categories(space, "action", "Box", False)
     if space.low.dtype.kind == "f":
         low, high = _float32(space.low), _float32(space.high)
+        with np.errstate(invalid="ignore", over="ignore"):
+            width = space.high.astype(float) - space.low
+            if np.any((width > 0) & (width < _FEWEST_ACTIONS * np.abs(np.spacing(high)))):
+                raise InputError(
+                    f"The action space {space} is too narrow for its distance from zero, since agents act in float32. "
+                    "Add the wrapper gymnasium.wrappers:RescaleAction, with min_action=-1 and max_action=1."
+                )
         low = np.where(np.isfinite(low) & (low < space.low), np.nextafter(low, high), low)
         high = np.where(np.isfinite(high) & (high > space.high), np.nextafter(high, low), high)
         return Space(space.shape, np.float32, low, high)

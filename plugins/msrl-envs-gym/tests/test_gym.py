@@ -275,6 +275,7 @@ def test_action_bounds_are_rounded_inwards():
         (None, spaces.Sequence(spaces.Discrete(2)), "action space Sequence.* not supported"),
         (None, spaces.Tuple([spaces.Discrete(2)]), "ActionWrapper"),
         (None, spaces.Box(0, 2**40, (1,), np.int64), "tight bounds"),
+        (None, spaces.Box(1e9, 1e9 + 1, (1,), np.float64), "RescaleAction"),
     ],
 )
 def test_an_unsupported_space_is_refused(observations, actions, message):

@@ -38,7 +38,7 @@ class PettingZooEnvironment(Environment):
         self._actions = Actions([env.action_space(agent) for agent in self.agents])
         self.action_space = actions = self._actions.space
         given = [env.observation_space(agent) for agent in self.agents]
-        self._observations = Observations(given, masked=actions.is_discrete)
+        self._observations = Observations(given, masked=actions.is_discrete or settings.discrete_masks_only)
         self.observation_space = self._observations.space
         if not settings.shared_reward:
             self.reward_space = Space((), np.float32, batch_shape=len(self.agents))
@@ -46,7 +46,8 @@ class PettingZooEnvironment(Environment):
         self._env_id, self._seed = env_id, copy_seed(params.get("seed"), env_id)
         observations, infos = self._reset()  # Only a running environment shows whether it has masks and a state.
         has_masks = any(given_mask(observations[agent], infos.get(agent)) is not None for agent in observations)
-        if self._actions.counts is not None or (actions.is_discrete and has_masks):
+        self._takes_masks = actions.is_discrete and not settings.discrete_masks_only
+        if self._actions.counts is not None or (self._takes_masks and has_masks):
             self.mask_space = Space(sum(actions.sizes), np.bool_, batch_shape=len(self.agents))
         self.global_state_space = _state_space(env)
         self._state = None if self.global_state_space is None else self.global_state_space.zeros()
@@ -76,8 +77,9 @@ class PettingZooEnvironment(Environment):
         self._steps += 1
         infos = infos or {}
         ended = {agent for flags in (terminations, truncations) for agent, flag in flags.items() if flag}
-        self._ended = self._ended - terminations.keys() - truncations.keys() | ended
-        present = set(self.env.agents) - self._ended
+        listed = set(self.env.agents)
+        self._ended = listed & (self._ended.difference(terminations, truncations) | ended)
+        present = listed - self._ended
         cut = {agent for agent in acting if truncations.get(agent) and not terminations.get(agent)}
         done = not present or self._steps == self._settings.max_episode_steps
         state = self._observe(observations, infos, present | cut if done else present)
@@ -162,7 +164,7 @@ class PettingZooEnvironment(Environment):
                 self._observations.write(state, index, observations[agent])
                 if self._mask is not None:
                     self._actions.write_mask(self._mask, index, observations[agent], infos.get(agent))
-                elif self.action_space.is_discrete and given_mask(observations[agent], infos.get(agent)) is not None:
+                elif self._takes_masks and given_mask(observations[agent], infos.get(agent)) is not None:
                     raise InputError(f"{agent} has an action_mask, but none had one after `reset`. Give it there too.")
         return state
 
