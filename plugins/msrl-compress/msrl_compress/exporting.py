@@ -20,15 +20,16 @@ from msrl_core.agent.trained import View
 from msrl_core.arrays import Array
 from msrl_core.config.layers import Overrides, Table, read_layers
 from msrl_core.engine.base import Input, leaves
-from msrl_core.engine.eager import EagerEngine
 from msrl_core.errors import suggest
 from msrl_core.notices import log
 from msrl_core.run.directory import RunPath
 from msrl_core.run.loading import run_environment
+from msrl_engine_cpu.engine import CpuEngine
 
 FORMATS = ("onnx", "mindir")
 TOLERANCE = 1e-4
-"""How far a continuous output may be off, times the largest one if that is above 1."""
+"""How far a continuous output may be off, as a share of its own feature's scale."""
+_LEAST_SCALE = 0.01  # of the largest feature, or of 1: a feature near 0 still carries the rounding of what feeds it
 _TIES = 1e-3  # the share of discrete outputs that rounding may tip the other way
 
 
@@ -92,7 +93,9 @@ def export(
     else:
         with closing(env):
             view = visit(agent, env, states, seed=0)
-    return _write(path, format, policy, view, answers(agent, view), *policy_names(agent, view))
+    expected = answers(agent, view)
+    scales = [_action_scale(agent.spaces.action), *(1.0 for _ in expected[1:])]  # a memory lies within [-1, 1]
+    return _write(path, format, policy, view, expected, scales, *policy_names(agent, view))
 
 
 def export_cell(
@@ -102,10 +105,12 @@ def export_cell(
     path, format = _destination(out, format, overwrite)
     arrays, training = as_inputs(inputs), cell.training
     try:
-        expected = _run_all(_listed(EagerEngine().compile(cell.set_train(False))), arrays)
+        expected = _run_all(_listed(CpuEngine().compile(cell.set_train(False))), arrays)
     finally:
         cell.set_train(training)
-    return _write(path, format, cell, arrays, expected, _numbered("input", arrays), _numbered("output", expected))
+    scales = [_LEAST_SCALE * min(1.0, float(np.abs(output.astype(float)).max())) for output in expected]
+    names = _numbered("input", arrays), _numbered("output", expected)
+    return _write(path, format, cell, arrays, expected, scales, *names)
 
 
 def agent_overrides(overrides: Overrides) -> Table:
@@ -151,22 +156,31 @@ def _destination(out: RunPath | None, format: str | None, overwrite: bool) -> tu
 
 
 def _write(
-    path: Path, format: str, cell: nn.Cell, inputs: Sequence[Input], expected: list[Array], *names: list[str]
+    path: Path,
+    format: str,
+    cell: nn.Cell,
+    inputs: Sequence[Input],
+    expected: list[Array],
+    scales: list[Any],
+    *names: list[str],
 ) -> Export:
+    """A feature's scale is its largest expected size, or its entry in `scales` if that is more."""
     content, run = build(format, cell, inputs, *names)
     arrays = leaves(inputs)
     try:  # the first row goes alone, since a batch of one is a case of its own
         alone, results = _run_all(run, [array[:1] for array in arrays]), _run_all(run, arrays)
-    except Exception as error:
-        raise MsrlError(f"{path} is not written, because it fails to run: {error}") from error
+    except Exception as failure:
+        raise MsrlError(f"{path} is not written, because it fails to run: {failure}") from failure
     shares, errors = [], []
-    for name, first, result, wanted in zip(names[1], alone, results, expected, strict=True):
+    for name, first, result, wanted, scale in zip(names[1], alone, results, expected, scales, strict=True):
         result[:1] = first
         if result.shape != wanted.shape:
             raise MsrlError(f"{path} is not written: its {name} has shape {result.shape}, not {wanted.shape}.")
         if wanted.dtype.kind == "f":
-            errors.append(float(np.abs(result - wanted).max()))
-            wrong = "" if errors[-1] <= TOLERANCE * max(1, np.abs(wanted).max()) else f"by up to {errors[-1]:.2g}"
+            error = np.abs(result - wanted).max(0)
+            errors.append(float(error.max()))
+            off = np.flatnonzero(~(error <= TOLERANCE * np.maximum(np.abs(wanted).max(0), scale)))
+            wrong = f"by up to {error.flat[off[0]]:.2g} in feature {off[0]}" if len(off) else ""
         else:
             shares.append(agreement(result, wanted))
             wrong = "" if shares[-1] >= 1 - _TIES else f"in {1 - shares[-1]:.1%} of states"
@@ -179,6 +193,12 @@ def _write(
     inputs_named, outputs_named = map(tuple, names)
     checked = len(arrays[0]), min(shares, default=None), max(errors, default=None)
     return Export(path, len(content), inputs_named, outputs_named, *checked)
+
+
+def _action_scale(space: Any) -> Any:
+    """Return half the range of each feature of an action, or 1 if that is less."""
+    low, high = (np.asarray(bound, float) for bound in space.boundary)
+    return np.minimum(high / 2 - low / 2, 1)
 
 
 def _replace(path: Path, content: bytes) -> None:

@@ -6,6 +6,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, nn
 
+from msrl_core import adoption
 from msrl_core.arrays import Array
 
 _WEIGHTS = {nn.Dense: ("weight",), nn.Conv2d: ("weight",), nn.GRUCell: ("weight_ih", "weight_hh")}
@@ -29,9 +30,16 @@ def weight_names(cell: nn.Cell) -> tuple[str, ...]:
     return names if usual else ()
 
 
+def cells_in(root: nn.Cell) -> dict[str, nn.Cell]:
+    """Return `root` and the Cells that it owns by path, those in plain lists and dicts included."""
+    adoption.install()
+    contained = {found.path: found.value for found in adoption.contained(root) if isinstance(found.value, nn.Cell)}
+    return dict(root.cells_and_names()) | contained
+
+
 def layers_in(root: nn.Cell) -> list[nn.Cell]:
     """Return the layers under `root`, each once."""
-    return [cell for _, cell in root.cells_and_names() if weight_names(cell)]
+    return [cell for cell in cells_in(root).values() if weight_names(cell)]
 
 
 def is_resizable(cell: nn.Cell) -> bool:

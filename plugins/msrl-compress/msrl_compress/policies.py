@@ -1,11 +1,10 @@
 """Finds the networks inside an agent's policy."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from mindspore import Tensor, nn
 
-from msrl_compress.layers import layers_in
+from msrl_compress.layers import cells_in, layers_in
 from msrl_compress.network import Network, is_float, outputs_of
 from msrl_compress.probing import arguments_of, sample, watch
 from msrl_compress.wiring import Wiring
@@ -28,10 +27,8 @@ class Lessons:
     def __init__(self, student: TrainedAgent, teacher: TrainedAgent, seed: int) -> None:
         self._teacher, view = teacher.policy().set_train(False), teacher.blank_view(2)
         policy = student.policy().set_train(False)
-        theirs = dict(
-            zip(*([cell for _, cell in root.cells_and_names()] for root in (policy, self._teacher)), strict=True)
-        )
-        cells = list(dict.fromkeys(_outermost(policy, _trainable(policy, view))))
+        theirs = dict(zip(cells_in(policy).values(), cells_in(self._teacher).values(), strict=True))
+        cells = _outermost(_trainable(policy, view))
         last = set(Wiring(policy, view).last_layers()) if teacher.spaces.action.is_discrete else set()
         self._models = [theirs[cell] for cell in cells]
         self.networks = [
@@ -49,7 +46,7 @@ class Lessons:
         return [(inputs[model], outputs_of(model, inputs[model])) for model in self._models]
 
 
-def _trainable(policy: nn.Cell, view: View) -> set[nn.Cell]:
+def _trainable(policy: nn.Cell, view: View) -> list[nn.Cell]:
     used, found = called_layers(policy, view), set()
 
     def note(cell: nn.Cell, arguments: Any, result: Any) -> None:
@@ -57,13 +54,10 @@ def _trainable(policy: nn.Cell, view: View) -> set[nn.Cell]:
         if members and is_float(result) and all(isinstance(member, Tensor) for member in members):
             found.add(cell)
 
-    watch(policy, view, [cell for _, cell in policy.cells_and_names() if not used.isdisjoint(layers_in(cell))], note)
-    return found
+    watch(policy, view, [cell for cell in cells_in(policy).values() if not used.isdisjoint(layers_in(cell))], note)
+    return [cell for cell in cells_in(policy).values() if cell in found]
 
 
-def _outermost(cell: nn.Cell, wanted: set[nn.Cell]) -> Iterator[nn.Cell]:
-    if cell in wanted:
-        yield cell
-        return
-    for child in cell.cells():
-        yield from _outermost(child, wanted)
+def _outermost(cells: list[nn.Cell]) -> list[nn.Cell]:
+    inner = {member for cell in cells for member in cells_in(cell).values() if member is not cell}
+    return [cell for cell in cells if cell not in inner]

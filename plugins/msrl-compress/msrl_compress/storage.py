@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 from mindspore import nn
 
-from msrl_compress.layers import Factored, is_resizable, layers_in, resize, split, weight_names
+from msrl_compress.layers import Factored, cells_in, is_resizable, layers_in, resize, split, weight_names
 from msrl_compress.packing import Unpack, pack
 from msrl_compress.policies import called_layers
-from msrl_core import InputError, Run, state
+from msrl_core import InputError, Run, state, walk
 from msrl_core.agent import TrainedAgent
 from msrl_core.agent.trained import View
 from msrl_core.arrays import Array
+from msrl_core.core.networks import is_apart
 from msrl_core.engine import Bound
+from msrl_core.tracking import KEY, Tracker
 
 _ENCODING = {"policy": "compressed", "package": "msrl-compress", "version": 1}
 
@@ -24,7 +26,7 @@ def save(agent: TrainedAgent, source: Run, steps: int, target: Run) -> None:
     policy = agent.policy()
     used, weights = called_layers(policy, agent.blank_view(2)), set()
     shapes: dict[str, Any] = {}
-    for path, cell in policy.cells_and_names():
+    for path, cell in cells_in(policy).items():
         if isinstance(cell, Factored):
             shapes[path] = "factored"
         elif weight_names(cell) and cell not in used:
@@ -36,6 +38,7 @@ def save(agent: TrainedAgent, source: Run, steps: int, target: Run) -> None:
     for name, parameter in _kept(policy, [layer for layer in layers_in(policy) if layer not in used]).items():
         parts = pack(parameter.asnumpy()) if id(parameter) in weights else None
         arrays |= state.save({name: parts or parameter})
+    arrays |= state.save({KEY: _other_state(policy)})
     shutil.copyfile(source.directory / "config.json", target.directory / "config.json")
     encoding = _ENCODING | {"layers": shapes, "scripted": agent.scripted}
     target.checkpoints.write("step", steps, {"policy": arrays}, None, encoding=encoding)
@@ -57,6 +60,7 @@ class CompressedAgent(TrainedAgent):
             if parts := state.section(arrays, name):
                 arrays[name] = Unpack(parts, parameter.shape)().asnumpy()
             state.restore({name: parameter}, arrays)
+        state.restore({KEY: _other_state(policy)}, arrays)
 
     def bind(self, query: str, view: View, into: Array | None = None) -> Bound:
         if query in ("value", "q_values"):
@@ -65,6 +69,13 @@ class CompressedAgent(TrainedAgent):
 
     def policy(self) -> nn.Cell:
         return self._agent.policy()
+
+
+def _other_state(policy: nn.Cell) -> Tracker:
+    """Return what saves the buffers, arrays and numbers of a user's network."""
+    tracker = Tracker(is_apart, settings=0)
+    tracker.track("policy", policy, lambda: walk.parameters(policy))
+    return tracker
 
 
 def _kept(policy: nn.Cell, unused: list[nn.Cell]) -> dict[str, Any]:
@@ -76,7 +87,7 @@ def _reshape(policy: nn.Cell, shapes: Mapping[str, Any]) -> list[nn.Cell]:
     """Give the layers their saved shapes, and return those that were not saved."""
     unused = []
     for path, shape in shapes.items():
-        layer = dict(policy.cells_and_names()).get(path)
+        layer = cells_in(policy).get(path)
         if layer is None or not weight_names(layer):
             raise InputError(f"The compressed network has a layer {path}, and this one does not. Keep its settings.")
         if shape == "unused":

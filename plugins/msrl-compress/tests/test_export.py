@@ -212,3 +212,33 @@ def test_a_file_that_fails_its_check_or_cannot_be_made_is_not_written(tmp_path):
         msrl_compress.export_cell(Summed(), np.eye(3), tmp_path / "a.onnx")
     assert not list(tmp_path.iterdir())
     assert msrl_compress.export_cell(Summed(), np.eye(3), tmp_path / "a.mindir").error == 0
+
+
+class Mixed(nn.Cell):
+    def construct(self, x):
+        return ops.concat([x * 1e5, x - 0.01 * x.mean(0, keep_dims=True)], 1)
+
+
+def test_a_large_feature_does_not_excuse_the_error_of_a_small_one(tmp_path):
+    with pytest.raises(MsrlError, match="in feature 1"):
+        msrl_compress.export_cell(Mixed(), np.array([[1.0], [5.0]]), tmp_path / "a.onnx")
+
+
+class Contained(nn.Cell):
+    def __init__(self, space):
+        super().__init__()
+        self.layers, self.gain = [nn.Dense(4, 64), nn.Dense(64, 8)], np.random.default_rng().uniform(1, 2)
+        self.register_buffer("offset", ms.Tensor(np.random.default_rng().normal(size=4), ms.float32))
+
+    def construct(self, x):
+        return self.layers[1](ops.relu(self.layers[0](x * self.gain + self.offset)))
+
+
+def test_layers_in_a_list_and_constants_are_compressed_and_exported(make_run, shrink, tmp_path):
+    run, own = make_run({"type": "ppo", "network": Contained}, "CartPole-v1"), {"algorithm.network": Contained}
+    small, states = shrink(run, ["quantize"], own), np.random.default_rng(0).normal(size=(16, 4)).astype(np.float32)
+    saved = small.checkpoints.find("last").read("policy", encoded=True)
+    assert any("layers.1.weight/" in name for name in saved)  # in packed form
+    ours, theirs = (msrl_core.load(each, own).probabilities(states) for each in (small, run))
+    np.testing.assert_allclose(ours, theirs, atol=0.03)
+    assert msrl_compress.export(small, tmp_path / "a.onnx", own, states=20).agreement == 1
