@@ -12,7 +12,6 @@ from typing import Any
 
 from msrl_core import walk
 from msrl_core.authorship import is_library, is_users
-from msrl_core.engine.base import Engine
 
 _parts: weakref.WeakSet[type] = weakref.WeakSet()
 
@@ -103,7 +102,7 @@ def _is_owned(found: walk.Found) -> bool:
     if not (walk.is_container(parent) or is_users(parent, found.key)) or type(item) in _parts:
         return False
     if isinstance(item, Mapping):  # the `params` of a part, which hold every other part
-        return not any(isinstance(member, Engine) for member in item.values())
+        return not any(map(walk.is_engine, item.values()))
     if walk.is_cell(item) and item._create_time < (holder := _holder(found))._create_time:
         return not any(inner.value is holder for inner in walk.walk(item))
     return True

@@ -38,6 +38,16 @@ def methods(classes: Iterable[type]) -> Iterator[CodeType]:
                 yield getattr(inspect.unwrap(member), "__code__", member.__code__)
 
 
+def shared_values(cls: type) -> dict[str, Any]:
+    """Return the class attributes of a user's class, and the globals that its methods other than `__init__` name."""
+    values: dict[str, Any] = {}
+    for base in (each for each in reversed(cls.__mro__) if not is_library(each)):
+        module = getattr(sys.modules.get(base.__module__), "__dict__", {})
+        names = (name for method in methods([base]) if method.co_name != "__init__" for name in method.co_names)
+        values |= {name: module[name] for name in names if name in module} | dict(vars(base))
+    return values
+
+
 @functools.cache
 def assigned(method: CodeType) -> frozenset[str]:
     """Return the attributes that a method assigns to `self`."""

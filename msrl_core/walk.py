@@ -112,6 +112,11 @@ def is_cell(item: Any) -> bool:
     return isinstance(item, _loaded("mindspore.nn.cell", "Cell"))
 
 
+def is_engine(item: Any) -> bool:
+    """Return whether `item` is an `Engine`, whose module imports this one."""
+    return isinstance(item, _loaded("msrl_core.engine.base", "Engine"))
+
+
 def is_optimizer(item: Any) -> bool:
     """Return whether `item` is an `nn.Optimizer`."""
     return isinstance(item, _loaded("mindspore.nn.optim.optimizer", "Optimizer"))

@@ -1,10 +1,12 @@
 """Brings each source of settings to one form, and lays one over another."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from msrl_core.config.files import read_file, read_override
+from msrl_core.config.structure import unstructure
+from msrl_core.config.typed import read_value
 from msrl_core.errors import InputError
 
 Table = dict[str, Any]
@@ -14,6 +16,8 @@ Overrides = Mapping[str, Any] | Iterable[str]
 """Changes to a config: `{"algorithm.gamma": 0.9}` or `["algorithm.gamma=0.9"]`."""
 
 COMPONENTS = ("algorithm", "env")
+RECORDED = "recorded"
+"""The part of a run's config.json that is a record, not settings."""
 _BUDGETS = ("steps", "episodes")
 
 
@@ -23,7 +27,7 @@ def read_layers(source: Source, overrides: Overrides = ()) -> Table:
     if isinstance(overrides, str):
         overrides = [overrides]
     changes = overrides.items() if isinstance(overrides, Mapping) else map(read_override, overrides)
-    return overlay(_normalise(table.items()), _normalise(changes))
+    return overlay(_normalise(_typed(table.items())), _normalise(_typed(changes)))
 
 
 def overlay(*layers: Mapping[str, Any]) -> Table:
@@ -34,6 +38,14 @@ def overlay(*layers: Mapping[str, Any]) -> Table:
             merged = {key: value for key, value in merged.items() if key not in _BUDGETS}
         merged = _merge(merged, layer)
     return merged
+
+
+def _typed(pairs: Iterable[tuple[Any, Any]]) -> Iterator[tuple[Any, Any]]:
+    """Give the values that a run's config.json has tagged their types again."""
+    for key, value in pairs:
+        if key != RECORDED:
+            unstructure(value)  # refuses what is endless or circular
+        yield key, value if key == RECORDED else read_value(value)
 
 
 def _merge(under: Mapping[str, Any], over: Mapping[str, Any]) -> Table:

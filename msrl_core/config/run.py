@@ -8,18 +8,16 @@ import attrs
 
 from msrl_core.algorithm import Algorithm
 from msrl_core.config.layers import COMPONENTS, Overrides, Source, Table, overlay, read_layers
+from msrl_core.config.layers import RECORDED as RECORDED
 from msrl_core.config.settings import SettingError, setting
 from msrl_core.config.structure import structure, unstructure
+from msrl_core.config.typed import LOCAL_PATH, Unsaved, write_settings, write_table
 from msrl_core.deployment import Deployment, resolve_deployment
 from msrl_core.errors import InputError
 from msrl_core.registry import Entry, Registry
 
 DEFAULT_STEPS = 100_000
-RECORDED = "recorded"
-"""The part of a run's config.json that is a record, not settings."""
 MOST_SEEDS = 10_000
-LOCAL_PATH = re.compile(r"^(gym:)?__(mp_)?main__:|^[\w.]+:[\w.]*<(locals|lambda)>")
-"""The record of a class or function that another process cannot import."""
 
 
 @attrs.frozen(kw_only=True)
@@ -184,10 +182,12 @@ class RunConfig:
         copies: Table = {"number": self.env.number, "num_proc": self.env.num_proc}
         if self.env.timeout != Copies().timeout:  # it changes no result, so a stored study without it is the same
             copies |= {"timeout": self.env.timeout}
+        own = write_settings(self.env.entry.load_config() or _NoSettings, self.env.settings)
+        table = write_table({"algorithm": self.algorithm.config, "env": {"type": self.env.name}, "run": self.settings})
         return {
-            "algorithm": {"type": self.algorithm_name, **unstructure(self.algorithm.config)},
-            "env": unstructure({"type": self.env.name, **copies, **self.env.settings}),
-            **unstructure(self.settings),
+            "algorithm": {"type": self.algorithm_name, **table["algorithm"]},
+            "env": table["env"] | copies | own,
+            **table["run"],
         }
 
 
@@ -263,6 +263,8 @@ def _refuse_local_paths(value: Any) -> None:
             f"{value!r} was defined in a notebook, a script or a function, and cannot be imported by that name. "
             "In Python, pass the class itself. For the command line, move it into a module and write module:Name."
         )
+    if isinstance(value, Unsaved):
+        raise InputError(f"The config had a {value.name}, which could not be saved. In Python, pass it as an override.")
     if isinstance(value, Mapping | list | tuple):
         for member in value.values() if isinstance(value, Mapping) else value:
             _refuse_local_paths(member)

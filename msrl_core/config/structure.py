@@ -18,7 +18,7 @@ from msrl_core.registry import import_path
 
 T = TypeVar("T")
 
-MAX_VALUES = 100_000
+MAX_VALUES, MAX_DEPTH = 100_000, 100
 _WORDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text", type(None): "null"}
 
 
@@ -56,28 +56,29 @@ def structure(
 
 
 def unstructure(value: Any) -> Any:
-    """Return `value` as JSON data. A class or function becomes its import path."""
+    """Return `value` as plain JSON data, to show or compare. A class or function becomes its import path."""
     remaining = iter(range(MAX_VALUES))  # YAML aliases can make a small file endless
 
-    def plain(value: Any) -> Any:
+    def plain(value: Any, above: tuple[int, ...]) -> Any:
         if next(remaining, None) is None:
             raise InputError(f"The config holds over {MAX_VALUES:,} values. Pass large data by its file name.")
-        if attrs.has(type(value)):
-            value = attrs.asdict(value, recurse=False)
-        if isinstance(value, np.ndarray | np.generic):
-            value = value.tolist()
-        if isinstance(value, Mapping):
-            return {str(key): plain(member) for key, member in value.items()}
-        if isinstance(value, list | tuple):
-            return [plain(member) for member in value]
-        if isinstance(value, os.PathLike):
-            return os.fspath(value)
-        return value if value is None or isinstance(value, str | int | float) else import_path(value)
+        if id(value) in above:
+            raise InputError("The config contains itself. Remove the circular reference.")
+        if len(above) > MAX_DEPTH:
+            raise InputError(f"The config is nested over {MAX_DEPTH} levels deep. Pass such data by its file name.")
+        above = (*above, id(value))
+        members = attrs.asdict(value, recurse=False) if attrs.has(type(value)) else value
+        if isinstance(members, np.ndarray | np.generic):
+            members = members.tolist()
+        if isinstance(members, Mapping):
+            return {str(key): plain(member, above) for key, member in members.items()}
+        if isinstance(members, list | tuple):
+            return [plain(member, above) for member in members]
+        if isinstance(members, os.PathLike):
+            return os.fspath(members)
+        return members if members is None or isinstance(members, str | int | float) else import_path(members)
 
-    try:
-        return plain(value)
-    except RecursionError:
-        raise InputError("The config contains itself. Remove the circular reference.") from None
+    return plain(value, ())
 
 
 def describe_type(kind: Any) -> str:

@@ -13,8 +13,10 @@ from msrl_core.core.networks import PolicyState, build_engine, build_networks, i
 from msrl_core.core.sections import check_sections, named_buffers
 from msrl_core.deployment import Deployment, resolve_deployment
 from msrl_core.discovery import installed_registry
+from msrl_core.engine import mindspore_lock
 from msrl_core.environment.build import build_environment
 from msrl_core.errors import InputError, suggest
+from msrl_core.process import mindspore_settings
 from msrl_core.progress import Progress
 from msrl_core.seeding import derive_seed
 from msrl_core.state import State
@@ -57,17 +59,10 @@ class MSRL:
             self._first_environment, self.collect_environment = collecting[0], _one_or_list(collecting)
             self.eval_environment = self._build_environment(config, "eval_environment")
             self.num_collect_env: int = getattr(self._first_environment, "number", 1)
-            self.engine = build_engine(config.get("engine", "auto"), self._registry)
-            if self.engine:
-                self.engine.seed = self.seed("engine")
-            self._policy = PolicyState(config["policy_and_network"], self._first_environment.config)
-            section = config.get("agent") or {}
-            agents = [self._build_agent_parts(config, index) for index in range(section.get("number", 1))]
-            self.policy_and_network, self.actors, self.learner = map(_one_or_list, zip(*agents, strict=True))
-            self.agent: list[Any] = []
-            if section:
-                cls = declare_part(self._registry.find("agent", section["type"]).load())
-                self.agent += [cls(actor, learner) for _, actor, learner in agents]
+            with mindspore_lock:
+                self.engine = build_engine(config.get("engine", "auto"), self._registry)
+            with mindspore_lock, mindspore_settings():
+                self._build_agents(config)
             if self._deployment:
                 self.actors = self._deployment.actor(self)
             self._start_tracking(collecting)
@@ -133,9 +128,9 @@ class MSRL:
         self._tracker.restore_state(state.section(training, KEY), prefix)
 
     @property
-    def has_own_policy(self) -> bool:
-        """Whether any of `policy_and_network` is a user's code."""
-        return self._policy.tracker.has_users_code
+    def has_own_parts(self) -> bool:
+        """Whether anything in the networks, or in a tracked part, is a user's code."""
+        return self._policy.tracker.has_users_code or self._tracker.has_users_code
 
     def close(self) -> None:
         """Close the environments."""
@@ -199,6 +194,18 @@ class MSRL:
             self._open.callback(env.close)
         return env
 
+    def _build_agents(self, config: Mapping[str, Any]) -> None:
+        if self.engine:
+            self.engine.seed = self.seed("engine")
+        self._policy = PolicyState(config["policy_and_network"], self._first_environment.config)
+        section = config.get("agent") or {}
+        agents = [self._build_agent_parts(config, index) for index in range(section.get("number", 1))]
+        self.policy_and_network, self.actors, self.learner = map(_one_or_list, zip(*agents, strict=True))
+        self.agent: list[Any] = []
+        if section:
+            cls = declare_part(self._registry.find("agent", section["type"]).load())
+            self.agent += [cls(actor, learner) for _, actor, learner in agents]
+
     def _build_agent_parts(self, config: Mapping[str, Any], agent: int) -> tuple[Any, Any, Any]:
         """Return a `policy_and_network`, and the actors and the learner that use it."""
         whose = f" of agent {agent}" if agent else ""
@@ -208,7 +215,7 @@ class MSRL:
         ids = [()] if self.num_actors == 1 else [(index,) for index in range(self.num_actors)]
         actors = [self._build_role("actor", config["actor"], networks, whose, *id_) for id_ in ids]
         learner = self._build_role("learner", config["learner"], networks, whose)
-        if self.has_own_policy:
+        if self._policy.tracker.has_users_code:
             self._policy.add(networks, agent)  # with what the actors and the learner have put there
         return networks, _one_or_list(actors), learner
 

@@ -1,6 +1,8 @@
 """`load` and `evaluate`: using what a run left."""
 
 from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any
 
 import attrs
 
@@ -19,18 +21,22 @@ from msrl_core.config.run import (
 from msrl_core.config.structure import structure
 from msrl_core.core.networks import PolicyState, build_engine, build_networks, trained_agent
 from msrl_core.discovery import installed_registry
+from msrl_core.engine import mindspore_lock
 from msrl_core.environment import BatchedEnvironment, Spaces
 from msrl_core.errors import InputError
+from msrl_core.failures import explain_failures
 from msrl_core.notices import log
+from msrl_core.process import mindspore_settings
 from msrl_core.run.continuing import check_start
 from msrl_core.run.directory import Run, RunPath
 from msrl_core.run.environments import evaluation_environment
-from msrl_core.run.unsaved import saved_config
+from msrl_core.run.unsaved import saved_config, saved_env_config
 from msrl_core.run.viewing import open_viewers, watcher
 from msrl_core.seeding import derive_seed
 from msrl_core.signals import interrupt, on_interrupt
 
 
+@explain_failures()
 @on_interrupt(interrupt)
 def load(run: RunPath, overrides: Overrides = (), *, checkpoint: str = "best") -> TrainedAgent:
     """Return the agent of a run. Only its policy file is read, and its environment is not imported.
@@ -40,7 +46,12 @@ def load(run: RunPath, overrides: Overrides = (), *, checkpoint: str = "best") -
         overrides: Changes to its config: `engine`, or a class that cannot be imported, as `algorithm.network`.
         checkpoint: `best`, `last`, or the name of a folder under checkpoints/.
     """
-    run, registry = Run(run), installed_registry()
+    return rebuild(Run(run), overrides, checkpoint)[1]
+
+
+def rebuild(run: Run, overrides: Overrides, checkpoint: str) -> tuple[Any, TrainedAgent]:
+    """Return the `policy_and_network` of a checkpoint, built as training built it, and the agent that acts with it."""
+    registry = installed_registry()
     saved = run.config
     found = run.checkpoints.find(checkpoint)
     weights, encoding = found.read("policy", encoded=True), found.encoding
@@ -49,29 +60,32 @@ def load(run: RunPath, overrides: Overrides = (), *, checkpoint: str = "best") -
         raise InputError(f"{run.directory} was written by {encoding['package']}. Install that package to load it.")
     config = saved_config(run, overrides, ["algorithm"])
     algorithm = resolve_algorithm(config["algorithm"], registry)
-    spaces, env_config = Spaces.from_json(saved[RECORDED]["spaces"]), saved[RECORDED]["env_config"]
-    engine = build_engine(config["engine"] if algorithm.neural else None, registry)
+    spaces, env_config = Spaces.from_json(saved[RECORDED]["spaces"]), saved_env_config(run)
+    with mindspore_lock:
+        engine = build_engine(config["engine"] if algorithm.neural else None, registry)
+        section = algorithm.expand(spaces, saved["env"]["number"])["policy_and_network"]
     seed = derive_seed(saved["seed"], "policy_and_network")
     shared = {"spaces": spaces, "environment_config": env_config, "engine": engine, "seed": seed}
-    section = algorithm.expand(spaces, saved["env"]["number"])["policy_and_network"]
-    networks = build_networks(section, shared, registry)
-    if decoder:
-        agent = decoder.load()(trained_agent(networks, spaces, engine), weights, encoding)
-    else:
-        policy = PolicyState(section, env_config)
-        policy.add(networks)
-        state.restore(policy.parts(), weights)
-        agent = trained_agent(networks, spaces, engine)
+    with mindspore_lock, mindspore_settings():
+        networks = build_networks(section, shared, registry)
+        if decoder:
+            agent = decoder.load()(trained_agent(networks, spaces, engine), weights, encoding)
+        else:
+            policy = PolicyState(section, env_config)
+            policy.add(networks)
+            state.restore(policy.parts(), weights)
+            agent = trained_agent(networks, spaces, engine)
     agent.env_config = env_config
-    return agent
+    return networks, agent
 
 
+@explain_failures()
 @on_interrupt(interrupt)
 def evaluate(
     run: RunPath,
     overrides: Overrides = (),
     *,
-    episodes: int = 10,
+    episodes: int | None = None,
     checkpoint: str = "best",
     seed: int = 0,
     render: bool = False,
@@ -82,8 +96,8 @@ def evaluate(
 
     Args:
         run: The run's directory.
-        overrides: Changes to `env`, `engine`, `log_info` or `eval.max_steps`, and those that `load` takes.
-        episodes: How many to play.
+        overrides: Changes to `env`, `engine`, `log_info`, `eval.episodes` or `eval.max_steps`, and those of `load`.
+        episodes: How many to play. By default the override of `eval.episodes`, or else 10.
         checkpoint: As in `load`.
         seed: Which episodes to play.
         render: Whether to show them in a window.
@@ -91,12 +105,13 @@ def evaluate(
             so after the first they are other episodes than without.
         overwrite: Whether `video` may replace a file.
     """
-    run = Run(run)
+    run, video = Run(run), None if video is None else Path(video).absolute()  # an environment may change directory
     changes = read_layers({}, overrides)
     if unused := changes.keys() - {"env", "engine", "algorithm", "log_info", "eval"}:
         raise InputError(f"{min(unused)} has no effect on evaluation. Override env.*, or use --episodes or --seed.")
     config = saved_config(run, changes, ["algorithm", "env"])
-    settings = structure(EvalSettings, {**config["eval"], "episodes": episodes}, "eval")
+    asked = structure(RunSettings, {"eval": changes.get("eval", {})}).eval.episodes
+    settings = structure(EvalSettings, {**config["eval"], "episodes": asked if episodes is None else episodes}, "eval")
     run.checkpoints.find(checkpoint)
     choice = _environment(config["env"], changes.get("env", {}))
     info_keys = structure(RunSettings, {"log_info": config["log_info"]}).log_info

@@ -1,38 +1,59 @@
 """What a run's config.json can only name: classes from a notebook or a script, lambdas, and other objects."""
 
-import os
+import contextlib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-import attrs
-import numpy as np
-
-from msrl_core.config.layers import Overrides, Table, overlay, read_layers
-from msrl_core.config.run import LOCAL_PATH, RECORDED, RunConfig, upgraded
+from msrl_core.config.layers import RECORDED, Overrides, Table, overlay, read_layers
+from msrl_core.config.run import RunConfig, upgraded
 from msrl_core.config.structure import unstructure
+from msrl_core.config.typed import TAG, is_unsaved, read_value, write_value
 from msrl_core.discovery import installed_registry
 from msrl_core.errors import InputError
 from msrl_core.run.directory import Run
 
 KEY = "pass_again"
+_SECTIONS = ("algorithm", "env", "callbacks")
+_ABSENT = object()
 
 
 def unsaved_keys(config: RunConfig) -> list[str]:
     """Return the dotted keys whose values cannot be rebuilt from their record."""
-    table = {
-        "algorithm": {"type": config.algorithm_name, **attrs.asdict(config.algorithm.config, recurse=False)},
-        "env": {"type": config.env.name, **config.env.settings},
-        "callbacks": config.settings.callbacks,
-    }
-    return list(dict.fromkeys(_unsaved(table, [], takes_paths=False)))
+    written = config.to_json()
+    return [key for section in _SECTIONS for key in _unsaved(written[section], section)]
 
 
-def saved_config(run: Run, overrides: Overrides, needed: Iterable[str] = ("algorithm", "env", "callbacks")) -> Table:
-    """Return the config of `run` with `overrides`, which must give again what the `needed` sections could not save."""
+def record(config: RunConfig, env_config: Mapping[str, Any]) -> Table:
+    """Return what `saved_config` and `saved_env_config` need under `recorded`."""
+    plain = unstructure(env_config)
+    typed = {key: write_value(value) for key, value in env_config.items() if isinstance(key, str)}
+    typed = {key: data for key, data in typed.items() if data != plain[key] and not is_unsaved(data)}
+    return {"env_config": plain, **({"typed_env_config": typed} if typed else {}), KEY: unsaved_keys(config)}
+
+
+def saved_env_config(run: Run) -> Table:
+    """Return the `config` of a run's environment. A value whose class cannot be imported is only named."""
+    recorded = run.config[RECORDED]
+    env_config = dict(recorded["env_config"])
+    for key, data in recorded.get("typed_env_config", {}).items():
+        with contextlib.suppress(InputError):
+            env_config[key] = read_value(data)
+    return env_config
+
+
+def saved_config(run: Run, overrides: Overrides, needed: Iterable[str] = _SECTIONS) -> Table:
+    """Return the config of `run` with `overrides`, which must give again what the `needed` sections could not save.
+
+    The other sections are left out, so that nothing in them is imported.
+    """
     saved, changes = run.config, read_layers({}, overrides)
     keys = [key for key in saved[RECORDED].get(KEY, ()) if key.partition(".")[0] in needed]
-    if missing := [key for key in keys if _lookup(changes, key) is _ABSENT]:
-        named = " and ".join(f"{key} = {_lookup(saved, key)!r}" for key in missing)
+    for table in (key.removesuffix(".type") for key in keys if key.endswith(".type")):
+        if (given := lookup(changes, table)) is not _ABSENT and not isinstance(given, Mapping):
+            changes = overlay(changes, read_layers({f"{table}.type": given}))  # the class alone keeps its arguments
+    saved = {name: part for name, part in saved.items() if name in needed or name not in _SECTIONS}
+    if missing := [key for key in keys if lookup(changes, key) is _ABSENT]:
+        named = " and ".join(f"{key} = {read_value(lookup(saved, key))!r}" for key in missing)
         example = ", ".join(f'"{key}": ...' for key in missing)
         raise InputError(
             f"{run.directory} was trained with {named}, which could not be saved with it. In Python, pass it again "
@@ -43,29 +64,17 @@ def saved_config(run: Run, overrides: Overrides, needed: Iterable[str] = ("algor
     return upgraded(config, installed_registry()) if "algorithm" in needed else config
 
 
-def _unsaved(value: Any, path: list[str], takes_paths: bool, in_list: bool = False) -> Iterator[str]:
-    """A setting, or the `type` of a table, is imported from its path. A constructor's argument would stay text."""
-    if isinstance(value, Mapping):
-        for key, member in value.items():
-            is_setting = len(path) < 2 and not in_list
-            yield from _unsaved(member, path if in_list else [*path, str(key)], is_setting or key == "type", in_list)
-    elif isinstance(value, list | tuple):
-        for member in value:
-            yield from _unsaved(member, path, takes_paths, in_list=True)
-    elif not (value is None or isinstance(value, int | float | np.ndarray | np.generic | os.PathLike)):
-        if takes_paths and attrs.has(type(value)):  # a schedule, or a table of settings
-            return
-        named = isinstance(value, str) or (takes_paths and hasattr(value, "__qualname__"))
-        if not named or LOCAL_PATH.search(unstructure(value)):
-            yield ".".join(path)
-
-
-_ABSENT = object()
-
-
-def _lookup(table: Any, key: str) -> Any:
+def lookup(table: Any, key: str) -> Any:
     """Follow a dotted key as far as there are tables."""
     for part in key.split("."):
         if isinstance(table, Mapping):
             table = table.get(part, _ABSENT)
     return table
+
+
+def _unsaved(data: Any, key: str) -> Iterator[str]:
+    if isinstance(data, dict) and TAG not in data and not any("." in name for name in data):
+        for name, member in data.items():
+            yield from _unsaved(member, f"{key}.{name}")
+    elif is_unsaved(data):
+        yield key

@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from msrl_core import walk
-from msrl_core.authorship import is_library, is_users
+from msrl_core.authorship import is_library, is_users, shared_values
 from msrl_core.tracking.objects import is_installed
 
 UNSET: Any = object()
@@ -102,6 +102,8 @@ def search(
     """
     places = {"": _Place(own=True, reached=False, attribute=None, restores_itself=False)}
 
+    seen, shared = set[int](), list[walk.Found]()
+
     def follow(found: walk.Found) -> bool:
         item, place = found.value, _place(found, places)
         if taken(item):
@@ -122,6 +124,15 @@ def search(
         if is_leaf(item) or users or (restore and (place.reached or not found.parent)):
             start = members(item) if users and not is_leaf(item) else None
             yield found, Node(item, name, start, place.attribute, place.restores_itself)
+        for key, value in shared_values(type(item)).items() if users and not walk.is_container(item) else ():
+            # What a network computes with is part of it, wherever it is kept. Other global arrays are data.
+            if is_leaf(value) and isinstance(value, walk.GENERATORS) != walk.is_cell(item):
+                shared.append(walk.Found(f"{found.path}.@{key}", value, key, found))
+        seen.add(id(item))
+    for found in shared:
+        if id(found.value) not in seen and not taken(found.value):
+            seen.add(id(found.value))
+            yield found, Node(found.value, name, None)
 
 
 @attrs.define
