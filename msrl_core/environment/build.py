@@ -85,6 +85,16 @@ def check_workers(cls: Any, number: int, num_proc: int) -> None:
     check_num_proc(num_proc, number)
 
 
+def refuse_own_statistics(env: Environment) -> None:
+    """Refuse, and close, an evaluation environment that would normalise observations otherwise than training's."""
+    if "observations" in env.config.get("normalizes", ()):
+        env.close()
+        raise InputError(
+            "The evaluation environment normalises observations by statistics of its own, not by those of training. "
+            "Let the policy normalise them: remove the wrapper, or give both environments normalize_in_agent=True."
+        )
+
+
 def batched(env: Environment) -> BatchedEnvironment:
     """Return `env` as a batch, of one copy if it is single."""
     return env if isinstance(env, BatchedEnvironment) else MultiEnvironmentWrapper([env])
