@@ -1,19 +1,20 @@
 """What an engine is: a way to run a Cell on arrays."""
 
-import threading
-from collections.abc import Callable, Sequence
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from msrl_core.arrays import Array, Shape, as_array, zeros
 from msrl_core.errors import InputError
+from msrl_core.process import mindspore_lock, mindspore_settings
+from msrl_core.seeding import derive_seed
+from msrl_core.state import State, Stateful, restore
 
 Input = Array | tuple[Array, ...] | None
 """One argument of a Cell: an array, the leaves of an observation, or None for something absent."""
-
-mindspore_lock = threading.RLock()
-"""Held around every use of MindSpore, whose compiler, seeds and autograd state belong to the whole process."""
 
 
 class Bound(NamedTuple):
@@ -36,10 +37,15 @@ class Outputs(tuple[Array, ...]):
     single = False
 
 
-class Engine:
-    """Runs Cells. Engines differ in speed only: they agree within rounding, and none knows an algorithm."""
+class Engine(Stateful):
+    """Runs Cells. Engines differ in speed only: they agree within rounding, and none knows an algorithm.
+
+    Its state is that of the generators from which dropout and random operators draw.
+    """
 
     name: str
+    seed: int | None = None
+    """Seeds those generators. By default they follow `ms.set_seed`."""
 
     def bind(self, cell: Any, *inputs: Input, into: Sequence[Array | None] = ()) -> Bound:
         """Attach `cell` to `inputs`, which are C-contiguous and are never written. Nothing runs yet.
@@ -61,7 +67,7 @@ class Engine:
             given = leaves(inputs)
             key = (layout(inputs), *((leaf.shape, leaf.dtype) for leaf in given))
             if key not in bindings:
-                held = [zeros(leaf.shape, leaf.dtype) for leaf in given]
+                held = [aligned_copy(leaf) for leaf in given]
                 bindings[key] = held, self.bind(cell, *regroup(key[0], held))
             held, (run, outputs) = bindings[key]
             for target, leaf in zip(held, given, strict=True):
@@ -70,6 +76,39 @@ class Engine:
             return outputs[0].copy() if getattr(outputs, "single", False) else tuple(out.copy() for out in outputs)
 
         return call
+
+    def generator(self, name: str) -> np.random.Generator:
+        """Return the generator of one bound call. Each has its own, so that evaluating changes no draw of training."""
+        if name not in self._generators:
+            from mindspore import get_seed
+
+            seed = get_seed() if self.seed is None else self.seed
+            self._generators[name] = np.random.default_rng(derive_seed(seed, name))
+        return self._generators[name]
+
+    def state_parts(self) -> Mapping[str, Any]:
+        return self._generators
+
+    def restore_state(self, state: State) -> None:
+        restore({name: self.generator(name) for name in state}, state)
+
+    @functools.cached_property
+    def _generators(self) -> dict[str, np.random.Generator]:
+        return {}
+
+
+@contextlib.contextmanager
+def using_mindspore() -> Iterator[None]:
+    """Keep other threads out of MindSpore for the block, and keep it quiet."""
+    with mindspore_lock, mindspore_settings():
+        yield
+
+
+def aligned_copy(array: Array) -> Array:
+    """Return a copy that an engine can bind."""
+    copied = zeros(array.shape, array.dtype)
+    copied[...] = array
+    return copied
 
 
 def padded_size(rows: int) -> int:

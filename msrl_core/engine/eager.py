@@ -3,13 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import mindspore as ms
-import numpy as np
-
 from msrl_core.arrays import Array
-from msrl_core.engine.base import Bound, Engine, Input, TensorType, check_inputs, layout, leaves, make_outputs, regroup
-from msrl_core.engine.parameters import pin_all, preserved
-from msrl_core.engine.patches import bounded_tanh
+from msrl_core.engine.base import Bound, Engine, Input, check_inputs, leaves, make_outputs, using_mindspore
+from msrl_core.engine.binding import Binding
+from msrl_core.engine.reference import Reference, types_of
+from msrl_core.engine.tracing import signature
 
 
 class EagerEngine(Engine):
@@ -18,34 +16,35 @@ class EagerEngine(Engine):
     name = "eager"
 
     def bind(self, cell: Any, *inputs: Input, into: Sequence[Array | None] = ()) -> Bound:
-        slots = layout(inputs)
-        return bind_function(lambda *flat: cell(*regroup(slots, flat)), pin_all(cell), inputs, into)
+        check_inputs(inputs)
+        with using_mindspore():
+            return Binding.fixed(cell, bind_eagerly(self, Reference(cell, inputs), into))
+
+
+def bind_eagerly(engine: Engine, reference: Reference, into: Sequence[Array | None]) -> Bound:
+    """Bind a Cell to eager MindSpore, with `engine`'s generator."""
+    returned, modes = reference.probe().returned, reference.modes
+    name, call = signature(reference.cell, reference.inputs), reference.call
+    if reference.probe().noise:
+        engine.generator(name)  # so that it is saved, even before the first call
+    return bind_function(
+        lambda arrays: call(arrays, modes, lambda noise: noise.draw(engine.generator(name))),
+        leaves(reference.inputs),
+        types_of(returned),
+        into,
+    )
 
 
 def bind_function(
-    function: Callable[..., Any], parameters: Sequence[Any], inputs: Sequence[Input], into: Sequence[Array | None]
+    function: Callable[[Sequence[Array]], Any], arrays: Sequence[Array], types: Any, into: Sequence[Array | None]
 ) -> Bound:
-    """Bind a function of the leaves of `inputs` as Tensors. It is tried once on zeros, and its writes are undone."""
-    check_inputs(inputs)
-    arrays = leaves(inputs)
-
-    def call(values: Sequence[Array]) -> Any:
-        # Copies, because `x += y` in a Cell writes to its input.
-        with bounded_tanh():
-            return function(*(ms.Tensor.from_numpy(value.copy()) for value in values))
-
-    with preserved(parameters):
-        outputs = make_outputs(_types(call([np.zeros_like(array) for array in arrays])), into)
+    """Bind a function that uses MindSpore, from `arrays` to an array or a tuple of them, of these `types`."""
+    outputs = make_outputs(types, into)
 
     def run() -> None:
-        results = call(arrays)
+        with using_mindspore():
+            results = function(arrays)
         for output, result in zip(outputs, (results,) if outputs.single else results, strict=True):
-            output[...] = result.asnumpy().reshape(output.shape)
+            output[...] = result.reshape(output.shape)
 
     return Bound(run, outputs)
-
-
-def _types(result: Any) -> Any:
-    if isinstance(result, tuple | list):
-        return tuple(_types(item) for item in result)
-    return TensorType(tuple(result.shape), result.asnumpy().dtype) if isinstance(result, ms.Tensor) else None

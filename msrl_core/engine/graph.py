@@ -1,19 +1,16 @@
 """Exports a Cell, with its gradients and optimisers, as a list of operators whose shapes are known."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import mindspore as ms
 import numpy as np
-from mindspore import nn
 
-from msrl_core.engine.base import Input, TensorType, leaves
-from msrl_core.engine.graph_cache import cached_model
-from msrl_core.engine.parameters import numbered, owner, parts, pin_all
-from msrl_core.engine.patches import unambiguous_extremes
-from msrl_core.engine.tracing import describe, entry_point
-from msrl_core.errors import InputError, MsrlError
+from msrl_core.engine.base import Input, TensorType, leaves, using_mindspore
+from msrl_core.engine.parameters import numbered, pin_all
+from msrl_core.engine.patches import compiler_fixes
+from msrl_core.engine.tracing import entry_point
+from msrl_core.errors import MsrlError
 
 # MindIR's numbers for the types of tensors.
 _DTYPES = {1: "f4", 2: "u1", 3: "i1", 4: "u2", 5: "i2", 6: "i4", 7: "i8", 9: "?", 10: "f2", 11: "f8", 17: "f8"}
@@ -48,24 +45,46 @@ class _ExportedError(Exception):
 
 
 def export(cell: Any, inputs: Sequence[Input]) -> Graph:
-    """Return the graph of `cell` for inputs of these shapes and types. Nothing runs.
+    """Return the graph of `cell` for inputs of these shapes and types. Nothing runs, and nothing is verified.
 
     Raises:
         NoGraphError: The Cell cannot be exported, or has control flow, unknown shapes or an unknown type.
-        InputError: MindSpore's compiler has lost a write, or may change what the Cell means.
     """
+    parameters = pin_all(cell)
+    with using_mindspore(), compiler_fixes():
+        return read_graph(export_model(cell, inputs, parameters), parameters)
+
+
+def export_model(cell: Any, inputs: Sequence[Input], parameters: Sequence[Any]) -> Any:
+    """Return `cell` as a MindIR model without weights, which names `parameters` by position."""
+
+    def leave(model: Any) -> None:
+        raise _ExportedError(model)
+
     call, anchor = entry_point(cell, inputs)
-    parameters = [anchor, *pin_all(cell)]
-    with numbered(parameters), unambiguous_extremes():
-        model = cached_model(call, leaves(inputs), parameters, lambda: _compile(call, leaves(inputs)))
+    try:
+        with numbered([anchor, *parameters]):
+            write_mindir(call, [*map(ms.Tensor, leaves(inputs))], "unused", leave)
+    except _ExportedError as exported:
+        return exported.args[0]
+    except Exception as error:  # the compiler raises every kind
+        raise NoGraphError(f"MindSpore cannot export it ({first_line(error)})") from error
+
+
+def read_graph(model: Any, parameters: Sequence[Any]) -> Graph:
+    """Return the graph of a model from `export_model`, on these Parameters."""
     if model.functions:
         raise NoGraphError("it branches or loops on the value of a tensor")
-    by_name = {f"p{index}": parameter for index, parameter in enumerate(parameters)}
-    graph = _read(model, by_name)
-    _check_writes(cell, graph)
-    anchors = {name for name, parameter in graph.parameters.items() if parameter is anchor}
+    graph = _read(model, {f"p{index}": parameter for index, parameter in enumerate([None, *parameters])})
+    anchors = {name for name, parameter in graph.parameters.items() if parameter is None}
     nodes = [node._replace(op="UpdateState") if anchors.intersection(node.inputs) else node for node in graph.nodes]
-    return graph._replace(nodes=nodes)
+    held = {name: parameter for name, parameter in graph.parameters.items() if name not in anchors}
+    return graph._replace(nodes=nodes, parameters=held, constants=graph.constants | dict.fromkeys(anchors))
+
+
+def first_line(error: Exception) -> str:
+    """Return the gist of one of MindSpore's long messages."""
+    return str(error).strip().partition("\n")[0]
 
 
 def write_mindir(call: Any, tensors: Sequence[Any], path: str, edit: Callable[[Any], Any]) -> None:
@@ -75,19 +94,6 @@ def write_mindir(call: Any, tensors: Sequence[Any], path: str, edit: Callable[[A
         ms.export(call, *tensors, file_name=path, file_format="MINDIR", custom_func=edit)
     finally:
         ms.set_context(jit_syntax_level=level)  # `ms.export` restores it only when it reaches its end
-
-
-def _compile(call: Any, arrays: list[Any]) -> Any:
-    def leave(model: Any) -> None:
-        raise _ExportedError(model)
-
-    try:
-        write_mindir(call, [*map(ms.Tensor, arrays)], "unused", leave)
-    except _ExportedError as exported:
-        return exported.args[0]
-    except Exception as error:  # the compiler raises every kind
-        reason = str(error).strip().partition("\n")[0]
-        raise NoGraphError(f"MindSpore cannot export it ({reason})") from error
 
 
 def _read(model: Any, by_name: dict[str, Any]) -> Graph:
@@ -102,7 +108,8 @@ def _read(model: Any, by_name: dict[str, Any]) -> Graph:
         else:
             op, attributes = primitives.get(proto.op_type, (proto.op_type, {}))
             output_type = next((_type(item) for item in proto.attribute if item.name == "shape"), None)
-            nodes.append(Node(op, tuple(proto.input), proto.output[0], output_type, attributes))
+            scope = {"scope": proto.domain}  # such as Gradients/Default/Grad_Gather/UnsortedSegmentSum-op0
+            nodes.append(Node(op, tuple(proto.input), proto.output[0], output_type, attributes | scope))
     for proto in model.graph.parameter:
         name = proto.name.partition(":")[2]
         if name not in by_name:
@@ -152,34 +159,3 @@ def _value(attribute: Any) -> Any:
                 return scalar.decode(errors="replace")
             return bool(scalar) if attribute.type == attribute.BOOL else scalar
     return None
-
-
-def _check_writes(cell: Any, graph: Graph) -> None:
-    source = {name: id(parameter) for name, parameter in graph.parameters.items()}
-    listed, read, writes = set(source.values()), set(), Counter[int]()
-    for node in graph.nodes:
-        target = source.get(node.inputs[0]) if node.inputs else None
-        if target is None:
-            continue
-        if node.op == "Load":
-            read.add(target)
-        elif node.op == "Depend":
-            source[node.output] = target
-        elif node.attributes.get("side_effect_mem"):
-            source[node.output] = target
-            writes[target] += 1
-    advice = "Compute everything first, then write each Parameter once, then return; or bind two Cells in turn."
-    for parameter in graph.parameters.values():
-        # The compiler can hand a read the wrong version of such a Parameter.
-        if writes[id(parameter)] > 1:
-            raise InputError(f"{describe(cell)} writes the Parameter {parameter.name!r} more than once. {advice}")
-    for optimizer in parts(owner(cell)):
-        if not isinstance(optimizer, nn.Optimizer):
-            continue
-        # Every optimiser counts its steps, and the graph lists that counter even if it has lost the step.
-        step = id(optimizer.global_step)
-        called = step in listed and (writes[step] or step not in read)
-        if called and not all(writes[id(parameter)] for parameter in optimizer.parameters):
-            raise InputError(
-                f"MindSpore's compiler has dropped the step of {type(optimizer).__name__} in {describe(cell)}. {advice}"
-            )

@@ -13,7 +13,9 @@ from typing import Any
 import mindspore as ms
 from mindspore import nn
 
-from msrl_core.arrays import Array, zeros
+from msrl_core import adoption, walk
+from msrl_core.arrays import Array
+from msrl_core.engine.base import aligned_copy
 from msrl_core.errors import InputError
 
 _pinned: dict[int, Array] = {}
@@ -28,30 +30,14 @@ def owner(cell: Any) -> Any:
     return found
 
 
-def parts(root: Any) -> list[Any]:
-    """Return every Cell and Parameter under `root` once, those in plain lists and dicts included."""
-    found, pending = {}, [root]
-    while pending:
-        item = pending.pop()
-        if id(item) in found:
-            continue
-        if isinstance(item, nn.Cell | ms.Parameter):
-            found[id(item)] = item
-        if isinstance(item, nn.Cell):
-            pending.extend(vars(item).values())
-        elif isinstance(item, list | tuple | dict):
-            pending.extend(item.values() if isinstance(item, dict) else item)
-    return list(found.values())
-
-
 def on_cpu() -> bool:
     """Return whether MindSpore computes on the CPU."""
     return ms.get_context("device_target") == "CPU"
 
 
-def pin_all(cell: Any) -> list[Any]:
-    """Return the Parameters that `cell` can reach, pinned if they live on the CPU."""
-    parameters = [part for part in parts(owner(cell)) if isinstance(part, ms.Parameter)]
+def pin_all(cell: Any, more: Sequence[Any] = ()) -> list[Any]:
+    """Return the Parameters that `cell` holds and `more`, each once, pinned if they live on the CPU."""
+    parameters = list({id(each): each for each in (*walk.parameters(owner(cell)).values(), *more)}.values())
     if on_cpu():
         # By default operators return before they have run, and a view of a Parameter is stale for a while.
         ms.runtime.launch_blocking()
@@ -63,9 +49,7 @@ def pin_all(cell: Any) -> list[Any]:
 def memory(parameter: Any) -> Array:
     """Return the memory of `parameter`. The first call moves it to the start of a cache line, for good."""
     if id(parameter) not in _pinned:
-        value = parameter.asnumpy()
-        array = zeros(value.shape, value.dtype)
-        array[...] = value
+        array = aligned_copy(parameter.asnumpy())
         _point_at(parameter, ms.Tensor.from_numpy(array))
         _pinned[id(parameter)] = array
         weakref.finalize(parameter, _pinned.pop, id(parameter))
@@ -110,3 +94,4 @@ def _assign_value(parameter: Any, value: Any) -> Any:
 
 
 ms.Parameter.assign_value = _assign_value
+adoption.install()

@@ -5,6 +5,7 @@ chain that orders effects, and with it an optimiser's whole step, without a word
 a Parameter of its own, the anchor, which holds the chain in place.
 """
 
+import zlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,7 +13,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import ops
 
-from msrl_core.engine.base import Input, layout, regroup
+from msrl_core.engine.base import Input, layout, leaves, regroup
 from msrl_core.engine.parameters import owner
 
 _assign = ops.Assign()
@@ -44,3 +45,9 @@ def describe(cell: Any) -> str:
     """Return the name of a Cell or of its method, for a message."""
     name = type(owner(cell)).__name__
     return name if cell is owner(cell) else f"{name}.{cell.__name__}"
+
+
+def signature(cell: Any, inputs: Sequence[Input]) -> str:
+    """Return a name for one binding of a Cell, which is the same in every process."""
+    shapes = layout(inputs), [leaf.shape for leaf in leaves(inputs)]
+    return f"{describe(cell)}-{zlib.crc32(repr(shapes).encode()):08x}"

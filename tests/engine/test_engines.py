@@ -13,7 +13,7 @@ from msrl_core.discovery import installed_registry
 from msrl_core.engine import graph, seed_weights
 from msrl_core.engine.base import padded_size
 from msrl_core.engine.eager import EagerEngine
-from msrl_core.engine.jit import JitEngine
+from msrl_engine_cpu.engine import CpuEngine
 
 
 @pytest.fixture(params=[entry.name for entry in installed_registry().entries("engine")])
@@ -51,9 +51,6 @@ class Scale(nn.Cell):
     def nested(self, x):
         return x, (x, x)
 
-    def best(self, x):
-        return x.max(1)[0]
-
 
 class Descent(nn.Cell):
     def __init__(self):
@@ -65,11 +62,6 @@ class Descent(nn.Cell):
         self.optimizer((gradient,))
         ops.exp(self.idle)  # unused, after the last write: MindSpore's compiler then drops the step
         return self.idle * 2
-
-    def twice(self, x):
-        ops.assign(self.idle, x[:1])
-        ops.assign(self.idle, self.idle * 2)
-        return x
 
     def rate_only(self, x):
         ops.assign(self.optimizer.learning_rate, x[0])
@@ -152,7 +144,7 @@ def test_a_plain_write_survives_an_unused_read(engine):
     assert [part.asnumpy()[0] for part in (cell.a, cell.b)] == [5, 15]
 
 
-def test_a_graph_that_has_lost_a_step_is_refused(monkeypatch):
+def test_a_graph_that_has_lost_a_step_is_not_used(monkeypatch):
     def without_anchor(cell, inputs):
         def call(x):
             return cell(x)
@@ -160,8 +152,10 @@ def test_a_graph_that_has_lost_a_step_is_refused(monkeypatch):
         return call, parameter(0, name="anchor")
 
     monkeypatch.setattr(graph, "entry_point", without_anchor)
-    with pytest.raises(InputError, match="dropped the step of Adam in Descent"):
-        JitEngine().bind(Descent(), floats(1, 4))
+    cell, engine = Descent(), CpuEngine()
+    engine.compile(cell)(floats(1, 4))
+    assert engine.name == "cpu+eager"
+    np.testing.assert_allclose(cell.net.weight.asnumpy(), [0.5, 1.5], atol=1e-5)
 
 
 def test_an_optimizer_may_be_read_without_being_called(engine):
@@ -177,16 +171,6 @@ def test_a_read_is_moved_before_a_write_that_it_must_not_see():
         graph.Node("Load", ("weight", "early"), "old", None, {}),
     ]
     assert [node.output for node in graph._loads_first(nodes)] == ["early", "old", "written"]
-
-
-def test_a_parameter_written_twice_is_refused():
-    with pytest.raises(InputError, match="'idle' more than once"):
-        JitEngine().bind(Descent().twice, floats(1, 2))
-
-
-def test_a_maximum_that_changes_meaning_when_compiled_is_refused():
-    with pytest.raises(InputError, match=r"`x.max\(1\)\[0\]` in Scale.best .*`axis=`"):
-        JitEngine().bind(Scale(1).best, floats([1, 2], [4, 3]))
 
 
 LOADERS = {

@@ -1,9 +1,11 @@
 import mindspore as ms
 import numpy as np
 import pytest
-from mindspore import Tensor, nn
+from mindspore import Tensor, nn, ops
 
+from msrl_algos_common import distributions
 from msrl_core.engine import graph, graph_cache
+from msrl_core.environment import Space
 from msrl_core.network import FullyConnectedNet
 from msrl_core.policy import EpsilonGreedyPolicy
 from msrl_engine_cpu.engine import CpuEngine
@@ -19,9 +21,9 @@ class Users(nn.Cell):
 @pytest.fixture
 def exports(tmp_path, monkeypatch):
     """An empty cache, and the list of the exports made since."""
-    made, compile_ = [], graph._compile
+    made, compile_ = [], graph.write_mindir
     monkeypatch.setattr(graph_cache, "cache_directory", lambda: tmp_path)
-    monkeypatch.setattr(graph, "_compile", lambda *arguments: made.append(1) or compile_(*arguments))
+    monkeypatch.setattr(graph, "write_mindir", lambda *arguments: made.append(1) or compile_(*arguments))
     return made
 
 
@@ -75,3 +77,37 @@ def test_a_damaged_entry_is_exported_again(exports, tmp_path):
     entry.write_bytes(entry.read_bytes()[:-5])
     assert_as_eager(nn.Softmax(), x)
     assert len(exports) == 2
+
+
+def doubled(x, *_):
+    return 2 * x
+
+
+PATCHES = {
+    "function": (distributions, "_joined", lambda parts: doubled(parts[0])),
+    "method": (distributions.Categorical, "choose", lambda self, logits, mask, noise: doubled(logits)),
+    "constant": (distributions, "ILLEGAL", 1e30),
+    "operator": (ops, "argmax", ops.argmin),
+}
+
+
+@pytest.mark.parametrize("patch", PATCHES)
+def test_patched_code_neither_uses_the_cache_nor_spoils_it(exports, monkeypatch, patch):
+    def choose():
+        cell = distributions.Categorical(Space((), np.int32, 0, 3))
+        return CpuEngine().compile(cell.choose)(np.float32([[1, 2, 3]]), np.array([[False, True, True]]), None).tolist()
+
+    def patched():
+        with monkeypatch.context() as patches:
+            patches.setattr(*PATCHES[patch])
+            return choose()
+
+    wanted = {"function": [[4]], "method": [[2, 4, 6]]}.get(patch, [[0]])
+    assert [patched(), choose(), patched(), choose()] == [wanted, [[2]], wanted, [[2]]]
+
+
+def test_a_cell_that_has_run_eagerly_finds_the_graph_of_one_that_has_not(exports):
+    cell, x = FullyConnectedNet(3, 4, 2), np.ones((5, 3), np.float32)
+    for _ in range(2):
+        CpuEngine().bind(cell, x)
+    assert len(exports) == 1

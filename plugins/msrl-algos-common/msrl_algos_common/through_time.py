@@ -8,8 +8,12 @@ import mindspore as ms
 from mindspore import ParameterTuple, Tensor, nn
 
 from msrl_algos_common.updates import Descent
+from msrl_core import walk
 from msrl_core.arrays import Array, zeros
 from msrl_core.engine import Engine, Input
+from msrl_core.engine.modes import depends_on_mode
+from msrl_core.kernels import Call
+from msrl_core.state import State
 
 
 class Unroll:
@@ -21,6 +25,7 @@ class Unroll:
 
     Attributes:
         memories: The memory after each row's step.
+        noise: After `step_with`, the state of the engine's generators before each step of the last run.
     """
 
     def __init__(
@@ -33,6 +38,7 @@ class Unroll:
         self.seen = tuple(zeros(leaf.shape[1:], leaf.dtype) for leaf in self._observations)
         self.carry, self.kept = zeros(first.shape), zeros(self._done.shape[1:])
         self._step = engine.bind(_Step(remember), self.seen, self.carry, self.kept, into=[self.carry]).run
+        self.noise: list[State] | None = None
 
     def by_step(self, rows: Array) -> Array:
         """Return a view of `rows` that is `[steps, runs, ...]`."""
@@ -42,8 +48,14 @@ class Unroll:
         """Fill in `memories` from what the arrays now hold."""
         for step, memory in enumerate(self._after):
             self.show(step)
+            if self.noise:
+                self.noise[step] = self.engine.save_state()
             self._step()
             memory[...] = self.carry
+
+    def step_with(self, step: Call) -> None:
+        """Take each step with another call, which writes `carry`, and note the noise that it draws."""
+        self._step, self.noise = step, [{}] * len(self._after)
 
     def show(self, step: int) -> None:
         """Put the inputs of `step` in `seen`, `carry` and `kept`, which is 0 where the memory is to be wiped."""
@@ -55,6 +67,9 @@ class Unroll:
 
 class ThroughTime:
     """One step of `descent` on a loss that takes the `memories` of an unroll that has just run, and then `batch`.
+
+    Each step is computed again for its gradient, and must come out as it did. So where dropout or batch statistics
+    enter, the unroll takes its steps with that same call, in training mode, and their noise is drawn again.
 
     Attributes:
         outputs: What `loss` returned.
@@ -70,19 +85,28 @@ class ThroughTime:
         stepped = set(map(id, unroll.remember.get_parameters()))
         recurrent = [index for index, weight in enumerate(weights) if id(weight) in stepped]
         own = tuple(totals[index] for index in recurrent)
-        backward = _Backward(unroll.remember, ParameterTuple(weights[index] for index in recurrent))
+        varies = depends_on_mode(walk.cells(unroll.remember).values()) or bool(engine.save_state())
+        backward = _Backward(unroll.remember, ParameterTuple(weights[index] for index in recurrent), varies)
         inputs = unroll.seen, unroll.carry, unroll.kept, self._slope, own
-        self._backward = engine.bind(backward, *inputs, into=[self._slope, *own]).run
+        self._backward = engine.bind(backward, *inputs, into=[self._slope, *own, *[unroll.carry] * varies]).run
+        if varies:
+            unroll.step_with(self._backward)
         self._descend = engine.bind(descent, rate, totals).run
 
     def run(self) -> None:
         """Learn from what the arrays now hold."""
         self._head()
+        engine, noise = self._unroll.engine, self._unroll.noise
+        latest = engine.save_state() if noise else {}
         self._slope[...] = 0
         for step in reversed(range(len(self._slopes))):
             self._slope += self._slopes[step]
             self._unroll.show(step)
+            if noise:
+                engine.restore_state(noise[step])
             self._backward()
+        if noise:
+            engine.restore_state(latest)
         self._descend()
 
 
@@ -108,17 +132,23 @@ class _Head(nn.Cell):
 
 
 class _Backward(nn.Cell):
-    """Carries a gradient back through one step, adding the weights' share to `totals`."""
+    """Carries a gradient back through one step, adding the weights' share to `totals`.
 
-    def __init__(self, remember: nn.Cell, weights: ParameterTuple) -> None:
+    With `gives_memory`, it also returns the memory after the step.
+    """
+
+    def __init__(self, remember: nn.Cell, weights: ParameterTuple, gives_memory: bool) -> None:
         super().__init__(auto_prefix=False)
-        self.step, self.gradient = _Step(remember), ms.grad(self._product, 0, weights)
+        self.step, self.gives_memory = _Step(remember), gives_memory
+        self.gradient = ms.value_and_grad(self._product, 0, weights, has_aux=True)
 
     def construct(
         self, observation: Any, memory: Tensor, kept: Tensor, slope: Tensor, totals: Any
     ) -> tuple[Tensor, ...]:
-        earlier, gradients = self.gradient(memory, observation, kept, slope)
-        return tuple([earlier] + [totals[i] + gradients[i] for i in range(len(totals))])
+        (_, after), (earlier, gradients) = self.gradient(memory, observation, kept, slope)
+        results = [earlier] + [totals[i] + gradients[i] for i in range(len(totals))]
+        return tuple(results + ([after] if self.gives_memory else []))
 
-    def _product(self, memory: Tensor, observation: Any, kept: Tensor, slope: Tensor) -> Tensor:
-        return (self.step(observation, memory, kept) * slope).sum()
+    def _product(self, memory: Tensor, observation: Any, kept: Tensor, slope: Tensor) -> tuple[Tensor, Tensor]:
+        after = self.step(observation, memory, kept)
+        return (after * slope).sum(), after

@@ -8,6 +8,9 @@ import mindspore as ms
 import numpy as np
 from mindspore import Parameter, ParameterTuple, Tensor, nn, ops
 
+from msrl_core import walk
+from msrl_core.adoption import contained, name_apart, optimizer_parts
+
 _OPTIMIZERS = {
     "adam": lambda weights, epsilon: nn.Adam(weights, eps=epsilon),
     "rmsprop": lambda weights, epsilon: nn.RMSProp(weights, decay=0.99, epsilon=epsilon),
@@ -21,7 +24,7 @@ class Descent(nn.Cell):
         self, weights: Sequence[Parameter], max_norm: float, optimizer: str = "adam", epsilon: float = 1e-8
     ) -> None:
         super().__init__(auto_prefix=False)
-        self.optimizer, self.max_norm = _OPTIMIZERS[optimizer](list(weights), epsilon), max_norm
+        self.optimizer, self.max_norm = _OPTIMIZERS[optimizer](name_apart(weights), epsilon), max_norm
 
     def construct(self, rate: Tensor, gradients: tuple[Tensor, ...]) -> Tensor:
         if self.max_norm:
@@ -33,9 +36,8 @@ class Descent(nn.Cell):
         return rate
 
     def state_parts(self) -> Mapping[str, Parameter]:
-        """Name the optimiser's own Parameters by position, since their names follow those of the weights."""
-        weights = set(map(id, self.optimizer.parameters))
-        return {str(i): part for i, part in enumerate(self.optimizer.get_parameters()) if id(part) not in weights}
+        """Name the optimiser's own Parameters."""
+        return optimizer_parts(self.optimizer)
 
 
 class Update(nn.Cell):
@@ -59,8 +61,12 @@ def own_parameters(loss: nn.Cell, model: nn.Cell) -> Mapping[str, Parameter]:
 
 
 def frozen_copy(network: nn.Cell) -> nn.Cell:
-    """Return a target network: equal to `network`, and not trained."""
-    target = copy.deepcopy(network)
+    """Return a target network: equal to `network`, and not trained.
+
+    It has its own Parameters, which `Follow` moves. Buffers and arrays are shared, so that it sees them change.
+    """
+    held = (found.value for found in contained(network) if not walk.is_parameter(found.value))
+    target = copy.deepcopy(network, {id(part): part for part in held if isinstance(part, Tensor | np.ndarray)})
     for parameter in target.get_parameters():
         parameter.requires_grad = False
     return target
@@ -72,7 +78,7 @@ class Follow(nn.Cell):
     def __init__(self, targets: Sequence[nn.Cell], sources: Sequence[nn.Cell], tau: float) -> None:
         super().__init__(auto_prefix=False)
         self.targets, self.sources = (
-            ParameterTuple(parameter for network in networks for parameter in network.get_parameters())
+            ParameterTuple(name_apart(parameter for network in networks for parameter in network.get_parameters()))
             for networks in (targets, sources)
         )
         self.tau, self.done = tau, Tensor(np.zeros((), np.float32))
@@ -80,5 +86,6 @@ class Follow(nn.Cell):
     def construct(self) -> Tensor:
         for i in range(len(self.targets)):
             target, source = self.targets[i], self.sources[i]
-            ops.assign(target, source if self.tau == 1 else target + self.tau * (source - target))
+            copies = self.tau == 1 or not source.is_floating_point()  # such as a count of batches
+            ops.assign(target, source if copies else target + self.tau * (source - target))
         return self.done

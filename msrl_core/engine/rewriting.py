@@ -1,0 +1,79 @@
+"""Rewrites the expressions that mean one thing in eager MindSpore and another to its compiler.
+
+This only keeps Cells on the fast path. What it misses, the comparison with eager MindSpore finds.
+"""
+
+import ast
+import inspect
+import textwrap
+import types
+from typing import Any
+
+
+def source_lines(function: Any, in_place: bool) -> tuple[list[str], int]:
+    """Return what `inspect.getsourcelines` does, with such expressions spelled so that both agree."""
+    lines, first = inspect.getsourcelines(function)
+    if function.__module__.startswith("mindspore.") or function.__name__ == "<lambda>":
+        return lines, first
+    tree = ast.parse(textwrap.dedent("".join(lines)))
+    before = ast.unparse(tree)
+    after = ast.unparse(_Rewriter(function.__globals__, in_place).visit(tree))
+    return lines if after == before else f"{after}\n".splitlines(keepends=True), first
+
+
+class _Rewriter(ast.NodeTransformer):
+    def __init__(self, names: dict[str, Any], in_place: bool) -> None:
+        self._names, self._in_place = names, in_place
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST:
+        """Eagerly, `h += x` makes a new tensor. Compiled, it overwrites one that a gradient or an alias may need."""
+        self.generic_visit(node)
+        if self._in_place or not isinstance(node.target, ast.Name):
+            return node
+        return ast.Assign([node.target], ast.BinOp(node.target, node.op, node.value), lineno=node.lineno)
+
+    def visit_Expr(self, node: ast.Expr) -> ast.AST:
+        """So does the statement `h.add_(x)`."""
+        self.generic_visit(node)
+        match node.value:
+            case ast.Call(ast.Attribute(ast.Name() as name, "add_" | "sub_" | "mul_" | "div_") as method) as call:
+                if not self._in_place:
+                    method.attr = method.attr[:-1]
+                    return ast.Assign([name], call, lineno=node.lineno)
+        return node
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        """Compiled, a negative power of an integer is an integer: `2**-1` is 0."""
+        self.generic_visit(node)
+        match node:
+            case ast.BinOp(op=ast.Pow(), right=ast.UnaryOp(op=ast.USub())):
+                node.right = ast.BinOp(node.right, ast.Mult(), ast.Constant(1.0))
+        return node
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        self.generic_visit(node)
+        method, arguments = node.func, node.args
+        if not isinstance(method, ast.Attribute) or self._is_module(method.value):
+            return node
+        if any(isinstance(argument, ast.Starred | ast.Tuple | ast.List) for argument in arguments):
+            return node
+        keywords = {keyword.arg for keyword in node.keywords}
+        if method.attr in ("max", "min") and arguments and keywords <= {"keepdim"}:  # compiled: values alone
+            named = [ast.keyword(*pair) for pair in zip(("dim", "keepdim"), arguments, strict=False)]
+            return ast.Call(method, [], named + node.keywords)
+        if method.attr == "argmax" and not arguments and not keywords:  # compiled: along the last axis
+            flat = ast.Call(ast.Attribute(method.value, "reshape"), [ast.Constant(-1)], [])
+            return ast.Call(ast.Attribute(flat, "argmax"), [ast.Constant(0)], [])
+        if method.attr in ("max", "min") and not arguments and not keywords:  # compiled, its gradient branches
+            method.attr = f"a{method.attr}"
+        if method.attr in ("std", "argmin") and "dim" in keywords <= {"dim", "keepdim"}:  # compiled: other operators
+            for keyword in node.keywords:
+                keyword.arg = "axis" if keyword.arg == "dim" else "keepdims"
+        if method.attr == "transpose" and len(arguments) == 2:  # compiled: the order of all axes
+            method.attr = "swapaxes"
+        return node
+
+    def _is_module(self, node: ast.AST) -> bool:
+        while isinstance(node, ast.Attribute):
+            node = node.value
+        return isinstance(node, ast.Name) and isinstance(self._names.get(node.id), types.ModuleType)
