@@ -11,7 +11,6 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterator
-from types import FrameType
 
 from msrl_core.notices import log
 
@@ -51,7 +50,7 @@ def graceful_stop(stop: Callable[[], None]) -> Iterator[None]:
     def take_signal() -> None:
         if abandoning.is_set():
             abandoning.clear()
-            if _is_compiling(sys._getframe()):
+            if main_thread_is_compiling():
                 raise KeyboardInterrupt
         elif stopping.is_set():
             raise StopWithoutSaving
@@ -63,7 +62,7 @@ def graceful_stop(stop: Callable[[], None]) -> Iterator[None]:
 
     def watch() -> None:
         while not ended.wait(SECONDS_FOR_COMPILING):  # again and again, since a compiler may swallow the exception
-            if not abandoning.is_set() and _is_compiling(sys._current_frames()[threading.main_thread().ident or 0]):
+            if not abandoning.is_set() and main_thread_is_compiling():
                 abandoning.set()
                 _thread.interrupt_main(signal.SIGTERM)
 
@@ -77,8 +76,9 @@ def graceful_stop(stop: Callable[[], None]) -> Iterator[None]:
                 watcher.join()
 
 
-def _is_compiling(innermost: FrameType) -> bool:
-    """Engines and kernels compile in `bind`, and Numba and MindSpore in `compile`."""
+def main_thread_is_compiling() -> bool:
+    """Return whether it is in an engine's or a kernel's `bind`, or in Numba's or MindSpore's `compile`."""
+    innermost = sys._current_frames().get(threading.main_thread().ident or 0)
     return any(
         frame.f_code.co_name in ("bind", "compile")
         and frame.f_globals.get("__name__", "").startswith(("msrl_", "numba.", "mindspore."))

@@ -199,8 +199,7 @@ class Trainer(Stateful):
         params = self._told
         params.interrupted = True
         self._take_in({}, metrics)
-        ends = (functools.partial(callback.end, params) for callback in hooks.callbacks)
-        for call in (functools.partial(self._report_episodes, hooks, metrics), metrics.flush, *ends):
+        for call in (lambda: self._report_episodes(hooks, metrics), metrics.flush, lambda: hooks.end(params)):
             try:
                 call()
             except (Exception, SystemExit) as later:

@@ -21,7 +21,7 @@ from msrl_core.run.display import figure
 def evaluate(
     run: Annotated[Path, typer.Argument(help="The directory that training made, or a folder of such runs.")],
     overrides: Annotated[list[str] | None, typer.Argument(metavar="[env.KEY=VALUE]...")] = None,
-    episodes: Annotated[int, typer.Option(min=1, help="How many episodes to play.")] = 10,
+    episodes: Annotated[int | None, typer.Option(min=1, help="How many episodes to play. By default 10.")] = None,
     checkpoint: Annotated[str, typer.Option(help="best, last, or a folder's name under checkpoints/.")] = "best",
     seed: Annotated[int, typer.Option(min=0, help="Which episodes to play.")] = 0,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
@@ -30,9 +30,8 @@ def evaluate(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Let --video replace a file.")] = False,
 ) -> None:
     """Score a run's deterministic policy."""
-    score = functools.partial(
-        msrl_core.evaluate, overrides=overrides or (), episodes=episodes, checkpoint=checkpoint, seed=seed
-    )
+    count = {} if episodes is None else {"episodes": episodes}
+    score = functools.partial(msrl_core.evaluate, overrides=overrides or (), checkpoint=checkpoint, seed=seed, **count)
     if not (render or video) and (runs := runs_in(run)):
         _evaluate_group(runs, score, as_json)
         return

@@ -2,6 +2,7 @@
 
 import html
 import sys
+import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -52,19 +53,33 @@ class Lines(Display):
             log.info("%3.0f%%  %s", 100 * done, text)
 
 
-class Bar(Display):
-    """For a terminal. Rich's own thread redraws it, so it moves even while an iteration is slow."""
+class Bar(Lines):
+    """For a terminal. Rich's own thread redraws it, so it moves even while an iteration is slow.
+
+    There is room for one. While another thread has it, this shows lines.
+    """
+
+    _terminal = threading.Lock()
 
     def __enter__(self) -> "Bar":
         from rich.console import Console
         from rich.live import Live
 
-        self._live = Live(get_renderable=self._draw, console=Console(stderr=True), redirect_stdout=sys.stdout.isatty())
-        self._live.start(refresh=True)
+        with ExitStack() as stack:
+            self._is_live = self._terminal.acquire(blocking=False)
+            if self._is_live:
+                stack.callback(self._terminal.release)
+                console, shared = Console(stderr=True), sys.stdout.isatty()
+                stack.enter_context(Live(get_renderable=self._draw, console=console, redirect_stdout=shared)).refresh()
+            self._stack = stack.pop_all()
         return self
 
     def __exit__(self, *error: Any) -> None:
-        self._live.stop()
+        self._stack.close()
+
+    def update(self) -> None:
+        if not self._is_live:
+            super().update()
 
     def _draw(self) -> Any:
         from rich.progress_bar import ProgressBar

@@ -14,6 +14,8 @@ from msrl_core.errors import InputError
 EPISODES, METRICS = "episodes.csv", "metrics.csv"
 COLUMNS = {EPISODES: ("step", "return", "length"), METRICS: ("step", "name", "value")}
 _COUNTS = ("step", "length")
+_MISSING = ("", "NA", "#N/A")
+"""How pandas, R and spreadsheets write NaN."""
 _DELIMITERS = ",;\t|"
 
 
@@ -95,7 +97,9 @@ class Log:
 
     def _plain(self, number: str) -> str:
         """Where commas do not separate cells, they are decimal marks."""
-        return (number if self._delimiter == "," else number.replace(",", ".")) or "nan"
+        if number in _MISSING:
+            return "nan"
+        return number if self._delimiter == "," else number.replace(",", ".")
 
     def _cell(self, column: str, text: str, line: int) -> str:
         if column not in self._own or (column == "name" and self._path.name == METRICS):

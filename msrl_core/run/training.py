@@ -144,7 +144,7 @@ def _train(
             if recorder.saved_on_failure:
                 log.info("Saved at step %s. Go on with: %s", f"{session.msrl.progress.steps:,}", _how_to_resume(run))
             raise
-    if not session.msrl.progress.updates:
+    if not (session.msrl.progress.updates or session.msrl.progress.stopped):
         log.warning("The budget ended before the first update, so nothing was learned. Raise steps.")
     return run
 

@@ -24,6 +24,7 @@ from msrl_core.environment.children import received, send, start_child, take_pip
 from msrl_core.errors import InputError, MsrlError
 from msrl_core.notices import log
 from msrl_core.run.training import check_run, resume, train
+from msrl_core.signals import SECONDS_FOR_COMPILING, main_thread_is_compiling
 from msrl_core.utils.callback import Callback, CallbackParam
 
 _SECONDS_BETWEEN_REPORTS = 0.2
@@ -101,6 +102,10 @@ def serve() -> None:
         stopping.set()
         jobs.put(None)
         if calling.is_set():
+            _thread.interrupt_main()
+            return
+        time.sleep(SECONDS_FOR_COMPILING)
+        if main_thread_is_compiling():  # A seed's run looks at `stopping` only between iterations.
             _thread.interrupt_main()
 
     def tell(kind: str, content: Any) -> None:

@@ -13,6 +13,7 @@ import pytest
 
 import msrl_core
 from msrl_core import InputError, Run, TrainingError, signals
+from msrl_core.testing import StopAt
 from msrl_core.testing.tasks import Match
 from msrl_core.utils.callback import Callback
 
@@ -69,6 +70,17 @@ def test_a_failing_callback_leaves_a_checkpoint_that_resumes_exactly(hook, raise
         train("a", type("Failing", (Callback,), {hook: fail})())
     assert Run("a").summary["steps"] == 100
     np.testing.assert_equal(outcome(msrl_core.resume("a", progress=False)), outcome(train("b")))
+
+
+def test_a_failure_of_the_evaluation_at_a_stop_loses_no_training():
+    class Spoil(StopAt):
+        def begin(self, params):
+            super().begin(params)
+            params.trainer.evaluator = lambda *_: 1 / 0
+
+    with pytest.raises(ZeroDivisionError):
+        train("a", Spoil(40))
+    assert Run("a").summary["steps"] == 40
 
 
 @pytest.mark.parametrize("source", ["import sys; sys.exit()", "def make(): raise SystemExit(0)"])

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import Any
 
+from msrl_core.signals import StopWithoutSaving
+
 
 class CallbackParam(dict[str, Any]):
     """What a hook is told: a dict with attribute access. docs/python.md lists its keys."""
@@ -107,5 +109,14 @@ class CallbackManager(Callback):
             callback.log(params)
 
     def end(self, params: CallbackParam) -> None:
+        """Call every `end`, since a later one may save the run, and then raise the first failure."""
+        failures: list[BaseException] = []
         for callback in self.callbacks:
-            callback.end(params)
+            try:
+                callback.end(params)
+            except StopWithoutSaving:
+                raise
+            except BaseException as failure:
+                failures.append(failure)
+        if failures:
+            raise failures[0]

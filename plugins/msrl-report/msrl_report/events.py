@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from msrl_core.process import mindspore_lock
+
 
 class EventFile:
     """Keeps rows of scalars in memory until `flush`, which is the first to import tensorboardX and open the file.
@@ -23,8 +25,9 @@ class EventFile:
 
     def flush(self) -> None:
         """Write the rows remembered so far."""
-        from tensorboardX import RecordWriter
-        from tensorboardX.proto.event_pb2 import Event, SessionLog
+        with mindspore_lock:  # Another thread may be importing protobuf for MindSpore.
+            from tensorboardX import RecordWriter
+            from tensorboardX.proto.event_pb2 import Event, SessionLog
 
         events = []
         if self._writer is None:

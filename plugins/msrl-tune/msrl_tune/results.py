@@ -58,9 +58,8 @@ class Result:
 
     def __str__(self) -> str:
         trials = ", ".join(f"{number} {state}" for state, number in self.trials.items())
-        given = _known(self.given_scores)
-        no_gain = given and (self.score is None or self.score <= statistics.fmean(given))
-        worse = no_gain and self.score != statistics.fmean(given)
+        best, given = _merit(self.scores), _merit(self.given_scores)
+        no_gain, worse = _known(self.given_scores) and best <= given, best < given
         advice = "Keep that one, or train the search's best with" if worse else "Train it with"
         return "\n".join(
             [
@@ -114,6 +113,12 @@ def _cell(value: Any) -> Any:
 
 def _known(scores: Mapping[int, float | None]) -> list[float]:
     return [score for score in scores.values() if score is not None]
+
+
+def _merit(scores: Mapping[int, float | None]) -> tuple[int, float]:
+    """A mean over the seeds that did not fail flatters a config that fails more often."""
+    known = _known(scores)
+    return len(known), statistics.fmean(known or [0])
 
 
 def _summed_up(scores: Mapping[int, float | None]) -> str:
