@@ -30,8 +30,9 @@ def evaluate(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Let --video replace a file.")] = False,
 ) -> None:
     """Score a run's deterministic policy."""
-    count = {} if episodes is None else {"episodes": episodes}
-    score = functools.partial(msrl_core.evaluate, overrides=overrides or (), checkpoint=checkpoint, seed=seed, **count)
+    score = functools.partial(
+        msrl_core.evaluate, overrides=overrides or (), episodes=episodes, checkpoint=checkpoint, seed=seed
+    )
     if not (render or video) and (runs := runs_in(run)):
         _evaluate_group(runs, score, as_json)
         return

@@ -16,14 +16,19 @@ from msrl_core.config.run import RECORDED, RunConfig, read_run
 from msrl_core.config.structure import unstructure
 from msrl_core.core import Session
 from msrl_core.discovery import installed_plugins, installed_registry
-from msrl_core.engine import mindspore_lock
 from msrl_core.environment import BatchedEnvironment
 from msrl_core.environment.monitor import own_info_keys
 from msrl_core.errors import InputError
 from msrl_core.failures import explain_failures
 from msrl_core.notices import log
-from msrl_core.process import collecting_new_objects, collector_paused, mindspore_settings, sparing_imports
-from msrl_core.run import unsaved
+from msrl_core.process import (
+    collecting_new_objects,
+    collector_paused,
+    mindspore_lock,
+    mindspore_settings,
+    sparing_imports,
+)
+from msrl_core.run import proof, unsaved
 from msrl_core.run.continuing import OwnVariables, check_start, load_start, resume_point, resumed_config
 from msrl_core.run.directory import Run, RunPath, check_unused, needing_room, new_run
 from msrl_core.run.display import Status, in_notebook
@@ -131,7 +136,7 @@ def _train(
             log.info("Action masks come from %s.", source)
         recorder = Recorder(run, settings, start, written)
         hooks = [*(session.callbacks or ()), *([BestPolicy(run, settings)] if settings.eval.every != 0 else [])]
-        hooks += [recorder, *own, *(entry.load()() for entry in defaults)]
+        hooks += [recorder, *proof.callbacks(run, config, session.msrl), *own, *(entry.load()() for entry in defaults)]
         hooks += [Status()] if progress else []
         try:
             params = {"ckpt_path": start.path} if start else None
@@ -241,5 +246,5 @@ def _record(config: RunConfig, env: BatchedEnvironment) -> dict[str, Any]:
     versions = {"python": platform.python_version()}
     versions |= {package: metadata.version(package) for package in ("mindspore", "numba", "numpy")}
     versions |= {plugin.package: plugin.version for plugin in installed_plugins()}
-    record = {"versions": versions, "spaces": env.spaces.to_json(), "env_config": unstructure(env.config)}
-    return record | {unsaved.KEY: unsaved.unsaved_keys(config)}
+    record = {"versions": versions, "spaces": env.spaces.to_json()}
+    return record | unsaved.record(config, env.config)

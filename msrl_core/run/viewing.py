@@ -11,9 +11,9 @@ import numpy as np
 from msrl_core.agent.evaluation import Watch
 from msrl_core.arrays import Array
 from msrl_core.discovery import installed_registry
-from msrl_core.engine import mindspore_lock
 from msrl_core.environment import BatchedEnvironment
 from msrl_core.errors import InputError
+from msrl_core.process import mindspore_lock
 from msrl_core.run.directory import RunPath
 
 DEFAULT_FPS = 30

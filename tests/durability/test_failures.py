@@ -6,6 +6,7 @@ import signal
 import sys
 import time
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -177,3 +178,15 @@ def test_a_finished_training_frees_its_parts_without_the_collector():
         assert parts[0]() is None and not gc.get_freeze_count()
     finally:
         gc.enable()
+
+
+def test_threads_train_and_predict_as_they_do_alone():
+    config = {"algorithm": {"type": "dqn", "hidden": [8], "learning_starts": 32}, "env": "CartPole-v1", "steps": 128}
+
+    def go(seed, out):
+        run = msrl_core.train(config, {"seed": seed, "preset": False, "eval.every": 0}, out=out, progress=False)
+        return msrl_core.load(run).q_values(np.ones(4, np.float32))
+
+    with ThreadPoolExecutor(2) as threads:
+        together = list(threads.map(go, [1, 2], "ab"))
+    np.testing.assert_equal(together, list(map(go, [1, 2], "cd")))

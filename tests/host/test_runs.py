@@ -98,7 +98,7 @@ def test_a_run_in_progress_cannot_be_resumed(tmp_path):
         train(tmp_path, Intruder())
 
 
-def test_a_reward_that_is_not_finite_stops_the_run_and_keeps_the_last_checkpoint(tmp_path):
+def test_a_reward_that_is_not_finite_stops_the_run_and_saves_the_steps_before_it(tmp_path):
     class Overflowing(Match):
         rewards = iter([0.0] * 250 + [np.inf])
 
@@ -107,7 +107,7 @@ def test_a_reward_that_is_not_finite_stops_the_run_and_keeps_the_last_checkpoint
 
     with pytest.raises(TrainingError, match="reward inf at step 251"):
         train(tmp_path, env=Overflowing, checkpoint={"every": 100})
-    assert msrl_core.Run(tmp_path).checkpoints.find("last").manifest["steps"] == 200
+    assert msrl_core.Run(tmp_path).checkpoints.find("last").manifest["steps"] == 250
 
 
 class Uneven(Match):

@@ -14,6 +14,7 @@ from msrl_core.config.files import read_file
 from msrl_core.config.layers import Overrides, Source, Table, overlay, read_layers
 from msrl_core.config.run import RECORDED, RunConfig, read_run, upgraded
 from msrl_core.config.structure import structure, unstructure
+from msrl_core.config.typed import write_table
 from msrl_core.discovery import installed_registry
 from msrl_core.notices import log
 from msrl_core.run.training import anchored, check_run
@@ -118,7 +119,8 @@ class Plan:
         tune = unstructure(self.settings)
         fixed = flattened({**self.resolved.to_json(), "tune": tune | {"space": {}}})
         fixed |= {f"tune.space.{key}": given for key, given in tune["space"].items()}
-        config = unstructure(self.given | {"tune": tune} | ({"deploy": self.deploy} if self.deploy else {}))
+        given = self.given | {"tune": attrs.asdict(self.settings, recurse=False)}
+        config = write_table(given | ({"deploy": self.deploy} if self.deploy else {}))
         return {"config": config, "fixed": {key: value for key, value in fixed.items() if key not in MAY_CHANGE}}
 
 

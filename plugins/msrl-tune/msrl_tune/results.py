@@ -16,6 +16,7 @@ from optuna.trial import FrozenTrial, TrialState
 from msrl_core import Run, strict_json
 from msrl_core.config.layers import Table
 from msrl_core.config.structure import unstructure
+from msrl_core.config.typed import write_table
 from msrl_tune.plan import Plan
 
 TRIALS = "trials.csv"
@@ -81,7 +82,7 @@ def counts(trials: Sequence[FrozenTrial]) -> dict[str, int]:
 
 def write_best(folder: Path, config: Table) -> Path:
     """Write best.toml or, if the config holds a null, which TOML lacks, best.json. Return its path."""
-    plain = {key: value for key, value in unstructure(config).items() if (key, value) != ("seeds", None)}
+    plain = {key: value for key, value in write_table(config).items() if (key, value) != ("seeds", None)}
     toml, other = folder / "best.toml", folder / "best.json"
     try:
         path, stale, text = toml, other, tomli_w.dumps(plain)

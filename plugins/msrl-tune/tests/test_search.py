@@ -181,3 +181,12 @@ def test_a_config_that_scores_below_the_given_one_is_not_recommended(score, advi
     found = {"trial": 0, "settings": {}, "metric": "mean_return", "search_score": 9.0, "trials": {"complete": 1}}
     result = Result(directory=Path(), config=Path("best.toml"), scores={1: score}, given_scores={1: 2.0}, **found)
     assert str(result).splitlines()[-1].startswith(advice)
+
+
+def test_a_study_keeps_the_defaults_that_it_began_with(dial, scripted, monkeypatch):
+    scripted(lambda x, seed: x)
+    tune(dial({"x": [1, 2, 3]}, trials=1), out="study", progress=False)
+    monkeypatch.setattr("msrl_algos_tabular.algorithms.QLearning.defaults", {"algorithm": {"gamma": 0.5}})
+    for trials in (2, 3):
+        result = resume("study", {"tune.trials": trials}, progress=False)
+        assert read_file(result.config)["algorithm"]["gamma"] == 0.99
