@@ -96,9 +96,6 @@ class DQNLearner(Learner):
             weights = target.asnumpy()  # the Parameter's own memory
             weights += self.tau * (source.asnumpy() - weights)
 
-    def state_parts(self) -> Params:
-        return {"update": self.update}
-
 
 class DQNTrainer(Trainer):
     """Supplies one episode. The base class runs the loop and the callbacks."""

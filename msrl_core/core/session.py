@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from msrl_core.adoption import declare_part
@@ -23,6 +24,7 @@ class Session:
         params: Mapping[str, Any] | None = None,
         callbacks: Iterable[Callback] | None = None,
     ) -> None:
+        self._home = Path.cwd()  # an environment may change the working directory
         self.msrl = MSRL(alg_config, deploy_config)
         self.params, self.callbacks = params, callbacks
         self._section = alg_config.get("trainer") or {}
@@ -53,12 +55,14 @@ class Session:
         try:
             params = {**(self._section.get("params") or {}), **(self.params or {}), **(params or {})}
             trainer = self._build_trainer(class_type or self._section.get("type"), params)
+            path = params.get("ckpt_path")
+            path = self._home / path if path and self._home != Path.cwd() else path
             if not is_train:
-                trainer.load_and_eval(params.get("ckpt_path"))
+                trainer.load_and_eval(path)
             else:
                 hooks = CallbackManager(self.callbacks if callbacks is None else callbacks).callbacks
                 budget = {} if steps is None else {"steps": steps}  # A Trainer's own `train` need not take it.
-                trainer.train(episode or None, hooks, _start(params.get("ckpt_path"), hooks), **budget)
+                trainer.train(episode or None, hooks, _start(path, hooks), **budget)
         finally:
             self.msrl.close()
 

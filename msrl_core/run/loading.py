@@ -119,7 +119,7 @@ def evaluate(
         viewers = open_viewers(stack, render, video, overwrite)
         if viewers:
             choice = attrs.evolve(choice, settings=choice.settings | choice.entry.load().render_settings)
-        env = stack.enter_context(closing(_open(run, choice, 1 if viewers else settings.episodes)))
+        env = stack.enter_context(closing(_open(run, choice, 1 if viewers else settings.episodes, seed)))
         watch = watcher(env, viewers) if viewers else None
         evaluator = Evaluator(load(run, changes, checkpoint=checkpoint), env, derive_seed(seed, "scoring"), info_keys)
         result = evaluator(settings.episodes, settings.max_steps, watch)
@@ -135,9 +135,9 @@ def run_environment(run: RunPath, overrides: Overrides, copies: int) -> BatchedE
     return _open(Run(run), _environment(config["env"], changes.get("env", {})), copies)
 
 
-def _open(run: Run, choice: EnvironmentChoice, copies: int) -> BatchedEnvironment:
+def _open(run: Run, choice: EnvironmentChoice, copies: int, seed: int = 0) -> BatchedEnvironment:
     with ExitStack() as stack:
-        env = stack.enter_context(closing(evaluation_environment(choice, copies)))
+        env = stack.enter_context(closing(evaluation_environment(choice, copies, seed)))
         check_start(run, env.spaces)
         stack.pop_all()
     return env

@@ -60,6 +60,9 @@ def saved_config(run: Run, overrides: Overrides, needed: Iterable[str] = _SECTIO
             f"in the overrides: {{{example}}}. For the command line, move a class into a module and add "
             f"{missing[0]}=module:Name."
         )
+    if "env" in saved and isinstance(name := saved["env"]["type"], str):  # add the settings that are newer than the run
+        entry = installed_registry().get("env", name)
+        saved["env"] = {**getattr(entry and entry.load_config(), "former_defaults", {}), **saved["env"]}
     config = overlay(read_layers(saved), changes)
     return upgraded(config, installed_registry()) if "algorithm" in needed else config
 

@@ -51,6 +51,3 @@ class MunchausenLearner(ReplayLearner):
         if self.target_due.due(self.progress.steps):
             self.move_target()
         self.descend()
-
-    def state_parts(self) -> Mapping[str, Any]:
-        return {**super().state_parts(), "optimizer": self.descent.state_parts(), "target": self.target_due}

@@ -93,14 +93,14 @@ def compress(
     if states < 2 or episodes < 2 or seed < 0:
         raise InputError("states and episodes must each be at least 2, and seed at least 0.")
     teacher, student, trial = (msrl_core.load(source, changes, checkpoint=checkpoint) for _ in range(3))
-    target = _destination(source, out)
+    target = Run(_destination(source, out))  # the environment may change the working directory
     _rehearse(chain, trial, teacher)
     with closing(run_environment(source, changes, COPIES)) as env:
         held_out = visit(teacher, env, _HELD_OUT, derive_seed(seed, "held out"))
         _apply(chain, student, teacher, env, states, seed)
     with creating():
-        target.parent.mkdir(parents=True, exist_ok=True)
-        folder = tempfile.TemporaryDirectory(prefix=f".{target.name}.", dir=target.parent)
+        target.path.parent.mkdir(parents=True, exist_ok=True)
+        folder = tempfile.TemporaryDirectory(prefix=f".{target.path.name}.", dir=target.path.parent)
     with folder, creating():
         draft = Run(Path(folder.name, "run"))
         draft.directory.mkdir()
@@ -118,7 +118,7 @@ def compress(
         figures = {"before": attrs.asdict(before), "after": attrs.asdict(after)}
         draft.write_json("compression.json", record | scoring | figures)
         draft.directory.rename(target)
-    return Compression(Run(target), before, after)
+    return Compression(target, before, after)
 
 
 def _destination(source: Run, out: RunPath | None) -> Path:

@@ -22,7 +22,7 @@ from msrl_core.config.layers import Overrides, Table, read_layers
 from msrl_core.engine.base import Input, leaves
 from msrl_core.errors import suggest
 from msrl_core.notices import log
-from msrl_core.run.directory import RunPath
+from msrl_core.run.directory import Run, RunPath
 from msrl_core.run.loading import run_environment
 from msrl_engine_cpu.engine import CpuEngine
 
@@ -78,6 +78,7 @@ def export(
         overwrite: Whether it may replace a file.
     """
     path, format = _destination(out, format, overwrite)
+    run, place = Run(run), Run(path)  # the environment may change the working directory
     if states < 1:
         raise InputError(f"states is {states}. Check the file on at least 1.")
     changes = agent_overrides(overrides)
@@ -95,7 +96,7 @@ def export(
             view = visit(agent, env, states, seed=0)
     expected = answers(agent, view)
     scales = [_action_scale(agent.spaces.action), *(1.0 for _ in expected[1:])]  # a memory lies within [-1, 1]
-    return _write(path, format, policy, view, expected, scales, *policy_names(agent, view))
+    return _write(place.directory, format, policy, view, expected, scales, *policy_names(agent, view))
 
 
 def export_cell(
