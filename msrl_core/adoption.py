@@ -70,7 +70,8 @@ def is_adopted(parameter: Any) -> bool:
 def optimizer_parts(optimizer: Any) -> dict[str, Any]:
     """Name an optimiser's own Parameters by position, since their names follow those of the weights.
 
-    What belongs to adopted weights is counted last, which leaves the others where older checkpoints have them.
+    What belongs to adopted weights is counted last, which leaves the others where older checkpoints have them. Call
+    this once, when the optimiser is made: a weight may be adopted later.
     """
     for weight in filter(is_adopted, optimizer.parameters):
         for slot in getattr(weight.param_info, "cloned_obj", ()):

@@ -51,10 +51,11 @@ def shared_values(cls: type) -> dict[str, Any]:
 @functools.cache
 def assigned(method: CodeType) -> frozenset[str]:
     """Return the attributes that a method assigns to `self`."""
+    own = set(method.co_varnames[:1])
     return frozenset(
         store.argval
         for load, store in itertools.pairwise(dis.get_instructions(method))
-        if store.opname == "STORE_ATTR" and "self" in (load.argval if isinstance(load.argval, tuple) else [load.argval])
+        if store.opname == "STORE_ATTR" and isinstance(load.argval, str) and load.argval in own
     )
 
 

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from msrl_core import adoption, state, walk
+from msrl_core import state, walk
 from msrl_core.authorship import assigned, is_library, methods
 
 
@@ -47,6 +47,12 @@ def optimizers_in(value: Any, known: Mapping[int, str]) -> list[Any]:
     ]
 
 
+def slots(optimizer: Any) -> dict[str, Any]:
+    """Name an optimiser's own Parameters by position."""
+    weights = set(map(id, optimizer.parameters))
+    return {str(i): each for i, each in enumerate(walk.parameters(optimizer).values()) if id(each) not in weights}
+
+
 def restore_when_built(pending: list[Any], name: str, weights: list[Any], saved: state.State) -> None:
     """Give `saved` to the next optimiser of the class `name` that is made for `weights`. Until then it is `pending`."""
     from mindspore import nn
@@ -76,7 +82,7 @@ def _restore_after_init(cls: Any) -> None:
         for index, (name, weights, saved) in enumerate(pending):
             if matches(optimizer, name, weights):
                 del pending[index]
-                state.restore(adoption.optimizer_parts(optimizer), saved)
+                state.restore(slots(optimizer), saved)
                 break
 
     cls.__init__ = build_and_restore

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from msrl_core import adoption, state, walk
+from msrl_core import state, walk
 from msrl_core.arrays import as_array
 from msrl_core.errors import InputError
 from msrl_core.notices import log
@@ -101,8 +101,11 @@ class Tracker:
         if "@values" not in saved or not self.has_users_code:
             return
         record = state.unpack(saved["@values"])
-        if self._policy is None and (lacking := set(self._parameters()).difference(record["parameters"])):
-            raise InputError(f"The saved state has no {min(lacking)!r}. Use the settings that it was saved with.")
+        lacking = sorted((nodes.keys() & self._parameters()).difference(record["parameters"]))
+        if lacking and self._policy is None:
+            raise InputError(f"The saved state has no {lacking[0]!r}. Use the settings that it was saved with.")
+        if lacking:
+            log.warning("The checkpoint has no %s, so %d Parameters start afresh.", lacking[0], len(lacking))
         lost += [name for path, name in record["lost"] if path in nodes]
         codec = self._codec(record["objects"], saved["@data"].tobytes())
         if self._has_saved:
@@ -178,7 +181,7 @@ class Tracker:
         for path, _, key, member in unsaved:
             found = lazy.optimizers_in(member, codec.paths)
             optimizers += [
-                (type(each).__name__, each.parameters, state.save(adoption.optimizer_parts(each))) for each in found
+                (type(each).__name__, each.parameters, state.save(lazy.slots(each))) for each in found
             ]
             if self._is_lost(member, {*codec.paths, *map(id, found)}):
                 lost.append([path, path if key is WHOLE else f"{path}.{key}"])
@@ -209,7 +212,7 @@ class Tracker:
                 held = (each for node in self._nodes.values() for each in members(node.value).values())
                 live = [each for each in walk.cells(list(held)).values() if walk.is_optimizer(each)]
                 if same := [each for each in live if lazy.matches(each, name, weights)]:
-                    state.restore(adoption.optimizer_parts(same[0]), saved)
+                    state.restore(lazy.slots(same[0]), saved)
                 else:
                     lazy.restore_when_built(self._pending, name, weights, saved)
 
