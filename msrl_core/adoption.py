@@ -67,15 +67,20 @@ def is_adopted(parameter: Any) -> bool:
     return getattr(parameter, "is_adopted", False)
 
 
+def adopt_slots(weights: Iterable[Any]) -> None:
+    """Mark what optimisers keep for the adopted ones among `weights`, such as Adam's moments, as adopted too."""
+    for weight in filter(is_adopted, weights):
+        for slot in getattr(weight.param_info, "cloned_obj", ()):
+            slot.is_adopted = True
+
+
 def optimizer_parts(optimizer: Any) -> dict[str, Any]:
     """Name an optimiser's own Parameters by position, since their names follow those of the weights.
 
     What belongs to adopted weights is counted last, which leaves the others where older checkpoints have them. Call
     this once, when the optimiser is made: a weight may be adopted later.
     """
-    for weight in filter(is_adopted, optimizer.parameters):
-        for slot in getattr(weight.param_info, "cloned_obj", ()):
-            slot.is_adopted = True
+    adopt_slots(optimizer.parameters)
     weights, listed = set(map(id, optimizer.parameters)), sorted(optimizer.get_parameters(), key=is_adopted)
     return {str(index): part for index, part in enumerate(listed) if id(part) not in weights}
 

@@ -84,7 +84,9 @@ def cell_parts(cell: Any) -> dict[str, Any]:
         (found, getattr(found.parent and found.parent.value, "_buffers", ())) for found in adoption.contained(cell)
     )
     buffers = {found.path: found.value for found, names in inner if _is_buffer(found.value) and found.key in names}
-    return dict(cell.parameters_and_names()) | buffers
+    parameters = dict(cell.parameters_and_names())
+    adoption.adopt_slots(parameters.values())
+    return parameters | buffers
 
 
 def storable(array: Array) -> Array:

@@ -14,7 +14,7 @@ from msrl_core.core.sections import check_sections, named_buffers
 from msrl_core.deployment import Deployment, resolve_deployment
 from msrl_core.discovery import installed_registry
 from msrl_core.engine import mindspore_lock
-from msrl_core.environment.build import build_environment
+from msrl_core.environment.build import build_environment, refuse_own_statistics
 from msrl_core.errors import InputError, suggest
 from msrl_core.process import mindspore_settings
 from msrl_core.progress import Progress
@@ -188,6 +188,8 @@ class MSRL:
                 env = self._deployment.environment({**config, name: section})
             else:
                 env = build_environment(section, actor * env.get("number", 1))
+                if name == "eval_environment":
+                    refuse_own_statistics(env)
         elif actor:
             raise InputError(f"With share_env=False each actor gets its own {name}. Give a section, not an instance.")
         if env is not None:

@@ -118,11 +118,15 @@ def search(
         place = places[found.path] = _place(found, places) if found.parent else places[""]
         restore = getattr(type(item), "restore_state", None)
         place.restores_itself |= restore is not None and not is_library(restore)
-        users = place.own if walk.is_container(item) else is_users(item, "")
+        if not walk.is_container(item):
+            code = item if isinstance(item, types.FunctionType) else type(item)
+            expected = place.reached or not found.parent or walk.is_cell(item) or not is_installed(code)
+            place.own = expected and is_users(item, "")
+        users = place.own and not is_leaf(item)
         if not found.parent:
             note(found)
         if is_leaf(item) or users or (restore and (place.reached or not found.parent)):
-            start = members(item) if users and not is_leaf(item) else None
+            start = members(item) if users else None
             yield found, Node(item, name, start, place.attribute, place.restores_itself)
         for key, value in shared_values(type(item)).items() if users and not walk.is_container(item) else ():
             # What a network computes with is part of it, wherever it is kept. Other global arrays are data.
@@ -138,7 +142,7 @@ def search(
 @attrs.define
 class _Place:
     own: bool
-    """Whether it is a user's attribute, or in containers that are."""
+    """Whether it is a user's attribute, or in containers that are. Of an entered object: whether it is a user's."""
     reached: bool
     """Whether a user's attribute is anywhere on its path."""
     attribute: tuple[Any, str] | None
@@ -154,7 +158,7 @@ def _place(found: walk.Found, places: Mapping[str, _Place]) -> _Place:
     parent, above = found.parent.value, places[found.parent.path]
     if walk.is_container(parent):
         return attrs.evolve(above, reached=above.reached or above.own)
-    own = is_users(parent, found.key) or (walk.is_cell(parent) and found.key in parent._buffers)
+    own = (above.own and is_users(parent, found.key)) or (walk.is_cell(parent) and found.key in parent._buffers)
     return _Place(own, above.reached or own, (parent, found.key), above.restores_itself)
 
 

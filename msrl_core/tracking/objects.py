@@ -158,8 +158,8 @@ class ObjectCodec(Codec):
         return python_only and (not is_installed(cls) or walk.package_of(cls) in self._packages)
 
 
-def is_installed(cls: type) -> bool:
-    """Return whether a class comes with Python or with an installed package."""
+def is_installed(cls: Any) -> bool:
+    """Return whether a class or a function comes with Python or with an installed package."""
     file = getattr(sys.modules.get(cls.__module__), "__file__", None) or ""
     return cls.__module__ == "builtins" or ("site-packages" in file or file.startswith(_INSTALLED))
 

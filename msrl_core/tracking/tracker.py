@@ -180,9 +180,7 @@ class Tracker:
                 changes.append([path, *data])
         for path, _, key, member in unsaved:
             found = lazy.optimizers_in(member, codec.paths)
-            optimizers += [
-                (type(each).__name__, each.parameters, state.save(lazy.slots(each))) for each in found
-            ]
+            optimizers += [(type(each).__name__, each.parameters, state.save(lazy.slots(each))) for each in found]
             if self._is_lost(member, {*codec.paths, *map(id, found)}):
                 lost.append([path, path if key is WHOLE else f"{path}.{key}"])
         return {

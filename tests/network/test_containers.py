@@ -90,6 +90,14 @@ def test_an_optimiser_keeps_the_keys_that_it_had_before_contained_layers_were_tr
     state.restore(after, state.save(before))
 
 
+def test_a_named_optimiser_takes_a_checkpoint_without_contained_layers():
+    network = Holder(lambda a, b: [a, b])
+    before, after = nn.Adam(network.head.trainable_params()), nn.Adam(network.trainable_params())
+    before.moment1[0].asnumpy()[...] = 3
+    state.restore({"adam": after}, state.save({"adam": before}))
+    assert [moment.item() for moment in after.moment1] == [3, 0, 0, 0, 0, 0]
+
+
 def test_buffers_are_saved_even_if_they_are_infinite_or_strided():
     def build(top):
         cell = Holder(lambda *_: None)

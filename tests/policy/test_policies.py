@@ -125,6 +125,6 @@ def test_compiled_policies_follow_their_noise(engine):
 
 
 @pytest.mark.parametrize(("build", "inputs"), [(exploring, (VALUES, 0)), (lambda: RandomPolicy(4), ())])
-def test_compiling_without_noise_is_refused(build, inputs):
-    with pytest.raises(ValueError, match=r"policy\.noise\(batch\)"):
-        JitEngine().compile(build())(*inputs)
+def test_compiling_without_noise_runs_eagerly_and_says_how_to_pass_it(build, inputs, caplog):
+    JitEngine().compile(build())(*inputs)
+    assert "policy.noise(batch)" in caplog.text

@@ -12,6 +12,7 @@ from msrl_compress.layers import layers_in, weight_names
 from msrl_compress.packing import Unpack, pack
 from msrl_core.engine.base import Input, layout, regroup
 from msrl_core.engine.parameters import numbered
+from msrl_core.engine.patches import compiler_fixes
 
 
 class Flat(nn.Cell):
@@ -34,6 +35,7 @@ def exportable(cell: nn.Cell) -> Iterator[None]:
         for layer in layers_in(cell):
             stack.enter_context(_unpacking(layer))
         stack.enter_context(numbered(list(cell.get_parameters())))
+        stack.enter_context(compiler_fixes())
         stack.enter_context(mock.patch.object(nn.ELU, "construct", _elu))
         yield
 
