@@ -72,7 +72,7 @@ def _adapt_observation_wrapper(layer: Any) -> None:
         isinstance(layer, gymnasium.ObservationWrapper) and given.shape == usual.shape and np.allclose(given, usual)
     ):
         raise _refusal(layer, "NormalizeObservation")
-    layer.observation = _unchanged
+    vars(layer)["observation"] = _unchanged
 
 
 def _probe(layer: Any, scale: float) -> tuple[Array, Array]:

@@ -19,7 +19,8 @@ _MOST_OBJECTS = 5000
 def may_use_global_random(env: Any) -> bool:
     """Follow all that `env` holds and that its code names. Whatever is in doubt counts as a use."""
     task = env.unwrapped
-    seen: dict[int, Any] = {id(task): task} if _is_trusted(_module(type(task))) else {}  # Some hold large tables.
+    is_gymnasiums = _module(type(task)).startswith("gymnasium.envs.")  # Some of these hold large tables.
+    seen: dict[int, Any] = {id(task): task} if is_gymnasiums else {}
     waiting = [env]
     while waiting:
         value = waiting.pop()
