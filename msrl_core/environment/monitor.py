@@ -109,6 +109,8 @@ class Monitor(Stateful):
             self._progress.steps += taken * self.env.number
             if count:
                 self._finish(count)
+        if self._range_checks:
+            self._check_ranges()
 
     def episode(self, copy: int) -> Episode:
         """Return the episode of `copy` as it stands."""
@@ -168,9 +170,9 @@ class Monitor(Stateful):
         for space, now, final, find in self._range_checks:
             if (found := find()) >= 0:
                 copy, value = found % len(now), (now, final)[found // len(now)][found % len(now)]
-                raise InputError(
-                    f"Copy {copy} of the environment gave the observation {value} at step {self._progress.steps:,}, "
-                    f"which is not in {space}, whose `high` is exclusive. Declare a space that holds every value."
+                raise TrainingError(
+                    f"Copy {copy} of the environment gave an observation outside {space}, whose `high` is exclusive: "
+                    f"{value}. Declare a space that holds every value."
                 )
 
     def _check_finite(self) -> None:

@@ -45,8 +45,8 @@ def after_two_steps(third, keys=(), **section):
     [
         (lambda: sys.exit("no licence"), (), TrainingError, r"sys.exit\('no licence'\) .*test_failures.py"),
         (lambda: Step(4, np.nan, False), (), TrainingError, "reward nan"),
-        (lambda: Step(5, 1.0, False), (), InputError, "observation 5 .* not in Space"),
-        (lambda: Step(0, 1.0, True, True), (), InputError, "observation 0 .* not in Space"),
+        (lambda: Step(5, 1.0, False), (), TrainingError, "observation outside .*: 5"),
+        (lambda: Step(0, 1.0, True, True), (), TrainingError, "observation outside .*: 0"),
         (lambda: Step(2.5, 1.0, False), (), InputError, "holds 2.5"),
         (lambda: Step(np.int64(2**32 + 2), 1.0, False), (), InputError, "holds 4294967298"),
         (lambda: Step(4, 1.0, True, info=["won"]), (), InputError, "`info` is"),
