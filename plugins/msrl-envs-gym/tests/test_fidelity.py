@@ -13,6 +13,7 @@ from gymnasium.envs.registration import EnvSpec, WrapperSpec
 import msrl_core
 from msrl_core import InputError
 from msrl_core.config.run import EnvironmentChoice
+from msrl_core.core import Session
 from msrl_core.discovery import installed_registry
 from msrl_core.environment import MultiEnvironmentWrapper, Spaces, TextSpace
 from msrl_core.run.environments import open_environment
@@ -282,3 +283,10 @@ def test_the_seed_reaches_the_global_generators_however_they_are_reached(pay):
 @pytest.mark.parametrize("name", ["CartPole-v1", Gauge])
 def test_an_environment_that_keeps_to_its_own_generator_is_spared_the_swap(name):
     assert not GymEnvironment({"name": name}).uses_global_random
+
+
+def test_a_session_may_not_evaluate_on_statistics_of_its_own():
+    entry, section = installed_registry().find("algorithm", "ppo"), {"type": normalized_gauge}
+    sections = entry.load()(entry.load_config()()).expand(batch(Gauge).spaces, 1)
+    with pytest.raises(InputError, match="statistics of its own"):
+        Session(sections | {"collect_environment": section, "eval_environment": section})

@@ -1,5 +1,6 @@
 import contextlib
 import sys
+import types
 from typing import ClassVar
 
 import numpy as np
@@ -11,6 +12,7 @@ from msrl_core import InputError
 from msrl_core.config.run import EnvironmentChoice
 from msrl_core.discovery import installed_registry
 from msrl_core.run.environments import open_environment
+from msrl_core.run.unsaved import saved_config
 from msrl_core.testing import EnvironmentSuite
 from msrl_envs_gym import AsPettingZoo, PettingZooEnvironment
 
@@ -222,3 +224,10 @@ def test_masks_of_several_features_and_ends_are_taken_from_what_a_step_returns()
 def test_a_category_outside_its_space_is_refused(seen, message):
     with pytest.raises(InputError, match=message):
         relay(name=Shifts, kwargs={"seen": seen})
+
+
+def test_a_run_stored_before_such_masks_were_applied_keeps_its_spaces():
+    stored = {"env": {"type": f"pettingzoo:{__name__}:Shifts"}, "recorded": {}}
+    settings = saved_config(types.SimpleNamespace(config=stored), (), ["env"])["env"]
+    env = relay(name=Shifts, **{key: value for key, value in settings.items() if key != "type"})
+    assert (env.mask_space, env.observation_space.shape) == (None, (2, 3))
