@@ -25,6 +25,7 @@ class Descent(nn.Cell):
     ) -> None:
         super().__init__(auto_prefix=False)
         self.optimizer, self.max_norm = _OPTIMIZERS[optimizer](name_apart(weights), epsilon), max_norm
+        self._state = optimizer_parts(self.optimizer)  # now, since a Cell that is built later can change their order
 
     def construct(self, rate: Tensor, gradients: tuple[Tensor, ...]) -> Tensor:
         if self.max_norm:
@@ -37,7 +38,7 @@ class Descent(nn.Cell):
 
     def state_parts(self) -> Mapping[str, Parameter]:
         """Name the optimiser's own Parameters."""
-        return optimizer_parts(self.optimizer)
+        return self._state
 
 
 class Update(nn.Cell):
