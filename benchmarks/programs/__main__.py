@@ -1,6 +1,6 @@
 """Checks generated programs against eager MindSpore and finite differences, and fails on any silent difference.
 
-A line for each program that is not right on the tape goes to stderr, and the source of each failure stays in `--out`.
+A line for each program that fails, is refused or gets a notice goes to stderr, and the source of each failure stays in `--out`.
 """
 
 import argparse
@@ -37,7 +37,7 @@ def main() -> None:
                 outcomes[engine_name(seed), verdict.outcome] += 1
                 decided, undecided = decided + verdict.decided, undecided + verdict.undecided
                 failed += verdict.failed
-                if verdict.outcome != engine_name(seed):
+                if verdict.detail:
                     print(seed, verdict.outcome, " ".join(verdict.detail.split()), file=sys.stderr, flush=True)
                 if crashed:
                     break

@@ -10,11 +10,13 @@ from typing import Any, NamedTuple
 
 import mindspore as ms
 import numpy as np
+from mindspore.graph.api import _pynative_executor
 
 from benchmarks.programs.generator import RATE, Program, draw
 from msrl_core import InputError
 from msrl_core.arrays import Array
 from msrl_core.engine import Engine
+from msrl_core.engine.patches import EAGER_FIXES, patched
 from msrl_core.notices import log
 
 Values = dict[str, Array]
@@ -76,7 +78,7 @@ def check(program: Program, engine: Engine, path: Path, seed: int) -> Verdict:
 
 
 class _Reference:
-    """The program's forward pass, called directly, with none of msrl's guards."""
+    """The program's forward pass, called directly. Without `EAGER_FIXES`, `h.add_(x)` would do nothing on a CPU."""
 
     def __init__(self, cell: Any, program: Program, generator: np.random.Generator) -> None:
         self._cell, self._program, self._generator = cell, program, generator
@@ -88,6 +90,7 @@ class _Reference:
         try:
             _named(self._cell(*map(ms.Tensor, arguments)))
         except Exception:
+            _pynative_executor.clear_res()  # or it goes on recording for the abandoned gradient
             return True
         return False
 
@@ -146,7 +149,8 @@ class _Reference:
     def _run(self, values: Values) -> Values:
         for name, parameter in self._parameters.items():
             parameter.asnumpy()[...] = values[name]
-        outputs = _named(self._cell.forward(*(ms.Tensor(values[name].copy()) for name in self._program.inputs)))
+        with patched(EAGER_FIXES):
+            outputs = _named(self._cell.forward(*(ms.Tensor(values[name].copy()) for name in self._program.inputs)))
         return outputs | {name: parameter.asnumpy().copy() for name, parameter in self._parameters.items()}
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from benchmarks.programs.grammar import CONSTANTS, HEADER, STATEMENTS, SUBSCRIPTS
 from msrl_core.arrays import Array
 from msrl_core.engine.base import TensorType
+from msrl_core.engine.patches import EAGER_FIXES, patched
 
 RATE = 0.5
 """The step size of a program that descends its gradients."""
@@ -43,7 +44,7 @@ def draw(kind: TensorType, generator: np.random.Generator) -> Array:
 def generate(seed: int) -> Program:
     """Return the program of this seed."""
     writer = Writer(seed)
-    length = writer.random.randint(3, 8)
+    length = writer.random.randint(2, 7)
     while len(writer.body) < length or not writer.variables("f"):
         writer.try_statement()
     return writer.finish()
@@ -74,7 +75,8 @@ class Writer:
 
     def run(self, text: str) -> None:
         """Execute generated code in the program's scope."""
-        exec(text, self.scope)  # noqa: S102
+        with patched(EAGER_FIXES):
+            exec(text, self.scope)  # noqa: S102
 
     def variables(self, kinds: str) -> list[str]:
         """Return the variables whose type is of one of NumPy's `kinds`, oldest first."""
@@ -135,7 +137,9 @@ class Writer:
             cotangents = [TensorType(self.scope[outputs[at]].shape, np.dtype("f4")) for at in real.values()]
             weights = [name for name in self.weights if name.partition("].")[0].split(".")[1] in "".join(self.body)]
             total = " + ".join(f"(out[{at}] * {name}).sum()" for name, at in real.items())
-            loss = [f"out = self.forward({arguments})", f"return ({total},) + out"]
+            # Eager MindSpore has no gradient for a function that assigns to a slice of its own argument.
+            passed = arguments.replace("x, y", self.random.choice(["x, y", "x * 1, y * 1", "x * 1, y * 1"]))
+            loss = [f"out = self.forward({passed})", f"return ({total},) + out"]
             arguments, wrt = ", ".join([arguments, *real]), ["x", "y", *weights]
             methods[f"loss(self, {arguments})"] = loss
             stepped = [name for name in weights if name.startswith("self.weight")]

@@ -83,7 +83,7 @@ STEPPED = {
     "others": """
         x.argmax(1); ops.argmax(x); x.argmin(0); ops.max(z, 2)[1]; mint.min(x, 0)[1]; x.max()
         x.min(); ops.std(x, 0); x[:, ::-2]; x.copy(); x.argmax(dim=1); x.argmin(dim=0).long(); z.prod(0); z.prod(dim=0)
-        x.trunc(); 3 % p; x.new_zeros((2,)); x.greater_equal(0.5)
+        x.trunc(); 3 % p; x.new_zeros((2,)); x.greater_equal(0.5); (x * 2).copy_(y)
         ops.zeros_like(x) + ops.ones_like(y); mint.zeros(x.shape) + mint.ones(row.shape); ops.full_like(x, 2)
         ops.unsorted_segment_sum(x, i % 4 - 2, 2); ops.strided_slice(z, (1, 1), (2, 2), (1, 1), 1, 0, 0, 0, 3)
         in_place(x + 0.5, y); ops.binary_cross_entropy_with_logits(x, p / 9)

@@ -54,7 +54,7 @@ rule("LogicalOr BitwiseOr", _binary("or_"))
 rule("LogicalXor", _binary("xor"))
 rule("LogicalNot", lambda use, x: use.tensor(x).then("xor", True))
 
-rule("Assign", lambda use, _, value, state: use.tensor(value), writes=(0,))
+rule("Assign InplaceCopy", lambda use, _, value, *rest: use.tensor(value), writes=(0,))
 rule("AssignAdd", _binary("add"), writes=(0,))
 rule("AssignSub", _binary("sub"), writes=(0,))
 rule("InplaceAddExt InplaceAddsExt", _scaled("add"), writes=(0,))
