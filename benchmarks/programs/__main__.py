@@ -1,6 +1,6 @@
 """Checks generated programs against eager MindSpore and finite differences, and fails on any silent difference.
 
-A line for each program that fails, is refused or gets a notice goes to stderr, and the source of each failure stays in `--out`.
+Each failure, refusal and notice is a line on stderr, and the source of each failure stays in `--out`.
 """
 
 import argparse

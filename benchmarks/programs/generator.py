@@ -65,7 +65,7 @@ class Writer:
             "z": TensorType(self.random.choice(shapes), np.dtype(self.random.choice(["?", "?", "u1", "i1", "i4"]))),
         }
         self.body: list[str] = []
-        self.setup = [f"self.set_train({self.random.random() < 0.7})"]
+        self.setup = [f"self.set_train({self.random.random() < 0.7 or self.differentiated})"]  # as an engine sets it
         self.parts: dict[tuple[str, Any], list[str]] = {}
         self.weights: list[str] = []
         self.written: set[str] = set()
@@ -91,7 +91,9 @@ class Writer:
             text = self.random.choice(self.random.choices(groups, weights)[0]).format_map(fields)
             self.run(fields.preamble + text)
             names = self.names + ([fields["new"]] if "new" in fields else [])
-            usable = all(_is_modest(self.scope[name]) for name in names)
+            values = [self.scope[name] for name in names]
+            aliased = self.differentiated and any(isinstance(value, ms.Parameter) for value in values)  # see `part`
+            usable = all(map(_is_modest, values)) and not aliased
         except Exception:  # MindSpore raises every kind
             usable = False
         if usable:

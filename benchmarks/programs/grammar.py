@@ -78,7 +78,7 @@ _IN_PLACE = """
     {new} = {a}.reshape(-1) ~ {new} += 1; {new} = {a}.T ~ {a} *= 2; {new} = {a}; {new} = doubled({a})
     {a}, {b} = {b}, {a}
     seen = [] ~ for _ in range(2): ~     {a} *= 0.5 ~     seen.append({a}) ~ {new} = ops.stack(seen)
-    held = dict(first={a}, second={b}) ~ held["first"] += 1 ~ {new} = held["first"] * held["second"]
+    held = {{"first": {a}, "second": {b}}} ~ held["first"] += 1 ~ {new} = held["first"] * held["second"]
     {new} = 0 ~ for term in ({a}, {b}, {a}): ~     {new} += term
 """
 _EFFECTS = """

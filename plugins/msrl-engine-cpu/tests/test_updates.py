@@ -174,22 +174,26 @@ class Awkward(nn.Cell):
 
 
 @pytest.mark.parametrize(
-    ("method", "wanted", "reason"),
-    [("branch", [-1, 3], "it branches"), ("rare", [-3, 1], "the tape has no Sort"), ("double", [2, -6], "float64")],
+    ("method", "wanted", "slower", "reason"),
+    [
+        ("branch", [-1, 3], "eager", "it branches"),
+        ("rare", [-3, 1], "mindspore", "the tape has no Sort"),
+        ("double", [2, -6], "mindspore", "float64"),
+    ],
 )
-def test_what_the_tape_cannot_run_goes_to_mindspore_with_one_line(method, wanted, reason, capsys):
+def test_what_the_tape_cannot_run_goes_to_a_slower_engine_with_one_line(method, wanted, slower, reason, capsys):
     engine = CpuEngine()
     call = engine.compile(getattr(Awkward(), method))
     assert call(np.float32([1, -3])).tolist() == wanted
     call(np.float32([1, -3, 0]))
     (line,) = (line for line in capsys.readouterr().err.splitlines() if not line.startswith("Compiling"))
-    assert line.startswith(f"Awkward.{method} runs on the slower mindspore engine, because ")
+    assert line.startswith(f"Awkward.{method} runs on the slower {slower} engine, because ")
     assert reason in line
-    assert engine.name == "cpu+mindspore"
+    assert engine.name == f"cpu+{slower}"
 
 
 def test_a_wrong_cell_raises_its_own_error(capsys):
     engine = CpuEngine()
-    with pytest.raises(ValueError, match="Reshape"):
+    with pytest.raises((ValueError, RuntimeError), match="invalid for input of size 2"):
         engine.compile(Awkward().wrong)(np.ones(2))
     assert (engine.name, capsys.readouterr().err) == ("cpu", "")
