@@ -31,3 +31,14 @@ def test_sequences_are_consecutive_steps_of_one_copy():
 def test_a_sequence_that_does_not_fit_is_refused():
     with pytest.raises(InputError, match="multiples of the sequence"):
         filled(8, 12, copies=2, sequence=4)
+
+
+@pytest.mark.parametrize("sequence", [1, 2])
+def test_a_group_of_copies_is_dealt_together(sequence):
+    buffer = RolloutBuffer(24, 24, [()], [np.int32], seed=0, copies=6, sequence=sequence, group=3)
+    for slot in range(24):
+        buffer.insert([slot])
+    (dealt,) = buffer.sample()
+    groups = dealt.reshape(sequence, -1, 3)
+    assert sorted(dealt) == list(range(24)) != dealt.tolist()
+    assert (groups % 3 == [0, 1, 2]).all() and (np.diff(groups) == 1).all() and (np.diff(groups, axis=0) == 6).all()
