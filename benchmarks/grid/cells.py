@@ -19,6 +19,7 @@ def _cell(base: str, envs: int, hidden: list[int], batch: int, image: tuple[int,
     if image:
         env |= {"type": PIXELS, "max_episode_steps": 200, "kwargs": {"shape": list(image), "box": base == "sac"}}
         algorithm |= {"activation": "relu"} if base == "ppo" else {"buffer_size": 5000}
+        algorithm["preprocessing"] = 1  # its kernels leave out the edge that strides do not reach, as the peers' do
     return Workload(base, {"env": env, "algorithm": algorithm})
 
 

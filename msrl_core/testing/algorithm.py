@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import msrl_core
-from msrl_core import Run
+from msrl_core import InputError, Run
 from msrl_core.testing import tasks
 from msrl_core.utils.callback import Callback, CallbackParam
 
@@ -29,6 +29,7 @@ class StopAt(Callback):
 
 class _Suite:
     config: ClassVar[Mapping[str, Any]]
+    any_units = True
 
     @classmethod
     def task(cls) -> type[tasks.Task]:
@@ -70,6 +71,7 @@ class AlgorithmSuite(_Suite):
         config: A config without an `env` type that learns a toy task within its `steps`.
         continuous: Whether to check it with continuous actions rather than discrete ones.
         masks: Whether it is to obey action masks.
+        any_units: Whether it is to learn whatever the units of observations and rewards.
     """
 
     continuous = False
@@ -91,9 +93,24 @@ class AlgorithmSuite(_Suite):
         agent = msrl_core.load(self.train(tmp_path, {"env": task, "algorithm.gamma": 0.8}))
         np.testing.assert_allclose(agent.value(np.arange(3, dtype=np.int32)), 5, atol=0.6)
 
+    def test_learns_whatever_the_units(self, tmp_path: Path) -> None:
+        """Observations are near 1e5 and 1e-6, and rewards are tiny, yet a thousand times their range from zero."""
+        if not self.any_units:
+            pytest.skip("any_units is off")
+        plain = tasks.Aim if self.continuous else tasks.Match
+        try:
+            run = self.train(tmp_path, {"env": (task := tasks.in_odd_units(plain)), "algorithm.gamma": 0.5})
+        except InputError:  # like a table, it takes only categories
+            run = self.train(tmp_path, {"env": (task := tasks.in_odd_units(plain, False)), "algorithm.gamma": 0.5})
+        agent, seen = msrl_core.load(run), [task({}).show(cue) for cue in range(3)]
+        actions = [agent.predict(each)[0] if agent.memory_size else agent.predict(each) for each in seen]
+        np.testing.assert_allclose(np.ravel(actions), np.arange(3) + (3 if self.continuous else 5), atol=0.3)
+        values = np.array([agent.value(each) for each in seen]) / tasks.REWARD_UNIT
+        np.testing.assert_allclose(values, 2 * (tasks.REWARD_FLOOR + 1), atol=1)
+
 
 class TeamAlgorithmSuite(_Suite):
-    """As `AlgorithmSuite`, for an algorithm that trains teams. Set `config`."""
+    """As `AlgorithmSuite`, for an algorithm that trains teams. Set `config`, and if need be `any_units`."""
 
     @classmethod
     def task(cls) -> type[tasks.Task]:
@@ -104,3 +121,11 @@ class TeamAlgorithmSuite(_Suite):
         actions = agent.predict(np.tile(cues, 2), np.arange(3) != (cues[..., None] + [[1], [2]]) % 3)
         assert (actions[0] if agent.memory_size else actions).tolist() == [[0, 1], [1, 2], [2, 0]]
         assert msrl_core.evaluate(run).mean_return == 4
+
+    def test_learns_whatever_the_units(self, tmp_path: Path) -> None:
+        """As in `AlgorithmSuite`. The observations side by side are the global state, so it has odd units too."""
+        if not self.any_units:
+            pytest.skip("any_units is off")
+        task = tasks.in_odd_units(tasks.TeamMatch)
+        score = msrl_core.evaluate(self.train(tmp_path, {"env": task}), {"env": task}).mean_return
+        assert score / tasks.REWARD_UNIT - 4 * tasks.REWARD_FLOOR == pytest.approx(4, abs=0.01)

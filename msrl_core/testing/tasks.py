@@ -8,6 +8,8 @@ import numpy as np
 from msrl_core.arrays import Array
 from msrl_core.environment import Environment, Space, Step, copy_seed
 
+REWARD_UNIT, REWARD_FLOOR = 1e-7, 1000
+
 
 class Task(Environment):
     """Shows a random one of `cues` cues at each step, for `length` steps. A subclass rewards the answers."""
@@ -121,3 +123,24 @@ class TeamMatch(Task):
     def reward(self, action: Any) -> Any:
         assert self.action_mask()[[0, 1], action].all(), f"{action} is illegal for cue {self.cue}"
         return np.mean(action == (self.cue + np.arange(2)) % 3)
+
+
+def in_odd_units(task: type[Task], vectors: bool = True) -> type[Task]:
+    """Return `task` with each reward raised by `REWARD_FLOOR` and given in `REWARD_UNIT`, and cut short, not ended.
+
+    With `vectors`, half of the cue is a small change in a huge number, and the other half is a tiny number.
+    """
+    agents = task.observation_space.batch_shape
+
+    class InOddUnits(task):  # type: ignore[valid-type,misc]
+        if vectors:
+            observation_space = Space(2, np.float32, batch_shape=agents)
+
+            def show(self, cue: int) -> Any:
+                return np.full((*agents, 2), [1e5 + cue % 2, 1e-6 * (cue // 2)], np.float32)
+
+        def step(self, action: Any) -> Step:
+            step = super().step(action)
+            return Step(step.state, (step.reward + REWARD_FLOOR) * REWARD_UNIT, step.done, truncated=step.done)
+
+    return InOddUnits

@@ -52,6 +52,8 @@ def test_a_side_learns_against_a_script_and_is_then_frozen_for_the_other(tmp_pat
     assert seeker == 2 != hider
     assert (second.episodes["return"] == second.episodes["hider_return"]).all()
     np.testing.assert_equal(weights(second, "seeker"), weights(first, "seeker"))
+    with pytest.raises(InputError, match="weights are untrained"):
+        train(tmp_path / "third", {"hider": "frozen"}, init_from=first)
 
 
 def test_a_random_team_plays_alike_in_each_evaluation_so_a_resume_changes_no_score(tmp_path):
@@ -76,7 +78,8 @@ def test_opposed_teams_that_both_learn_have_their_own_metrics_and_keep_the_newes
     ("teams", "message"),
     [
         ({"hidder": "random"}, "Did you mean 'hider'"),
-        ({"hider": "random", "seeker": "frozen"}, "no team to train"),
+        ({"hider": "random", "seeker": "random"}, "no team to train"),
+        ({"seeker": "frozen"}, "without init_from"),
         ({"hider": "frozn"}, "must be learn, frozen, random"),
         ({"hider": lambda observation, mask, generator: observation[..., 0] + 2}, "script returned"),
     ],
@@ -115,6 +118,35 @@ def test_only_the_central_critic_sees_the_global_state(tmp_path, name, error):
     run = msrl_core.train(config, ["eval.every=0"], out=tmp_path, callbacks=[StopAt(3000)], progress=False)
     msrl_core.resume(run, progress=False)
     assert run.metrics["value_loss"][-10:, 1].mean() == pytest.approx(error, abs=0.08)
+
+
+class Crowd(Task):
+    """Ten agents. The reward is the cue, which only one entry of a long global state shows, in odd units."""
+
+    observation_space = Space(1, np.float32, batch_shape=10)
+    action_space = Space((), np.int32, 0, 2, batch_shape=10)
+    global_state_space = Space(95, np.float32)
+
+    def show(self, cue):
+        return np.zeros((10, 1))
+
+    def global_state(self):
+        return np.arange(95) * 1e3 + (np.arange(95) == 93) * self.cue
+
+    def reward(self, action):
+        return float(self.cue)
+
+
+@pytest.mark.parametrize("memory", [{}, {"memory": 8, "sequence": 2}])
+def test_a_large_team_stores_its_state_once_a_step_and_its_critic_sees_all_of_it(tmp_path, memory):
+    config = {"algorithm": MAPPO | memory | {"batch_size": 12}, "env": {"type": Crowd, "number": 3}, "steps": 600}
+    run = msrl_core.train(config, ["eval.every=300"], out=tmp_path, progress=False)
+    assert run.summary["engine"] == "cpu" and run.metrics["value_loss"][-5:, 1].mean() < 0.05  # 1 without the state
+    assert not any(
+        95 in array.shape[1:]
+        for name, array in run.checkpoints.find("last").read("training").items()
+        if name.startswith("buffer")
+    )
 
 
 @pytest.mark.parametrize(("config", "term"), [("QMIX", "deviation"), ("MAPPO", "penalty")])

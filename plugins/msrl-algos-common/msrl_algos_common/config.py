@@ -17,15 +17,25 @@ class NeuralConfig:
     hidden: tuple[int, ...] = setting((64, 64), "The widths of the hidden layers.", at_least=1)
     activation: Literal["tanh", "relu", "elu"] = setting("relu", "What follows each hidden layer.")
     network: Any = setting(None, "Your own Cell, which turns an observation into features for the hidden layers.")
-    normalize_observations: bool = setting(False, "Standardise vectors by their running mean and variance.")
-    normalize_rewards: bool = setting(False, "Divide rewards by the running deviation of the discounted return.")
+    normalize_observations: bool = setting(True, "Standardise numbers and pixels by their running mean and variance.")
+    normalize_rewards: bool = setting(True, "Learn values in units set by the rewards seen so far. Nothing is clipped.")
+    channels: Literal["auto", "first", "last", "none"] = setting(
+        "auto", "Where a picture has its channels. With none, or if auto cannot tell, it is a flat vector."
+    )
+    preprocessing: int = setting(
+        2,
+        "The version of the preprocessing. Older runs have 1, and pass it on with their weights.",
+        at_least=1,
+        at_most=2,
+    )
 
 
 @attrs.frozen(kw_only=True)
 class OffPolicyConfig(NeuralConfig):
     buffer_size: int = setting(100_000, "Transitions kept for replay.", at_least=1)
     batch_size: int = setting(256, "Transitions in each update.", at_least=1)
-    learning_starts: int = setting(1000, "Steps of random actions before learning begins.", at_least=0)
+    learning_starts: int = setting(1000, "Steps of warm-up before learning begins.", at_least=0)
+    warm_up: Literal["random", "policy"] = setting("random", "How to act until then. With init_from, the policy does.")
     train_every: int = setting(1, "Environment steps, summed over copies, between rounds of updates.", at_least=1)
     gradient_steps: int = setting(1, "Updates in each round.", at_least=1)
     tau: float = setting(
@@ -56,6 +66,12 @@ def teams_setting() -> Any:
     return setting(
         {}, "How each named team plays, if it is not to learn: frozen, random, or a scripted policy's name or path."
     )
+
+
+def exploring_little(config: Any) -> dict[str, Any]:
+    """Return the changes that make a trained policy begin with the `epsilon` that its schedule ends on."""
+    epsilon = getattr(config, "epsilon", None)
+    return {"epsilon": epsilon.end} if isinstance(epsilon, Linear) else {}
 
 
 def default(config: type, name: str, value: Any) -> Any:

@@ -6,22 +6,28 @@ import numpy as np
 from mindspore import Tensor, nn, ops
 
 from msrl_algos_common.layers import Layers
+from msrl_algos_common.pictures import LARGE_PICTURE
 from msrl_core import InputError
 from msrl_core.arrays import Shape
 from msrl_core.config.component import build_component
 from msrl_core.environment import BaseSpace
 
-# Channels, kernel and stride. The first is the network of Mnih et al. 2015, which needs 36 pixels a side.
+# Channels, kernel and stride. The first is the network of Mnih et al. 2015.
 _NATURE = ((32, 8, 4), (64, 4, 2), (64, 3, 1)), 512
 _SMALL = ((16, 3, 1), (32, 3, 2)), 128
 
 
 class Encoder(nn.Cell):
-    """Passes each image through a convolutional network, and vectors as they are."""
+    """Passes each image through a convolutional network, and vectors as they are.
 
-    def __init__(self, shapes: tuple[Shape, ...], layers: Layers) -> None:
+    Where strides do not divide a picture, kernels grow to take in its last rows and columns, unless it `crops` them.
+    """
+
+    def __init__(self, shapes: tuple[Shape, ...], layers: Layers, crops: bool = False) -> None:
         super().__init__()
-        built = [_convolutional(shape, layers) if len(shape) == 3 else (_Unchanged(), shape[0]) for shape in shapes]
+        built = [
+            _convolutional(shape, layers, crops) if len(shape) == 3 else (_Unchanged(), shape[0]) for shape in shapes
+        ]
         self.parts = nn.CellList([part for part, _ in built])
         self.size = sum(size for _, size in built)
 
@@ -55,12 +61,13 @@ class _Unchanged(nn.Cell):
         return vector
 
 
-def _convolutional(shape: Shape, layers: Layers) -> tuple[nn.Cell, int]:
+def _convolutional(shape: Shape, layers: Layers, crops: bool) -> tuple[nn.Cell, int]:
     channels, height, width = shape
-    convolutions, features = _NATURE if min(height, width) >= 36 else _SMALL
+    convolutions, features = _NATURE if min(height, width) >= LARGE_PICTURE else _SMALL
     stack = []
     for outputs, size, stride in convolutions:
-        stack += [layers.convolution(channels, outputs, size, stride), nn.ReLU()]
+        kernel = [size if crops else size + (side - size) % stride for side in (height, width)]
+        stack += [layers.convolution(channels, outputs, kernel, stride), nn.ReLU()]
         channels, height, width = outputs, (height - size) // stride + 1, (width - size) // stride + 1
     stack += [nn.Flatten(), layers.dense(channels * height * width, features), nn.ReLU()]
     return nn.SequentialCell(stack), features

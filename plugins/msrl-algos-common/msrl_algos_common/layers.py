@@ -35,10 +35,11 @@ class Layers:
         """Return a linear layer."""
         return nn.Dense(inputs, outputs, **self._weights((outputs, inputs), gain))
 
-    def convolution(self, inputs: int, outputs: int, size: int, stride: int) -> nn.Cell:
+    def convolution(self, inputs: int, outputs: int, size: int | Sequence[int], stride: int) -> nn.Cell:
         """Return a convolution without padding."""
-        weights = self._weights((outputs, inputs, size, size), math.sqrt(2))
-        return nn.Conv2d(inputs, outputs, size, stride, pad_mode="valid", has_bias=True, **weights)
+        kernel = tuple(np.broadcast_to(size, 2).tolist())
+        weights = self._weights((outputs, inputs, *kernel), math.sqrt(2))
+        return nn.Conv2d(inputs, outputs, kernel, stride, pad_mode="valid", has_bias=True, **weights)
 
     def _weights(self, shape: tuple[int, ...], gain: float) -> dict[str, Any]:
         outputs, inputs = shape[0], math.prod(shape[1:])

@@ -6,18 +6,21 @@ from typing import Any
 import numpy as np
 from mindspore import Tensor, nn
 
-from msrl_algos_common.config import NeuralConfig
+from msrl_algos_common.config import NeuralConfig, OffPolicyConfig
 from msrl_algos_common.encoders import Encoder, UserEncoder
 from msrl_algos_common.layers import Layers
 from msrl_algos_common.noise import Kind, Noise
 from msrl_algos_common.observations import Prepare
-from msrl_algos_common.statistics import Moments
+from msrl_algos_common.teams.spaces import state_slices
+from msrl_algos_common.teams.split_state import SplitStateEncoder
+from msrl_algos_common.values import ReturnMoments, denormalized
 from msrl_core import Schedule, value_at
 from msrl_core.agent import TrainedAgent
 from msrl_core.agent.trained import View
 from msrl_core.arrays import Array
 from msrl_core.engine import Bound, Engine
 from msrl_core.environment import DictSpace, Spaces
+from msrl_core.kernels import Call
 from msrl_core.policy import Policy
 
 
@@ -32,6 +35,7 @@ class Model(nn.Cell):
         noise: The kind of noise that `choose` takes, `noise_size` values a row.
         exploration: What `choose` is given as `amount` while training.
         queries: Which of `q_values`, `value` and `probabilities` it has, as methods of `(seen, mask)`.
+        value_units: The scale and offset of its values. Batches come in these units; a trained agent undoes them.
     """
 
     noise: Kind
@@ -50,9 +54,14 @@ class Model(nn.Cell):
         self.action_shape = self.spaces.action.shape
         self.engine: Engine = params["engine"]
         self.network, self.layers = config.network, Layers(params["seed"], config.activation, orthogonal)
-        self.prepare = Prepare(self.spaces.observation, config.normalize_observations, config.network is not None)
-        self.return_moments = Moments(1) if config.normalize_rewards else None
-        self.reward_scale = np.zeros(1)  # as `scaled_reward` takes it
+        self.state_slices = state_slices(self.spaces) if self.shows_state else 1
+        self.prepare = Prepare(self.spaces.observation, config, self.state_slices)
+        self.first_version = config.preprocessing == 1
+        self.value_units, self.return_moments = np.zeros(2), None
+        if config.normalize_rewards:
+            # Replay resolves small gaps between actions better with rewards near 1, a rollout with returns near 1.
+            decay = 0 if isinstance(config, OffPolicyConfig) and not self.first_version else config.gamma
+            self.return_moments = ReturnMoments(self.value_units, config.gamma, decay, centred=not self.first_version)
 
     def encoder(self, central: bool = False) -> nn.Cell:
         """Return a new encoder for the output of `prepare`: the user's network, if there is one.
@@ -60,11 +69,15 @@ class Model(nn.Cell):
         In a team that is shown the global state, which is then the last part of an observation, only a `central`
         encoder reads it.
         """
+        if central and self.state_slices > 1:
+            return SplitStateEncoder(self.encoder(), self.prepare.shapes[-1][0], self.state_slices, self.layers)
         space: Any = self.spaces.observation
         if self.shows_state and not central:
             space = DictSpace({key: part for key, part in space.parts.items() if key != "global_state"})
         shapes = self.prepare.shapes[: len(space.leaf_spaces)]
-        return Encoder(shapes, self.layers) if self.network is None else UserEncoder(self.network, space, shapes)
+        if self.network is not None:
+            return UserEncoder(self.network, space, shapes)
+        return Encoder(shapes, self.layers, crops=self.first_version)
 
     def choose(self, seen: Any, mask: Tensor | None, noise: Tensor | None, amount: Tensor | None) -> Tensor:
         """Return a choice for each row: an exploring one, or without noise the best."""
@@ -74,10 +87,22 @@ class Model(nn.Cell):
         """Return a uniformly random choice from uniform noise, to fill a replay buffer."""
         raise NotImplementedError
 
-    def publish_reward_scale(self) -> None:
-        """Normalise rewards by all that have been seen so far."""
+    def observers(self, view: View, env: Any) -> list[Call]:
+        """Return the calls that add to the observations' statistics what the policy is about to see in `env`."""
+        return self.prepare.observers(view.observation)
+
+    def publish(self) -> None:
+        """Make the networks see observations through the newest statistics."""
+        self.prepare.publish()
+
+    def units_publisher(self) -> Call:
+        """Return a call that sets `value_units` from all the rewards seen so far."""
+        return self.return_moments.publisher() if self.return_moments else lambda: None
+
+    def begin_fine_tuning(self) -> None:
+        """Adjust to having just been given another run's weights and statistics."""
         if self.return_moments:
-            self.reward_scale[...] = self.return_moments.inverse_deviation()
+            self.return_moments.restart()
 
     def trained_agent(self) -> TrainedAgent:
         """Return an agent that acts with these very weights."""
@@ -86,7 +111,7 @@ class Model(nn.Cell):
     def state_parts(self) -> Mapping[str, Any]:
         """Name the weights and the normalisers."""
         moments = {str(index): moments for index, moments in self.prepare.moments.items()}
-        return {"weights": self, "observations": moments, "returns": self.return_moments, "scale": self.reward_scale}
+        return {"weights": self, "observations": moments, "returns": self.return_moments, "scale": self.value_units[:1]}
 
 
 class ModelPolicy(Policy):
@@ -148,5 +173,10 @@ class _ModelAgent(TrainedAgent):
         answer = engine.bind(_Query(model, query), *view, into=[into])
         if query == "probabilities" or not model.return_moments:
             return answer
-        values = answer.outputs[0]  # learned from scaled rewards, but reported in the environment's
-        return Bound(lambda: (answer.run(), np.divide(values, model.reward_scale[0] or 1, out=values)), answer.outputs)
+        values, units = answer.outputs[0], model.value_units
+
+        def in_the_environments_units() -> None:
+            answer.run()
+            values[...] = denormalized(values, units)
+
+        return Bound(in_the_environments_units, answer.outputs)

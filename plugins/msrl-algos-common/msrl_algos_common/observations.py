@@ -1,87 +1,170 @@
 """Turns each leaf of a raw observation into floats that a network can take."""
 
 import math
+from collections.abc import Sequence
 
 import mindspore as ms
 import numpy as np
+import numpy.typing as npt
 from mindspore import Parameter, Tensor, nn, ops
 
-from msrl_algos_common.statistics import CLIP, Moments
+from msrl_algos_common import first_version
+from msrl_algos_common.config import NeuralConfig, OffPolicyConfig
+from msrl_algos_common.pictures import picture_axes
+from msrl_algos_common.statistics import CLIP, GridMoments, Moments, RangeMoments
+from msrl_algos_common.teams.split_state import PrepareSlices
 from msrl_core import InputError
+from msrl_core.arrays import Array, Shape
 from msrl_core.environment import BaseSpace, Space
+from msrl_core.kernels import Call
 
 MOST_CATEGORIES = 100_000
-SMALLEST_IMAGE = 5
 
 
 class Prepare(nn.Cell):
-    """Categories become one-hot, images `[B, channels, height, width]`, and all else a flat vector.
+    """Categories become one-hot, pictures `[B, channels, height, width]`, and all else a flat vector.
 
-    With `keep_shapes`, for a user's own network, vectors and images keep their axes.
+    For a user's own network, numbers keep their axes.
+
+    Args:
+        slices: Among how many rows the last leaf, a team's global state, is split.
 
     Attributes:
         moments: For each leaf that is normalised, by its position, the statistics that an actor keeps up to date.
     """
 
-    def __init__(self, space: BaseSpace, normalize: bool, keep_shapes: bool = False) -> None:
+    def __init__(self, space: BaseSpace, config: NeuralConfig, slices: int = 1) -> None:
         super().__init__()
-        self.parts = nn.CellList([_part(leaf, normalize, keep_shapes) for leaf in space.leaf_spaces])
-        self.shapes = tuple(part.shape for part in self.parts)
-        self.moments = {
-            i: Moments(part.mean.size) for i, part in enumerate(self.parts) if isinstance(part, _Standardised)
-        }
+        *leaves, last = space.leaf_spaces
+        whole = last if slices == 1 else Space(slices * last.shape[0], last.np_dtype)
+        parts = [_part(leaf, config) for leaf in (*leaves, whole)]
+        self.shapes = tuple(part.shape for part in parts)
+        self.moments = {i: part.moments for i, part in enumerate(parts) if isinstance(part, _Standardised)}
+        self.parts = nn.CellList(parts if slices == 1 else [*parts[:-1], PrepareSlices(parts[-1], slices)])
 
     def construct(self, observation: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
         return tuple([self.parts[i](observation[i]) for i in range(len(observation))])
 
+    def observers(self, observation: Sequence[Array]) -> list[Call]:
+        """Return the calls that add to the statistics what these leaves then hold."""
+        return [moments.observer(observation[index]) for index, moments in self.moments.items()]
+
     def publish(self) -> None:
         """Make the networks see observations through the newest statistics."""
-        for index, moments in self.moments.items():
-            self.parts[index].mean.asnumpy().flat = moments.mean
-            self.parts[index].scale.asnumpy().flat = moments.inverse_deviation()
+        for index in self.moments:
+            part = self.parts[index]
+            (part.whole if isinstance(part, PrepareSlices) else part).publish()
 
 
-def _part(space: Space, normalize: bool, keep_shapes: bool) -> nn.Cell:
-    if space.is_discrete:
+def _part(space: Space, config: NeuralConfig) -> nn.Cell:
+    if space.is_discrete and not _is_count(space):
         return _OneHot(space)
-    if axes := _image_axes(space):
-        return _Image(space, None if keep_shapes else axes)
-    shape = space.shape if keep_shapes and space.shape else (math.prod(space.shape),)
-    return _Standardised(shape) if normalize else _Vector(shape)
-
-
-def _image_axes(space: Space) -> tuple[int, ...] | None:
-    """Return the order of axes that puts height and width last, or None if this is no picture."""
-    rank = len(space.shape)
-    if not 2 <= rank <= 4 or (space.np_dtype != np.uint8 and rank - space.stacked != 3):
-        return None
-    channels_last = (rank - space.stacked == 3 and space.shape[-1] < space.shape[-3]) or (
-        rank == 4 and not space.stacked
+    former = config.preprocessing == 1
+    axes = first_version.picture_axes(space) if former else picture_axes(space, config.channels)
+    arrange = _Arrange(space.shape, axes, keep=config.network is not None)
+    if former and axes:
+        return _Scaled(arrange, first_version.pixel_scale(space))
+    if not config.normalize_observations:
+        return _Scaled(arrange, 1 / 255 if axes and space.np_dtype == np.uint8 else 1.0)
+    if former:
+        return _Standardised(arrange, first_version.PriorMoments(math.prod(space.shape)), np.float32)
+    moments = (
+        GridMoments(space.shape, axes[-2:] if axes else ())
+        if len(space.shape) > 1 or space.np_dtype.kind != "f"
+        else RangeMoments(math.prod(space.shape))
     )
-    axes = (*range(rank - 3), rank - 1, rank - 3, rank - 2) if channels_last else tuple(range(rank))
-    if rank - space.stacked < 2 or min(space.shape[axis] for axis in axes[-2:]) < SMALLEST_IMAGE:
-        return None
-    return axes
+    cell = _WithinRange if isinstance(config, OffPolicyConfig) and not axes else _Standardised
+    return cell(arrange, moments, space.np_dtype)
 
 
-class _Vector(nn.Cell):
-    def __init__(self, shape: tuple[int, ...]) -> None:
+def _is_count(space: Space) -> bool:
+    """Integers with no upper bound are numbers, since they cannot be categories."""
+    return space.np_dtype.itemsize >= 4 and space.high.max() >= np.iinfo(np.int32).max
+
+
+class _Arrange(nn.Cell):
+    """Gives a batch the `shape` that networks take. `before` is a row's shape until then."""
+
+    def __init__(self, shape: Shape, axes: tuple[int, ...] | None, keep: bool) -> None:
         super().__init__()
-        self.shape = shape
+        self.before = self.shape = shape if shape and (keep or axes) else (math.prod(shape),)
+        self.axes = None
+        if axes and not keep:
+            moved = [shape[axis] for axis in axes]
+            self.shape = (math.prod(moved[:-2]), *moved[-2:])
+            self.axes = None if list(axes) == sorted(axes) else (0, *(axis + 1 for axis in axes))
+
+    def construct(self, numbers: Tensor) -> Tensor:
+        return (numbers if self.axes is None else ops.transpose(numbers, self.axes)).reshape((-1, *self.shape))
+
+
+class _Scaled(nn.Cell):
+    def __init__(self, arrange: _Arrange, scale: float) -> None:
+        super().__init__()
+        self.arrange, self.shape, self.scale = arrange, arrange.shape, scale
 
     def construct(self, leaf: Tensor) -> Tensor:
-        return leaf.astype(ms.float32).reshape((-1, *self.shape))
+        numbers = leaf.astype(ms.float32)
+        return self.arrange(numbers if self.scale == 1 else numbers * self.scale)
 
 
 class _Standardised(nn.Cell):
-    def __init__(self, shape: tuple[int, ...]) -> None:
+    """Subtracts the published mean, and divides by the published deviation.
+
+    A type with more digits than float32 first loses an `origin` of its own type, so a small change in a large number
+    survives the cast.
+    """
+
+    def __init__(self, arrange: _Arrange, moments: Moments, dtype: npt.DTypeLike) -> None:
         super().__init__()
-        self.shape, self.vector = shape, _Vector(shape)
-        self.mean = Parameter(Tensor(np.zeros(shape, np.float32)), requires_grad=False)
-        self.scale = Parameter(Tensor(np.ones(shape, np.float32)), requires_grad=False)
+        self.arrange, self.shape, self.moments = arrange, arrange.shape, moments
+        self.mean = Parameter(Tensor(np.zeros(arrange.before, np.float32)), requires_grad=False)
+        self.scale = Parameter(Tensor(np.ones(arrange.before, np.float32)), requires_grad=False)
+        wide = dtype in (np.int32, np.int64, np.float64)
+        self.origin = Parameter(Tensor(np.zeros(arrange.before, dtype)), requires_grad=False) if wide else None
 
     def construct(self, leaf: Tensor) -> Tensor:
-        return ops.clamp((self.vector(leaf) - self.mean) * self.scale, -CLIP, CLIP)
+        numbers = leaf.reshape((-1, *self.arrange.before))
+        if self.origin is not None:
+            numbers = numbers - self.origin
+        return self.arrange(self.clip((numbers.astype(ms.float32) - self.mean) * self.scale))
+
+    def clip(self, standardised: Tensor) -> Tensor:
+        return ops.clamp(standardised, -CLIP, CLIP)
+
+    def publish(self) -> None:
+        """Take on the newest statistics."""
+        mean = self.moments.mean
+        if self.origin is not None:
+            self.origin.asnumpy().reshape(-1)[...] = mean
+            mean = mean - self.origin.asnumpy().reshape(-1)
+        self.mean.asnumpy().reshape(-1)[...] = mean
+        self.scale.asnumpy().reshape(-1)[...] = self.moments.inverse_deviation()
+
+
+class _WithinRange(_Standardised):
+    """Also clips to the range that the policy has acted in.
+
+    A time limit's final observation can lie beyond it, as when it holds the time. No update ever corrects the value
+    there, and bootstrapping from replay would feed on its extrapolation without bound.
+    """
+
+    moments: RangeMoments
+
+    def __init__(self, arrange: _Arrange, moments: RangeMoments, dtype: npt.DTypeLike) -> None:
+        super().__init__(arrange, moments, dtype)
+        self.low, self.high = (
+            Parameter(Tensor(np.full(arrange.before, end, np.float32)), requires_grad=False) for end in (-CLIP, CLIP)
+        )
+
+    def clip(self, standardised: Tensor) -> Tensor:
+        return ops.minimum(ops.maximum(standardised, self.low), self.high)
+
+    def publish(self) -> None:
+        super().publish()
+        moments, scale = self.moments, self.scale.asnumpy().reshape(-1)
+        for bound, end in ((self.low, moments.low), (self.high, moments.high)):
+            bound.asnumpy().reshape(-1)[...] = np.clip((end - moments.mean) * scale, -CLIP, CLIP)
 
 
 class _OneHot(nn.Cell):
@@ -102,19 +185,3 @@ class _OneHot(nn.Cell):
         if self.features > 1:
             features = ops.gather_elements(features, 1, ops.tile(self.owner.reshape(1, -1), (leaf.shape[0], 1)))
         return ops.equal(features, self.values).astype(ms.float32)
-
-
-class _Image(nn.Cell):
-    def __init__(self, space: Space, axes: tuple[int, ...] | None) -> None:
-        super().__init__()
-        self.axes = (0, *(axis + 1 for axis in axes or range(len(space.shape))))
-        moved = tuple(space.shape[axis - 1] for axis in self.axes[1:])
-        self.shape = (math.prod(moved[:-2]), *moved[-2:]) if axes else moved
-        self.moves_axes = self.axes != tuple(range(len(self.axes)))
-        self.scale = 1 / max(float(space.high.max()), 1) if space.np_dtype.kind != "f" or space.is_bounded else 1.0
-
-    def construct(self, leaf: Tensor) -> Tensor:
-        pixels = leaf.astype(ms.float32) * self.scale
-        if self.moves_axes:
-            pixels = ops.transpose(pixels, self.axes)
-        return pixels.reshape((-1, *self.shape))

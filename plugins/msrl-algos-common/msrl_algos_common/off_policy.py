@@ -6,6 +6,7 @@ from typing import Any
 from mindspore import Tensor
 
 from msrl_algos_common.config import OffPolicyConfig
+from msrl_algos_common.values import denormalized
 from msrl_core.agent import COLLECT, INIT, Learner, Trainer
 from msrl_core.arrays import Array, zeros
 from msrl_core.core import MSRL
@@ -27,9 +28,10 @@ class ReplayTrainer(Trainer):
         msrl, progress, config = self.msrl, self.msrl.progress, self._config
         act, learn, replays = msrl.agent_act, msrl.agent_learn, msrl.actors.experiences
         starts, every, updates = config.learning_starts, config.train_every, progress.updates
+        warm_up = INIT if config.warm_up == "random" else COLLECT
         progress.until = min(progress.until, progress.steps + ITERATION_STEPS)
         while (before := progress.steps) < progress.until:
-            act(INIT if before < starts else COLLECT)
+            act(warm_up if before < starts else COLLECT)
             if progress.steps >= starts:
                 for _ in range((progress.steps // every - before // every) * config.gradient_steps):
                     for replay in replays:
@@ -52,7 +54,7 @@ class ReplayLearner(Learner):
         self.progress, self.schedules = params["progress"], Schedules(params["progress"])
         self.rate, self.errors = self.schedules.add(self.config.learning_rate), zeros(self.config.batch_size)
         self.logged: dict[str, Array] = {}
-        self._statistics = Every(STEPS_BETWEEN_STATISTICS)
+        self._statistics, self._publish_units = Every(STEPS_BETWEEN_STATISTICS), self.model.units_publisher()
         self._bound = False
         self._prioritise: Call | None = None
         if (buffer := params["replay_buffer"]).weights is not None:
@@ -73,8 +75,8 @@ class ReplayLearner(Learner):
             self.bind(experience.batch)
             self._bound = True
         if self._statistics.due(self.progress.steps):
-            self.model.prepare.publish()
-            self.model.publish_reward_scale()
+            self.model.publish()
+        self._publish_units()  # at once, or a first large reward would be learned from at the old scale
         self.schedules.follow()
         experience.sample()
         self.update()
@@ -82,8 +84,11 @@ class ReplayLearner(Learner):
             self._prioritise()
 
     def metrics(self) -> dict[str, float]:
-        """Return the figures of the last update."""
-        return {name: array.item() for name, array in self.logged.items()} | {"learning_rate": self.rate.item()}
+        """Return the figures of the last update, with `q_value` in the environment's units."""
+        figures = {name: array.item() for name, array in self.logged.items()}
+        if "q_value" in figures:
+            figures["q_value"] = float(denormalized(figures["q_value"], self.model.value_units))
+        return figures | {"learning_rate": self.rate.item()}
 
     def state_parts(self) -> Mapping[str, Any]:
         return {"statistics": self._statistics}

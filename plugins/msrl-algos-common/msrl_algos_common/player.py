@@ -74,7 +74,7 @@ class ModelPlayer(Player):
         memory = zeros((env.number, model.memory_size)) if model.memory_size else None
         self._view = View(env.observation_space.leaves(env.result.state), env.result.mask, memory)
         field = choice_field(env.action_space)
-        self._choice, self._returns = zeros((env.number, *field.shape), field.dtype), np.zeros(env.number)
+        self._choice, self._returns = zeros((env.number, *field.shape), field.dtype), np.zeros((2, env.number))
         self.decided = [array for array in (self._choice, memory) if array is not None]
         self.running = [self._returns]
         if params["experience"]:
@@ -98,6 +98,8 @@ class ModelPlayer(Player):
             self.experience.cut(going_on)
         self._forget(going_on)
         self._returns[...] = 0
+        if self._view.memory is not None:  # even an episode of no steps has one, if its first step failed
+            self._view.memory[...] = 0
 
     def take_share(self, share: range, total: int) -> None:
         rows = self._env.number // len(share)  # a team has several in each copy
@@ -108,20 +110,18 @@ class ModelPlayer(Player):
         return {
             "noise": {str(phase): noise for phase, noise in self._noise.items()},
             "view": {str(i): array for i, array in enumerate((*self._view.observation, *self._view[1:]))},
-            "returns": self._returns,
+            "returns": self._returns[0] if self._model.first_version else self._returns,
             "experience": self.experience,
         }
 
     def _record(self, params: Mapping[str, Any], model: Model) -> None:
         self.experience = experience_class(params["experience"])(params, self._view, self._choice)
-        self.before += [moments.observer(self._view.observation[i]) for i, moments in model.prepare.moments.items()]
+        self.before += model.observers(self._view, self._env)
         self.before.append(self.experience.before)
         self.after.append(self.experience.after)
         if moments := model.return_moments:
             result = self._env.result
-            self.after.append(
-                moments.return_observer(self._returns, result.reward, result.done, params["config"].gamma)
-            )
+            self.after.append(moments.observer(self._returns, result.reward, result.done, result.terminated))
 
     def _forget(self, copies: list[int]) -> None:
         if self._view.memory is not None:

@@ -1,12 +1,18 @@
 """The parts of a recipe that neural algorithms share. This module does not import MindSpore."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from msrl_algos_common.config import ReplayConfig
+import attrs
+
+from msrl_algos_common.config import NeuralConfig, OffPolicyConfig, ReplayConfig, exploring_little
 from msrl_core import Algorithm, InputError
 
 if TYPE_CHECKING:
     from msrl_core.environment import Spaces
+
+_INHERITED = ("normalize_observations", "normalize_rewards", "channels", "preprocessing")
+"""The settings that say what weights take in and give out."""
 
 
 class NeuralAlgorithm(Algorithm):
@@ -17,6 +23,34 @@ class NeuralAlgorithm(Algorithm):
     trainer: ClassVar[Any]
     experience: ClassVar[Any]
     """The `Experience` through which the actor fills the buffer: the class, or its import path."""
+
+    @classmethod
+    def upgrade(cls, stored: Mapping[str, Any]) -> dict[str, Any]:
+        known = cls.Config and issubclass(cls.Config, NeuralConfig)
+        return {"preprocessing": 1, **stored} if known else dict(stored)
+
+    def start_from(self, source: Mapping[str, Any] | None) -> None:
+        """Read observations and rewards as the source did, and go on from its policy rather than from random play."""
+        if source is None or not isinstance(self.config, NeuralConfig):
+            return
+        stored = self.upgrade(source)
+        changes = {name: stored[name] for name in _INHERITED if name in stored}
+        if self.starts_trained(source):
+            changes |= exploring_little(self.config)
+            changes |= {"warm_up": "policy"} if isinstance(self.config, OffPolicyConfig) else {}
+        self.config = attrs.evolve(self.config, **{key: changes[key] for key in changes.keys() - self.given})
+
+    def starts_trained(self, source: Mapping[str, Any]) -> bool:
+        """Return whether a run with the settings `source` has trained all that this one trains."""
+        return True
+
+    def after_loading(self, networks: Any) -> None:
+        for model in self.learning_models(networks):
+            model.begin_fine_tuning()
+
+    def learning_models(self, networks: Any) -> list[Any]:
+        """Return each `Model` that is trained, given `policy_and_network`."""
+        return [networks]
 
     def check(self, spaces: "Spaces") -> None:
         if spaces.action.batch_shape:

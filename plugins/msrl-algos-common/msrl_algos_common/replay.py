@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from msrl_algos_common.experience import OUTCOME, Experience, Field, Layout, choice_field, mask_field
-from msrl_algos_common.statistics import scaled_reward
+from msrl_algos_common.values import normalized_reward
 from msrl_core.agent.trained import View
 from msrl_core.arrays import Array, zeros
 from msrl_core.core.rows import bind_prefetch, copy_bytes, keeping
@@ -20,7 +20,10 @@ from msrl_core.kernels import Call, bind, kernel
 
 
 class Batch(NamedTuple):
-    """Sampled transitions. The target of a value is `reward + discount * value of next_observation`."""
+    """Sampled transitions. The target of a value is `reward + discount * value of next_observation`.
+
+    Rewards are in the model's `value_units`.
+    """
 
     observation: tuple[Array, ...]
     choice: Array
@@ -65,11 +68,11 @@ class Replay(Experience):
             (*(array.ctypes.data for array in (ring, live, *into)), ring[:1].nbytes, live[0].size // ring[0].size)
             for ring, live, *into in zip((*slots.observation, slots.mask), self.live, now, then, strict=False)
         ])  # fmt: skip
-        trail, scale = np.zeros((rows, 3), np.int64), params["policy_and_network"].reward_scale
+        trail, units = np.zeros((rows, 3), np.int64), params["policy_and_network"].value_units
         follow = bind(
             _follow, trail, self.batch.reward, self.batch.discount, buffer.indices, buffer.cursor, self.copies,
             slots.reward, slots.done, slots.terminated, slots.episode,
-            scale, config.gamma, config.n_step, int(table[:, -1].max()),
+            units, config.gamma, config.n_step, int(table[:, -1].max()),
         )  # fmt: skip
         fetch = bind(_fetch, table, self.finals.addresses, trail, buffer.indices, self.copies, buffer.capacity)
         read_choices = buffer.reader(layout.ordered(choice=self.batch.choice))
@@ -106,7 +109,7 @@ def _follow(
     done: Array,
     terminated: Array,
     episode: Array,
-    reward_scale: Array,
+    units: Array,
     gamma: float,
     n_step: int,
     depth: int,
@@ -122,7 +125,7 @@ def _follow(
         slot, walked, summed, weight, beyond = indices[row], 0, 0.0, 1.0, 0
         while walked < n_step + depth:
             if walked < n_step:
-                summed += weight * scaled_reward(reward[slot], reward_scale[0])
+                summed += weight * reward[slot]
                 weight *= 0.0 if terminated[slot] else gamma
             walked += 1
             if done[slot]:
@@ -133,7 +136,7 @@ def _follow(
                 break
             slot = slot + copies if slot + copies < capacity else slot + copies - capacity
         trail[row, 0], trail[row, 1], trail[row, 2] = min(walked, n_step), walked, beyond
-        total[row], discount[row] = summed, weight
+        total[row], discount[row] = normalized_reward(summed, weight, units), weight
 
 
 @kernel

@@ -1,6 +1,6 @@
 """Returns and advantages over a rollout."""
 
-from msrl_algos_common.statistics import scaled_reward
+from msrl_algos_common.values import normalized_reward
 from msrl_core.arrays import Array
 from msrl_core.kernels import kernel
 
@@ -16,7 +16,7 @@ def generalized_advantages(
     terminated: Array,
     cursor: Array,
     copies: int,
-    reward_scale: Array,
+    units: Array,
     gamma: float,
     decay: float,
 ) -> None:
@@ -33,5 +33,5 @@ def generalized_advantages(
             future = final_value[slot]
         else:
             future = value[slot + copies] + decay * advantage[slot + copies]
-        target[slot] = scaled_reward(reward[slot], reward_scale[0]) + gamma * future
+        target[slot] = normalized_reward(reward[slot], 0.0 if terminated[slot] else gamma, units) + gamma * future
         advantage[slot] = target[slot] - value[slot]

@@ -46,6 +46,11 @@ class Rollout(Experience):
         if truncated := [copy for copy in copies if self._truncated[copy]]:  # a terminal state has no value to look up
             super().end(truncated)
 
+    def cut(self, going_on: list[int]) -> None:
+        if self.slots.remembered is not None and self.buffer.size():  # a step that failed has moved the memory on
+            self.live[-1][going_on] = self._newest(self.slots.remembered)[going_on]
+        super().cut(going_on)
+
     def open_ends(self) -> tuple[Array, list[Array]]:
         """Return the slots whose successors have value but lie outside the rollout, and those, laid out like `live`."""
         size, slots = self.buffer.size(), self.slots

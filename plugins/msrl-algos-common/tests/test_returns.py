@@ -4,15 +4,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from msrl_algos_common.returns import generalized_advantages
-from msrl_algos_common.statistics import Moments
 
 
-def estimate(reward, value, final_value, done, terminated, copies=1, scale=0.0, gamma=0.9, decay=0.5):
+def estimate(reward, value, final_value, done, terminated, copies=1, units=(0.0, 0.0), gamma=0.9, decay=0.5):
     advantage, target = np.zeros((2, len(reward)), np.float32)
     numbers = (np.array(array, np.float32) for array in (reward, value, final_value))
     flags = np.array(done, bool), np.array(terminated, bool)
     cursor = np.array([0, len(reward)])
-    generalized_advantages(advantage, target, *numbers, *flags, cursor, copies, np.array([scale]), gamma, decay)
+    generalized_advantages(advantage, target, *numbers, *flags, cursor, copies, np.array(units), gamma, decay)
     return advantage, target
 
 
@@ -22,8 +21,10 @@ def test_only_termination_drops_the_final_value_and_both_endings_stop_the_sum(te
     assert (target[0], advantage[0]) == pytest.approx((expected, expected - 3))
 
 
-def test_scaled_rewards_are_clipped():
-    assert estimate([4, 400], [0, 0], [0, 0], [1, 1], [1, 1], scale=0.5)[1].tolist() == [2, 10]
+def test_targets_are_normalised_and_never_clipped():
+    # A normalised final value of 5 is 110, so the raw targets are 4 + 0.9 * 110 and 400.
+    target = estimate([4, 400], [0, 0], [5, 5], [1, 1], [0, 1], units=(0.5, 100))[1]
+    assert target == pytest.approx([(103 - 100) * 0.5, (400 - 100) * 0.5])
 
 
 @settings(derandomize=True, database=None, deadline=None)
@@ -42,20 +43,3 @@ def test_equals_the_discounted_sum_of_td_errors(steps, copies, decay, seed):
                 break
     flat = (array.ravel() for array in (reward, value, final, done, terminated))
     np.testing.assert_allclose(estimate(*flat, copies, decay=decay)[0], expected.ravel(), atol=1e-5)
-
-
-def test_moments_equal_numpys_even_far_from_zero():
-    data, moments, rows = np.random.default_rng(0).normal(1e4, [1, 5], (50, 4, 2)), Moments(2), np.zeros((4, 2))
-    observe = moments.observer(rows)
-    for rows[...] in data:
-        observe()
-    np.testing.assert_allclose(moments.mean, data.mean((0, 1)))
-    np.testing.assert_allclose(moments.inverse_deviation(), 1 / data.std((0, 1)), rtol=1e-5)
-
-
-def test_discounted_returns_restart_with_each_episode():
-    moments, done = Moments(1), np.zeros(1, bool)
-    observe = moments.return_observer(np.zeros(1), np.array([4], np.float32), done, 0.5)
-    for done[0] in (False, True, False):
-        observe()
-    assert moments.mean[0] == pytest.approx((4 + 6 + 4) / 3)

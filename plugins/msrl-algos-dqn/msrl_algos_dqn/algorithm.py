@@ -1,7 +1,8 @@
 """The settings and recipe of DQN."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import attrs
 
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
 @attrs.frozen(kw_only=True)
 class DQNConfig(ReplayConfig):
     learning_rate: Schedule = default(ReplayConfig, "learning_rate", 5e-4)
-    max_grad_norm: float = default(ReplayConfig, "max_grad_norm", 10.0)
     hidden: tuple[int, ...] = default(ReplayConfig, "hidden", (128, 128))
     batch_size: int = default(ReplayConfig, "batch_size", 64)
     train_every: int = default(ReplayConfig, "train_every", 2)
@@ -27,6 +27,7 @@ class DQNConfig(ReplayConfig):
     )
     double: bool = setting(True, "Pick the next action with the trained network, which curbs overestimates.")
     dueling: bool = setting(False, "Learn a state's value apart from each action's advantage.")
+    huber: bool = setting(False, "Count errors beyond 1 linearly. It is steadier, but undervalues rare large rewards.")
 
 
 class DQN(ReplayAlgorithm):
@@ -37,6 +38,10 @@ class DQN(ReplayAlgorithm):
     search_space = Path(__file__).with_name("search_space.toml")
     model = "msrl_algos_dqn.model:QModel"
     learner = "msrl_algos_dqn.learner:DQNLearner"
+
+    @classmethod
+    def upgrade(cls, stored: Mapping[str, Any]) -> dict[str, Any]:
+        return {"huber": True, **super().upgrade(stored)}
 
     def check(self, spaces: "Spaces") -> None:
         from msrl_core.environment.joint import JointActions

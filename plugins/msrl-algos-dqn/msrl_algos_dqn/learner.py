@@ -21,11 +21,14 @@ def huber(error: Tensor) -> Tensor:
 
 
 class QLoss(nn.Cell):
-    """Returns the loss, each row's absolute TD error, and the mean Q-value of the actions taken."""
+    """Returns the loss, each row's absolute TD error, and the mean Q-value of the actions taken.
 
-    def __init__(self, model: QModel, double: bool) -> None:
+    The loss is half the squared error, whose minimum is the mean return, or if `robust` the Huber loss.
+    """
+
+    def __init__(self, model: QModel, double: bool, robust: bool = False) -> None:
         super().__init__(auto_prefix=False)
-        self.model, self.double_q = model, double
+        self.model, self.double_q, self.robust = model, double, robust
 
     def construct(
         self,
@@ -46,7 +49,8 @@ class QLoss(nn.Cell):
         )
         taken = ops.gather_elements(model.online(model.prepare(observation)), 1, model.actions.number(choice))
         error = taken.reshape(-1) - target
-        return weighted_mean(huber(error), weight), ops.abs(error), taken.mean()
+        losses = huber(error) if self.robust else 0.5 * ops.square(error)
+        return weighted_mean(losses, weight), ops.abs(error), taken.mean()
 
 
 class DQNLearner(ReplayLearner):
@@ -58,7 +62,7 @@ class DQNLearner(ReplayLearner):
         self._target_due = Every(self.config.target_every)
 
     def bind(self, batch: Batch) -> None:
-        update = Update(QLoss(self.model, self.config.double), self._descent)
+        update = Update(QLoss(self.model, self.config.double, self.config.huber), self._descent)
         self._update, (loss, _, q_value) = self.engine.bind(update, self.rate, *batch, into=(None, self.errors))
         self._follow = self.engine.bind(Follow([self.model.target], [self.model.online], self.config.tau)).run
         self.logged = {"loss": loss, "q_value": q_value}

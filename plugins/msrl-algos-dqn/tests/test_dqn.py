@@ -18,7 +18,7 @@ class TestDQN(AlgorithmSuite):
 
 class TestEveryOptionTogether(AlgorithmSuite):
     options = {"dueling": True, "n_step": 2, "prioritized": True, "tau": 0.05, "target_every": 1}
-    config = {"algorithm": SMALL | options | {"normalize_rewards": True}, "steps": 6000, "env": {"number": 3}}
+    config = {"algorithm": SMALL | options, "steps": 6000, "env": {"number": 3}}
 
 
 def tensor(values, dtype=np.float32):
@@ -50,7 +50,7 @@ def test_the_loss_has_one_weighted_term_a_row(double, errors):
     model = table_model([[1, 2], [3, 0]], [[10, 20], [30, 40]])
     states, choices = tensor([0, 1], np.int32), tensor([[1], [0]], np.int32)
     batch = (states,), choices, tensor([1, 5]), tensor([0.5, 0]), (1 - states,), None, tensor([1, 0.5])
-    loss, sizes, q_value = (output.asnumpy() for output in QLoss(model, double)(*batch))
+    loss, sizes, q_value = (output.asnumpy() for output in QLoss(model, double, robust=True)(*batch))
     assert sizes.tolist() == np.abs(errors).tolist()
     assert (loss, q_value) == ((-errors[0] - 0.5 + 0.5 * 1.5) / 2, 2.5)
 

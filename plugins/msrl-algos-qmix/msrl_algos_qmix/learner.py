@@ -31,6 +31,7 @@ class MixedLoss(nn.Cell):
         q_values, rows = self.model.head(memories), target.shape[0]
         chosen = ops.gather_elements(q_values, 1, choice).reshape(rows, -1)
         q_values = q_values.reshape(rows, chosen.shape[1], -1)
+        (state,) = self.model.prepare_state((state,))
         return self.objective(q_values, chosen, self.model.mixer(chosen, state), state, target, share)
 
     def objective(
@@ -57,6 +58,7 @@ class _TargetValue(nn.Cell):
 
     def construct(self, memories: Tensor, target_memories: Tensor, mask: Tensor | None, state: Tensor) -> Tensor:
         values = best_value(self.model.target_head(target_memories), self.model.head(memories), mask)
+        (state,) = self.model.prepare_state((state,))
         return self.model.target_mixer(values.reshape(state.shape[0], -1), state)
 
 
@@ -84,7 +86,7 @@ class MixedLearner(ReplayLearner):
         target, share = zeros(value.shape), zeros(rows)
         aim = bind(
             lambda_targets, target, share, value, batch.reward, batch.terminated, batch.last, config.batch_size,
-            model.reward_scale, config.gamma, config.td_lambda,
+            model.value_units, config.gamma, config.td_lambda,
         )  # fmt: skip
         learn = ThroughTime(online, self.loss, self._descent, self.rate, (by_agent(batch.choice), state, target, share))
         self._calls = [online.run, frozen.run, evaluate, aim, learn.run]

@@ -4,19 +4,24 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+import attrs
 import numpy as np
 from mindspore import Tensor, nn
 
 from msrl_algos_common.distributions import Categorical, best, epsilon_greedy, masked
 from msrl_algos_common.memory import Remember
 from msrl_algos_common.model import Model
+from msrl_algos_common.observations import Prepare
 from msrl_algos_common.updates import frozen_copy
 from msrl_core import InputError
+from msrl_core.agent.trained import View
 from msrl_core.config.component import build_component
+from msrl_core.environment import Space
+from msrl_core.kernels import Call
 
 
 class TeamQModel(Model):
-    """`head` reads an agent's Q-values from its memory."""
+    """`head` reads an agent's Q-values from its memory, and `prepare_state` standardises the state for the mixer."""
 
     noise = "uniform"
 
@@ -33,6 +38,20 @@ class TeamQModel(Model):
         if shape not in ((2, 1), (2, self.agents)):
             raise InputError(f"For a batch of 2, the mixer returned shape {shape}. Return (batch, 1).")
         self.target_remember, self.target_head, self.target_mixer = map(frozen_copy, self.trained())
+        if not self.first_version:
+            self.target_remember.prepare = self.prepare  # statistics are not weights, to be followed slowly
+        flat = attrs.evolve(config, normalize_observations=config.normalize_observations and not self.first_version)
+        self.prepare_state = Prepare(Space(state_size, np.float32), flat)
+
+    def observers(self, view: View, env: Any) -> list[Call]:
+        return super().observers(view, env) + self.prepare_state.observers([env.state])
+
+    def publish(self) -> None:
+        super().publish()
+        self.prepare_state.publish()
+
+    def state_parts(self) -> Mapping[str, Any]:
+        return {**super().state_parts(), "global_state": self.prepare_state.moments.get(0)}
 
     def trained(self) -> list[nn.Cell]:
         """Return the networks that have targets."""

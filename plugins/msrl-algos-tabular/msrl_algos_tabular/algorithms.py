@@ -1,11 +1,13 @@
 """The settings and recipes of Q-learning and Sarsa: sections 6.5 and 6.4 of Sutton and Barto, 2018."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import attrs
 
-from msrl_core import Algorithm, Schedule, setting
+from msrl_algos_common.config import exploring_little
+from msrl_core import Algorithm, Linear, Schedule, setting
 
 if TYPE_CHECKING:
     from msrl_core.environment import Spaces
@@ -14,9 +16,13 @@ if TYPE_CHECKING:
 @attrs.frozen(kw_only=True)
 class TabularConfig:
     gamma: float = setting(0.99, "Discount per step.", at_least=0, at_most=1)
-    learning_rate: Schedule = setting(0.1, "How far a value moves towards its target.", at_least=0, at_most=1)
+    learning_rate: Schedule = setting(
+        Linear(start=0.1, end=0.0), "How far a value moves towards its target.", at_least=0, at_most=1
+    )
     epsilon: Schedule = setting(0.1, "The chance of a random action.", at_least=0, at_most=1)
-    initial_value: float = setting(0.0, "Every value at the start. A high one makes the agent try everything.")
+    initial_value: float | None = setting(
+        None, "Every value at the start; a high one makes the agent try everything. By default it follows the rewards."
+    )
 
 
 class QLearning(Algorithm):
@@ -27,6 +33,12 @@ class QLearning(Algorithm):
     search_space = Path(__file__).with_name("search_space.toml")
     neural = False
     on_policy: ClassVar[bool] = False
+
+    def start_from(self, source: Mapping[str, Any] | None) -> None:
+        """Read the table as the source did, and go on from its policy rather than from random play."""
+        if source is not None:
+            changes = {"initial_value": source.get("initial_value"), **exploring_little(self.config)}
+            self.config = attrs.evolve(self.config, **{key: changes[key] for key in changes.keys() - self.given})
 
     def check(self, spaces: "Spaces") -> None:
         from msrl_algos_tabular.table import table_shape

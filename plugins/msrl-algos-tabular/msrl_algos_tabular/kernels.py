@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from msrl_algos_common.values import add_reward, rewards_vary, value_offset
 from msrl_core.arrays import Array
 from msrl_core.config.schedule import interpolate
 from msrl_core.kernels import below, helper, kernel, uniform
@@ -95,6 +96,16 @@ def spell_out(actions: Array, choices: Array, spelling: Array) -> None:
             actions[row, feature] = spelling[choices[row], feature]
 
 
+@helper
+def _follow_rewards(table: Array, offset: Array, totals: Array, reward: float, discount: float) -> None:
+    """Move the offset. If the first two different rewards call for one, the table had only been climbing towards it."""
+    varied = rewards_vary(totals)
+    add_reward(totals, reward, discount)
+    offset[0] = value_offset(totals)
+    if offset[0] and not varied:
+        table[:] = 0
+
+
 @kernel(forceinline=True)
 def update(
     table: Array,
@@ -108,6 +119,8 @@ def update(
     rate: Array,
     epsilon: Array,
     random: Array,
+    offset: Array,
+    totals: Array,
 ) -> float:
     """Move each copy's value towards its one-step target, and return the mean squared error.
 
@@ -118,6 +131,10 @@ def update(
     squares = 0.0
     for copy in range(len(states)):
         target = np.float64(reward[copy])
+        if len(totals):
+            discount = 0.0 if terminated[copy] else gamma
+            _follow_rewards(table, offset, totals, target, discount)
+            target -= (1 - discount) * offset[0]
         if not terminated[copy]:
             ended = np.int64(done[copy])
             values, mask = table[successors[ended][copy]], masks[ended][copy]
@@ -162,10 +179,10 @@ def iterate(
     A line is a schedule's start, end and fraction. A limit of 0 in `counts` is none. A bad reward or observation ends
     the loop before anything is learnt from it.
     """
-    steps, episodes, until, max_steps, max_episodes = counts
+    steps, episodes, until, episodes_until, max_steps, max_episodes = counts
     _, _, reward, done, _ = updating[1]
     rows, total = 0, 0.0
-    while steps < until and not 0 < max_episodes <= episodes and number_states(*numbering):
+    while steps < until and not 0 < episodes_until <= episodes and number_states(*numbering):
         _follow(epsilon, epsilon_line, steps, episodes, max_steps, max_episodes)
         explore(*exploring)
         spell_out(*spelling)

@@ -84,4 +84,5 @@ class TableLearner(Learner):
             (actor.now.states, actor.choices, result.reward, result.done, result.terminated),
             (actor.next.states, actor.final.states), actor.masks, self._table.columns, actor.promised,
             self._on_policy, self._config.gamma, self.rate, actor.epsilon, actor.random,
+            self._table.offset, self._table.totals,
         )  # fmt: skip

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from msrl_algos_common.values import TOTALS
 from msrl_algos_tabular import kernels
 from msrl_core import InputError, TrainingError, value_at
 from msrl_core.agent import TrainedAgent
@@ -51,11 +52,17 @@ class Numberer:
 
 
 class Table:
-    """`values[state, action]`, with both numbered from 0, their last feature changing fastest."""
+    """`values[state, action]`, with both numbered from 0, their last feature changing fastest.
+
+    Attributes:
+        offset: What is added to every entry to give a Q-value, so that untried actions follow rewards far from zero.
+        totals: The statistics of rewards that set it. With an `initial_value` there are none, and it stays 0.
+    """
 
     def __init__(self, params: Mapping[str, Any]) -> None:
         self.spaces, self.config = params["spaces"], params["config"]
-        self.values = np.full(table_shape(self.spaces), self.config.initial_value)
+        self.values = np.full(table_shape(self.spaces), self.config.initial_value or 0.0)
+        self.offset, self.totals = np.zeros(1), np.zeros(TOTALS if self.config.initial_value is None else 0)
         joint = JointActions(self.spaces.action)
         self._spelling = joint.actions.reshape(joint.count, -1)
         self.columns = joint.columns if self.spaces.mask else np.zeros((joint.count, 0), np.int64)
@@ -73,8 +80,8 @@ class Table:
         return _TableAgent(self)
 
     def state_parts(self) -> Mapping[str, Any]:
-        """Name the values."""
-        return {"values": self.values}
+        """Name the values, and their offset if they have one."""
+        return {"values": self.values} | ({"offset": self.offset, "totals": self.totals} if len(self.totals) else {})
 
 
 class _TableAgent(TrainedAgent):
@@ -101,7 +108,7 @@ class _TableAgent(TrainedAgent):
             answer = table.values[rows]
 
             def finish() -> None:
-                answer[...] = table.values[rows]
+                answer[...] = table.values[rows] + table.offset[0]
         else:
             return super().bind(query, view, into)
         return Bound(lambda: (number(), choose(), finish()), (answer,))

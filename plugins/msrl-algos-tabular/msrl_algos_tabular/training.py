@@ -46,7 +46,7 @@ class _CompiledIteration:
     def __init__(self, msrl: Any, step: CompiledStep) -> None:
         self._progress, self._actor = msrl.progress, msrl.actors
         actor, learner, config = msrl.actors, msrl.learner, msrl.policy_and_network.config
-        self._counts = np.zeros(5, np.int64)
+        self._counts = np.zeros(6, np.int64)
         self._rewards = np.zeros((ITERATION_STEPS, actor.env.number), np.float32)
         self._done = np.zeros(self._rewards.shape, np.bool_)
         self._iterate = bind(
@@ -61,7 +61,8 @@ class _CompiledIteration:
         """Act and learn until the iteration ends, and return the sum of the losses."""
         progress, actor = self._progress, self._actor
         self._counts[:] = (
-            progress.steps, progress.episodes, progress.until, progress.max_steps or 0, progress.max_episodes or 0
+            progress.steps, progress.episodes, progress.until, progress.episodes_until or 0,
+            progress.max_steps or 0, progress.max_episodes or 0,
         )  # fmt: skip
         rows, total = self._iterate()
         # The kernel stops at a bad reward or observation. These calls then raise the error for it.

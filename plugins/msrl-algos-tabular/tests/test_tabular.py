@@ -25,7 +25,7 @@ def updated(done=False, terminated=False, on_policy=False, epsilon=0.0, seed=0):
     step = np.array([0]), np.array([1]), np.ones(1, np.float32), np.array([done]), np.array([terminated])
     successors, masks = (np.array([1]), np.array([2])), (np.array([[True, True, False]]),) * 2
     settings = on_policy, 0.5, np.array([0.25]), np.array([epsilon]), streams(seed)
-    kernels.update(table, step, successors, masks, COLUMNS, promised, *settings)
+    kernels.update(table, step, successors, masks, COLUMNS, promised, *settings, np.zeros(1), np.zeros(0))
     return table[0, 1], promised[0]
 
 

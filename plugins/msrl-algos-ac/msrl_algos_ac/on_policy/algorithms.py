@@ -21,16 +21,18 @@ _SPACES = _PRESETS.with_name("search_spaces")
 @attrs.frozen(kw_only=True)
 class OnPolicyConfig(NeuralConfig):
     activation: Literal["tanh", "relu", "elu"] = default(NeuralConfig, "activation", "tanh")
-    max_grad_norm: float = default(NeuralConfig, "max_grad_norm", 0.5)
-    normalize_observations: bool = default(NeuralConfig, "normalize_observations", True)
-    normalize_rewards: bool = default(NeuralConfig, "normalize_rewards", True)
     rollout: int = setting(128, "Steps from each copy between updates.", at_least=1)
     entropy_weight: float = setting(0.0, "The bonus for a varied policy; about 0.01 keeps it exploring.", at_least=0)
     value_weight: float = setting(0.5, "The weight of the critic's squared error in the loss.", at_least=0)
-    normalize_advantages: bool = setting(False, "Standardise the advantages of each batch.")
+    normalize_advantages: bool | Literal["running"] = setting(
+        False, "Standardise advantages: by each batch's own deviation, or with running by that of recent rollouts."
+    )
     loss: Any = setting(None, "Your own subclass of the algorithm's loss.")
-    log_std: float = setting(
-        0.0, "For continuous actions, the first log deviation, on a scale from -1 to 1.", at_least=-20, at_most=5
+    log_std: float | None = setting(
+        None,
+        "For continuous actions, the first log deviation, on a scale from -1 to 1. By default 0, or that of init_from.",
+        at_least=-20,
+        at_most=5,
     )
 
 
@@ -64,7 +66,7 @@ class A2CConfig(OnPolicyConfig):
 
 @attrs.frozen(kw_only=True)
 class PPOConfig(OnPolicyConfig):
-    normalize_advantages: bool = default(OnPolicyConfig, "normalize_advantages", True)
+    normalize_advantages: bool | Literal["running"] = default(OnPolicyConfig, "normalize_advantages", "running")
     gae_lambda: float = _gae_lambda(0.95)
     epochs: int = setting(10, "Passes over each rollout.", at_least=1)
     batch_size: int = setting(128, "Steps in each update; at most a whole rollout is used.", at_least=1)
@@ -106,6 +108,13 @@ class OnPolicyAlgorithm(NeuralAlgorithm):
     learner = "msrl_algos_ac.on_policy.learners:WholeRolloutLearner"
     trainer = "msrl_algos_ac.on_policy.trainers:RolloutTrainer"
     experience = "msrl_algos_common.rollout:Rollout"
+
+    def after_loading(self, networks: Any) -> None:
+        super().after_loading(networks)
+        if "log_std" in self.given and self.config.log_std is not None:
+            for model in self.learning_models(networks):
+                if not model.spaces.action.is_discrete:
+                    model.actions.log_std.asnumpy()[...] = self.config.log_std
 
     def buffer(self, spaces: "Spaces", copies: int) -> dict[str, Any]:
         from msrl_algos_common.rollout import rollout_layout
@@ -173,7 +182,10 @@ class IPPO(TeamAlgorithm, PPO):
     search_space = _SPACES / "teams.toml"
 
     def team_buffer(self, spaces: "Spaces", copies: int, agents: int) -> dict[str, Any]:
+        from msrl_algos_common.teams.spaces import state_slices
+
         section = self.buffer(spaces, copies * agents)
+        section["params"]["group"] = state_slices(spaces)
         return section | {"sample_size": min(self.config.batch_size * agents, section["capacity"])}
 
 

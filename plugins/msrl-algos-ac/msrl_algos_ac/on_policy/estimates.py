@@ -1,6 +1,7 @@
 """Fills in a finished rollout's log-probabilities, advantages and value targets."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from msrl_algos_common.rollout import Rollout
 from msrl_core.arrays import Array, zeros
 from msrl_core.engine.base import Input, layout, leaves, regroup
 from msrl_core.kernels import bind
+from msrl_core.state import Stateful
 
 
 class Estimates:
@@ -22,12 +24,12 @@ class Estimates:
         self._rollout, self._value, self._final_value = rollout, zeros(buffer.capacity), zeros(buffer.capacity)
         self._advantages = bind(
             generalized_advantages, slots.advantage, slots.target, slots.reward, self._value, self._final_value,
-            slots.done, slots.terminated, buffer.cursor, rollout.copies, model.reward_scale, gamma, decay,
+            slots.done, slots.terminated, buffer.cursor, rollout.copies, model.value_units, gamma, decay,
         )  # fmt: skip
         self._steps: _Chunked | None = None
         if model.critic is None:
             return
-        rows = min(buffer.capacity, max(128, rollout.copies))
+        rows = min(buffer.capacity, max(128 + -128 % model.state_slices, rollout.copies))
         scored = (slots.mask, slots.choice) if log_probs else (None, None)
         if slots.memory is None:
             self._steps = self._successors = _Chunked(model, rows, slots.observation, None, *scored)
@@ -45,6 +47,28 @@ class Estimates:
             self._successors.run(successors, (values,), len(ends))
             self._final_value[ends] = values
         self._advantages()
+
+
+class RunningAdvantages(Stateful):
+    """Centres a rollout's advantages, and divides them by their deviation over the recent rollouts.
+
+    A batch's own deviation would shrink the batches that hold a rare large reward, and magnify all the others.
+    """
+
+    DECAY = 0.95
+
+    def __init__(self) -> None:
+        self._sums = np.zeros(2)  # of variances, and of their weights
+
+    def standardise(self, advantage: Array) -> None:
+        """Change `advantage` in place. A single step has no mean to compare with, and is only scaled."""
+        if len(advantage) > 1:
+            advantage -= advantage.mean()
+        self._sums[...] = self.DECAY * self._sums + (np.square(advantage, dtype=np.float64).mean(), 1)
+        advantage /= math.sqrt(self._sums[0] / self._sums[1]) + 1e-8
+
+    def state_parts(self) -> Mapping[str, Any]:
+        return {"sums": self._sums}
 
 
 class _Chunked:

@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from msrl_algos_ac.on_policy.estimates import Estimates
+import numpy as np
+
+from msrl_algos_ac.on_policy.estimates import Estimates, RunningAdvantages
 from msrl_algos_ac.on_policy.losses import WEIGHTS, ActorCriticLoss, PPOLoss
 from msrl_algos_common.rollout import Rollout
 from msrl_algos_common.through_time import ThroughTime, Unroll
@@ -32,6 +34,8 @@ class OnPolicyLearner(Learner):
         self.descent = Descent(self.loss.trainable_params(), self.config.max_grad_norm, self.optimizer, epsilon=1e-5)
         self.outputs: tuple[Array, ...] = ()
         self._estimates: Estimates | None = None
+        self._publish_units = self.model.units_publisher()
+        self._advantages = RunningAdvantages() if self.config.normalize_advantages == "running" else None
 
     def begin(self, rollout: Rollout) -> int:
         """Work out the rollout's advantages, and return how many updates it is to have."""
@@ -39,14 +43,19 @@ class OnPolicyLearner(Learner):
             decay = getattr(self.config, "gae_lambda", 1.0)
             self._estimates = Estimates(self.model, rollout, self.config.gamma, decay, self.needs_log_probs)
         self.schedules.follow()
-        self.model.publish_reward_scale()
+        size = rollout.buffer.size()
+        if any(moments.count[0] <= size for moments in self.model.prepare.moments.values()):
+            self.model.publish()  # an untrained policy hardly depends on its input, and should not learn from raw units
+        self._publish_units()
         self._estimates.refresh()
+        if self._advantages:
+            self._advantages.standardise(rollout.slots.advantage[:size])
         return 1
 
     def finish(self, rollout: Rollout) -> None:
         """Empty the rollout. The normaliser moves only now, so that acting and learning saw the same one."""
         rollout.buffer.reset()
-        self.model.prepare.publish()
+        self.model.publish()
 
     def metrics(self) -> dict[str, float]:
         """Return the figures of the last update."""
@@ -55,7 +64,7 @@ class OnPolicyLearner(Learner):
 
     def state_parts(self) -> Mapping[str, Any]:
         own = {name: part for name, part in own_parameters(self.loss, self.model).items() if name not in WEIGHTS}
-        return {"optimizer": self.descent.state_parts(), "loss": own}
+        return {"optimizer": self.descent.state_parts(), "loss": own, "advantages": self._advantages}
 
 
 class WholeRolloutLearner(OnPolicyLearner):
@@ -77,6 +86,9 @@ class WholeRolloutLearner(OnPolicyLearner):
             )
         share, (update, self.outputs) = self._updates[rows]
         share[:size], share[size:] = 1 / size, 0
+        if size < rows:  # a layer that takes statistics over the batch must see real observations only
+            for leaf in experience.slots.observation:
+                leaf[size:rows] = leaf[np.arange(rows - size) % size]
         update()
 
 

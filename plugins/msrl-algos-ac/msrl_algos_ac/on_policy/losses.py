@@ -44,7 +44,7 @@ class ActorCriticLoss(nn.Cell):
 
     def __init__(self, model: ActorCritic, config: OnPolicyConfig) -> None:
         super().__init__(auto_prefix=False)
-        self.model, self.normalize = model, config.normalize_advantages
+        self.model, self.normalize = model, config.normalize_advantages is True
         self.rewards_entropy = config.entropy_weight > 0
         self.value_weight, self.entropy_weight = (
             Parameter(Tensor(np.array(getattr(config, name), np.float32)), name, requires_grad=False)

@@ -27,7 +27,7 @@ class ActorCritic(Model):
         super().__init__(params, orthogonal=True)
         config, space = params["config"], self.spaces.action
         self.memory_size = memory_size(config)
-        self.actions = Categorical(space) if space.is_discrete else Gaussian(space, config.log_std)
+        self.actions = Categorical(space) if space.is_discrete else Gaussian(space, config.log_std or 0.0)
         self.noise, self.noise_size = self.actions.noise, self.actions.size
         encoders = [self.encoder(), self.encoder(central=True)]
         if self.memory_size:
@@ -47,7 +47,7 @@ class ActorCritic(Model):
         return actor.head(seen[:, : self.memory_size // 2] if self.memory_size else actor.encoder(self.prepare(seen)))
 
     def value(self, seen: Any, mask: Tensor | None = None) -> Tensor:
-        """Return the critic's estimate `[B]`, in the units of the rewards that it learns from."""
+        """Return the critic's estimate `[B]`, in `value_units`."""
         critic = self.critic
         features = seen[:, self.memory_size // 2 :] if self.memory_size else critic.encoder(self.prepare(seen))
         return critic.head(features).reshape(-1)

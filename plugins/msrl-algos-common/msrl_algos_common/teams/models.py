@@ -31,7 +31,7 @@ class TeamModels:
         model = installed_registry().find("policy", params["model"]).load()
         self.models: dict[str, Model] = {}
         for name, agents in self.agents.items():
-            spaces = agent_spaces(self.spaces, len(agents), params["shows_state"])
+            spaces = agent_spaces(self.spaces, len(agents), params["shows_state"], params["config"])
             self.models[name] = model({**params, "spaces": spaces, "seed": derive_seed(self.seed, name)})
 
     def trained_agent(self) -> TrainedAgent:

@@ -1,5 +1,6 @@
 """Turns a recipe for rows into one for teams. This module does not import MindSpore."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from msrl_algos_common.recipe import NeuralAlgorithm
@@ -15,6 +16,29 @@ class TeamAlgorithm(NeuralAlgorithm):
 
     shows_state: ClassVar[bool] = False
     """Whether a row's observation includes the global state, for a central critic."""
+
+    def start_from(self, source: Mapping[str, Any] | None) -> None:
+        super().start_from(source)
+        for name in self.config.teams:
+            if _role_name(self.config.teams, name) != "frozen":
+                continue
+            if source is None:
+                raise InputError(
+                    f"algorithm.teams.{name} is frozen, but without init_from its weights are untrained. "
+                    "Give init_from a run that trained it, or make it random."
+                )
+            if not _has_weights(source, name):
+                raise InputError(
+                    f"algorithm.teams.{name} is frozen, but init_from played it by {source['teams'][name]!r}, so its "
+                    "weights are untrained. Give it that role again, or start from a run that trained it."
+                )
+
+    def starts_trained(self, source: Mapping[str, Any]) -> bool:
+        names = source.get("teams", ())
+        return all(_has_weights(source, name) or _role_name(self.config.teams, name) != "learn" for name in names)
+
+    def learning_models(self, networks: Any) -> list[Any]:
+        return [networks.models[name] for name in networks.learning]
 
     def check(self, spaces: "Spaces") -> None:
         from msrl_algos_common.teams.roles import roles_of
@@ -39,7 +63,9 @@ class TeamAlgorithm(NeuralAlgorithm):
 
         roles, params = roles_of(self.config, spaces), {"config": self.config, "shows_state": self.shows_state}
         buffers = {
-            f"team {name}": self.team_buffer(agent_spaces(spaces, len(agents), self.shows_state), copies, len(agents))
+            f"team {name}": self.team_buffer(
+                agent_spaces(spaces, len(agents), self.shows_state, self.config), copies, len(agents)
+            )
             for name, agents in teams_of(spaces).items()
             if roles[name] == "learn"
         }
@@ -51,3 +77,11 @@ class TeamAlgorithm(NeuralAlgorithm):
             "trainer": {"type": self.trainer, "params": params},
             "replay_buffer": {"multi_type_replaybuffer": True, **buffers},
         }
+
+
+def _role_name(teams: Mapping[str, Any], team: str) -> str:
+    return str(teams.get(team, "learn")).lower()
+
+
+def _has_weights(source: Mapping[str, Any], team: str) -> bool:
+    return _role_name(source.get("teams", {}), team) in ("learn", "frozen")

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from msrl_algos_common.teams.spaces import state_slices
 from msrl_core.arrays import Array
 from msrl_core.environment import BatchedEnvironment, Spaces
 
@@ -25,6 +26,7 @@ class TeamRows(BatchedEnvironment):
         self.observation_space, self.action_space, self.mask_space = spaces.observation, spaces.action, spaces.mask
         super().__init__(env.number * len(agents))
         self._env, self._agents, self.size = env, np.array(agents), len(agents)
+        self._sliced = state_slices(spaces) > 1
         assert spaces.global_state is not None
         self.state, self.final_state = spaces.global_state.zeros(env.number), spaces.global_state.zeros(env.number)
         for observation in (self.result.state, self.result.final_state):
@@ -73,5 +75,7 @@ class TeamRows(BatchedEnvironment):
         if whole_state is None:
             whole_state = np.concatenate([rows.reshape(len(state), -1) for rows in own], axis=1)
         state[...] = whole_state
-        if "global_state" in seen:
+        if self._sliced:
+            seen["global_state"].reshape(len(state), -1)[:, : state.shape[1]] = state
+        elif "global_state" in seen:
             self.by_copy(seen["global_state"])[...] = state[:, None]

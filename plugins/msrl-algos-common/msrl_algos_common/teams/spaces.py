@@ -4,7 +4,10 @@ import math
 
 import numpy as np
 
+from msrl_algos_common.config import NeuralConfig
 from msrl_core.environment import DictSpace, Space, Spaces
+
+LARGE_TEAM = 10
 
 
 def teams_of(spaces: Spaces) -> dict[str, tuple[int, ...]]:
@@ -12,16 +15,27 @@ def teams_of(spaces: Spaces) -> dict[str, tuple[int, ...]]:
     return dict(spaces.teams) or {"team": tuple(range(spaces.action.batch_shape[0]))}
 
 
-def agent_spaces(spaces: Spaces, agents: int, shows_state: bool) -> Spaces:
+def state_slices(spaces: Spaces) -> int:
+    """Return among how many rows one global state is split, given the spaces of a row."""
+    parts = spaces.observation.parts if isinstance(spaces.observation, DictSpace) else {}
+    shown = parts.get("global_state")
+    return parts["agent"].num_values if shown is not None and shown != spaces.global_state else 1
+
+
+def agent_spaces(spaces: Spaces, agents: int, shows_state: bool, config: NeuralConfig) -> Spaces:
     """Return the spaces of one row: its observation, its place in its team and, if shown, the global state.
 
     Without a global state of the environment's, a team's observations side by side stand in for it.
+    In a large team a row holds a slice of a vector state, unless a user's network is to read it.
     """
     leaves = spaces.observation.leaf_spaces
     state = spaces.global_state or Space(agents * sum(math.prod(leaf.feature_shape) for leaf in leaves), np.float32)
     seen = spaces.observation.assemble(leaf.with_batch(()) for leaf in leaves)
     parts = {"observation": seen, "agent": Space((), np.int32, 0, agents)}
-    observation = DictSpace(parts | ({"global_state": state} if shows_state else {}))
+    splits = agents >= LARGE_TEAM and config.network is None and config.preprocessing > 1
+    sliced = splits and len(state.shape) == 1 and state.np_dtype == np.float32 and state.shape[0] > agents
+    shown = Space(math.ceil(state.shape[0] / agents), np.float32) if sliced else state
+    observation = DictSpace(parts | ({"global_state": shown} if shows_state else {}))
     return Spaces(
         observation,
         spaces.action.with_batch(()),
