@@ -27,7 +27,8 @@ def is_users(holder: Any, attribute: str) -> bool:
     """Return whether an attribute is a user's, and not one that a library class, or base class, keeps for itself."""
     if isinstance(holder, FunctionType):
         return not is_library(holder) and not hasattr(holder, "__wrapped__")  # a wrapper takes the module of another
-    return not is_library(type(holder)) and attribute not in _library_attributes(type(holder))
+    cls: Any = type(holder)
+    return not is_library(cls) and attribute not in _library_attributes(cls)
 
 
 def methods(classes: Iterable[type]) -> Iterator[CodeType]:

@@ -49,7 +49,7 @@ def walk(root: Any, follow: Callable[[Found], bool] | None = None) -> Iterator[F
         seen[id(found.value)] = found.value
         paths.add(found.path)
         yield found
-        item, prefix, first = found.value, f"{found.path}." if found.parent else "", []
+        item, prefix, first = found.value, f"{found.path}." if found.parent else "", list[Found]()
         tables = {*item._params, *item._cells} if is_cell(item) else ()
         for key, member in members(item).items():
             if not isinstance(member, SCALARS):
@@ -88,7 +88,8 @@ def members(item: Any) -> dict[str, Any]:
 
 def attributes(item: Any) -> dict[str, Any]:
     """Return the attributes of an object, without those that MindSpore keeps on every Cell."""
-    if not _has_attributes(type(item)):
+    cls: Any = type(item)
+    if not _has_attributes(cls):
         return {}
     if isinstance(item, _loaded("msrl_core.engine.binding", "Binding")):  # the rest of it is scratch memory
         return {"cell": item.cell}
@@ -96,7 +97,7 @@ def attributes(item: Any) -> dict[str, Any]:
     if is_cell(item):
         tables = {key: member for table in _CELL_TABLES for key, member in found.get(table, {}).items()}
         found = tables | {key: found[key] for key in found if key not in _cell_internals()}
-    for name in _slots(type(item)):
+    for name in _slots(cls):
         with contextlib.suppress(AttributeError):
             found[name] = object.__getattribute__(item, name)
     return found

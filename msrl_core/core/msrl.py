@@ -1,13 +1,17 @@
 """The one builder: from an `algorithm_config` to live parts."""
 
+import random
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
+
+import numpy as np
 
 from msrl_core import state
 from msrl_core.adoption import declare_part
 from msrl_core.agent.trained import TrainedAgent
 from msrl_core.arrays import Array
+from msrl_core.authorship import is_library
 from msrl_core.config.run import find_environment
 from msrl_core.core.networks import PolicyState, build_engine, build_networks, is_apart, trained_agent
 from msrl_core.core.sections import check_sections, named_buffers
@@ -122,6 +126,9 @@ class MSRL:
         if not self._tracker.tracks(name, part):
             declare_part(type(part))
             self._tracker.track(name, part, lambda: _stateful(part) if named else None)
+            if named and not is_library(type(part)):  # it may well draw from the global generators
+                self._tracker.track("numpy.random", np.random.mtrand._rand)
+                self._tracker.track("random", random._inst)  # type: ignore[attr-defined]
 
     def restore_tracked(self, training: State, prefix: str) -> None:
         """Restore the parts whose names begin with `prefix`, which were tracked after the rest had been restored."""

@@ -37,22 +37,32 @@ class ReloadCheck(Callback):
         self._seen: list[list[Array]] = []
         self._done = False
 
+    def begin(self, params: CallbackParam) -> None:
+        self._start = params.total_steps  # the checkpoint that a run resumes from is no save of its own
+
+    def iteration_begin(self, params: CallbackParam) -> None:
+        self._check_if_saved(params)
+
     def iteration_end(self, params: CallbackParam) -> None:
         if self._done:
             return
         env = self._msrl.collect_environment
         arrays = [*env.observation_space.leaves(env.result.state), env.result.mask]
         self._seen = [*self._seen[-_ROWS:], [array[:_ROWS].copy() for array in arrays if array is not None]]
-        for name in (f"{kind}-{params.total_steps:012d}" for kind in ("step", "best")):
-            if not self._done and (self._run.checkpoints.folder / name).exists():
-                self._done = True
-                with _undisturbed(self._msrl):
-                    self._check(name)
-                self._seen = []
+        self._check_if_saved(params)
 
     def end(self, params: CallbackParam) -> None:
         if not params.interrupted:
-            self.iteration_end(params)
+            self._check_if_saved(params)
+
+    def _check_if_saved(self, params: CallbackParam) -> None:
+        if self._done or params.total_steps == self._start:
+            return
+        names = (f"{kind}-{params.total_steps:012d}" for kind in ("step", "best"))
+        if saved := [name for name in names if (self._run.checkpoints.folder / name).exists()]:
+            self._done = True
+            with _undisturbed(self._msrl):
+                self._check(saved[0])
 
     def _check(self, checkpoint: str) -> None:
         try:
@@ -83,7 +93,8 @@ class ReloadCheck(Callback):
 
     def _answer(self, agent: TrainedAgent, query: str, inputs: Sequence[Array]) -> list[Array]:
         view = agent.blank_view(_ROWS)
-        for target, rows in zip((*view.observation, view.mask), inputs, strict=False):
+        masks = () if view.mask is None else (view.mask,)
+        for target, rows in zip((*view.observation, *masks), inputs, strict=True):
             target[...] = rows
         with _undisturbed(self._msrl):
             bound = agent.bind(query, view)
@@ -126,7 +137,7 @@ def _differences(live: Any, loaded: Any) -> list[str]:
 
 
 def _values(networks: Any) -> dict[str, Any]:
-    values = {}
+    values: dict[str, Any] = {}
     for found in walk.walk(networks):
         if nodes.is_leaf(found.value) and not isinstance(found.value, walk.GENERATORS):
             values[found.path] = as_array(found.value)

@@ -150,7 +150,7 @@ class ObjectCodec(Codec):
                     return {"copy": [{"known": path}, arrays, trainable]}
         raise UnsupportedError(cell)
 
-    def _is_plain(self, cls: type) -> bool:
+    def _is_plain(self, cls: Any) -> bool:
         """Whether an instance is nothing but its attributes, and of a class that a checkpoint may name."""
         if cls is types.SimpleNamespace:
             return True

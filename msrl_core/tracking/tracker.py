@@ -1,7 +1,6 @@
 """Finds a user's state by comparing each part with how it was built."""
 
 import contextlib
-import numbers
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -12,8 +11,8 @@ from msrl_core.arrays import as_array
 from msrl_core.errors import InputError
 from msrl_core.notices import log
 from msrl_core.state import State
-from msrl_core.tracking import lazy
-from msrl_core.tracking.nodes import UNSET, WHOLE, Items, Node, is_leaf, members, search
+from msrl_core.tracking import changes, lazy
+from msrl_core.tracking.nodes import UNSET, WHOLE, Node, is_leaf, members, search
 from msrl_core.tracking.objects import Encoded, ObjectCodec
 from msrl_core.values import UnsupportedError
 
@@ -109,10 +108,10 @@ class Tracker:
         lost += [name for path, name in record["lost"] if path in nodes]
         codec = self._codec(record["objects"], saved["@data"].tobytes())
         if self._has_saved:
-            _revert(nodes, self._codec())
+            changes.revert(nodes, self._codec())
         if self._settings is not None and record["settings"] == self._settings:
-            lost += _restore_values(nodes, record["constants"], codec)
-        lost += _restore_values(nodes, record["changes"], codec)
+            lost += changes.restore(nodes, record["constants"], codec)
+        lost += changes.restore(nodes, record["changes"], codec)
         if not prefix:
             self._restore_optimizers(record["optimizers"], codec)
         if lost:
@@ -171,22 +170,24 @@ class Tracker:
                 yield path
 
     def _save_values(self, codec: ObjectCodec) -> dict[str, Any]:
-        encoded, unsaved = _encode_changes(self._nodes, codec)
-        initialisers = lazy.Initialisers((_attribute(node, key) for _, node, key, _ in unsaved), self._repeated)
-        changes, lost, optimizers = [], [], list(self._pending)
+        encoded, unsaved = changes.encode(self._nodes, codec)
+        initialisers = lazy.Initialisers(
+            (changes.attribute_of(node, key) for _, node, key, _ in unsaved), self._repeated
+        )
+        kept, lost, optimizers = [], [], list(self._pending)
         for path, node, key, member, data in encoded:
             start = getattr(type(node.value), str(key), None) if node.started_as(key) is UNSET else node.started_as(key)
             if not initialisers.guards(node.value, key, start is None, member):
-                changes.append([path, *data])
+                kept.append([path, *data])
         for path, _, key, member in unsaved:
             found = lazy.optimizers_in(member, codec.paths)
             optimizers += [(type(each).__name__, each.parameters, state.save(lazy.slots(each))) for each in found]
             if self._is_lost(member, {*codec.paths, *map(id, found)}):
                 lost.append([path, path if key is WHOLE else f"{path}.{key}"])
         return {
-            "changes": changes,
+            "changes": kept,
             "settings": self._settings,
-            "constants": [] if self._settings is None else list(_encode_constants(self._nodes, codec)),
+            "constants": [] if self._settings is None else list(changes.encode_constants(self._nodes, codec)),
             "optimizers": [[name, *codec.encode((tuple(weights), own))["tuple"]] for name, weights, own in optimizers],
             "lost": lost,
         }
@@ -198,7 +199,7 @@ class Tracker:
         ]
         if self._apart(member) or not any(map(walk.is_parameter, found)):
             held = (each.value for each in walk.walk(member, lambda it: not callable(it.parent and it.parent.value)))
-            return not any(callable(each) or self._apart(each) or _is_resource(each) for each in held)
+            return not any(callable(each) or self._apart(each) or changes.is_resource(each) for each in held)
         return True
 
     def _restore_optimizers(self, described: Iterable[Any], codec: ObjectCodec) -> None:
@@ -213,59 +214,3 @@ class Tracker:
                     state.restore(lazy.slots(same[0]), saved)
                 else:
                     lazy.restore_when_built(self._pending, name, weights, saved)
-
-
-def _encode_changes(nodes: Mapping[str, Node], codec: ObjectCodec) -> tuple[list[Any], list[Any]]:
-    """Return the changed members that can be saved, with their data, and those that cannot."""
-    encoded, unsaved = [], []
-    for path, node in nodes.items():
-        for key, member in node.changes().items():
-            try:
-                value = [] if member is UNSET else [codec.attempt(tuple(member) if key is WHOLE else member)]
-                encoded.append((path, node, key, member, [codec.attempt(key), *value]))
-            except UnsupportedError:
-                unsaved.append((path, node, key, member))
-    return encoded, unsaved
-
-
-def _restore_values(nodes: Mapping[str, Node], changes: Iterable[Any], codec: ObjectCodec) -> Iterator[str]:
-    restored = {path: node.changes() for path, node in nodes.items() if node.restores_itself}
-    for path, encoded_key, *value in changes:
-        if path in nodes:
-            try:
-                if (key := codec.decode(encoded_key)) not in restored.get(path, ()):
-                    nodes[path].put(key, codec.decode(value[0]) if value else UNSET)
-            except (UnsupportedError, RecursionError):
-                yield f"{path}.{encoded_key}"
-
-
-def _attribute(node: Node, key: Any) -> tuple[Any, str, bool]:
-    """Return the object and the attribute that hold a member, and whether a container lies between."""
-    return (*node.attribute, True) if walk.is_container(node.value) and node.attribute else (node.value, key, False)
-
-
-def _revert(nodes: Mapping[str, Node], codec: ObjectCodec) -> None:
-    """Undo the changes of a process that goes back to an earlier checkpoint, but in objects that have initialised."""
-    encoded, unsaved = _encode_changes(nodes, codec)
-    kept = {id(_attribute(node, key)[0]) for _, node, key, _ in unsaved}
-    for _, node, key, _, _ in encoded:
-        if not node.restores_itself and id(node.value) not in kept:
-            node.put(key, node.started_as(key))
-
-
-def _encode_constants(nodes: Mapping[str, Node], codec: ObjectCodec) -> Iterator[Any]:
-    for path, node in nodes.items():
-        for key, member in (node.start or {}).items():
-            if type(key) in (str, int) and _is_numbers(member):
-                yield [path, key, codec.encode(tuple(member) if key is WHOLE else member)]
-
-
-def _is_resource(item: Any) -> bool:
-    is_system = walk.package_of(type(item)) in ("logging", "threading", "_thread", "queue", "datetime")
-    return is_system or isinstance(item, Encoded) or hasattr(type(item), "close")
-
-
-def _is_numbers(member: Any) -> bool:
-    if isinstance(member, tuple | list):
-        return type(member) in (tuple, Items) and bool(member) and all(map(_is_numbers, member))
-    return type(member) in (int, float) or (isinstance(member, np.generic) and isinstance(member, numbers.Real))

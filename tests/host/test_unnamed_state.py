@@ -109,6 +109,20 @@ def test_every_kind_of_state_resumes_exactly(tmp_path, caplog):
     assert resumed.recent[0].state is resumed.table[1, "x"] and not caplog.records
 
 
+def test_draws_from_the_global_generators_go_on(tmp_path):
+    class Gambler(Learner):
+        def __init__(self, params):
+            random.seed(1)
+            np.random.seed(1)  # noqa: NPY002
+            self.draws = []
+
+        def learn(self, experience):
+            self.draws.append((random.random(), np.random.rand()))  # noqa: NPY002
+
+    straight, resumed = straight_and_resumed(tmp_path, Gambler)
+    assert resumed.learner.draws == straight.learner.draws
+
+
 def test_a_setting_that_is_given_anew_wins_over_the_checkpoint(tmp_path):
     train(tmp_path / "a", 1, Hoarder, decay=0.5)
     assert train(tmp_path / "a", 2, Hoarder, decay=0.1).learner.epsilon == 0.05
