@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import mindspore as ms
+import numpy as np
 from mindspore import nn
 
 from msrl_core import adoption, walk
@@ -69,14 +70,17 @@ def numbered(parameters: Sequence[Any]) -> Iterator[None]:
             parameter.name = name
 
 
-@contextlib.contextmanager
-def preserved(parameters: Sequence[Any]) -> Iterator[None]:
-    """Undo whatever the block writes to the Parameters."""
-    values = [parameter.asnumpy().copy() for parameter in parameters]
-    try:
-        yield
-    finally:
-        for parameter, value in zip(parameters, values, strict=True):
+def read_all(parameters: Sequence[Any]) -> list[Array]:
+    """Return a copy of each Parameter's value."""
+    return [np.array(_pinned[id(each)] if id(each) in _pinned else each.asnumpy()) for each in parameters]
+
+
+def write_all(parameters: Sequence[Any], values: Sequence[Array]) -> None:
+    """Give each Parameter a value of its own shape and type."""
+    for parameter, value in zip(parameters, values, strict=True):
+        if id(parameter) in _pinned:
+            _pinned[id(parameter)][...] = value
+        else:
             parameter.assign_value(ms.Tensor.from_numpy(value))
 
 

@@ -18,7 +18,7 @@ from msrl_core import walk
 from msrl_core.arrays import Array
 from msrl_core.engine.base import Input, TensorType, layout, leaves, regroup
 from msrl_core.engine.modes import Modes, choose_modes, in_modes
-from msrl_core.engine.parameters import numbered, owner, pin_all, preserved
+from msrl_core.engine.parameters import numbered, owner, pin_all, read_all, write_all
 from msrl_core.engine.patches import EAGER_FIXES, patched
 from msrl_core.engine.randomness import Noise, Source, drawing_from
 from msrl_core.engine.trials import SIGNED, TAME, Trial, make_trial
@@ -60,10 +60,10 @@ class Reference:
         if not self.watch.has_modes:
             return []
         layers = list(self.watch.layers.values())
-        try:
-            trained = self._first_that_runs(choose_modes(owner(self.cell), layers, ()))[1].trained
-        except Exception:  # An engine may have kernels that MindSpore lacks.
-            trained = [weight for layer in layers if isinstance(layer, nn.Optimizer) for weight in layer.parameters]
+        trained = [weight for layer in layers if isinstance(layer, nn.Optimizer) for weight in layer.parameters]
+        # That is a guess, which saves a call if it is right, and has to do if MindSpore lacks one of the kernels.
+        with contextlib.suppress(Exception):
+            trained = list(self._first_that_runs(choose_modes(owner(self.cell), layers, trained))[1].trained)
         return choose_modes(owner(self.cell), layers, trained)
 
     def probe(self) -> Observed:
@@ -103,10 +103,12 @@ class Reference:
 
     def run_in(self, trial: Trial, run: Callable[[], Any]) -> tuple[Any, list[Array]]:
         """Return what `run()` gives with the trial's Parameters, and their values afterwards."""
-        with preserved(self.parameters):
-            for parameter, value in zip(self.parameters, trial.parameters, strict=True):
-                parameter.assign_value(ms.Tensor.from_numpy(value))
-            return run(), [parameter.asnumpy().copy() for parameter in self.parameters]
+        kept = read_all(self.parameters)
+        try:
+            write_all(self.parameters, trial.parameters)
+            return run(), read_all(self.parameters)
+        finally:
+            write_all(self.parameters, kept)
 
     @contextlib.contextmanager
     def state_kept(self) -> Iterator[list[str]]:

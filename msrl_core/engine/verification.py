@@ -1,7 +1,7 @@
 """Compares a compiled Cell with eager MindSpore: every output, and every write to a Parameter."""
 
 import collections
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,7 +32,8 @@ def find_difference(reference: Reference, candidate: Candidate, noise: Sequence[
     if collections.Counter(first.noise) != collections.Counter(noise):
         return "its random numbers"
     # A few actions can agree by chance, and large batches are slow in eager MindSpore.
-    seeds = range(1 if _size(first.returned) >= _FEW_RESULTS or first.trained else 4)
+    results = [*_arrays(first.returned), *_changed(first, reference.accepted_trial())]
+    seeds = range(1 if sum(map(np.size, results)) >= _FEW_RESULTS else 4)
     large = sum(leaf.size for leaf in leaves(reference.inputs)) > _MANY_INPUTS
     for kind in (SIGNED, TAME):
         verdicts = [_judge(reference, candidate, kind, seed) for seed in seeds]
@@ -66,18 +67,16 @@ def _judge(reference: Reference, candidate: Candidate, kind: str, seed: int) -> 
         return None
     if not any(_differs(*result[1:]) for result in results):
         return ""
-    nearby = _results(reference.attempt(trial.jittered()))
-    moved = [0] * outputs + [a - b if a.dtype.kind == "f" else 0 for a, b in _pairs(trial.jittered(), trial)]
-    return next(
-        (name for (name, *rest), near, by in zip(results, nearby, moved, strict=True) if _differs(*rest, near, by)), ""
-    )
+    jittered = trial.jittered()
+    nearby = _results(reference.attempt(jittered))
+    starts = [*[0] * outputs, *jittered.parameters]
+    for (name, *values), near, start in zip(results, nearby, starts, strict=True):
+        if _differs(*values, near - start + values[-1] if near.dtype.kind == "f" else near):
+            return name
+    return ""
 
 
-def _pairs(one: Trial, other: Trial) -> Iterator[tuple[Array, Array]]:
-    return zip(one.parameters, other.parameters, strict=True)
-
-
-def _differs(got: Array, expected: Array, before: Any, nearby: Array | None = None, moved: Any = 0) -> bool:
+def _differs(got: Array, expected: Array, before: Any, nearby: Array | None = None) -> bool:
     """`nearby` is what was expected of a jittered trial. How far that is off tells what rounding can do."""
     if np.array_equal(got, expected):
         return False
@@ -89,7 +88,7 @@ def _differs(got: Array, expected: Array, before: Any, nearby: Array | None = No
         rounding = 4 * np.finfo(expected.dtype).eps * np.nan_to_num(np.abs(expected), nan=0, posinf=0)
         allowed = _TOLERANCE * (change + typical) + rounding + 1e-12
         if nearby is not None:
-            spread = np.nan_to_num(np.abs(nearby - moved - expected), nan=0, posinf=0)
+            spread = np.nan_to_num(np.abs(nearby - expected), nan=0, posinf=0)
             allowed += 4 * (spread + np.sqrt(np.square(spread, dtype=float).mean())) + 1e-7
         return bool((np.abs(got - expected) > allowed).any())
 
@@ -102,8 +101,9 @@ def _results(observed: Observed) -> list[Array]:
     return [*_arrays(observed.returned), *observed.written]
 
 
-def _size(returned: Any) -> int:
-    return sum(np.size(array) for array in _arrays(returned))
+def _changed(observed: Observed, trial: Trial) -> list[Array]:
+    pairs = zip(observed.written, trial.parameters, strict=True)
+    return [after for after, before in pairs if not np.array_equal(after, before)]
 
 
 def _form(returned: Any) -> Any:
