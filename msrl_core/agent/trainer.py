@@ -4,6 +4,7 @@ import collections
 import functools
 import math
 import os
+import traceback
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -124,7 +125,7 @@ class Trainer(Stateful):
         """Train until there have been `episodes` episodes or `steps` steps in all, going on from `ckpt_path` if given.
 
         Ctrl-C or SIGTERM ends training in good order, so that callbacks save, and then raises `KeyboardInterrupt`.
-        A second one raises it at once. The failure of a callback, or of a batch of environments, also lets them save.
+        A second one raises it at once. The failure of a callback, or of an environment, also lets them save.
         """
         if bool(episodes) == bool(steps) or (episodes or steps or 0) < 0:
             raise InputError("Training needs one budget. Give a positive number of either episodes or steps.")
@@ -190,7 +191,7 @@ class Trainer(Stateful):
         except StopWithoutSaving:
             raise
         except BaseException as error:
-            if between_iterations or _environment_failed(self.msrl):
+            if between_iterations or _environment_failed(self.msrl, error):
                 self._end_after(error, hooks, metrics)
             raise
 
@@ -249,9 +250,15 @@ class Trainer(Stateful):
         self.msrl.progress.stop()
 
 
-def _environment_failed(msrl: "MSRL") -> bool:
-    """Return whether a batch has failed, which leaves all other state fit to be saved."""
-    return any(getattr(env, "failed", False) for env in (msrl.collect_environment, msrl.eval_environment))
+def _environment_failed(msrl: "MSRL", error: BaseException) -> bool:
+    """Return whether `error` came from an environment, which leaves all other state fit to be saved.
+
+    A batch says so itself. A single environment, which a Trainer resets for each episode, is found in the traceback.
+    """
+    collecting = msrl.collect_environment
+    envs = [*(collecting if isinstance(collecting, list) else [collecting]), msrl.eval_environment]
+    callers = {id(frame.f_locals.get("self", error)) for frame, _ in traceback.walk_tb(error.__traceback__)}
+    return any(getattr(env, "failed", False) or id(env) in callers for env in envs)
 
 
 def has_own_evaluate(trainer: type) -> bool:

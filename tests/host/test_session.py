@@ -145,3 +145,14 @@ def test_the_example_with_its_own_classes_learns_on_the_cpu_engine(monkeypatch):
     session.run(example.DQNTrainer, episode=400, params=example.trainer_params, callbacks=[evaluation])
     assert session.msrl.engine.name == "cpu"
     assert max(evaluation.scores) > 100  # a random policy scores about 22
+
+
+def test_the_failure_of_a_single_environment_lets_a_callback_save(tmp_path):
+    class Stepping(Counting):
+        def train_one_episode(self):
+            self.msrl.collect_environment.step(5 if self.msrl.progress.episodes < 2 else 99)
+            return super().train_one_episode()
+
+    with pytest.raises(AssertionError, match="99 is outside"):
+        Session(CONFIG).run(Stepping, episode=9, callbacks=[CheckpointCallback(5, tmp_path)])
+    assert [path.name for path in tmp_path.iterdir()] == ["step-000000000006"]
