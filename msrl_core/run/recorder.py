@@ -6,7 +6,6 @@ import io
 import os
 import re
 import time
-from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import Any
 
@@ -39,7 +38,8 @@ class Recorder(Callback):
 
     def __init__(self, run: Run, settings: RunSettings, start: Checkpoint | None, config: dict[str, Any]) -> None:
         self._run, self._settings, self._start, self._config = run, settings, start, config
-        self.saved_on_failure, self._failed = False, False
+        self.saved_on_failure = False
+        self._unfinished = 0  # writes that have begun and not ended
 
     def __enter__(self) -> "Recorder":
         run, start = self._run, self._start
@@ -72,17 +72,19 @@ class Recorder(Callback):
     def episodes_end(self, params: CallbackParam) -> None:
         steps, returns, lengths, infos = zip(*params["episodes"], strict=True)
         extra = ([info.get(key, "nan") for info in infos] for key in self._settings.log_info)
-        with self._noting_failure():
-            self._episodes.writerows(zip(steps, [f"{total:.8g}" for total in returns], lengths, *extra, strict=True))
+        self._unfinished += 1
+        self._episodes.writerows(zip(steps, [f"{total:.8g}" for total in returns], lengths, *extra, strict=True))
+        self._unfinished -= 1
 
     def log(self, params: CallbackParam) -> None:
         for name in params.metrics:
             if not re.match(r"\w", name):  # a spreadsheet would run it as a formula
                 raise InputError(f"A metric cannot be named {name!r}. Begin its name with a letter or a digit.")
-        with self._noting_failure():
-            self._metrics.writerows((params["total_steps"], name, f"{x:.8g}") for name, x in params.metrics.items())
-            for file in self._files.values():
-                file.flush()
+        self._unfinished += 1
+        self._metrics.writerows((params["total_steps"], name, f"{x:.8g}") for name, x in params.metrics.items())
+        for file in self._files.values():
+            file.flush()
+        self._unfinished -= 1
 
     def iteration_begin(self, params: CallbackParam) -> None:
         """Save if it is time to. Every callback has finished with the iteration before."""
@@ -92,24 +94,17 @@ class Recorder(Callback):
             if every
             else time.perf_counter() > self._next_save
         ):
-            with self._noting_failure():
-                self._save(params)
+            self._unfinished += 1
+            self._save(params)
+            self._unfinished -= 1
 
     def end(self, params: CallbackParam) -> None:
-        if self._failed:  # The logs may lack rows that a new checkpoint would count.
+        if self._unfinished:  # The logs may lack rows that a new checkpoint would count.
             return
         # After a failure, a checkpoint of this very moment is the better one: it holds the environments.
         if not (params.interrupted and params.progress.counts == self._saved_counts):
             self._save(params)
         self.saved_on_failure = params.interrupted
-
-    @contextlib.contextmanager
-    def _noting_failure(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception:
-            self._failed = True
-            raise
 
     def _rewound(self, name: str, *info_keys: str) -> str | None:
         """Return the text of a log without the rows after the checkpoint, or None if that is what it holds."""
