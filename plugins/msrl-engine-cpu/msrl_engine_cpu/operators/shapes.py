@@ -90,7 +90,7 @@ def _assign_slices(use: Use, x: View, values: View, *bounds: Any) -> View:
 
 @rule("Tril")
 def _lower_triangle(use: Use, x: View) -> View:
-    return use.tensor(np.tri(*x.shape[-2:], use.attributes["diagonal"]), "bool").then("where", x, 0)
+    return use.tensor(np.tri(x.shape[-2], x.shape[-1], use.attributes["diagonal"]), "bool").then("where", x, 0)
 
 
 @rule("ReverseV2")
