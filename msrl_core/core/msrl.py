@@ -128,7 +128,7 @@ class MSRL:
             self._tracker.track(name, part, lambda: _stateful(part) if named else None)
             if named and not is_library(type(part)):  # it may well draw from the global generators
                 self._tracker.track("numpy.random", np.random.mtrand._rand)
-                self._tracker.track("random", random._inst)  # type: ignore[attr-defined]
+                self._tracker.track("random", random._inst)
 
     def restore_tracked(self, training: State, prefix: str) -> None:
         """Restore the parts whose names begin with `prefix`, which were tracked after the rest had been restored."""
