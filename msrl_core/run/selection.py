@@ -28,7 +28,7 @@ class BestPolicy(Callback, Stateful):
         self._in_steps = bool(settings.eval.every or settings.steps)
         self._period = settings.eval.every or max((settings.steps or settings.episodes or 0) // EVALUATIONS, 1)
         self._evaluated_at = np.zeros((), np.int64)
-        self._warned = False
+        self._warned = self._metric_exists = False
 
     def state_parts(self) -> Mapping[str, Any]:
         """A run may stop just before an evaluation that is due."""
@@ -49,6 +49,9 @@ class BestPolicy(Callback, Stateful):
         if params.progress.done >= 1 or (self._is_due(params) and not params.interrupted):
             self._evaluate(params)
 
+    def log(self, params: CallbackParam) -> None:
+        self._metric_exists |= any(f"{kind}/{self._settings.metric}" in params.metrics for kind in ("episode", "eval"))
+
     def end(self, params: CallbackParam) -> None:
         if params.progress.counts != self._counts and not params.interrupted:  # a callback stopped training
             self._evaluate(params, scheduled=False)
@@ -66,11 +69,11 @@ class BestPolicy(Callback, Stateful):
         if played and played.unfinished and not (self._warned or settings.max_steps):
             self._warned = True
             log.info("Evaluation cut episodes that had not ended after %d steps (eval.max_steps).", max(played.lengths))
-        if settings.metric not in scores and played.unfinished < len(played.returns):
+        params.record({f"eval/{name}": value for name, value in scores.items()}, now=True)
+        if not (self._metric_exists or params.best) and played and played.unfinished < len(played.returns):
             raise InputError(
                 f"eval.metric is {settings.metric!r}, but no step's info had that key. Check its spelling."
             )
-        params.record({f"eval/{name}": value for name, value in scores.items()}, now=True)
         if settings.metric not in scores:  # it may come only at an episode's end, which a better policy will reach
             log.info("No evaluation episode ended or gave %r, so step %d is not scored.", settings.metric, steps)
             return

@@ -78,6 +78,12 @@ def test_a_flag_that_only_successes_give_is_a_rate_over_all_episodes():
     assert run.metrics["episode/success"][:, 1].tolist() == run.metrics["eval/success"][:, 1].tolist() == [0.2] * 3
 
 
+def test_an_evaluation_without_a_success_does_not_end_the_run():
+    env = reporting(lambda env: {"success": True} if env.episodes == 2 else {})
+    run = train(env=env, log_info=["success"], **{"eval.metric": "success", "eval.episodes": 1})
+    assert run.summary["steps"] == 300 and run.summary["best"] == {"steps": 200, "metric": "success", "score": 1}
+
+
 class Fussy(TableTrainer):
     """Likes step 200 best, and has a variable of its own."""
 
