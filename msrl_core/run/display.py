@@ -147,7 +147,9 @@ class Status(Callback):
 
     def _read(self) -> tuple[float, str]:
         steps, seconds = self._progress.steps, max(time.perf_counter() - self._began, 1e-9)
-        parts = [f"{steps:,} steps", f"{(steps - self._first_step) / seconds:,.0f}/s"]
+        parts = [f"{steps:,} steps"]
+        if timed := steps - self._first_step:
+            parts.append(f"{timed / seconds:,.{0 if timed >= 10 * seconds else 2}f}/s")
         for label, name in (
             ("return", "episode/return"),
             ("eval", "eval/mean_return"),

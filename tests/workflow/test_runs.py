@@ -97,7 +97,8 @@ def test_init_from_starts_with_the_weights_and_the_normaliser():
 
     compare = Compare()
     second = msrl_core.train(config, {"init_from": first, "env": "gym:CartPole-v1", "seed": 1}, callbacks=[compare])
-    np.testing.assert_equal(compare.policy, saved)
+    kept = [name for name in saved if not name.startswith("returns/")]  # The new task's rewards are measured anew.
+    np.testing.assert_equal([compare.policy[name] for name in kept], [saved[name] for name in kept])
     assert any(name.startswith("observations") for name in saved)
     assert second.summary["steps"] == 256
     with pytest.raises(InputError, match="Cannot start from"):
