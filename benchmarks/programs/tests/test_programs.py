@@ -33,7 +33,7 @@ class Skewed(EagerEngine):
 
 @pytest.mark.parametrize(("position", "named"), [(0, "output 0"), (-1, "the gradient of")])
 def test_a_wrong_output_or_gradient_is_a_failure(tmp_path, position, named):
-    program = next(program for program in map(generate, range(20)) if program.wrt)
+    program = next(program for program in map(generate, range(20)) if "forward(x * 1" in program.source)
     verdict = check(program, Skewed(position), tmp_path / "skewed.py", 0)
     assert verdict.outcome == "differs" and named in verdict.detail
 

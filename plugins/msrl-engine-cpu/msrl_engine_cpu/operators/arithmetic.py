@@ -18,6 +18,15 @@ def _scaled(formula: str) -> Rule:
     return lambda use, a, b, alpha, *_: use.tensor(a).then(formula, use.tensor(b) * alpha)
 
 
+def _floored(formula: str) -> Rule:
+    def divide(use: Use, a: Any, b: Any) -> View:
+        if use.type.dtype == bool:
+            raise UnsupportedError("a division of booleans")
+        return _binary(formula)(use, a, b)
+
+    return divide
+
+
 def _real(function: Any) -> Rule:
     return lambda use, x, *_: function(x.to("float32"))
 
@@ -45,8 +54,8 @@ rule("Div Divs RealDiv", _divide)
 rule("AddExt AddScalar", _scaled("add"))
 rule("SubExt SubScalar", _scaled("sub"))
 rule("AddN", lambda use, terms: functools.reduce(operator.add, terms))
-rule("FloorDiv", _binary("floor_divide"))
-rule("RemainderScalarTensor RemainderTensorScalar RemainderTensorTensor FloorMod", _binary("remainder"))
+rule("FloorDiv", _floored("floor_divide"))
+rule("RemainderScalarTensor RemainderTensorScalar RemainderTensorTensor FloorMod", _floored("remainder"))
 rule("Maximum", _binary("maximum"))
 rule("Minimum", _binary("minimum"))
 rule("LogicalAnd BitwiseAnd", _binary("and_"))
