@@ -1,7 +1,8 @@
-"""Tells a user's code, whose state must be searched for, from library code, which names its own.
+"""Tells a user's code, which must be searched and watched, from library code, which vouches for itself.
 
-MindSpore and the core are library code. So is a package with `MSRL_NAMES_STATE = True` in its `__init__`, which
-promises that its classes list all their state in `state_parts` and keep their layers where MindSpore finds them.
+A package vouches in its `__init__`. `MSRL_NAMES_STATE = True` promises that its classes list all their state in
+`state_parts` and keep their layers where MindSpore finds them. `MSRL_CACHE_GRAPHS = True` promises that its Cells read
+no hidden state: see `engine.graph_cache`.
 """
 
 import dis
@@ -10,17 +11,42 @@ import inspect
 import itertools
 import sys
 from collections.abc import Iterable, Iterator
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from msrl_core.walk import package_of
 
+_STATELESS = {"mindspore", "numpy", "attr", "attrs", *sys.stdlib_module_names} - {"__main__"}
+
+
+def promises(package: str, flag: str) -> bool:
+    """Return whether an imported package has set `flag`."""
+    return getattr(sys.modules.get(package), "__dict__", {}).get(flag) is True
+
+
+def module_of(code: Any) -> str:
+    """Return the module in which a class, a function or a module was written, whatever a decorator says."""
+    if isinstance(code, ModuleType):
+        return code.__name__
+    return str(code.__globals__.get("__name__") if isinstance(code, FunctionType) else code.__module__)
+
+
+def names_in(code: CodeType) -> set[str]:
+    """Return the globals, attributes and strings that a function's code names, inner functions included."""
+    names = {*code.co_names, *(constant for constant in code.co_consts if isinstance(constant, str))}
+    return names.union(*(names_in(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
+
+
+def may_read_state(code: Any) -> bool:
+    """Return whether a class, a function or a module may read values that change without notice."""
+    package = module_of(code).partition(".")[0]
+    return package not in _STATELESS and not promises(package, "MSRL_CACHE_GRAPHS")
+
 
 def is_library(code: Any) -> bool:
-    """Return whether a class or a function is library code."""
+    """Return whether a class or a function names its own state."""
     package = package_of(code)
-    promised = getattr(sys.modules.get(package), "__dict__", {}).get("MSRL_NAMES_STATE")
-    return package in ("mindspore", "msrl_core") or promised is True
+    return package in ("mindspore", "msrl_core") or promises(package, "MSRL_NAMES_STATE")
 
 
 def is_users(holder: Any, attribute: str) -> bool:

@@ -84,7 +84,7 @@ def read_graph(model: Any, parameters: Sequence[Any]) -> Graph:
 
 def first_line(error: Exception) -> str:
     """Return the gist of one of MindSpore's long messages."""
-    return str(error).strip().partition("\n")[0]
+    return next((line for line in map(str.strip, str(error).splitlines()) if line and line[0] != "-"), repr(error))
 
 
 def write_mindir(call: Any, tensors: Sequence[Any], path: str, edit: Callable[[Any], Any]) -> None:

@@ -26,11 +26,12 @@ from mindspore import nn
 from mindspore.train.mind_ir_pb2 import ModelProto
 
 from msrl_core import walk
+from msrl_core.authorship import may_read_state, module_of, names_in, promises
 from msrl_core.engine.base import Engine, Input, layout, leaves
-from msrl_core.engine.origins import is_users, module_of, names_in, promises
 from msrl_core.kernels.cache import cache_directory, read_entry, write_entry
 from msrl_core.state import Stateful
 
+_PROMISE = "MSRL_CACHE_GRAPHS"
 # What MindSpore notes on every Cell about its own past, and the text of a constructor's arguments, with addresses.
 _BOOKKEEPING = {
     *("_create_time", "_id", "arguments_key", "_compile_cache", "_phase_cache", "_compile_phase", "_compiled"),
@@ -50,12 +51,12 @@ class CachedGraph:
         self._path: Path | None = None
         shapes = layout(inputs), [(array.shape, array.dtype.str) for array in leaves(inputs)]
         try:
-            description = _Fingerprint(parameters).of((cell, shapes))
+            description = repr(_Fingerprint(parameters).of((cell, shapes)))
         except _UnknownCodeError:
             return
-        packages = {name for name, module in list(sys.modules.items()) if "." not in name and promises(module)}
+        packages = {name for name in list(sys.modules) if "." not in name and promises(name, _PROMISE)}
         own = [walk.package_of(base) for base in type(engine).__mro__ if issubclass(base, Engine)]
-        used = sorted({*own, *(name for name in packages if f"'{name}." in repr(description))})
+        used = sorted({*own, *(name for name in packages if f"'{name}." in description)})
         world = ms.__version__, ms.get_context("device_target"), ms.get_context("mode"), [*map(_source_digest, used)]
         self._path = cache_directory() / "graphs" / hashlib.sha256(repr((world, description)).encode()).hexdigest()
 
@@ -71,7 +72,7 @@ class CachedGraph:
     def write(self, model: Any, compiled: Iterable[Any]) -> None:
         """Keep a model that was made from the functions in `compiled`."""
         functions = {(module_of(function), function.__qualname__): function for function in compiled}
-        if self._path and not any(map(is_users, functions.values())):
+        if self._path and not any(map(may_read_state, functions.values())):
             header = json.dumps([sorted(functions), _code_digest(sorted(functions))])
             write_entry(self._path, header.encode() + b"\0" + model.SerializeToString())
 
@@ -167,12 +168,12 @@ class _Fingerprint:
 
 
 def _is_patch(method: types.FunctionType) -> bool:
-    return "__name__" in method.__globals__ and is_users(method)  # without a name, a library generated it
+    return "__name__" in method.__globals__ and may_read_state(method)  # without a name, a library generated it
 
 
 def _name(code: Any) -> str:
     package = module_of(code).partition(".")[0]
-    if package != "mindspore" and not promises(sys.modules.get(package)):
+    if package != "mindspore" and not promises(package, _PROMISE):
         raise _UnknownCodeError
     return f"{module_of(code)}:{code.__qualname__}"
 

@@ -1,7 +1,7 @@
 """The engine that uses MindSpore's own compiler, and the base of those that run its exported graphs."""
 
-import functools
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import mindspore as ms
@@ -32,7 +32,7 @@ class JitEngine(Engine):
 
     def bind(self, cell: Any, *inputs: Input, into: Sequence[Array | None] = ()) -> Bound:
         check_inputs(inputs)
-        compile_, attempt = (functools.partial(method, cell, inputs) for method in (self._compile, self._attempt))
+        compile_, attempt = partial(self._compile, cell, inputs), partial(self._attempt, cell, inputs)
         with using_mindspore():
             return Binding(cell, compile_, attempt).start(into)
 
@@ -89,7 +89,7 @@ def compile_with_jit(reference: Reference, into: Sequence[Array | None]) -> Comp
         raise EagerOnlyError("it branches or loops on the value of a tensor, where ops.where would do")
 
     def build(in_place: bool) -> tuple[Compiled, str | None]:
-        call = functools.partial(call_on_arrays, ms.jit(entry_point(reference.cell, reference.inputs)[0]))
+        call = partial(call_on_arrays, ms.jit(entry_point(reference.cell, reference.inputs)[0]))
         with reference.state_kept(), numbered(reference.parameters), in_modes(reference.modes), patched(JIT_FIXES):
             try:
                 with compiler_fixes(in_place) as functions:

@@ -1,7 +1,6 @@
 """Puts each layer in training or inference mode, by what the bound step does with its weights."""
 
 import contextlib
-import functools
 import types
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -17,7 +16,7 @@ Modes = Sequence[tuple[Any, bool]]
 
 def depends_on_mode(layers: Iterable[Any]) -> bool:
     """Return whether any of these Cells reads its `training` flag, as Dropout and BatchNorm do."""
-    return any(_reads_flag(type(layer)) for layer in layers)
+    return any(map(_reads_flag, {type(layer) for layer in layers}))
 
 
 def choose_modes(root: Any, layers: Sequence[Any], trained: Iterable[Any]) -> Modes:
@@ -54,7 +53,7 @@ def choose_modes(root: Any, layers: Sequence[Any], trained: Iterable[Any]) -> Mo
 @contextlib.contextmanager
 def in_modes(modes: Modes) -> Iterator[None]:
     """Set the `training` flags for the block."""
-    flipped = [vars(layer) for layer, training in modes if layer.training != training]
+    flipped: list[Any] = [vars(layer) for layer, training in modes if layer.training != training]
     for attributes in flipped:
         attributes["training"] = not attributes["training"]
     try:
@@ -69,7 +68,6 @@ def _children(layer: Any) -> list[Any]:
     return [each.value for each in found if each.parent and walk.is_cell(each.value)]
 
 
-@functools.lru_cache(1024)
 def _reads_flag(cls: type) -> bool:
     methods = (member for base in cls.__mro__ if base not in nn.Cell.__mro__ for member in vars(base).values())
     return any("training" in method.__code__.co_names for method in methods if isinstance(method, types.FunctionType))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import mindspore as ms
+import numpy as np
 from mindspore import nn, ops
 from mindspore.graph._parse import parser
 from mindspore.ops.auto_generate import gen_ops_def
@@ -50,6 +51,11 @@ def compiler_fixes(in_place: bool = False) -> Iterator[list[Any]]:
     reader = types.SimpleNamespace(**{**vars(parser.inspect), "getsourcelines": read})
     with patched([(parser, "inspect", reader)]):
         yield compiled
+
+
+def saving_copies() -> contextlib.AbstractContextManager[Any]:
+    """Make eager gradients keep copies of the tensors that they need. MindSpore's would use what overwrites them."""
+    return ms.saved_tensors_hooks(lambda tensor: np.array(tensor.asnumpy()), ms.Tensor.from_numpy)
 
 
 def _bounded_tanh(x: Any) -> Any:

@@ -19,7 +19,7 @@ from msrl_core.arrays import Array
 from msrl_core.engine.base import Input, TensorType, layout, leaves, regroup
 from msrl_core.engine.modes import Modes, choose_modes, in_modes
 from msrl_core.engine.parameters import numbered, owner, pin_all, read_all, write_all
-from msrl_core.engine.patches import EAGER_FIXES, patched
+from msrl_core.engine.patches import EAGER_FIXES, patched, saving_copies
 from msrl_core.engine.randomness import Noise, Source, drawing_from
 from msrl_core.engine.trials import SIGNED, TAME, Trial, make_trial
 from msrl_core.engine.watch import Watch
@@ -80,7 +80,7 @@ class Reference:
 
     def attempt(self, trial: Trial, modes: Modes | None = None) -> Observed:
         """Return what the Cell does in `trial`."""
-        noise, trained, branches = [], [], []
+        noise, trained, branches = list[Noise](), list[Any](), list[bool]()
         differentiate, truth = gradients._pynative_func_grad_backward, ms.Tensor.__bool__
 
         def draw(wanted: Noise) -> Array:
@@ -155,7 +155,7 @@ def call_on_arrays(function: Callable[..., Any], arrays: Sequence[Array]) -> Any
 
 def _call(cell: Any, slots: tuple[Any, ...], arrays: Sequence[Array], modes: Modes, source: Source) -> Any:
     try:
-        with patched([*EAGER_FIXES, *drawing_from(source)]), in_modes(modes), _without_jit():
+        with patched([*EAGER_FIXES, *drawing_from(source)]), in_modes(modes), _without_jit(), saving_copies():
             return call_on_arrays(lambda *flat: cell(*regroup(slots, flat)), arrays)
     except BaseException:
         _pynative_executor.clear_res()  # or it goes on recording for a gradient that was abandoned

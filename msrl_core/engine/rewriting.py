@@ -5,7 +5,6 @@ This only keeps Cells on the fast path. What it misses, the comparison with eage
 
 import ast
 import inspect
-import textwrap
 import types
 from typing import Any
 
@@ -15,7 +14,9 @@ def source_lines(function: Any, in_place: bool) -> tuple[list[str], int]:
     lines, first = inspect.getsourcelines(function)
     if function.__module__.startswith("mindspore.") or function.__name__ == "<lambda>":
         return lines, first
-    tree = ast.parse(textwrap.dedent("".join(lines)))
+    source = "".join(lines)
+    tree: Any = ast.parse(f"if True:\n{source}").body[0] if source[0].isspace() else ast.parse(source)
+    tree = tree.body[0]
     before = ast.unparse(tree)
     after = ast.unparse(_Rewriter(function.__globals__, in_place).visit(tree))
     return lines if after == before else f"{after}\n".splitlines(keepends=True), first

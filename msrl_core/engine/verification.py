@@ -70,8 +70,8 @@ def _judge(reference: Reference, candidate: Candidate, kind: str, seed: int) -> 
     jittered = trial.jittered()
     nearby = _results(reference.attempt(jittered))
     starts = [*[0] * outputs, *jittered.parameters]
-    for (name, *values), near, start in zip(results, nearby, starts, strict=True):
-        if _differs(*values, near - start + values[-1] if near.dtype.kind == "f" else near):
+    for (name, ours, theirs, before), near, start in zip(results, nearby, starts, strict=True):
+        if _differs(ours, theirs, before, near - start + before if near.dtype.kind == "f" else near):
             return name
     return ""
 

@@ -9,7 +9,6 @@ import copy
 import functools
 import operator
 import random
-import sys
 import types
 import weakref
 from collections.abc import Callable, Iterable, Mapping
@@ -19,8 +18,9 @@ import numpy as np
 from mindspore import nn
 
 from msrl_core import walk
+from msrl_core.authorship import may_read_state, names_in
 from msrl_core.engine.modes import depends_on_mode
-from msrl_core.engine.origins import is_users, names_in
+from msrl_core.values import generator_state, set_generator_state
 
 _ABSENT = object()
 _CELL_TABLES = ("_params", "_cells", "_buffers")
@@ -87,7 +87,7 @@ class Watch:
         self._assigned: dict[Any, Variable] = {}
         self._seen: dict[tuple[int, bool], Any] = {}
         self._unnamed: dict[str, list[Callable[[], None]]] = collections.defaultdict(list)
-        for root in (cell, *filter(is_users, compiled)):
+        for root in (cell, *filter(may_read_state, compiled)):
             self._visit(root, False)
         del self._seen, self._unnamed
         self.suspect = bool(self._polled)
@@ -142,7 +142,7 @@ class Watch:
             self.parameters += [item] * ((id(item), not users) not in self._seen)
         elif walk.is_cell(item):
             self._visit_cell(item)
-        elif isinstance(item, types.FunctionType) and is_users(item):
+        elif isinstance(item, types.FunctionType) and may_read_state(item):
             self._visit_function(item)
         elif isinstance(item, types.FunctionType | types.MethodType | functools.partial):
             for member in walk.members(item).values():
@@ -161,24 +161,26 @@ class Watch:
             for member in item:
                 self._add_fixed(member) if users else self._visit(member, False)
         elif isinstance(item, type):
-            for base in filter(is_users, item.__mro__):
+            for base in filter(may_read_state, item.__mro__):
                 self._visit_attributes(base, vars(base))
         elif isinstance(item, types.ModuleType):
-            self._visit_attributes(item, vars(item) if is_users(item) else {})
-        elif users or is_users(type(item)):
+            self._visit_attributes(item, vars(item) if may_read_state(item) else {})
+        elif users or may_read_state(type(item)):
             self._visit(type(item), True)
-            shadowed = {name: None for base in filter(is_users, type(item).__mro__) for name in _constants(base)}
+            shadowed = {name: None for base in filter(may_read_state, type(item).__mro__) for name in _constants(base)}
             self._visit_attributes(item, shadowed | walk.attributes(item))
 
     def _visit_cell(self, cell: Any) -> None:
         if id(cell) in self.layers:
             return
         self.layers[id(cell)], cls = cell, type(cell)
-        users = is_users(cls)
+        users = may_read_state(cls)
         if users:
             self._visit(cls, True)
             if _has_library_code(cls):  # which may call any of its methods
-                self._name(name for base in filter(is_users, cls.__mro__) for name in vars(base) if name[0] != "_")
+                self._name(
+                    name for base in filter(may_read_state, cls.__mro__) for name in vars(base) if name[0] != "_"
+                )
         for name, member in walk.attributes(cell).items():
             if not users or walk.is_cell(member) or walk.is_parameter(member):
                 self._visit(member, False)
@@ -251,9 +253,8 @@ def _cell_attribute(cell: Any, name: str) -> Variable:
     return Variable(f"{type(cell).__name__}.{name}", (id(cell), name), get, put)
 
 
-@functools.lru_cache(1024)
 def _has_library_code(cls: type) -> bool:
-    return any(not is_users(base) for base in cls.__mro__ if base not in nn.Cell.__mro__)
+    return any(not may_read_state(base) for base in cls.__mro__ if base not in nn.Cell.__mro__)
 
 
 def _draws_globally(item: Any) -> bool:
@@ -280,7 +281,7 @@ def _reader(value: Any) -> Callable[[Any], Any] | None:
         return None if walk.is_parameter(value) else _tensor_bytes
     if isinstance(value, list | collections.deque | set | dict):
         return _identities
-    return _generator_state if isinstance(value, walk.GENERATORS) else None
+    return generator_state if isinstance(value, walk.GENERATORS) else None
 
 
 def _tensor_bytes(tensor: Any) -> bytes:
@@ -291,15 +292,10 @@ def _identities(items: Any) -> list[Any]:
     return [item if isinstance(item, walk.SCALARS) else id(item) for item in items]
 
 
-def _generator_state(generator: Any) -> str:
-    with np.printoptions(threshold=sys.maxsize):
-        return repr(generator.__getstate__() if not isinstance(generator, random.Random) else generator.getstate())
-
-
 def _copy(value: Any) -> Any:
     if walk.is_tensor(value):
         return value.asnumpy().copy()
-    return copy.deepcopy(value) if isinstance(value, walk.GENERATORS) else copy.copy(value)
+    return generator_state(value) if isinstance(value, walk.GENERATORS) else copy.copy(value)
 
 
 def _refill(value: Any, kept: Any) -> None:
@@ -308,7 +304,7 @@ def _refill(value: Any, kept: Any) -> None:
     elif isinstance(value, np.ndarray):
         value[...] = kept
     elif isinstance(value, walk.GENERATORS):
-        value.__setstate__(kept.getstate() if isinstance(kept, random.Random) else kept.__getstate__())
+        set_generator_state(value, kept)
     else:
         value.clear()
         (value.update if isinstance(value, set | dict) else value.extend)(kept)

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from mindspore import nn, ops
 
+from msrl_core.discovery import installed_registry
 from msrl_core.engine.jit import JitEngine
 from msrl_engine_cpu import engine as cpu
 from msrl_engine_cpu.engine import CpuEngine
@@ -69,6 +70,25 @@ class Written(nn.Cell):
         ops.assign(self.weight, self.weight * 2)
         return self.weight + 1
 
+    def overwrites(self, x):
+        h = x * 1
+        total = h * h + x * self.weight
+        h[0] = 7.0
+        ops.assign(self.weight, self.weight * 10)
+        return total.sum()
+
+    def overwritten_gradient(self, x):
+        return ms.grad(self.overwrites)(x)
+
+    def cubes(self, x):
+        return (x * x * x).sum()
+
+    def slopes(self, x):
+        return ms.grad(self.cubes)(x).sum()
+
+    def curvature(self, x):
+        return ms.grad(self.slopes)(x)
+
     def masks(self, x):
         return (x > 2) + (x < 0)
 
@@ -95,12 +115,13 @@ def test_common_spellings_keep_their_meaning_and_stay_compiled(engine):
 
 
 @pytest.mark.parametrize("name", ["eager", "cpu", "mindspore"])
-def test_negative_steps_and_indices_have_gradients(name):
-    from msrl_core.discovery import installed_registry
-
+def test_gradients_that_eager_mindspore_gets_wrong(name):
     engine = installed_registry().find("engine", name).load()()
     # The sum is x02 x10 + x01 x11 + x12 x00 + x11 x01 + x02 + x12.
     assert engine.compile(Written().backwards_gradient)(X).tolist() == [[-1, 1, 9], [4, -4, 2]]
+    assert engine.compile(Written().overwritten_gradient)(X).tolist() == (2 * X + 1).tolist()
+    assert engine.compile(Written().curvature)(X).tolist() == (6 * X).tolist()
+    assert name != "cpu" or engine.name == "cpu"
 
 
 def test_what_the_compiler_gets_wrong_or_refuses_runs_eagerly(engine):
