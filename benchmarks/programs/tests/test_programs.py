@@ -25,7 +25,7 @@ class Skewed(EagerEngine):
 
         def skewed(*inputs):
             results = list(call(*inputs))
-            results[self.position] = results[self.position] + results[self.position].dtype.type(1)
+            results[self.position] = (results[self.position] == 0).astype(results[self.position].dtype)
             return results
 
         return skewed

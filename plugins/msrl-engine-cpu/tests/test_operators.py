@@ -12,7 +12,9 @@ import numpy as np
 import pytest
 
 from msrl_core.engine.eager import EagerEngine
-from msrl_core.engine.graph import export
+from msrl_core.engine.graph import export, export_model, read_graph
+from msrl_core.engine.parameters import pin_all
+from msrl_core.engine.patches import compiler_fixes
 from msrl_engine_cpu.lowering import lower
 from msrl_engine_cpu.operators import RULES
 
@@ -63,6 +65,7 @@ SMOOTH = {
         ops.gather_elements(x, 1, i[:, None]); ops.gather_elements(x, 1, j); ops.gather_elements(x.T, 0, j.T)
         ops.gather(x, i, 1); w[i]; ops.gather(w, j, 0); x[ops.arange(x.shape[0]), i]; ops.gather_nd(w, i[:, None])
         ops.scatter(x, 1, i[:, None], column); ops.tensor_scatter_update(z, ms.Tensor([[2]]), y[None])
+        ops.unsorted_segment_sum(x, i - 1, x.shape[1])
     """,
 }
 # Cases without a gradient, or whose gradient MindSpore gets wrong on a CPU (a negative step, a mean logistic loss).
@@ -81,11 +84,11 @@ STEPPED = {
         (p * 50).astype(ms.int32); ops.one_hot(i, x.shape[1]); ops.one_hot(j, 3, ms.Tensor(2.0), ms.Tensor(-1.0), 1)
     """,
     "others": """
-        x.argmax(1); ops.argmax(x); x.argmin(0); ops.max(z, 2)[1]; mint.min(x, 0)[1]; x.max()
-        x.min(); ops.std(x, 0); x[:, ::-2]; x.copy(); x.argmax(dim=1); x.argmin(dim=0).long(); z.prod(0); z.prod(dim=0)
+        x.argmax(1); ops.argmax(x); x.argmin(0); ops.max(z, 2)[1]; mint.min(x, 0)[1]; x.max(); mint.max(x); mint.min(x)
+        x.min(); ops.std(x, 0); x[:, ::-2]; x.copy(); x.argmax(dim=1); ops.ReduceProd()(z, 0); z.prod(dim=0)
         x.trunc(); 3 % p; x.new_zeros((2,)); x.greater_equal(0.5); (x * 2).copy_(y)
         ops.zeros_like(x) + ops.ones_like(y); mint.zeros(x.shape) + mint.ones(row.shape); ops.full_like(x, 2)
-        ops.unsorted_segment_sum(x, i % 4 - 2, 2); ops.strided_slice(z, (1, 1), (2, 2), (1, 1), 1, 0, 0, 0, 3)
+        ops.strided_slice(z, (1, 1), (2, 2), (1, 1), 1, 0, 0, 0, 3)
         in_place(x + 0.5, y); ops.binary_cross_entropy_with_logits(x, p / 9)
     """,
 }
@@ -203,7 +206,9 @@ def built(load):
         arrays = draw(seed, group)
         text, labels = source(group, arrays)
         cell, inputs = load(text)(), list(arrays.values())
-        graph = export(cell, inputs)
+        parameters = pin_all(cell)
+        with compiler_fixes(in_place=True):  # or `a += b` would be compiled as `a = a + b`
+            graph = read_graph(export_model(cell, inputs, parameters), parameters)
         return arrays, labels, graph, lower(graph, inputs, ()), EagerEngine().bind(cell, *inputs)
 
     return built

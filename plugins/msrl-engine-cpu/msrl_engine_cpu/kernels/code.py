@@ -60,7 +60,7 @@ class Value:
     __mul__ = __rmul__ = _arithmetic("mul", "fmul")
     __sub__, __rsub__ = _arithmetic("sub", "fsub"), _arithmetic("sub", "fsub", reflected=True)
     __truediv__, __rtruediv__ = _arithmetic("", "fdiv"), _arithmetic("", "fdiv", reflected=True)
-    __floordiv__, __mod__ = _arithmetic("sdiv"), _arithmetic("srem", "frem")
+    __floordiv__, __mod__ = _arithmetic("sdiv"), _arithmetic("srem")
     __and__, __or__, __xor__ = _arithmetic("and_"), _arithmetic("or_"), _arithmetic("xor")
     __lshift__, __rshift__ = _arithmetic("shl"), _arithmetic("ashr")
     __lt__, __le__, __gt__, __ge__ = _comparison("<"), _comparison("<="), _comparison(">"), _comparison(">=")

@@ -89,8 +89,7 @@ def _remainder(a: Value, b: Value) -> Value:
     if not a.real:
         undefined = np.iinfo(a.dtype).min if a.dtype in ("int32", "int64") else 0
         return where(b == 0, undefined, a - _floor_divide(a, b).to(a.dtype) * b)
-    rest = a % b
-    return where((rest != 0) & ((rest < 0) ^ (b < 0)), rest + b, rest)
+    return a.to("float64") - _floor_divide(a, b) * b.to("float64")
 
 
 def _locate(wrap: bool, start: Value, index: Value, size: Value, stride: Value) -> Value:
