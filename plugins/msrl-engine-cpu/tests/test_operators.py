@@ -11,6 +11,7 @@ import sys
 import numpy as np
 import pytest
 
+from msrl_core.engine.base import using_mindspore
 from msrl_core.engine.eager import EagerEngine
 from msrl_core.engine.graph import export, export_model, read_graph
 from msrl_core.engine.parameters import pin_all
@@ -99,6 +100,14 @@ CONVOLUTIONS = """
     _same(image, kernel[:2]).sum((2, 3)) + _same(image[:, :, 1:, 1:], kernel[:2]).sum((2, 3))
 """
 SMOOTH["convolutions"] = CONVOLUTIONS
+SMOOTH["pooling"] = """
+    ops.MaxPool(2, 2)(image); ops.MaxPool((3, 4), (2, 1), "same")(image.clamp(-9, 0.5))
+    ops.max_pool3d(image[:, :, None], (1, 3, 3), (1, 2, 2), (0, 1, 1)); ops.AvgPool(2, 2)(image)
+    ops.AvgPool((3, 4), (2, 1), "same")(image)
+    ops.avg_pool3d(image[:, :, None], (1, 3, 3), (1, 2, 2), (0, 0, 1, 1, 1, 1))
+    ops.adaptive_avg_pool2d(image, (4, 1))
+    ops.group_norm(z.swapaxes(1, 2).tile((1, 2, 1)), 2, row.tile((2,)), row.tile((2,)))
+"""
 OPTIMIZERS = """
     Adam(weights, 0.1); Adam(weights, 0.1, use_nesterov=True, weight_decay=0.1)
     AdamWeightDecay(weights, 0.1, weight_decay=0.1); RMSProp(weights, 0.1, momentum=0.5)
@@ -207,7 +216,7 @@ def built(load):
         text, labels = source(group, arrays)
         cell, inputs = load(text)(), list(arrays.values())
         parameters = pin_all(cell)
-        with compiler_fixes(in_place=True):  # or `a += b` would be compiled as `a = a + b`
+        with using_mindspore(), compiler_fixes(in_place=True):  # or `a += b` would be compiled as `a = a + b`
             graph = read_graph(export_model(cell, inputs, parameters), parameters)
         return arrays, labels, graph, lower(graph, inputs, ()), EagerEngine().bind(cell, *inputs)
 

@@ -16,6 +16,12 @@ from msrl_engine_cpu.view import View
 _CHANNELS_LAST = (0, 2, 3, 1)
 
 
+def same_padding(size: int, count: int, span: int, stride: int) -> tuple[int, int]:
+    """Return the padding before and after an axis with which `count` windows of length `span` fit it."""
+    missing = max(0, (count - 1) * stride + span - size)
+    return missing // 2, missing - missing // 2
+
+
 def _padding(use: Use, image: Shape, output: Shape, kernel: Shape) -> tuple[Shape, tuple[Any, ...]]:
     """Return the shape of the padded image, with channels last, and the key of the image within it."""
     if use.attributes["group"] != 1 or use.attributes["format"] != "NCHW":
@@ -24,9 +30,8 @@ def _padding(use: Use, image: Shape, output: Shape, kernel: Shape) -> tuple[Shap
     for axis in (-2, -1):
         before, after = use.attributes["pad"][2 * axis :][:2] if mode == "pad" else (0, 0)
         if mode == "same":
-            span = (output[axis] - 1) * use.attributes["stride"][axis] + 1
-            missing = max(0, span + (kernel[axis] - 1) * use.attributes["dilation"][axis] - image[axis])
-            before, after = missing // 2, missing - missing // 2
+            span = (kernel[axis] - 1) * use.attributes["dilation"][axis] + 1
+            before, after = same_padding(image[axis], output[axis], span, use.attributes["stride"][axis])
         shape.append(before + image[axis] + after)
         key.append(slice(before, before + image[axis]))
     return (*shape, image[1]), tuple(key)

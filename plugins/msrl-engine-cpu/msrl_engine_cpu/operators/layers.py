@@ -8,7 +8,7 @@ from msrl_engine_cpu.products import matmul
 from msrl_engine_cpu.reductions import axes_of, mean, reduce, total
 from msrl_engine_cpu.view import View
 
-_CHANNELS_FIRST = 0  # MindSpore's number for NCHW
+CHANNELS_FIRST = 0  # MindSpore's number for NCHW
 _SUM, _MEAN = 0, 1  # and for the reductions of a loss
 
 
@@ -26,7 +26,7 @@ def _dense(use: Use, x: View, weight: View, bias: View | None) -> View:
 
 def channel_axis(x: View, layout: int) -> int:
     """Return the axis of the channels in one of MindSpore's layouts."""
-    return 1 if layout == _CHANNELS_FIRST or len(x.shape) == 5 else len(x.shape) - 1
+    return 1 if layout == CHANNELS_FIRST or len(x.shape) == 5 else len(x.shape) - 1
 
 
 @rule("BiasAdd")

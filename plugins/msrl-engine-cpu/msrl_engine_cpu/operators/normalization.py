@@ -1,9 +1,9 @@
-"""Layer normalisation and batch normalisation, with their gradients."""
+"""Layer, batch and group normalisation, with their gradients."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from msrl_engine_cpu.operators.layers import channel_axis
+from msrl_engine_cpu.operators.layers import CHANNELS_FIRST, channel_axis
 from msrl_engine_cpu.operators.rules import Use, rule
 from msrl_engine_cpu.reductions import mean, reduce, total
 from msrl_engine_cpu.view import View
@@ -68,3 +68,25 @@ def _batch_norm_grad(use: Use, dy: View, x: View, _: View, *inputs: Any) -> View
     normal = (x - centre) * scale
     dx = (_through_moments(dy, normal, axes) if training else dy) * (gain * scale)
     return dx, total(dy * normal, axes), total(dy, axes)
+
+
+@rule("GroupNorm")
+def _group_norm(use: Use, x: View, groups: int, gain: View, bias: View, epsilon: float) -> Views:
+    _, (gain, bias) = _per_channel(x, CHANNELS_FIRST, gain, bias)
+    grouped = x.reshape(x.shape[0], groups, -1, *x.shape[2:])
+    centre, variance = _moments(grouped, range(2, len(grouped.shape)))
+    scale = _inverse_std(variance, epsilon)
+    return ((grouped - centre) * scale).reshape(*x.shape) * gain + bias, centre, scale
+
+
+@rule("GroupNormGrad")
+def _group_norm_grad(
+    use: Use, dy: View, x: View, centre: View, scale: View, gain: View, groups: int, *_: bool
+) -> Views:
+    others, (gain,) = _per_channel(x, CHANNELS_FIRST, gain)
+    grouped = x.reshape(x.shape[0], groups, -1, *x.shape[2:])
+    axes = range(2, len(grouped.shape))
+    centre, scale = (moment[(..., *[None] * len(axes))] for moment in (centre, scale))
+    normal = (grouped - centre) * scale
+    dx = _through_moments((dy * gain).reshape(*grouped.shape), normal, axes) * scale
+    return dx, total(dy * normal.reshape(*x.shape), others), total(dy, others)

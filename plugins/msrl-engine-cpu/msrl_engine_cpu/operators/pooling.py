@@ -1,0 +1,161 @@
+"""Max pooling and average pooling, with their gradients.
+
+A tap is one place in the pooling window: the outputs that have an input there, and those inputs. Both are slices, so
+padding is never stored.
+"""
+
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from msrl_core.arrays import Array, Shape
+from msrl_engine_cpu.indexing import scatter
+from msrl_engine_cpu.operators.convolution import same_padding
+from msrl_engine_cpu.operators.rules import Use, rule
+from msrl_engine_cpu.operators.shapes import embed
+from msrl_engine_cpu.program import UnsupportedError
+from msrl_engine_cpu.view import View
+
+Taps = list[tuple[slice, slice]]
+"""The taps along one axis, each as a slice of the output and a slice of the input."""
+
+_SAME = 1  # MindSpore's number for that padding mode
+
+
+def _taps(size: int, count: int, kernel: int, stride: int, before: int) -> Taps:
+    taps = []
+    for offset in range(-before, kernel - before):
+        first, stop = max(0, -(offset // stride)), min(count, (size - 1 - offset) // stride + 1)
+        if first < stop:
+            taps.append((slice(first, stop), slice(offset + first * stride, offset + (stop - 1) * stride + 1, stride)))
+    return taps
+
+
+def _regular(image: Shape, output: Shape, kernel: Shape, strides: Shape, padding: Shape | None) -> list[Taps]:
+    """Return the taps of each axis after the channels. `padding` comes before each axis; None means `same`."""
+    axes = range(2 - len(image), 0)
+    before = padding or [same_padding(image[axis], output[axis], kernel[axis], strides[axis])[0] for axis in axes]
+    return [_taps(image[axis], output[axis], kernel[axis], strides[axis], before[axis]) for axis in axes]
+
+
+def _adaptive(image: Shape, output: Shape) -> list[Taps]:
+    if len(image) != 4:
+        raise UnsupportedError("adaptive pooling without a batch axis")
+
+    def along(size: int, count: int) -> Taps:
+        if size % count == 0:
+            return _taps(size, count, size // count, size // count, 0)
+        windows = (range(at * size // count, -(-(at + 1) * size // count)) for at in range(count))
+        return [(slice(at, at + 1), slice(i, i + 1)) for at, window in enumerate(windows) for i in window]
+
+    return [along(size, count) for size, count in zip(image[2:], output[2:], strict=True)]
+
+
+def _channels_last(x: View) -> View:
+    if x.dtype != "float32":
+        raise UnsupportedError("the pooling of integers")
+    return x.program.dense(x.move_last(1))
+
+
+def _channels_first(x: View) -> View:
+    return x.permute([0, -1, *range(1, len(x.shape) - 1)])
+
+
+def _sum_taps(x: View, shape: Shape, axes: Sequence[Taps], *, backward: bool = False) -> View:
+    """Sum each window, one axis at a time; or, `backward`, add each output to all the inputs of its window."""
+    x, program = _channels_last(x), x.program
+    for axis, taps in enumerate(axes, 1):
+        result = program.empty((*x.shape[:axis], shape[axis + 1], *x.shape[axis + 1 :]), x.dtype)
+        program.copy(result, program.constant(0, x.dtype))
+        for tap in taps:
+            target, source = tap[::-1] if backward else tap
+            program.accumulate(result.along(axis, target), x.along(axis, source))
+        x = result
+    return _channels_first(x)
+
+
+def _window_sizes(output: Shape, axes: Sequence[Taps]) -> Array:
+    counts = [np.zeros(size) for size in output[2:]]
+    for count, taps in zip(counts, axes, strict=True):
+        for outputs, _ in taps:
+            count[outputs] += 1
+    return functools.reduce(np.multiply.outer, counts)
+
+
+def _average(use: Use, x: View, axes: Sequence[Taps], size: int | None = None) -> View:
+    """Divide each window's sum by `size`, or by the number of inputs that it has."""
+    return _sum_taps(x, use.type.shape, axes) / use.tensor(size or _window_sizes(use.type.shape, axes))
+
+
+def _average_grad(use: Use, dy: View, axes: Sequence[Taps], size: int | None = None) -> View:
+    return _sum_taps(dy / use.tensor(size or _window_sizes(dy.shape, axes)), use.type.shape, axes, backward=True)
+
+
+def _maximum(use: Use, x: View, output: Shape, axes: Sequence[Taps]) -> tuple[View, View]:
+    """Return each window's maximum, and the flat position in its channel where that first occurs."""
+    places = np.arange(np.prod(x.shape[2:])).reshape(x.shape[2:])
+    x, shape, candidates = _channels_last(x), (output[0], *output[2:], output[1]), []
+    for tap in itertools.product(*axes):
+        outputs, inputs = zip(*tap, strict=True)
+        values, positions = x[(slice(None), *inputs)], np.full(output[2:], -1)
+        positions[outputs] = places[inputs]  # padding keeps -1, so that it wins no tie with an input of -inf
+        values = values if values.shape == shape else embed(values, shape, (slice(None), *outputs), -np.inf)
+        candidates.append((values, use.tensor(positions[..., None], "int32")))
+    largest = functools.reduce(lambda a, b: a.then("maximum", b), (values for values, _ in candidates))
+    first = use.tensor(0, "int32")
+    for values, at in reversed(candidates):
+        equal, nan = (
+            use.program.apply(test, values, other, dtype="bool") for test, other in (("eq", largest), ("ne", values))
+        )
+        first = (equal.then("or_", nan) & (at > -1)).then("where", at, first)
+    return _channels_first(largest), _channels_first(first.broadcast(shape))
+
+
+def _maximum_grad(use: Use, x: View, dy: View, first: View) -> View:
+    rows = (*x.shape[:2], -1)
+    zeros = use.tensor(0).broadcast(x.shape).reshape(*rows)
+    return scatter(zeros, [None, None, first.reshape(*rows)], dy.reshape(*rows), add=True, like=x.reshape(*rows))
+
+
+def _planar(image: Shape, output: Shape, kernel: Shape, strides: Shape, mode: Any, layout: Any) -> list[Taps]:
+    """Operators name their padding mode and layout either by a word or by a number."""
+    if layout not in (0, "NCHW"):
+        raise UnsupportedError("pooling with channels last")
+    return _regular(image, output, kernel, strides, None if mode in (_SAME, "SAME", "same") else (0, 0))
+
+
+def _max_pool(use: Use, x: View, output: Shape) -> tuple[View, View]:
+    settings = (use.attributes[name] for name in ("kernel_size", "strides", "pad_mode", "format"))
+    return _maximum(use, x, output, _planar(x.shape, output, *settings))
+
+
+@rule("MaxPool3DWithArgmax")
+def _padded_max_pool(use: Use, x: View) -> tuple[View, View]:
+    """`nn.MaxPool2d` with a padding is this, with a depth of 1."""
+    settings, output = use.attributes, use.type[0].shape
+    if set(settings["dilation"]) != {1}:
+        raise UnsupportedError("dilated pooling")
+    return _maximum(use, x, output, _regular(x.shape, output, settings["ksize"], settings["strides"], settings["pads"]))
+
+
+def _padded_windows(use: Use, image: Shape, output: Shape) -> tuple[list[Taps], int | None]:
+    """`nn.AvgPool2d` with a padding is an `AvgPool3D`, with a depth of 1. Return its taps and its divisor."""
+    settings, kernel = use.attributes, use.attributes["kernel_size"]
+    if settings["pad_mode"] != "PAD" or settings["ceil_mode"] or settings["divisor_override"]:
+        raise UnsupportedError("average pooling with these settings")
+    size = int(np.prod(kernel)) if settings["count_include_pad"] else None
+    return _regular(image, output, kernel, settings["strides"], settings["pad_list"][::2]), size
+
+
+rule("MaxPool", lambda use, x: _max_pool(use, x, use.type.shape)[0])
+rule("MaxPoolGrad", lambda use, x, _, dy: _maximum_grad(use, x, dy, _max_pool(use, x, dy.shape)[1]))
+rule("MaxPool3DGradWithArgmax", _maximum_grad)
+rule("AvgPool", lambda use, x, *settings: _average(use, x, _planar(x.shape, use.type.shape, *settings)))
+rule("AvgPoolGrad", lambda use, x, _, dy, *settings: _average_grad(use, dy, _planar(x.shape, dy.shape, *settings)))
+rule("AvgPool3D", lambda use, x: _average(use, x, *_padded_windows(use, x.shape, use.type.shape)))
+rule("AvgPool3DGrad", lambda use, _, dy: _average_grad(use, dy, *_padded_windows(use, use.type.shape, dy.shape)))
+rule("AdaptiveAvgPool2D", lambda use, x: _average(use, x, _adaptive(x.shape, use.type.shape)))
+rule("AdaptiveAvgPool2DGrad", lambda use, dy, _: _average_grad(use, dy, _adaptive(use.type.shape, dy.shape)))
