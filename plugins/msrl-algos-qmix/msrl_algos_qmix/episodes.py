@@ -8,6 +8,7 @@ import numpy as np
 from msrl_algos_common.experience import Field, Layout
 from msrl_algos_common.teams.rows import TeamRows
 from msrl_buffers_episode import EpisodeBuffer
+from msrl_core import InputError
 from msrl_core.agent.trained import View
 from msrl_core.arrays import Array
 from msrl_core.environment import Spaces
@@ -51,9 +52,12 @@ class Episodes(Stateful):
         self.batch.last = self.buffer.last
 
     def before(self) -> None:
-        """Note what the team sees, having stored as truncated any episode that fills a lane."""
+        """Note what the team sees."""
         if self._lengths.max() == self._longest:
-            self._store(np.flatnonzero(self._lengths == self._longest).tolist(), self._live)
+            raise InputError(
+                f"An episode has lasted over {self._longest} steps, and a memory is learned from whole episodes. "
+                "Raise algorithm.longest_episode, or give the environment a time limit."
+            )
         for held, array in zip(self._held, self._live, strict=False):
             held[self._copies, self._lengths] = array
 

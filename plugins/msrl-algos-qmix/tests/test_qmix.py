@@ -7,7 +7,7 @@ import msrl_core
 from msrl_algos_qmix.mixers import MonotonicMixer
 from msrl_algos_qmix.targets import lambda_targets
 from msrl_core.environment import Environment, Space, Step
-from msrl_core.testing import TeamAlgorithmSuite, tasks
+from msrl_core.testing import TeamAlgorithmSuite
 
 SMALL = {"memory": 16, "batch_size": 8, "train_every": 8, "learning_starts": 64, "target_every": 200}
 
@@ -52,10 +52,10 @@ def test_only_qmix_finds_the_joint_best_of_the_two_step_game(tmp_path, name, exp
     assert msrl_core.evaluate(run, {"env": TwoStep}, episodes=1).returns == [expected]
 
 
-def test_an_episode_longer_than_a_lane_is_learned_from_in_pieces(tmp_path):
-    algorithm = SMALL | {"type": "iql", "longest_episode": 3, "learning_rate": 5e-3}
-    config = {"algorithm": algorithm, "env": tasks.TeamMatch, "steps": 4000, "eval.every": 0}
-    assert msrl_core.evaluate(msrl_core.train(config, out=tmp_path, progress=False)).mean_return == 4
+def test_an_episode_longer_than_a_lane_is_refused(tmp_path):
+    config = {"algorithm": SMALL | {"type": "vdn", "longest_episode": 1}, "env": TwoStep}
+    with pytest.raises(msrl_core.InputError, match="longest_episode"):
+        msrl_core.train(config, out=tmp_path, progress=False)
 
 
 def targets(value, reward, terminated, last, lanes=1):
