@@ -41,7 +41,7 @@ class TD3Config(DDPGConfig):
 
 @attrs.frozen(kw_only=True)
 class SACConfig(ContinuousConfig):
-    temperature: float = setting(1.0, "The weight of entropy beside a normalised reward, or its first value.", above=0)
+    temperature: float = setting(0.2, "The weight of entropy beside a normalised reward, or its first value.", above=0)
     learn_temperature: bool = setting(True, "Adjust the temperature to hold the entropy at its target.")
     target_entropy: float | None = setting(None, "By default, minus the number of action features.")
 
