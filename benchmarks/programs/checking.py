@@ -88,7 +88,8 @@ class _Reference:
     def raises(self, arguments: list[Array]) -> bool:
         """Return whether eager MindSpore rejects the whole program too, as it does some in-place gradients."""
         try:
-            _named(self._cell(*map(ms.Tensor, arguments)))
+            with patched(EAGER_FIXES):
+                _named(self._cell(*map(ms.Tensor, arguments)))
         except Exception:
             _pynative_executor.clear_res()  # or it goes on recording for the abandoned gradient
             return True
