@@ -68,8 +68,9 @@ def check(program: Program, engine: Engine, path: Path, seed: int) -> Verdict:
             log.handlers = handlers
         count = len(results) - len(program.wrt)
         after, gradients = _named(results[:count]) | _state(cell), dict(zip(program.wrt, results[count:], strict=True))
-        for name in program.stepped:
-            after[name] = after[name] + np.float32(RATE) * gradients[name]
+        for name in program.stepped:  # a gradient that is not finite is judged as a gradient
+            undone = after[name] + np.float32(RATE) * gradients[name]
+            after[name] = np.where(np.isfinite(gradients[name]), undone, before[name])
         faults = [*reference.wrong_values(before, after)] or [*reference.wrong_gradients(before, cotangents, gradients)]
         if faults:
             return Verdict("differs", f"on {engine.name}, " + "; ".join(faults))
