@@ -19,6 +19,7 @@ from msrl_core.notices import log
 from msrl_core.run import unsaved
 from msrl_core.run.directory import Run
 from msrl_core.run.recorder import sync_summary
+from msrl_core.tracking.tracker import KEY
 from msrl_core.utils.callback import Callback, CallbackParam
 
 _MAY_CHANGE = (
@@ -92,7 +93,8 @@ def load_start(source: Run, msrl: MSRL, trainer: type) -> state.State:
     """Give `msrl` the best weights and the normaliser of `source`, and return the rest, which is the `trainer`'s."""
     saved, parts = source.checkpoints.find("best").read("policy"), msrl.policy_parts()
     try:
-        unused = sorted(saved.keys() - state.save(parts).keys())
+        # What was found in a part that this run does without, such as an opponent's script, is no weight of its own.
+        unused = sorted(name for name in saved.keys() - state.save(parts).keys() if not name.startswith(f"{KEY}/"))
         if unused and getattr(trainer, "trainable_variables", None) is Trainer.trainable_variables:
             raise InputError(f"It has {unused[0]!r}, which this run lacks. Use the settings that it was saved with.")
         state.restore(parts, saved)
