@@ -31,7 +31,7 @@ class MixedLoss(nn.Cell):
         q_values, rows = self.model.head(memories), target.shape[0]
         chosen = ops.gather_elements(q_values, 1, choice).reshape(rows, -1)
         q_values = q_values.reshape(rows, chosen.shape[1], -1)
-        (state,) = self.model.prepare_state((state,))
+        state = self.model.mixer_input(state)
         return self.objective(q_values, chosen, self.model.mixer(chosen, state), state, target, share)
 
     def objective(
@@ -58,7 +58,7 @@ class _TargetValue(nn.Cell):
 
     def construct(self, memories: Tensor, target_memories: Tensor, mask: Tensor | None, state: Tensor) -> Tensor:
         values = best_value(self.model.target_head(target_memories), self.model.head(memories), mask)
-        (state,) = self.model.prepare_state((state,))
+        state = self.model.mixer_input(state)
         return self.model.target_mixer(values.reshape(state.shape[0], -1), state)
 
 

@@ -19,6 +19,9 @@ from msrl_core.config.component import build_component
 from msrl_core.environment import Space
 from msrl_core.kernels import Call
 
+STATE_DEVIATION = 0.25
+"""The spread of the standardised state. At 1, the mixer often learns to ignore an agent in some states, for good."""
+
 
 class TeamQModel(Model):
     """`head` reads an agent's Q-values from its memory, and `prepare_state` standardises the state for the mixer."""
@@ -42,6 +45,11 @@ class TeamQModel(Model):
             self.target_remember.prepare = self.prepare  # statistics are not weights, to be followed slowly
         flat = attrs.evolve(config, normalize_observations=config.normalize_observations and not self.first_version)
         self.prepare_state = Prepare(Space(state_size, np.float32), flat)
+        self.state_deviation = STATE_DEVIATION if flat.normalize_observations else 1.0
+
+    def mixer_input(self, state: Tensor) -> Tensor:
+        """Return the global state as the mixer takes it."""
+        return self.prepare_state((state,))[0] * self.state_deviation
 
     def observers(self, view: View, env: Any) -> list[Call]:
         return super().observers(view, env) + self.prepare_state.observers([env.state])
