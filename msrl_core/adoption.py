@@ -50,7 +50,7 @@ def install() -> None:
 
 def declare_part(cls: Any) -> Any:
     """Return `cls`, the class of a part of an algorithm. A Cell that refers to one does not own its networks."""
-    if isinstance(cls, type):
+    if isinstance(cls, type) and cls.__module__ != "builtins":
         _parts.add(cls)
     return cls
 

@@ -93,7 +93,7 @@ def attributes(item: Any) -> dict[str, Any]:
         return {}
     if isinstance(item, _loaded("msrl_core.engine.binding", "Binding")):  # the rest of it is scratch memory
         return {"cell": item.cell}
-    found = dict(getattr(item, "__dict__", ()))
+    found = dict(vars(item)) if cls.__dictoffset__ else {}  # a `__getattr__` may answer to any name
     if is_cell(item):
         tables = {key: member for table in _CELL_TABLES for key, member in found.get(table, {}).items()}
         found = tables | {key: found[key] for key in found if key not in _cell_internals()}

@@ -46,7 +46,7 @@ def through_json(data):
         *(np.float64(0.5), np.uint8(3), np.bool_(True), np.dtype("f2"), np.float32),
         *(pathlib.Path("a/b"), Colour.RED, Point(1, 2), through_json, {"size": (3, 4), "type": Colour}),
     ],
-    ids=repr,
+    ids=lambda value: type(value).__name__,
 )
 def test_a_value_comes_back_with_its_type(value):
     back = read_value(through_json(write_value(value)))

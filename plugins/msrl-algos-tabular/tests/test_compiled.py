@@ -94,7 +94,7 @@ class BadObservation(grid.FrozenLake):
     _kernel = spoil_observation
 
 
-@pytest.mark.parametrize(("env", "message"), [(BadReward, "Copy 1 of the"), (BadObservation, "is not in Space")])
+@pytest.mark.parametrize(("env", "message"), [(BadReward, "Copy 1 of the"), (BadObservation, "outside Space")])
 def test_both_ways_stop_at_a_bad_number_with_one_error(train, env, message):
     config = {"algorithm": "sarsa", "env": {"type": env, "number": 2}, "steps": 500}
     error = train(config, compiled=True)

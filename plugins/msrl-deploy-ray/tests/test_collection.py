@@ -20,6 +20,7 @@ LOCK_STEP, ASYNC, ENVS = (
 )
 PPO = {"type": "ppo", "rollout": 16, "batch_size": 32, "epochs": 2, "hidden": [16], "learning_rate": 1e-2}
 DQN = {"type": "dqn", "learning_starts": 100, "hidden": [16], "train_every": 4, "buffer_size": 2000}
+DQN |= {"normalize_rewards": False}  # so that a batch shows the environment's own
 
 
 def config(algorithm, env, number, steps=640, **settings):

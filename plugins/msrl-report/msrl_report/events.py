@@ -48,5 +48,8 @@ class EventFile:
 
     def close(self) -> None:
         """Write what is left and close the file."""
-        self.flush()
-        self._writer.close()
+        try:
+            self.flush()
+        finally:
+            if self._writer:
+                self._writer.close()

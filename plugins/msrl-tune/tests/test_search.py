@@ -172,7 +172,7 @@ def test_a_neural_trial_with_new_numbers_exports_no_graph(monkeypatch):
         return run_trial({"algorithm": algorithm, "env": {"type": MATCH["env"]}, "steps": 40}, [0], 1)
 
     trial()
-    monkeypatch.setattr(graph, "_compile", lambda *_: pytest.fail("It exported a graph."))
+    monkeypatch.setattr(graph, "write_mindir", lambda *_: pytest.fail("It exported a graph."))
     assert trial(learning_rate=0.02, gamma=0.5, n_step=2, target_every=7, epsilon={"end": 0.123}).steps == 40
 
 
