@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from msrl_core.config.files import read_file
-
 if TYPE_CHECKING:
     from msrl_core.environment import Spaces
 
@@ -28,17 +26,6 @@ class Algorithm:
 
     def __init__(self, config: Any) -> None:
         self.config = config
-
-    @classmethod
-    def all_presets(cls) -> dict[str, Any]:
-        """Return the tuned settings, by environment name."""
-        return read_file(cls.presets) if cls.presets else {}
-
-    @classmethod
-    def preset(cls, env: str) -> dict[str, Any]:
-        """Return the tuned settings for one environment, whatever prefix its name has, or none."""
-        wanted = env.rpartition(":")[2].lower()
-        return next((table for name, table in cls.all_presets().items() if name.lower() == wanted), {})
 
     @classmethod
     def upgrade(cls, stored: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The arrays that components exchange."""
+"""The arrays that components exchange, and how to tell MindSpore's objects from them without importing it."""
 
 import contextlib
 import math
@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 import numpy.typing as npt
+
+__all__ = ["Array", "Shape", "as_array", "even_shares", "is_cell", "is_parameter", "is_tensor", "loaded_class", "zeros"]
 
 Array = npt.NDArray[Any]
 Shape = tuple[int, ...]
@@ -26,7 +28,7 @@ def zeros(shape: int | Sequence[int], dtype: npt.DTypeLike = np.float32) -> Arra
 
 
 def _huge_pages(size: int) -> Array:
-    """NumPy 1 asks for these only in `empty`. They spare the address translations that large products wait for."""
+    """Allocate with transparent huge pages, to cut TLB misses. NumPy 1 asks for them only in `empty`."""
     memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
     with contextlib.suppress(OSError):  # the kernel may have been built without them
         memory.madvise(mmap.MADV_HUGEPAGE)
@@ -58,3 +60,23 @@ def as_mean(value: Any) -> float:
 def even_shares(number: int, count: int) -> list[range]:
     """Cut `range(number)` into `count` parts whose lengths differ by one at most."""
     return [range(number * part // count, number * (part + 1) // count) for part in range(count)]
+
+
+def is_cell(item: Any) -> bool:
+    """Return whether `item` is an `nn.Cell`."""
+    return isinstance(item, loaded_class("mindspore.nn.cell", "Cell"))
+
+
+def is_parameter(item: Any) -> bool:
+    """Return whether `item` is a Parameter."""
+    return isinstance(item, loaded_class("mindspore.common.parameter", "Parameter"))
+
+
+def is_tensor(item: Any) -> bool:
+    """Return whether `item` is a Tensor, as a Parameter is too."""
+    return isinstance(item, loaded_class("mindspore.common.tensor", "Tensor"))
+
+
+def loaded_class(module: str, name: str) -> Any:
+    """Return a class, or while its module is not imported an empty tuple, of which nothing is an instance."""
+    return getattr(sys.modules.get(module), name, ())

@@ -2,13 +2,15 @@
 
 import functools
 from importlib import metadata
+from typing import Any
 
 import attrs
 import pluggy
 
-from msrl_core.catalogue import ANY, explain_absence, providers
 from msrl_core.errors import InputError
 from msrl_core.registry import Entry, Registry
+
+__all__ = ["CORE", "installed_plugins", "installed_registry"]
 
 hookimpl = pluggy.HookimplMarker("msrl")
 _hookspec = pluggy.HookspecMarker("msrl")
@@ -39,21 +41,21 @@ def installed_plugins() -> tuple[Plugin, ...]:
 
 
 class _InstalledRegistry(Registry):
-    """A name that the catalogue knows is never just unknown, nor left to a default: asking for it names its package."""
+    """Where a name is missing, it asks the backend `advice`, if there is one, which package provides it."""
 
     def get(self, kind: str, name: str) -> Entry | None:
         entry = super().get(kind, name)
-        if entry is None and name != ANY and (package := self._absent_provider(kind, name)):
-            raise InputError(f"The {kind} {name!r} comes with {explain_absence(package)}")
+        if entry is None and (absent := self._absent_provider(kind, name)):
+            raise InputError(f"The {kind} {name!r} comes with {absent}")
         return entry
 
-    def _elsewhere(self, kind: str) -> str:
-        package = self._absent_provider(kind, ANY)
-        return f"Other names go to {explain_absence(package)}" if package else super()._elsewhere(kind)
+    def elsewhere(self, kind: str) -> str:
+        absent = self._absent_provider(kind, None)
+        return f"Other names go to {absent}" if absent else super().elsewhere(kind)
 
-    def _absent_provider(self, kind: str, name: str) -> str | None:
-        packages = providers(kind, name)
-        return packages[0] if packages and not any(entry.package in packages for entry in self) else None
+    def _absent_provider(self, kind: str, name: str | None) -> str | None:
+        advice = super().get("backend", "advice")
+        return advice.load()(self, kind, name) if advice else None
 
 
 def installed_registry() -> Registry:
@@ -62,6 +64,21 @@ def installed_registry() -> Registry:
     for plugin in installed_plugins():
         registry.include(plugin.entries)
     return registry
+
+
+def find_backend(name: str) -> Entry | None:
+    """Return the entry of the plugin that implements this part of the core's interface, or None."""
+    return Registry.get(installed_registry(), "backend", name)
+
+
+def backend(name: str) -> Any:
+    """Return the installed implementation of this part of the core's interface."""
+    if entry := installed_registry().get("backend", name):
+        return entry.load()
+    raise InputError(
+        f"msrl-core holds only interfaces, and no installed plugin implements `{name}`. "
+        'Install it with the extras that you need. In a clone of msrl: `pip install ".[ppo,gym]"`.'
+    )
 
 
 def _load(point: metadata.EntryPoint) -> Plugin:

@@ -1,7 +1,11 @@
 """The errors that msrl raises on purpose, and the wording they share."""
 
+import contextlib
 import difflib
-from collections.abc import Iterable
+import traceback
+from collections.abc import Iterable, Iterator
+
+__all__ = ["explain_failures", "suggest"]
 
 
 class MsrlError(Exception):
@@ -24,3 +28,20 @@ def suggest(wrong: str, valid: Iterable[str]) -> str:
     if near:
         return f"Did you mean {' or '.join(repr(names[name]) for name in near)}?"
     return f"Choose from: {', '.join(sorted(names.values()))}." if names else "There are none to choose from."
+
+
+@contextlib.contextmanager
+def explain_failures() -> Iterator[None]:
+    """Raise `TrainingError` if the block runs out of memory or calls `sys.exit`, which would pass for success."""
+    try:
+        yield
+    except SystemExit as exit:
+        place, code = traceback.extract_tb(exit.__traceback__)[-1], "" if exit.code is None else repr(exit.code)
+        raise TrainingError(
+            f"sys.exit({code}) was called in `{place.name}`, at line {place.lineno} of {place.filename}."
+        ) from exit
+    except MemoryError as error:
+        raise TrainingError(
+            f"Memory ran out. {str(error) or 'An allocation failed'}. "
+            "Make the buffer, the batch or env.number smaller, or raise the limit of `ulimit` or of the container."
+        ) from error

@@ -3,6 +3,8 @@
 import logging
 import sys
 
+__all__ = ["log"]
+
 
 class _CurrentStderr(logging.Handler):
     """Looks `sys.stderr` up for each record, so that a line appears above a live progress bar."""

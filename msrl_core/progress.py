@@ -8,6 +8,8 @@ import numpy as np
 
 from msrl_core.state import State, Stateful
 
+__all__ = ["Episode", "Progress"]
+
 
 class Episode(NamedTuple):
     """A finished episode. `step` is the run's step count when it ended, and `info` its last step's."""

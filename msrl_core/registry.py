@@ -6,7 +6,9 @@ from typing import Any
 import attrs
 
 from msrl_core.errors import InputError, suggest
-from msrl_core.lazy import import_name
+from msrl_core.imports import import_name
+
+__all__ = ["KINDS", "Entry", "import_path", "spellings"]
 
 KINDS = (
     "algorithm",
@@ -23,6 +25,8 @@ KINDS = (
     "viewer",
     "deployment",
     "command",
+    "decoder",
+    "backend",
 )
 
 
@@ -82,7 +86,7 @@ class Registry:
             summary: One line for `msrl list`.
             config: The attrs class of its settings, or its path. By default the target's `Config` attribute.
             default: Use it without being asked: an env takes the names and classes that no other one does, an
-                engine is the choice of `auto`, and a callback joins every run.
+                engine is a candidate for `auto`, and a callback joins every run.
         """
         if kind not in KINDS:
             raise InputError(f"There is no kind {kind!r}. {suggest(kind, KINDS)}")
@@ -120,9 +124,10 @@ class Registry:
         if ":" in name:
             return Entry(kind, name, name, package="")
         names = [entry.name for entry in self.entries(kind)]
-        raise InputError(f"There is no {kind} named {name!r}. {suggest(name, names)} {self._elsewhere(kind)}")
+        raise InputError(f"There is no {kind} named {name!r}. {suggest(name, names)} {self.elsewhere(kind)}")
 
-    def _elsewhere(self, kind: str) -> str:
+    def elsewhere(self, kind: str) -> str:
+        """Return a sentence that says where to look for other names of this kind."""
         return "`msrl plugins` shows what is installed."
 
 

@@ -4,6 +4,8 @@ import zlib
 
 import numpy as np
 
+__all__ = ["derive_seed"]
+
 
 def derive_seed(seed: int | None, purpose: str) -> int:
     """Return a seed for `purpose` that shares nothing with other purposes or with neighbouring seeds.

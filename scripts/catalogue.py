@@ -1,14 +1,14 @@
-"""Rewrites msrl_core/catalogue.json from the plugins, which must be installed: `python -m scripts.catalogue`."""
+"""Rewrites the catalogue of names from the plugins, which must be installed: `python -m scripts.catalogue`."""
 
 import json
 from collections.abc import Iterator
 
 import gymnasium
 
-from msrl_core.catalogue import ANY, PATH
 from msrl_core.discovery import installed_plugins
 from msrl_core.registry import Entry
-from scripts.packages import PLUGINS, ROOT, with_dependencies
+from msrl_runs.catalogue import ANY, PATH
+from scripts.packages import PLUGINS
 
 
 def catalogue_text() -> str:
@@ -17,16 +17,10 @@ def catalogue_text() -> str:
     if absent := sorted(PLUGINS.keys() - loaded.keys()):
         raise LookupError(f"{', '.join(absent)} must be installed, and load. See `msrl plugins`.")
     twins = [entry.name for name in PLUGINS for entry in loaded[name] if _is_twin(entry)]
-    catalogue = {}
-    for name, package in PLUGINS.items():
-        names: dict[str, list[str]] = {}
+    catalogue: dict[str, dict[str, list[str]]] = {name: {} for name in PLUGINS}
+    for name, names in catalogue.items():
         for entry in loaded[name]:
             names.setdefault(entry.kind, []).extend(_names(entry, twins))
-        catalogue[name] = {
-            "folder": package.folder.relative_to(ROOT).as_posix(),
-            "needs": sorted(with_dependencies([name]) & PLUGINS.keys() - {name}),
-            "names": names,
-        }
     return json.dumps(catalogue, indent=1) + "\n"
 
 

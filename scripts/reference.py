@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from msrl_core.config.reference import list_settings
-from msrl_core.config.run import RunSettings
 from msrl_core.discovery import installed_registry
+from msrl_runs.config.reference import list_settings
+from msrl_runs.config.settings import RunSettings
 
 DOCS = Path(__file__).parents[1] / "docs"
 PAGES = {

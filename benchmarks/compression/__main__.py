@@ -15,6 +15,7 @@ import msrl_core
 from msrl_compress.commands import read_words
 from msrl_compress.exporting import FORMATS
 from msrl_core import Run
+from msrl_runs.directory import write_json
 from scripts.reference import markdown_table
 
 AGENTS = {"CartPole-v1": "dqn", "Pendulum-v1": "sac", "LunarLander-v3": "ppo"}
@@ -65,7 +66,7 @@ def exported(run: Run) -> dict[str, Figures]:
             file = msrl_compress.export(run, run.directory / f"policy.{format}", states=STATES, overwrite=True)
             checked = {"states": file.states, "agreement": file.agreement, "error": file.error}
             figures[format] = {"bytes": file.path.stat().st_size, **checked}
-        run.write_json(record.name, figures)
+        write_json(run, record.name, figures)
     return json.loads(record.read_bytes())
 
 

@@ -8,9 +8,9 @@ import psutil
 
 import msrl_core
 from benchmarks.durability.figures import Figure
-from msrl_core.config.files import read_file
-from msrl_core.run.recorder import seconds_until_next_save
 from msrl_core.utils.callback import Callback, CallbackParam
+from msrl_runs.config.files import read_file
+from msrl_runs.recorder import seconds_until_next_save
 
 WORKLOAD = Path(__file__).parents[1] / "workloads" / "dqn.toml"
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from benchmarks.speed import processes, table
 from benchmarks.speed.contestants.protocol import Job, Result
 from benchmarks.speed.processes import RunError
-from msrl_core.config.files import read_file
-from msrl_core.process import usable_cpus
+from msrl_core.system.cgroups import usable_cpus
+from msrl_runs.config.files import read_file
 
 _HERE = "benchmarks.environments.contestants"
 _OUR_PYTHON = Path(sys.executable)

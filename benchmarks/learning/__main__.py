@@ -15,6 +15,7 @@ from benchmarks.learning.measures import TRAINING_RETURN
 from msrl_core import Run
 from msrl_core.core import Session
 from msrl_core.utils.callback import EvaluateCallback
+from msrl_runs.directory import write_json
 
 
 def score(case: Case, seed: int, out: Path) -> float:
@@ -24,11 +25,11 @@ def score(case: Case, seed: int, out: Path) -> float:
     if not record.exists():
         shutil.rmtree(run, ignore_errors=True)  # it did not finish
         train(case, seed, run)
-        run.write_json(record.name, {})
+        write_json(run, record.name, {})
     figures = json.loads(record.read_bytes())
     if case.measure.label not in figures:
         figures[case.measure.label] = case.measure.take(run)
-        run.write_json(record.name, figures)
+        write_json(run, record.name, figures)
     print(f"{case.name} seed {seed}: {case.measure.label} {figures[case.measure.label]:.4g}", file=sys.stderr)
     return figures[case.measure.label]
 
@@ -43,7 +44,7 @@ def train(case: Case, seed: int, run: Run) -> None:
     session, evaluation = Session(own_dqn.algorithm_config | {"seed": seed}), EvaluateCallback(10)
     session.run(own_dqn.DQNTrainer, episode=650, params=own_dqn.trainer_params, callbacks=[evaluation])
     run.directory.mkdir(parents=True)
-    run.write_json("scores.json", evaluation.scores)
+    write_json(run, "scores.json", evaluation.scores)
 
 
 def main() -> int:

@@ -9,10 +9,10 @@ import numpy as np
 
 import msrl_core
 from msrl_core import Run
-from msrl_core.agent.evaluation import Evaluation
-from msrl_core.config.run import EnvironmentChoice
+from msrl_core.agent import Evaluation
 from msrl_core.discovery import installed_registry
-from msrl_core.run.environments import open_environment
+from msrl_runs.config.environment import EnvironmentChoice
+from msrl_runs.environments import open_environment
 
 
 class Measure(NamedTuple):

@@ -16,8 +16,8 @@ from benchmarks.programs.generator import RATE, Program, draw
 from msrl_core import InputError
 from msrl_core.arrays import Array
 from msrl_core.engine import Engine
-from msrl_core.engine.patches import EAGER_FIXES, patched
 from msrl_core.notices import log
+from msrl_engine_mindspore.patches import EAGER_FIXES, patched
 
 Values = dict[str, Array]
 """Inputs and Parameters before a call, or outputs and Parameters after it, by name."""

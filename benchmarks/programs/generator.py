@@ -9,8 +9,8 @@ import numpy as np
 
 from benchmarks.programs.grammar import CONSTANTS, HEADER, STATEMENTS, SUBSCRIPTS
 from msrl_core.arrays import Array
-from msrl_core.engine.base import TensorType
-from msrl_core.engine.patches import EAGER_FIXES, patched
+from msrl_engine_mindspore.outputs import TensorType
+from msrl_engine_mindspore.patches import EAGER_FIXES, patched
 
 RATE = 0.5
 """The step size of a program that descends its gradients."""

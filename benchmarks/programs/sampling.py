@@ -6,8 +6,8 @@ import mindspore as ms
 
 from benchmarks.programs.checking import Verdict, check
 from benchmarks.programs.generator import generate
-from msrl_core.engine.jit import JitEngine
 from msrl_engine_cpu.engine import CpuEngine
+from msrl_engine_mindspore.jit import JitEngine
 
 
 def engine_name(seed: int) -> str:

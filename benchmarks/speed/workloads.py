@@ -4,7 +4,8 @@ import math
 from pathlib import Path
 from typing import Any
 
-from msrl_core.config.layers import Overrides, read_layers
+from msrl_core.api import Overrides
+from msrl_runs.config.layers import read_layers
 
 OURS = "ours"
 CEILING = "ceiling"

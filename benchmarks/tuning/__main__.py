@@ -16,12 +16,13 @@ import optuna
 
 from benchmarks.speed import peers, table
 from benchmarks.speed.processes import RunError, launch
-from msrl_core.config.layers import Table, read_layers
-from msrl_core.config.run import RunConfig
-from msrl_core.config.structure import structure, unstructure
+from msrl_cache.store import cache_directory
+from msrl_core.config.structure import structure
 from msrl_core.discovery import installed_registry
-from msrl_core.kernels import cache_directory
-from msrl_core.process import usable_cpus
+from msrl_core.system.cgroups import usable_cpus
+from msrl_runs.config.layers import Table, read_layers
+from msrl_runs.config.plain import unstructure
+from msrl_runs.config.run import RunConfig
 from msrl_tune.settings import TuneSettings
 
 CONFIG = Path(__file__).parents[2] / "examples" / "tune_acrobot.toml"

@@ -1,24 +1,12 @@
-"""Scores a trained agent."""
+"""The settings and the result of an evaluation."""
 
 import math
 import statistics
-from collections.abc import Callable, Sequence
 from typing import Any
 
 import attrs
 
-from msrl_core.agent.metrics import is_flag
-from msrl_core.agent.trained import TrainedAgent, View
-from msrl_core.arrays import Array, zeros
-from msrl_core.environment import BatchedEnvironment
-from msrl_core.environment.monitor import Monitor
-from msrl_core.progress import Episode, Progress
-
-ENDLESS = 10_000
-"""Where an episode is cut if its environment states no `episode_limit`, so that a stuck agent is still scored."""
-
-Watch = Callable[[Array], bool]
-"""Takes a frame, and returns whether more are wanted."""
+from msrl_core.config.settings import setting
 
 
 @attrs.frozen
@@ -47,56 +35,14 @@ class Evaluation:
         return {"mean_return": self.mean_return, "returns": self.returns, "lengths": self.lengths, **info}
 
 
-class Evaluator:
-    """Plays an agent's deterministic actions. Each call starts from the same seed, so scores compare."""
-
-    def __init__(self, agent: TrainedAgent, env: BatchedEnvironment, seed: int, info_keys: Sequence[str] = ()) -> None:
-        self.agent, self._env, self._seed, self._info_keys = agent, env, seed, info_keys
-        self._memory = zeros((env.number, agent.memory_size)) if agent.memory_size else None
-        view = View(env.observation_space.leaves(env.result.state), env.result.mask, self._memory)
-        self._choose = agent.bind("action", view, into=env.action).run
-
-    def __call__(self, episodes: int, max_steps: int | None = None, watch: Watch | None = None) -> Evaluation:
-        """Play `episodes` episodes of at most `max_steps` steps, showing `watch` each frame of copy 0."""
-        env, progress = self._env, Progress()
-        monitor = Monitor(env, progress, self._info_keys, self.agent.scored)
-        limit = max_steps or env.config.get("episode_limit") or ENDLESS
-        played: list[Episode] = []
-        cut: list[Episode] = []
-        env.seed(self._seed)
-        if hasattr(self._choose, "seed"):  # it plays opponents too, which may draw random numbers
-            self._choose.seed(self._seed)
-        while len(played) < episodes:
-            # One episode from each copy a round: taking the first to finish would favour short episodes.
-            wanted = min(env.number, episodes - len(played))
-            ended: dict[int, Episode] = {}
-            monitor.restart()
-            if self._memory is not None:
-                self._memory[...] = 0
-            for _ in range(limit):
-                if watch and not watch(env.render()):
-                    watch = None
-                self._choose()
-                if monitor.advance():
-                    if watch and env.result.done[0] and (frame := env.render_final()) is not None:
-                        watch = watch if watch(frame) else None
-                    for copy, episode in zip(monitor.ended, progress.finished, strict=True):
-                        if copy < wanted:
-                            ended.setdefault(copy, episode)
-                    progress.finished.clear()
-                    if len(ended) == wanted:
-                        break
-            played += [ended.get(copy) or monitor.episode(copy) for copy in range(wanted)]
-            cut += [episode for copy, episode in enumerate(played[-wanted:]) if copy not in ended]
-        info = {key: _info_mean(key, played, cut) for key in self._info_keys if any(key in e.info for e in played)}
-        return Evaluation([e.total_reward for e in played], [e.length for e in played], info, len(cut))
-
-
-def _info_mean(key: str, played: Sequence[Episode], cut: Sequence[Episode]) -> float:
-    """Leaving cut episodes out would score a policy that is mostly stuck by the few episodes in which it is not."""
-    values = [float(episode.info[key]) for episode in played if key in episode.info]
-    if is_flag(values):
-        return sum(values) / len(played)
-    if any(key not in episode.info for episode in cut):
-        return math.nan
-    return statistics.fmean(values) if all(map(math.isfinite, values)) else sum(values)
+@attrs.frozen(kw_only=True)
+class EvalSettings:
+    every: int | None = setting(
+        None, "Steps between evaluations; 0 switches them off. By default, 20 times a run.", at_least=0
+    )
+    episodes: int = setting(10, "Episodes in each evaluation.", at_least=1, at_most=100_000)
+    max_steps: int | None = setting(
+        None, "Where to cut an episode. By default the environment's limit, or 10,000 if it has none.", at_least=1
+    )
+    metric: str = setting("mean_return", "What the best checkpoint is highest in: mean_return or a key of log_info.")
+    stop_at: float | None = setting(None, "Stop training once the metric reaches this.")

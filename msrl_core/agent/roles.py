@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from msrl_core.arrays import is_cell
 from msrl_core.state import Stateful, cell_parts
-from msrl_core.walk import is_cell
 
 INIT = 1
 """The phase that fills a buffer before learning starts."""

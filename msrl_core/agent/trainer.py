@@ -1,29 +1,24 @@
 """The one training loop."""
 
-import collections
 import functools
+import inspect
 import math
 import os
 import traceback
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from msrl_core import state
-from msrl_core.agent.evaluation import Evaluation, Evaluator
+from msrl_core.agent.evaluation import EvalSettings, Evaluation
 from msrl_core.agent.metrics import Metrics
 from msrl_core.agent.roles import COLLECT, EVAL, INIT
 from msrl_core.arrays import as_array, as_mean
-from msrl_core.checkpoint import Checkpoint, find_checkpoint, non_finite
-from msrl_core.config.run import EvalSettings
-from msrl_core.environment.build import batched
-from msrl_core.errors import InputError, TrainingError
-from msrl_core.failures import explain_failures
+from msrl_core.discovery import backend
+from msrl_core.errors import InputError, TrainingError, explain_failures
 from msrl_core.notices import log
-from msrl_core.process import mindspore_settings
 from msrl_core.progress import Episode
-from msrl_core.signals import StopWithoutSaving, graceful_stop
-from msrl_core.state import State, Stateful
-from msrl_core.tracking.tracker import KEY as TRACKED
+from msrl_core.state import Checkpoint, Checkpoints, State, Stateful, restore, save
+from msrl_core.state.checkpoint import find_checkpoint, non_finite
+from msrl_core.system.signals import StopWithoutSaving, graceful_stop
 from msrl_core.utils.callback import Callback, CallbackManager, CallbackParam, TimeCallback
 
 if TYPE_CHECKING:
@@ -36,7 +31,8 @@ class Trainer(Stateful):
     """Owns the budget, callbacks, signals and checkpoints. A subclass supplies one episode or one iteration."""
 
     def __init__(self, msrl: "MSRL", params: Mapping[str, Any] | None = None) -> None:
-        self.msrl = msrl
+        _refuse_compiled_episodes(type(self))
+        self.msrl, self._saved = msrl, dict[Checkpoints, tuple[int, ...]]()
         self._told = CallbackParam(loss=None, others=None, directory=None, eval_settings=EvalSettings())
 
     def train_one_episode(self) -> tuple[Any, ...]:
@@ -64,52 +60,62 @@ class Trainer(Stateful):
         """Return the mean return of the current policy, over the run's `eval.episodes` episodes or else 10."""
         return self._play().mean_return
 
+    @classmethod
+    def has_own_evaluate(cls) -> bool:
+        """Return whether a subclass scores its policy in a way of its own."""
+        return cls.evaluate is not Trainer.evaluate
+
     def eval_scores(self) -> tuple[dict[str, float], Evaluation | None]:
         """Return the figures that rank the current policy: `mean_return`, as `evaluate` gives it, and `info` means.
 
         The episodes behind them come second, or None if a subclass's own `evaluate` gives all that `eval.metric` needs.
         """
-        own = {"mean_return": as_mean(self.evaluate())} if has_own_evaluate(type(self)) else {}
+        own = {"mean_return": as_mean(self.evaluate())} if self.has_own_evaluate() else {}
         if self._told.eval_settings.metric in own:
             return own, None
         played = self._play()
         return {"mean_return": played.mean_return, **played.info, **own}, played
 
     @functools.cached_property
-    def evaluator(self) -> Evaluator:
-        """Plays the current policy in the evaluation environment."""
-        msrl = self.msrl
-        if msrl.eval_environment is None:
-            raise InputError("There is no evaluation environment. Set eval.every above 0.")
-        return Evaluator(msrl.trained_agent(), batched(msrl.eval_environment), msrl.seed("evaluation"), msrl.info_keys)
+    def evaluator(self) -> Callable[[int, int | None], Evaluation]:
+        """Plays the current policy for that many episodes, of at most that many steps."""
+        return backend("evaluator")(self.msrl)
 
     def trainable_variables(self) -> Mapping[str, Any]:
         """Name what `load_and_eval` restores: by default every Cell and array of `policy_and_network`."""
-        return self.msrl.policy_parts()
+        return self.msrl.tracker.policy_parts()
 
     def policy_state(self) -> State:
         """Return the part of a checkpoint that acting needs: `policy_and_network` and the `trainable_variables`."""
-        return state.save(self._policy_parts())
+        return save(self._policy_parts())
 
     def snapshot(self) -> dict[str, State]:
         """Return all that a checkpoint holds: the policy, and the rest of training."""
-        return {"policy": self.policy_state(), "training": state.save(self._training_parts())}
+        return {"policy": self.policy_state(), "training": save(self.msrl.tracker.training_parts(self))}
+
+    def save(self, checkpoints: Checkpoints, keep: int, **notes: Any) -> None:
+        """Write a checkpoint. After a failure, an earlier one of this very moment stays: it holds the environments."""
+        progress, params = self.msrl.progress, self._told
+        if not (params.interrupted and self._saved.get(checkpoints) == progress.counts):
+            checkpoints.write("step", progress.steps, self.snapshot(), keep, params.unbounded, **notes)
+            self._saved[checkpoints] = progress.counts
 
     def restore(self, checkpoint: Checkpoint) -> None:
         """Go back to the moment of `checkpoint`."""
-        state.restore(self._policy_parts(), checkpoint.read("policy"))
         training = checkpoint.read("training")
-        state.restore(self._training_parts(), training)
-        self._told.tracked = {name: array for name, array in training.items() if name.startswith(TRACKED)}
+        restore(self._policy_parts(), checkpoint.read("policy"))
+        self.msrl.tracker.restore_training(self, training)
+        self._saved[Checkpoints(checkpoint.path.parent)] = self.msrl.progress.counts
 
     def load_and_eval(self, ckpt_path: str | os.PathLike[str] | None = None) -> float:
         """Load the policy from a checkpoint, or the last in a folder, then print and return its score."""
         if ckpt_path is None:
             raise TrainingError("There is nothing to evaluate without a checkpoint. Give its path as ckpt_path.")
-        saved, networks = find_checkpoint(ckpt_path).read("policy"), self.msrl.policy_parts()
-        state.restore(networks, state.save(networks) | saved)  # `trainable_variables` may leave out their statistics
-        state.restore(self.trainable_variables(), saved)
-        with explain_failures(), mindspore_settings():
+        self.msrl.tracker.training_parts(self)  # fails if no plugin can find the networks' state
+        saved, networks = find_checkpoint(ckpt_path).read("policy"), self.msrl.tracker.policy_parts()
+        restore(networks, save(networks) | saved)  # `trainable_variables` may leave out their statistics
+        restore(self.trainable_variables(), saved)
+        with explain_failures(), self.msrl.engine_context():
             score = as_mean(self.evaluate())
         print(f"Mean return of {ckpt_path}: {score:.3f}")
         return score
@@ -131,7 +137,7 @@ class Trainer(Stateful):
             raise InputError("Training needs one budget. Give a positive number of either episodes or steps.")
         progress, params = self.msrl.progress, self._told
         params.unbounded = set(non_finite(self.policy_state()))  # such as a mask of -inf, which is no divergence
-        self.msrl.track("trainer", self, named=True)
+        self.msrl.tracker.add_trainer(self)
         if ckpt_path is not None:
             self.restore(find_checkpoint(ckpt_path))
         progress.set_budget(steps, episodes)
@@ -152,23 +158,13 @@ class Trainer(Stateful):
             resumed=progress.steps > 0,
             interrupted=False,
         )
-        with explain_failures(), mindspore_settings(), graceful_stop(self._interrupt), hooks:
+        with explain_failures(), self.msrl.engine_context(), graceful_stop(self._interrupt), hooks:
             hooks.begin(params)
-            self._track(hooks.callbacks)
+            self.msrl.tracker.add_callbacks(hooks.callbacks)
             self._loop(hooks, metrics)
             hooks.end(params)
         if params.interrupted:
             raise KeyboardInterrupt
-
-    def _track(self, callbacks: Iterable[Callback]) -> None:
-        """Save from now on what changes in `callbacks`, and restore that. It follows `begin`, which resets them."""
-        seen = collections.Counter[str]()
-        for callback in callbacks:
-            name = type(callback).__name__
-            self.msrl.track(f"callbacks.{name}{seen[name]}", callback)
-            seen[name] += 1
-        if saved := self._told.pop("tracked", None):
-            self.msrl.restore_tracked(saved, "callbacks")
 
     def _loop(self, hooks: CallbackManager, metrics: Metrics) -> None:
         progress, params = self.msrl.progress, self._told
@@ -240,10 +236,7 @@ class Trainer(Stateful):
         return self.evaluator(self._told.eval_settings.episodes, self._told.eval_settings.max_steps)
 
     def _policy_parts(self) -> dict[str, Any]:
-        return {**self.msrl.policy_parts(), **self.trainable_variables()}
-
-    def _training_parts(self) -> dict[str, Any]:
-        return self.msrl.training_parts(trainer=self)
+        return {**self.msrl.tracker.policy_parts(), **self.trainable_variables()}
 
     def _interrupt(self) -> None:
         self._told.interrupted = True
@@ -261,6 +254,17 @@ def _environment_failed(msrl: "MSRL", error: BaseException) -> bool:
     return any(getattr(env, "failed", False) or id(env) in callers for env in envs)
 
 
-def has_own_evaluate(trainer: type) -> bool:
-    """Return whether a Trainer's class scores its policy in a way of its own."""
-    return getattr(trainer, "evaluate", Trainer.evaluate) is not Trainer.evaluate
+def _refuse_compiled_episodes(cls: Any) -> None:
+    """MindSpore would fail deep in its compiler, or freeze one step of the environment into the graph."""
+    compiled = [
+        name
+        for name, method in inspect.getmembers(cls, inspect.isfunction)
+        if hasattr(method, "__wrapped_by_jit__")
+        and (hasattr(Trainer, name) or "msrl" in inspect.unwrap(method).__code__.co_names)
+    ]
+    if compiled:
+        raise InputError(
+            f"{cls.__name__} has @ms.jit on {', '.join(compiled)}, but environments and buffers cannot run in a graph. "
+            "Remove the decorator. For speed, compile the policy and the update with params['engine'].compile(cell): "
+            "docs/mindspore-rl.md shows how."
+        )

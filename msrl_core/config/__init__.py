@@ -1,1 +1,1 @@
-"""Configs: declared with attrs, read from files, dicts and the command line."""
+"""Settings: declared with attrs, and built from plain data."""

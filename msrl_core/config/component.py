@@ -7,6 +7,8 @@ from typing import Any
 from msrl_core.discovery import installed_registry
 from msrl_core.errors import InputError
 
+__all__ = ["build_component"]
+
 
 def build_component(kind: str, given: Any, base: type, *arguments: Any) -> Any:
     """Return `cls(*arguments, **settings)`. The class must extend `base`, so a config cannot call just anything."""

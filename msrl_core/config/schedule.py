@@ -4,6 +4,8 @@ import attrs
 
 from msrl_core.config.settings import setting
 
+__all__ = ["interpolate"]
+
 
 @attrs.frozen(kw_only=True)
 class Linear:

@@ -1,4 +1,4 @@
-"""Turns plain data into attrs configs and back, with errors that name the key and the fix."""
+"""Turns plain data into attrs configs, with errors that name the key and the fix."""
 
 import math
 import numbers
@@ -10,15 +10,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypeVar
 
 import attrs
-import numpy as np
 
 from msrl_core.config.settings import SettingError
 from msrl_core.errors import InputError, suggest
-from msrl_core.registry import import_path
+
+__all__ = ["describe_type", "structure"]
 
 T = TypeVar("T")
 
-MAX_VALUES, MAX_DEPTH = 100_000, 100
 _WORDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text", type(None): "null"}
 
 
@@ -53,32 +52,6 @@ def structure(
         raise InputError(f"{prefix}{error}") from None
     except (ValueError, TypeError) as error:  # attrs' own validators
         raise InputError(f"In {path or 'the config'}: {error.args[0]}") from None
-
-
-def unstructure(value: Any) -> Any:
-    """Return `value` as plain JSON data, to show or compare. A class or function becomes its import path."""
-    remaining = iter(range(MAX_VALUES))  # YAML aliases can make a small file endless
-
-    def plain(value: Any, above: tuple[int, ...]) -> Any:
-        if next(remaining, None) is None:
-            raise InputError(f"The config holds over {MAX_VALUES:,} values. Pass large data by its file name.")
-        if id(value) in above:
-            raise InputError("The config contains itself. Remove the circular reference.")
-        if len(above) > MAX_DEPTH:
-            raise InputError(f"The config is nested over {MAX_DEPTH} levels deep. Pass such data by its file name.")
-        above = (*above, id(value))
-        members = attrs.asdict(value, recurse=False) if attrs.has(type(value)) else value
-        if isinstance(members, np.ndarray | np.generic):
-            members = members.tolist()
-        if isinstance(members, Mapping):
-            return {str(key): plain(member, above) for key, member in members.items()}
-        if isinstance(members, list | tuple):
-            return [plain(member, above) for member in members]
-        if isinstance(members, os.PathLike):
-            return os.fspath(members)
-        return members if members is None or isinstance(members, str | int | float) else import_path(members)
-
-    return plain(value, ())
 
 
 def describe_type(kind: Any) -> str:

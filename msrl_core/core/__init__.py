@@ -2,6 +2,7 @@
 
 from msrl_core.core.buffer import Buffer
 from msrl_core.core.msrl import MSRL
+from msrl_core.core.networks import build_engine, build_networks
 from msrl_core.core.session import Session
 
-__all__ = ["MSRL", "Buffer", "Session"]
+__all__ = ["MSRL", "Buffer", "Session", "build_engine", "build_networks"]

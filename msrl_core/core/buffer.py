@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from msrl_core.arrays import Array, as_array, as_dtype, as_shape, zeros
-from msrl_core.core.rows import bind_append, bind_gather
 from msrl_core.errors import InputError
 from msrl_core.kernels import Call, streams
-from msrl_core.memory import require_memory
+from msrl_core.kernels.rows import bind_append, bind_gather
 from msrl_core.state import State, Stateful, restore
+from msrl_core.system.memory import require_memory
 
 _NUMPY = np.ndarray, np.generic
 

@@ -1,12 +1,9 @@
 """Runs a trainer on the parts that `MSRL` builds."""
 
-import inspect
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from msrl_core.adoption import declare_part
-from msrl_core.agent.trainer import Trainer
 from msrl_core.core.msrl import MSRL
 from msrl_core.deployment import Deployment
 from msrl_core.discovery import installed_registry
@@ -66,11 +63,10 @@ class Session:
         finally:
             self.msrl.close()
 
-    def _build_trainer(self, class_type: Any, params: Mapping[str, Any]) -> Trainer:
+    def _build_trainer(self, class_type: Any, params: Mapping[str, Any]) -> Any:
         if class_type is None:
             raise InputError("There is no trainer. Pass its class as class_type, or add a `trainer` section.")
-        cls = declare_part(installed_registry().find("trainer", class_type).load())
-        _refuse_compiled_episodes(cls)
+        cls = self.msrl.tracker.declare(installed_registry().find("trainer", class_type).load())
         return cls(self.msrl, params) if params else cls(self.msrl)
 
 
@@ -79,19 +75,3 @@ def _start(ckpt_path: Any, callbacks: Iterable[Callback]) -> Any:
     if ckpt_path and not any(isinstance(each, CheckpointCallback) and each.awaits(ckpt_path) for each in callbacks):
         return ckpt_path
     return None
-
-
-def _refuse_compiled_episodes(cls: Any) -> None:
-    """MindSpore would fail deep in its compiler, or freeze one step of the environment into the graph."""
-    compiled = [
-        name
-        for name, method in inspect.getmembers(cls, inspect.isfunction)
-        if hasattr(method, "__wrapped_by_jit__")
-        and (hasattr(Trainer, name) or "msrl" in inspect.unwrap(method).__code__.co_names)
-    ]
-    if compiled:
-        raise InputError(
-            f"{cls.__name__} has @ms.jit on {', '.join(compiled)}, but environments and buffers cannot run in a graph. "
-            "Remove the decorator. For speed, compile the policy and the update with params['engine'].compile(cell): "
-            "docs/mindspore-rl.md shows how."
-        )

@@ -2,14 +2,12 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from msrl_core.arrays import Array, Shape, as_array, zeros
-from msrl_core.errors import InputError
-from msrl_core.process import mindspore_lock, mindspore_settings
+from msrl_core.arrays import Array, as_array, zeros
 from msrl_core.seeding import derive_seed
 from msrl_core.state import State, Stateful, restore
 
@@ -24,19 +22,6 @@ class Bound(NamedTuple):
     outputs: tuple[Array, ...]
 
 
-class TensorType(NamedTuple):
-    """What is known of a tensor before it has a value."""
-
-    shape: Shape
-    dtype: np.dtype[Any]
-
-
-class Outputs(tuple[Array, ...]):
-    """The arrays that receive a Cell's results. `single` says that it returns one tensor, not a tuple."""
-
-    single = False
-
-
 class Engine(Stateful):
     """Runs Cells. Engines differ in speed only: they agree within rounding, and none knows an algorithm.
 
@@ -44,6 +29,8 @@ class Engine(Stateful):
     """
 
     name: str
+    priority = 1
+    """Of the engines that are registered with `default=True`, `auto` takes the one for which this is highest."""
     seed: int | None = None
     """Seeds those generators. By default they follow `ms.set_seed`."""
 
@@ -77,6 +64,10 @@ class Engine(Stateful):
 
         return call
 
+    def context(self) -> contextlib.AbstractContextManager[None]:
+        """Return the context in which networks are built and trained, such as a log level."""
+        return contextlib.nullcontext()
+
     def generator(self, name: str) -> np.random.Generator:
         """Return the generator of one bound call. Each has its own, so that evaluating changes no draw of training."""
         if name not in self._generators:
@@ -97,23 +88,11 @@ class Engine(Stateful):
         return {}
 
 
-@contextlib.contextmanager
-def using_mindspore() -> Iterator[None]:
-    """Keep other threads out of MindSpore for the block, and keep it quiet."""
-    with mindspore_lock, mindspore_settings():
-        yield
-
-
 def aligned_copy(array: Array) -> Array:
     """Return a copy that an engine can bind."""
     copied = zeros(array.shape, array.dtype)
     copied[...] = array
     return copied
-
-
-def padded_size(rows: int) -> int:
-    """Round a batch's size up to a power of 4. Each size is compiled apart, so few of them should occur."""
-    return 1 << ((rows - 1).bit_length() + 1) // 2 * 2
 
 
 def leaves(inputs: Sequence[Input]) -> list[Array]:
@@ -142,44 +121,6 @@ def regroup(slots: tuple[Any, ...], flat: Any) -> tuple[Any, ...]:
         else:
             grouped.append(tuple(flat[slot[0] : slot[1]]))
     return tuple(grouped)
-
-
-def check_inputs(inputs: Sequence[Input]) -> None:
-    """Refuse inputs whose memory an engine could not read in place."""
-    for leaf in leaves(inputs):
-        if not isinstance(leaf, np.ndarray):
-            raise InputError(f"`bind` takes NumPy arrays, not a {type(leaf).__name__}. `compile` takes any value.")
-        if not (leaf.flags.c_contiguous and leaf.flags.aligned and leaf.dtype.isnative):
-            raise InputError(f"The input of shape {leaf.shape} is not C-contiguous. Bind a contiguous array.")
-
-
-def make_outputs(returned: Any, into: Sequence[Array | None]) -> Outputs:
-    """Return an array for each result of a Cell, from `into` where it has one.
-
-    Args:
-        returned: A `TensorType`, or a tuple of them, as the Cell returns its results.
-        into: As in `Engine.bind`. An array there has the type and the size of its result, in any shape.
-    """
-    single = isinstance(returned, TensorType)
-    types = (returned,) if single else returned
-    if not isinstance(types, tuple) or not all(isinstance(item, TensorType) for item in types):
-        raise InputError("A Cell must return a tensor or a flat tuple of tensors, to run on an engine.")
-    if len(into) > len(types):
-        raise InputError(f"`into` has {len(into)} arrays, but the Cell has {len(types)} outputs.")
-    arrays = []
-    for index, (shape, dtype) in enumerate(types):
-        given = into[index] if index < len(into) else None
-        if given is None:
-            given = zeros(shape, dtype)
-        elif given.dtype != dtype or given.size != np.prod(shape) or not given.flags.carray:
-            raise InputError(
-                f"Output {index} is {dtype} of shape {shape}, but `into` has {given.dtype} of shape {given.shape}. "
-                "Give a writable, C-contiguous array of the same type and size."
-            )
-        arrays.append(given)
-    outputs = Outputs(arrays)
-    outputs.single = single
-    return outputs
 
 
 def _as_input(value: Any) -> Any:

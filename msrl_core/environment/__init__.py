@@ -2,12 +2,13 @@
 
 from typing import TYPE_CHECKING
 
-from msrl_core.environment.base import BatchedEnvironment, Environment, Spaces, Step
+from msrl_core.environment.base import Environment, Spaces, Step
+from msrl_core.environment.batch import BatchedEnvironment
 from msrl_core.environment.multi import MultiEnvironmentWrapper
 from msrl_core.environment.params import copy_seed, read_settings
-from msrl_core.environment.space import BaseSpace, DictSpace, Space, TextSpace, TupleSpace
+from msrl_core.environment.space import BaseSpace, DictSpace, Space, TupleSpace
 from msrl_core.environment.wrapper import Wrapper
-from msrl_core.lazy import lazy_exports
+from msrl_core.imports import lazy_exports
 
 if TYPE_CHECKING:
     from msrl_core.environment.compiled import GAME_OVER, CompiledStep
@@ -25,7 +26,6 @@ __all__ = [
     "Space",
     "Spaces",
     "Step",
-    "TextSpace",
     "TupleSpace",
     "Wrapper",
     "copy_seed",

@@ -8,14 +8,19 @@ from typing import Any
 
 import psutil
 
-from msrl_core.environment.base import BatchedEnvironment, Environment, batch_bytes
+from msrl_core.discovery import backend
+from msrl_core.environment.base import Environment
+from msrl_core.environment.batch import BatchedEnvironment, batch_bytes
 from msrl_core.environment.members import check_members
-from msrl_core.environment.multi import DEFAULT_TIMEOUT, MultiEnvironmentWrapper, check_num_proc
+from msrl_core.environment.multi import DEFAULT_TIMEOUT, MultiEnvironmentWrapper
 from msrl_core.environment.params import copy_seed
 from msrl_core.environment.randomness import GlobalRandom
 from msrl_core.errors import InputError
-from msrl_core.memory import require_memory
 from msrl_core.notices import log
+from msrl_core.registry import Entry, Registry
+from msrl_core.system.memory import require_memory
+
+__all__ = ["batched", "build_environment", "find_environment"]
 
 _COPIES_TO_WEIGH = 256
 
@@ -38,14 +43,14 @@ def build_environment(section: Mapping[str, Any], first: int = 0, first_id: int 
     num_proc, failure = section.get("num_parallel") or 1, None
     timeout = section.get("timeout") or DEFAULT_TIMEOUT
     if num_proc != 1:
-        from msrl_core.environment.workers import Workers
+        start_workers = backend("environment_workers")
 
         def share(rows: range) -> Any:
             return functools.partial(_copies, make, every[rows.start : rows.stop], number)
 
-        check_workers(cls, number, num_proc)
+        start_workers.check(cls, number, num_proc)
         try:
-            workers = Workers(share, number, num_proc, timeout)
+            workers = start_workers(share, number, num_proc, timeout)
         except InputError as error:  # A worker may lack what this process has set up, such as a registered ID.
             failure = error
         else:
@@ -75,16 +80,6 @@ def build_batch(cls: Any, params: Mapping[str, Any], number: int) -> BatchedEnvi
     return _with_global_random(cls, build, params.get("seed"), 0, ("restart", "advance"))
 
 
-def check_workers(cls: Any, number: int, num_proc: int) -> None:
-    """Refuse to step `number` copies of `cls` in several processes, if that cannot be done."""
-    if _is_batched(cls):
-        raise InputError(
-            f"{cls.__name__} steps all its copies in one call, so it takes no worker processes. Leave env.num_proc "
-            "(num_parallel) out. To run Gymnasium's own version of a task in workers, name it as gym:ID."
-        )
-    check_num_proc(num_proc, number)
-
-
 def refuse_own_statistics(env: Environment) -> None:
     """Refuse, and close, an evaluation environment that would normalise observations otherwise than training's."""
     if "observations" in env.config.get("normalizes", ()):
@@ -110,8 +105,8 @@ def _unnested(cls: Any, wrappers: Sequence[Any], params: Mapping[str, Any]) -> t
         raise InputError(f"`wrappers` is {wrappers!r}. Give a list of classes, outermost first.")
     if wrappers and _is_batched(cls):
         raise InputError(
-            f"{cls.__name__} steps all its copies in one call, but a wrapper takes a single one. Leave `wrappers` out. "
-            "To wrap Gymnasium's own version of a task, name it as gym:ID."
+            f"{cls.__name__} steps all its copies in one call, but a wrapper takes a single one. Leave `wrappers` out, "
+            "or name a version of the task that has single copies: `msrl list env` shows the adapters."
         )
     names = [getattr(each, "__name__", "") for each in (cls, *wrappers)]
     own, *others = (params.get(name) or {} for name in names)
@@ -168,3 +163,21 @@ def _copies(make: _Maker, rows: range, number: int) -> list[Environment]:
                 require_memory(each * number, f"Building {number:,} copies of the environment", "Lower env.number.")
         unless_built.pop_all()
     return copies
+
+
+def find_environment(name: Any, registry: Registry) -> tuple[Entry, Any]:
+    """Return the entry that builds `name`, and the name to give it: as registered, with the user's suffix."""
+    if isinstance(name, str) and (entry := registry.get("env", name)):
+        return entry, entry.name + name[len(entry.name) :]
+    fallback = registry.defaults("env")
+    if isinstance(name, str) and ":" not in name:
+        return (fallback[0] if fallback else registry.find("env", name)), name
+    entry = registry.find("env", name)
+    target = entry.load()
+    if isinstance(target, type) and issubclass(target, Environment):
+        return entry, name
+    if not fallback:
+        raise InputError(
+            f"{entry.name} is not an msrl Environment, and no installed plugin adapts it. {registry.elsewhere('env')}"
+        )
+    return fallback[0], name

@@ -8,11 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from msrl_core.arrays import Array, zeros
-from msrl_core.environment.base import BatchedEnvironment, Environment, Spaces, Step, batch_arrays, detached
+from msrl_core.environment.base import Environment, Spaces, Step
+from msrl_core.environment.batch import BatchedEnvironment, batch_arrays, detached
 from msrl_core.environment.rows import Writer, conform, row_writer
 from msrl_core.environment.space import Space
 from msrl_core.errors import InputError
 from msrl_core.state import Stateful
+
+__all__ = ["Description", "Members"]
 
 
 class Description(NamedTuple):
@@ -27,14 +30,14 @@ class Members(Stateful):
     """The copies of a batch that one process holds, from row `first` on. It resets each as it finishes."""
 
     def __init__(self, envs: list[Environment], first: int = 0) -> None:
-        self.envs, self._first = envs, first
+        self.envs, self.first = envs, first
         self._any_done = self._watched = False
         self._final_frame: Array | None = None
 
     def describe(self) -> list[Description]:
         """Check and describe each member."""
-        check_members(self.envs, self._first)
-        for row, env in enumerate(self.envs, self._first):
+        check_members(self.envs, self.first)
+        for row, env in enumerate(self.envs, self.first):
             env._copy_index = row if env._copy_index is None else env._copy_index
         return [Description(env.spaces, dict(env.config), env.restorable) for env in self.envs]
 
@@ -48,7 +51,7 @@ class Members(Stateful):
         """As `allocate`, in memory that exists."""
         like = self._like = adopt_spaces(Environment(), self.envs[0].spaces)
         action, result = batch_arrays(like, number, memory)
-        self._result, rows = result, slice(self._first, self._first + len(self.envs))
+        self._result, rows = result, slice(self.first, self.first + len(self.envs))
         self._flags = result.done[rows], result.terminated[rows], result.truncated[rows]
         self._write_state = self._observers(result.state, result.mask, result.global_state)
         self._write_final = self._observers(result.final_state, result.final_mask, result.final_global_state)
@@ -84,9 +87,8 @@ class Members(Stateful):
 
     def seed(self, seed: int) -> None:
         for env in self.envs:
-            (env.seed if callable(env.seed) else functools.partial(type(env).seed, env))(
-                seed
-            )  # some keep a number there
+            reseed = env.seed if callable(env.seed) else functools.partial(type(env).seed, env)  # some store a number
+            reseed(seed)
 
     def render(self) -> Array:
         self._watched = True
@@ -104,7 +106,7 @@ class Members(Stateful):
                 stack.callback(env.close)
 
     def state_parts(self) -> Mapping[str, Any]:
-        return {str(row): env for row, env in enumerate(self.envs, self._first)}
+        return {str(row): env for row, env in enumerate(self.envs, self.first)}
 
     def _observers(self, states: Any, masks: Array | None, global_states: Array | None) -> list[Writer]:
         """Return for each member a function that stores a state, with the mask and global state that go with it."""
@@ -127,14 +129,14 @@ class Members(Stateful):
 
             return write_all if extras else write_state
 
-        return [observer(i, env) for i, env in enumerate(self.envs, self._first)]
+        return [observer(i, env) for i, env in enumerate(self.envs, self.first)]
 
     def _settle(self, i: int, step: Step) -> Any:
         """Store a step that may have ended member `i`'s episode, and begin the next one if so. Return its info."""
         if not (_flag(step.done) or _flag(step.truncated)):
             self._write_state[i](step.state)
             return step.info
-        result, row = self._result, self._first + i
+        result, row = self._result, self.first + i
         terminated = _flag(step.terminated) or not _flag(step.truncated)
         result.done[row], result.terminated[row], result.truncated[row] = True, terminated, not terminated
         self._any_done = True

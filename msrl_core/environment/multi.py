@@ -1,26 +1,23 @@
 """The adapter from single environments to a batch."""
 
 import contextlib
-import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from msrl_core.arrays import Array
-from msrl_core.environment.base import BatchedEnvironment, Environment, batch_arrays
+from msrl_core.discovery import backend
+from msrl_core.environment.base import Environment
+from msrl_core.environment.batch import BatchedEnvironment, batch_arrays
 from msrl_core.environment.members import Description, Members, adopt_spaces, check_members
 from msrl_core.errors import InputError
-from msrl_core.memory import require_memory
 from msrl_core.state import State
 
-if TYPE_CHECKING:
-    from msrl_core.environment.workers import Workers
+__all__ = ["JoinedBatch"]
 
 DEFAULT_TIMEOUT = 1800.0
 """The seconds that a worker may take over one call."""
-_WORKER_BYTES = 30 << 20
-"""The least that an interpreter with NumPy holds."""
 
 
 class JoinedBatch(BatchedEnvironment):
@@ -66,17 +63,16 @@ class MultiEnvironmentWrapper(JoinedBatch):
         if num_proc in (None, 1):
             self._join(Members(envs))
         else:
-            from msrl_core.environment.workers import Workers
-
-            check_num_proc(num_proc, len(envs))
-            self._join_workers(Workers(lambda rows: envs[rows.start : rows.stop], len(envs), num_proc, timeout))
+            workers = backend("environment_workers")
+            workers.check(type(envs[0]), len(envs), num_proc)
+            self._join(workers(lambda rows: envs[rows.start : rows.stop], len(envs), num_proc, timeout))
 
     @classmethod
-    def of_workers(cls, workers: "Workers") -> "MultiEnvironmentWrapper":
+    def of_workers(cls, workers: Any) -> "MultiEnvironmentWrapper":
         """Return the batch of workers that have built their own members. Its `envs` is empty."""
         batch = cls.__new__(cls)
         batch.envs = []
-        batch._join_workers(workers)
+        batch._join(workers)
         return batch
 
     def restart(self) -> None:
@@ -126,19 +122,18 @@ class MultiEnvironmentWrapper(JoinedBatch):
         self.restorable = self.all_restorable and bool(state)
         super().restore_state(state)
 
-    def _join(self, members: "Members | Workers") -> None:
-        self._members, described = members, members.describe()
-        self.describe_as(described, len(described), "copy")
-        memory = members.allocate(self.number, self._batch_memory.size)
+    def _join(self, members: Any) -> None:
+        """Take `Members`, or workers that have the same methods."""
+        with contextlib.ExitStack() as unless_joined:
+            if not isinstance(members, Members):
+                unless_joined.callback(members.close)
+            self._members, described = members, members.describe()
+            self.describe_as(described, len(described), "copy")
+            memory = members.allocate(self.number, self._batch_memory.size)
+            unless_joined.pop_all()
         self._next_action, self._next = batch_arrays(self, self.number, memory)
         self._written, self._shown = memory.data, self._batch_memory.data
         self._mask_starts = None if self.mask_space is None else self.action_space.starts
-
-    def _join_workers(self, workers: "Workers") -> None:
-        with contextlib.ExitStack() as unless_joined:
-            unless_joined.callback(workers.close)
-            self._join(workers)
-            unless_joined.pop_all()
 
     def _commit(self) -> None:
         if self._mask_starts is not None:
@@ -150,15 +145,3 @@ class MultiEnvironmentWrapper(JoinedBatch):
                     f"{self._next.mask[i].astype(int)}. End the episode there, or allow an action that does nothing."
                 )
         self._shown[:] = self._written
-
-
-def check_num_proc(num_proc: Any, number: int) -> None:
-    """Refuse a count of processes that `number` copies cannot be shared among."""
-    if not (isinstance(num_proc, int | np.integer) and 1 <= num_proc <= number):
-        raise InputError(
-            f"num_proc is {num_proc!r}, but each process needs a copy of the environment, and there are {number}. "
-            "Give a whole number from 1 to that, or raise env.number."
-        )
-    if os.name != "posix":
-        raise InputError("Environment workers need Linux or macOS. Leave num_proc out.")
-    require_memory(int(num_proc) * _WORKER_BYTES, f"Starting {num_proc:,} workers", "Lower env.num_proc.")

@@ -10,6 +10,8 @@ from msrl_core.arrays import Array, as_array
 from msrl_core.environment.space import BaseSpace, DictSpace, Space, TupleSpace
 from msrl_core.errors import InputError
 
+__all__ = ["cast_exactly", "conform"]
+
 Writer = Callable[[Any], None]
 
 _NUMBERS = (float, int, np.number, np.bool_)

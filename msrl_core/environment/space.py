@@ -1,9 +1,6 @@
 """Spaces: what observations, actions and rewards look like."""
 
-import functools
-import hashlib
 import math
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -11,6 +8,7 @@ import numpy as np
 import numpy.typing as npt
 
 from msrl_core.arrays import Array, as_array, as_dtype, as_shape, zeros
+from msrl_core.discovery import backend
 from msrl_core.errors import InputError
 
 
@@ -195,33 +193,6 @@ class Space(BaseSpace):
         return f"Space({kind}, shape={self.shape}, {self.np_dtype.name}, low={low}, high={high})"
 
 
-class TextSpace(Space):
-    """Strings, which agents see as `size` counts of their words, by feature hashing (arXiv:0902.2206).
-
-    It needs no vocabulary, so every process encodes any text alike. Each word is counted by itself and with its
-    position, in two buckets each, so that neither word order nor one collision makes two texts look the same.
-    """
-
-    def __init__(self, size: int = 256) -> None:
-        super().__init__(size, np.float32, 0, np.inf)
-
-    def encode(self, value: Any) -> Array:
-        """Return the counts of a string or of a batch of strings. Numbers are taken to be counts already."""
-        if isinstance(value, str):
-            return _word_counts(value, self.shape[0]).copy()
-        array = as_array(value)
-        return np.stack([self.encode(text) for text in value]) if array.dtype.kind in "UO" and array.ndim else array
-
-    def leaves(self, value: Any) -> tuple[Array, ...]:
-        return (self.encode(value),)
-
-    def to_json(self) -> dict[str, Any]:
-        return {"text": self.shape[0]}
-
-    def __repr__(self) -> str:
-        return f"TextSpace({self.shape[0]})"
-
-
 class _Composite(BaseSpace):
     def __init__(self, parts: Mapping[Any, BaseSpace]) -> None:
         self.parts = dict(parts)
@@ -279,17 +250,7 @@ def space_from_json(data: Mapping[str, Any]) -> Any:
         return DictSpace({key: space_from_json(part) for key, part in data["dict"]})
     if "tuple" in data:
         return TupleSpace(map(space_from_json, data["tuple"]))
-    return TextSpace(data["text"]) if "text" in data else Space(**data)
-
-
-@functools.lru_cache(maxsize=1024)
-def _word_counts(text: str, size: int) -> Array:
-    counts = np.zeros(size, np.float32)
-    for word in re.finditer(r"\w+|[^\w ]", text):
-        for token in (word[0], f"{word.start()} {word[0]}"):
-            digest = hashlib.blake2b(token.encode(), digest_size=8).digest()
-            np.add.at(counts, np.frombuffer(digest, "<u4") % size, 1)
-    return counts
+    return backend("text_space")(data["text"]) if "text" in data else Space(**data)
 
 
 def _limits(dtype: np.dtype[Any], discrete: bool) -> tuple[Any, Any]:

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import msrl_core
-from msrl_core import InputError, Run
+from msrl_core.errors import InputError
+from msrl_core.run import Run
 from msrl_core.testing import tasks
 from msrl_core.utils.callback import Callback, CallbackParam
 

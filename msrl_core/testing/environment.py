@@ -2,7 +2,7 @@
 
 import pytest
 
-from msrl_core.environment.checks import EnvironmentChecks, Recipe
+from msrl_core.testing.checks import EnvironmentChecks, Recipe
 
 
 class EnvironmentSuite(EnvironmentChecks):

@@ -7,6 +7,7 @@ import pytest
 
 import msrl_core
 from msrl_core.utils.callback import Callback
+from msrl_evaluation.agents import live_agent
 
 SHORT = {
     "dqn": {"algorithm": {"type": "dqn", "learning_starts": 90, "hidden": [16]}, "env": "gym:CartPole-v1"},
@@ -35,7 +36,7 @@ def test_another_process_acts_alike_with_the_saved_normaliser(tmp_path):
 
     class Live(Callback):
         def end(self, params):
-            self.actions = params.trainer.msrl.trained_agent().predict(observations).tolist()
+            self.actions = live_agent(params.trainer.msrl).predict(observations).tolist()
 
     live = Live()
     run = msrl_core.train(

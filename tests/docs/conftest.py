@@ -1,14 +1,11 @@
 import math
-from concurrent.futures import Future
 
 import pytest
 
-from msrl_core.agent.evaluation import Evaluator
-from msrl_core.config.run import RunSettings
 from msrl_core.discovery import installed_registry
 from msrl_core.progress import Progress
-from msrl_core.run.executor import Workers
-from msrl_core.run.pool import Pool
+from msrl_evaluation.evaluator import Evaluator
+from msrl_runs.config.settings import RunSettings
 
 
 def shrunk(budget, most, scale=1):
@@ -29,12 +26,6 @@ CAPS = {
 def briefly(evaluate, self, episodes, max_steps=None, watch=None):
     """Frames are dear. Other episodes get time to end, since only then do they have a `win_rate`."""
     return evaluate(self, min(episodes, 2), 10 if watch else 200, watch)
-
-
-def at_once(_, function, /, *args, **kwargs):
-    future = Future()
-    future.set_result(function(*args, **kwargs))
-    return future
 
 
 @pytest.fixture
@@ -58,6 +49,5 @@ def small_budgets(monkeypatch):
         wrap(settings, "__init__", capping(CAPS))
     wrap(Progress, "set_budget", lambda call, self, n, m: call(self, CAPS["steps"](n), CAPS["episodes"](m)))
     wrap(Evaluator, "__call__", briefly)
-    wrap(Pool, "run", lambda call, self, _: call(self, 1))
-    monkeypatch.setattr(Workers, "submit", at_once)
-    monkeypatch.setattr("msrl_core.run.selection.EVALUATIONS", 2)
+    monkeypatch.setattr("msrl_deploy_local.pool.is_importable", lambda _: False)
+    monkeypatch.setattr("msrl_runs.selection.EVALUATIONS", 2)

@@ -25,11 +25,11 @@ from markdown_it import MarkdownIt
 
 from msrl_core import InputError
 from msrl_core.cli import main
-from msrl_core.config.files import read_file
-from msrl_core.config.layers import read_layers
-from msrl_core.config.run import EnvironmentChoice
 from msrl_core.discovery import installed_plugins, installed_registry
-from msrl_core.run.environments import open_environment
+from msrl_runs.config.environment import EnvironmentChoice
+from msrl_runs.config.files import read_file
+from msrl_runs.config.layers import read_layers
+from msrl_runs.environments import open_environment
 
 ROOT = Path(__file__).parents[2]
 TUTORIAL = ROOT / "docs/tutorial.md"  # tests/workflow runs it, at its full budgets

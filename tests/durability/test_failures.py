@@ -13,7 +13,8 @@ import numpy as np
 import pytest
 
 import msrl_core
-from msrl_core import InputError, Run, TrainingError, signals
+from msrl_core import InputError, Run, TrainingError
+from msrl_core.system import signals
 from msrl_core.testing import StopAt
 from msrl_core.testing.tasks import Match
 from msrl_core.utils.callback import Callback
@@ -113,7 +114,7 @@ def test_a_signal_abandons_a_compilation(monkeypatch):
             time.sleep(0.01)
         raise AssertionError("The compilation was waited for.")
 
-    monkeypatch.setattr(signals, "SECONDS_FOR_COMPILING", 0.01)
+    monkeypatch.setattr(signals, "_SECONDS_FOR_COMPILING", 0.01)
     with pytest.raises(KeyboardInterrupt):
         train("a", At(10, type(bind)(bind.__code__, globals() | {"__name__": "msrl_engine"}, closure=bind.__closure__)))
     np.testing.assert_equal(outcome(msrl_core.resume("a", progress=False)), outcome(train("b")))

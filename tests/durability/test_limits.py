@@ -3,9 +3,10 @@ import psutil
 import pytest
 
 import msrl_core
-from msrl_core import InputError, cgroups, memory, process
+from msrl_core import InputError
 from msrl_core.environment import Space
 from msrl_core.environment.build import build_environment
+from msrl_core.system import cgroups, memory
 from msrl_core.testing.tasks import Match
 
 
@@ -80,7 +81,7 @@ def test_the_limits_of_a_group_or_its_ancestors_hold_under_both_versions(tmp_pat
     for name, text in {"cgroup": membership, **files}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{text}\n")
-    assert process.usable_cpus() == 1
+    assert cgroups.usable_cpus() == 1
     memory.require_memory(4096, "A page", "")
     with pytest.raises(InputError, match="Two pages"):
         memory.require_memory(8192, "Two pages", "")

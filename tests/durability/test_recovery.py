@@ -83,7 +83,7 @@ def test_a_run_whose_checkpoints_were_removed_is_not_overwritten(tmp_path):
 
 
 def test_what_a_kill_leaves_before_the_config_does_not_block_a_retry(tmp_path):
-    (tmp_path / "checkpoints").mkdir(), (tmp_path / ".lock").touch(), (tmp_path / ".config.json.draft").touch()
+    (tmp_path / "checkpoints").mkdir(), (tmp_path / ".lock").touch(), (tmp_path / ".draft").touch()
     with pytest.raises(InputError, match="Repeat the command"):
         msrl_core.resume(tmp_path)
     assert train(tmp_path).summary["steps"] == 1000

@@ -7,7 +7,7 @@ import pytest
 
 import msrl_core
 import msrl_tune
-from msrl_core.checkpoint import FORMAT_VERSION
+from msrl_core.state.checkpoint import FORMAT_VERSION
 
 SAMPLES = Path(__file__).with_name("samples")
 AGENTS = sorted(path.parent for path in SAMPLES.glob("format-*/*/expected.json"))

@@ -13,10 +13,11 @@ import pytest
 
 import msrl_core
 from msrl_core import InputError, Run, TrainingError
-from msrl_core.environment import MultiEnvironmentWrapper, workers
+from msrl_core.environment import MultiEnvironmentWrapper
 from msrl_core.environment.build import build_environment
 from msrl_core.testing import StopAt
 from msrl_core.testing.tasks import Match
+from msrl_deploy_local import environments
 
 
 @pytest.fixture(autouse=True)
@@ -77,8 +78,8 @@ def test_a_gymnasium_class_resumes_bit_for_bit_with_any_number_of_workers(frail)
     ("fault", "num_proc", "error", "message"),
     [
         ("raise", 1, ZeroDivisionError, "the simulator broke"),
-        ("raise", 2, TrainingError, r'(?s)worker 1 \(copy 1\) raised.*frail.py", line \d+, in step.*simulator broke'),
-        ("die", 2, TrainingError, r"worker 1 \(copy 1\) died with exit code 7"),
+        ("raise", 2, TrainingError, r'(?s)worker 1 \(copy 1\): .*frail.py", line \d+, in step.*simulator broke'),
+        ("die", 2, TrainingError, r"worker 1 \(copy 1\): Its process died with status 7"),
     ],
 )
 def test_a_failure_is_saved_and_leaves_no_false_transition(frail, monkeypatch, capsys, fault, num_proc, error, message):
@@ -112,13 +113,13 @@ def test_a_worker_that_dies_between_steps_is_found_by_saving_or_evaluating(frail
 
     env = {"type": frail.Cues, "number": 2, "num_proc": 2}
     config = {"algorithm": "sarsa", "env": env, "eval.every": 200 * (which == "eval_environment")}
-    with pytest.raises(TrainingError, match=r"worker 0 .* exit code -9"):
+    with pytest.raises(TrainingError, match=r"worker 0 .* status -9"):
         msrl_core.train(config, out="run", callbacks=[Kill(100)], progress=False)
     assert Run("run").summary["steps"] == (200 if which == "eval_environment" else 100)
 
 
 def test_a_stuck_worker_does_not_hide_one_that_failed(frail, monkeypatch):
-    monkeypatch.setattr(workers, "_SECONDS_TO_CLOSE", 0.1)
+    monkeypatch.setattr(environments, "_SECONDS_TO_CLOSE", 0.1)
     with closing(build_environment({"type": frail.Stuck, "number": 2, "num_parallel": 2})) as env:
         env.reset()
         with pytest.raises(TrainingError, match=r"(?s)worker 1.*told to"):

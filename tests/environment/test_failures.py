@@ -10,8 +10,8 @@ import pytest
 from msrl_core import InputError, TrainingError
 from msrl_core.environment import BatchedEnvironment, Environment, Space, Step
 from msrl_core.environment.build import batched, build_environment
-from msrl_core.environment.monitor import Monitor
 from msrl_core.progress import Progress
+from msrl_evaluation.monitor import Monitor
 
 
 class Ladder(Environment):

@@ -4,8 +4,8 @@ from importlib import metadata
 import pytest
 
 from msrl_core import InputError, Registry
-from msrl_core.catalogue import PATH, catalogue
 from msrl_core.discovery import installed_plugins, installed_registry
+from msrl_runs.catalogue import PATH, catalogue
 from scripts.catalogue import catalogue_text
 
 HOOK = "import msrl_core\n@msrl_core.hookimpl\ndef {hook}(registry):\n    {body}\n"
@@ -101,22 +101,21 @@ def test_a_missing_name_says_which_package_provides_it(without, msrl, line, pack
     without(package)
     status, _, message = msrl(line)
     assert status == 2 and f"{package}, which is not installed" in message
-    assert f"`pip install ./plugins/{package}`" in message
+    assert f'`pip install ".[{package.rpartition("-")[2]}]"`' in message
 
 
 def test_every_name_in_the_catalogue_is_explained_when_its_package_is_absent(without):
-    provided = [entry for entry in installed_registry() if entry.package in catalogue()]
-    without(*catalogue())
+    absent = catalogue().keys() - {"msrl-runs"}  # which holds the catalogue
+    provided = [entry for entry in installed_registry() if entry.package in absent]
+    without(*absent)
     for entry in provided:
         with pytest.raises(InputError, match=f"comes with {entry.package},"):
             installed_registry().get(entry.kind, entry.name)
 
 
-def test_the_advice_gives_a_path_for_each_missing_dependency(without, msrl):
-    without("msrl-algos-dqn", "msrl-algos-common", "msrl-engine-cpu")
-    paths = "./plugins/msrl-algos-common ./plugins/msrl-algos-dqn ./plugins/msrl-engine-cpu"
-    assert f"`pip install {paths}`" in msrl("train dqn CartPole-v1")[2]
-    assert "`pip install ./plugins/msrl-algos-common ./plugins/msrl-engine-cpu`" in msrl("new-plugin algorithm a")[1]
+def test_a_new_plugin_is_told_what_it_lacks(without, msrl):
+    without("msrl-algos-dqn", "msrl-algos-common", "msrl-buffers-uniform")
+    assert '`pip install ".[common,uniform]"`' in msrl("new-plugin algorithm a")[1]
     assert "msrl-algos-dqn already provides" in msrl("new-plugin algorithm dqn")[2]
 
 

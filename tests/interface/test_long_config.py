@@ -238,7 +238,7 @@ def test_a_buffer_of_any_class_is_built_with_keywords():
         ({"eval_environment": {"type": Still, "seed": [1, 1001]}}, "Give one number"),
         ({"eval_environment": {"type": Still, "number": 2}}, "(params, env_id=0)"),
         ({"eval_environment": {"type": Still, "wrappers": Wrapper}}, "Give a list of classes"),
-        ({"eval_environment": {"type": "CartPole-v1", "wrappers": [Wrapper]}}, "name it as gym:ID"),
+        ({"eval_environment": {"type": "CartPole-v1", "wrappers": [Wrapper]}}, "that has single copies"),
         ({"eval_environment": {"type": GymEnvironment, "params": {"GymEnv": {"name": "CartPole-v1"}}}}, "a `name`"),
     ],
 )

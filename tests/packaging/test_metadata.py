@@ -17,7 +17,8 @@ CORE = PACKAGES["msrl-core"]
 distributions = functools.cache(metadata.packages_distributions)
 
 UNDECLARED = {
-    "msrl-core": ["IPython", "llvmlite"],  # the first only inside a notebook; the second is Numba's, which pins it
+    "msrl-core": ["llvmlite", "pytest"],  # the first is Numba's, which pins it; the second is the extra `testing`
+    "msrl-runs": ["IPython"],  # only inside a notebook
     "msrl-envs-smac": ["smac"],  # imported by the game's own interpreter
 }
 
@@ -54,7 +55,7 @@ def test_each_package_has_the_licence_the_type_marker_and_the_cores_versions(pac
     assert (package.folder / "LICENSE").read_bytes() == (ROOT / "LICENSE").read_bytes()
     assert (package.folder / package.module / "py.typed").is_file()
     assert (package.folder / package.project["readme"]).is_file()
-    assert list(package.project["entry-points"]["msrl"].values()) == [f"{package.module}.plugin"]
+    assert package is CORE or list(package.project["entry-points"]["msrl"].values()) == [f"{package.module}.plugin"]
 
 
 @each([*PLUGINS.values(), EXAMPLE])

@@ -11,7 +11,7 @@ import msrl_core
 import msrl_tune
 from msrl_algos_tabular.algorithms import QLearning
 from msrl_algos_tabular.training import TableTrainer
-from msrl_core import strict_json
+from msrl_core.state import to_json
 from msrl_core.testing.tasks import Match
 from msrl_core.utils.callback import Callback
 
@@ -49,7 +49,7 @@ def reporting(info):
 
 
 def test_json_is_strict_and_keeps_infinity_and_text():
-    text = strict_json.dumps({'"NaN': [math.nan, -math.inf, "Infinity\\"]})
+    text = to_json({'"NaN': [math.nan, -math.inf, "Infinity\\"]})
     assert json.loads(text, parse_constant=pytest.fail) == {'"NaN': [None, -math.inf, "Infinity\\"]}
 
 

@@ -11,10 +11,12 @@ from mindspore import nn, ops
 
 import msrl_core
 from msrl_core import state
-from msrl_core.config.run import RunConfig, read_run
 from msrl_core.discovery import installed_registry
-from msrl_core.run.training import build_session
 from msrl_core.utils.callback import Callback
+from msrl_evaluation.agents import live_agent
+from msrl_runs.building import build_session
+from msrl_runs.config.run import RunConfig
+from msrl_runs.config.settings import read_run
 
 OBSERVATIONS = np.random.default_rng(0).normal(size=(16, 4)).astype(np.float32)
 SHIFT = np.zeros(8, np.float32)
@@ -29,7 +31,7 @@ class Watch(Callback):
         self.first = {name: array.copy() for name, array in params.trainer.snapshot()["policy"].items()}
 
     def end(self, params):
-        self.q_values = params.trainer.msrl.trained_agent().q_values(OBSERVATIONS)
+        self.q_values = live_agent(params.trainer.msrl).q_values(OBSERVATIONS)
 
 
 def train(network, out, *callbacks):
@@ -85,4 +87,4 @@ def test_a_run_stops_at_its_first_save_if_load_would_give_another_policy(tmp_pat
 def test_built_in_parts_need_no_search_and_no_check(algorithm):
     config = RunConfig.resolve(read_run({"algorithm": algorithm, "env": "FrozenLake-v1"}), installed_registry())
     with contextlib.closing(build_session(config)[1].msrl) as msrl:
-        assert not msrl.has_own_parts and not state.save({"found": msrl.training_parts()["@attributes"]})
+        assert not msrl.tracker.has_own_parts and not state.save({"found": msrl.training_parts()["@attributes"]})

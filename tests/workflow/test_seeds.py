@@ -11,7 +11,7 @@ import pytest
 
 import msrl_core
 from msrl_core import InputError, Run
-from msrl_core.config.run import read_run
+from msrl_runs.config.settings import read_run
 
 WALK = {"algorithm": "sarsa", "env": "walks:Walk", "steps": 500}
 

@@ -4,7 +4,7 @@ from benchmarks.cluster.__main__ import RUNS, tables
 from benchmarks.cluster.messages import SIZES, Cost, speedup
 from benchmarks.speed.contestants.protocol import Result
 from benchmarks.speed.workloads import Workload
-from msrl_core.run.training import check_run
+from msrl_runs.building import check_run
 from scripts.reference import DOCS, filled
 
 

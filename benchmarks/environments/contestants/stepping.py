@@ -32,9 +32,9 @@ def _open(contestant: str, name: str, copies: int, threads: int | None) -> tuple
 
 
 def _twin(name: str, copies: int, threads: int | None, checked: bool = False) -> tuple[Any, Any]:
-    from msrl_core.config.run import EnvironmentChoice
     from msrl_core.discovery import installed_registry
-    from msrl_core.run.environments import open_environment
+    from msrl_runs.config.environment import EnvironmentChoice
+    from msrl_runs.environments import open_environment
 
     env = open_environment(EnvironmentChoice.resolve({"type": name}, installed_registry()), 0, copies)
     env.reset()

@@ -7,8 +7,8 @@ from benchmarks.environments.classic import twins
 from benchmarks.environments.contestants import battles, stepping
 from benchmarks.environments.contestants.mappo import baseline_config
 from benchmarks.speed.contestants.protocol import Clock, Job
-from msrl_core.config.files import read_file
 from msrl_envs_smac import standard_maps
+from msrl_runs.config.files import read_file
 
 
 def test_calibration_has_a_row_for_every_map(capsys):

@@ -8,8 +8,8 @@ from benchmarks.grid.cells import CELLS, CONTESTANTS, objection
 from benchmarks.grid.record import Record
 from benchmarks.speed.contestants.protocol import Result
 from benchmarks.speed.processes import RunError
-from msrl_core.config.run import RunConfig
 from msrl_core.discovery import installed_registry
+from msrl_runs.config.run import RunConfig
 
 
 def result(rate):

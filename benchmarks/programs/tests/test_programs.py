@@ -5,7 +5,7 @@ import pytest
 from benchmarks.programs.checking import check
 from benchmarks.programs.generator import generate
 from benchmarks.programs.sampling import check_seed
-from msrl_core.engine.eager import EagerEngine
+from msrl_engine_mindspore.eager import EagerEngine
 
 
 def test_generated_programs_compile_to_what_they_say(tmp_path):

@@ -8,8 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from msrl_core.arrays import as_mean
-from msrl_core.checkpoint import Checkpoints
-from msrl_core.state import State
+from msrl_core.state import Checkpoints, State
 from msrl_core.utils.callback.base import Callback, CallbackParam
 
 
@@ -107,7 +106,8 @@ class CheckpointCallback(_Periodic):
 
     def begin(self, params: CallbackParam) -> None:
         saved = self._checkpoints.all("step")
-        self._saved_counts = params.progress.counts if saved and saved[-1].steps == params.total_steps else None
+        if self.rate:
+            params.trainer.msrl.tracker.training_parts(params.trainer)  # fails now if nothing can be saved
         if self.rate and saved and saved[-1].manifest["steps"] > params.total_steps:
             raise ValueError(
                 f"{self._checkpoints.folder} holds checkpoints of other training. "
@@ -120,9 +120,8 @@ class CheckpointCallback(_Periodic):
 
     def end(self, params: CallbackParam) -> None:
         self._due = False
-        if self.rate and not (params.interrupted and params.progress.counts == self._saved_counts):
-            self._checkpoints.write("step", params.total_steps, params.trainer.snapshot(), self._keep, params.unbounded)
-            self._saved_counts = params.progress.counts
+        if self.rate:
+            params.trainer.save(self._checkpoints, self._keep)
 
     def _act(self, params: CallbackParam, episode: int) -> None:
         self._due = True

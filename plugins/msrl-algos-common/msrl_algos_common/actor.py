@@ -7,9 +7,9 @@ from msrl_algos_common.player import ModelPlayer, Player
 from msrl_core.agent import COLLECT, INIT, Actor
 from msrl_core.arrays import Array
 from msrl_core.environment import BatchedEnvironment, Step
-from msrl_core.environment.monitor import Monitor
 from msrl_core.kernels import Call
 from msrl_core.state import State, restore, save
+from msrl_evaluation.monitor import Monitor
 
 
 class PolicyActor(Actor):
@@ -21,6 +21,9 @@ class PolicyActor(Actor):
         experiences: What the players that learn have recorded.
         decided: The arrays that choosing writes, beside the environment's `action`.
     """
+
+    acts_remotely = True
+    """Tells deployments that it has `take_share`, `stop_choosing` and `set_aside`."""
 
     def __init__(self, params: Mapping[str, Any]) -> None:
         self._env: BatchedEnvironment = params["collect_environment"]

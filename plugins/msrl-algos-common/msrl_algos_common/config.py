@@ -6,6 +6,8 @@ import attrs
 
 from msrl_core import Linear, Schedule, setting
 
+__all__ = ["NeuralConfig", "OffPolicyConfig", "ReplayConfig", "default", "exploring_little", "teams_setting"]
+
 
 @attrs.frozen(kw_only=True)
 class NeuralConfig:

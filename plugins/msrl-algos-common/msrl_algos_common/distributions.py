@@ -10,6 +10,8 @@ from mindspore import Parameter, Tensor, nn, ops
 from msrl_algos_common.noise import Kind
 from msrl_core.environment import Space
 
+__all__ = ["Box", "Categorical", "Gaussian", "best", "best_value", "epsilon_greedy", "masked", "squashed_sample"]
+
 ILLEGAL = -1e30
 """What a masked logit or Q-value becomes. It is finite, so that a probability of 0 times it is 0."""
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)

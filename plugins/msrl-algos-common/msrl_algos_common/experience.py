@@ -9,13 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from msrl_algos_common.finals import Finals
-from msrl_core.agent.trained import View
 from msrl_core.arrays import Array, Shape
 from msrl_core.core import Buffer
-from msrl_core.core.rows import row_table
 from msrl_core.environment import Space
 from msrl_core.kernels import Call
+from msrl_core.kernels.rows import row_table
 from msrl_core.state import Stateful
+from msrl_evaluation.agents import View
+
+__all__ = ["Field", "Layout"]
 
 
 class Field(NamedTuple):

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from msrl_core.arrays import Array
-from msrl_core.core.rows import copy_bytes
 from msrl_core.kernels import kernel
+from msrl_core.kernels.rows import copy_bytes
 from msrl_core.state import State, Stateful
 
 

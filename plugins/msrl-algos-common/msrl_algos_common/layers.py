@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from mindspore import Tensor, nn
 
-from msrl_core.memory import require_memory
+from msrl_core.system.memory import require_memory
 
 _ACTIVATIONS = {"tanh": nn.Tanh, "relu": nn.ReLU, "elu": nn.ELU}
 _COPIES = 16  # a weight's gradient, moments and target, in up to three networks, and scratch space

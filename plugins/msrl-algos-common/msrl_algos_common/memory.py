@@ -6,6 +6,8 @@ from mindspore import Tensor, nn, ops
 
 from msrl_algos_common.layers import Layers
 
+__all__ = ["Remember"]
+
 
 class Remember(nn.Cell):
     """For each encoder, one hidden layer and a GRU of `width`. The memory is theirs side by side."""

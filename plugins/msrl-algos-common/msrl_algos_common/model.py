@@ -15,13 +15,14 @@ from msrl_algos_common.teams.spaces import state_slices
 from msrl_algos_common.teams.split_state import SplitStateEncoder
 from msrl_algos_common.values import ReturnMoments, denormalized
 from msrl_core import Schedule, value_at
-from msrl_core.agent import TrainedAgent
-from msrl_core.agent.trained import View
 from msrl_core.arrays import Array
 from msrl_core.engine import Bound, Engine
 from msrl_core.environment import DictSpace, Spaces
 from msrl_core.kernels import Call
 from msrl_core.policy import Policy
+from msrl_evaluation.agents import BoundAgent, View
+
+__all__ = ["Model"]
 
 
 class Model(nn.Cell):
@@ -104,7 +105,7 @@ class Model(nn.Cell):
         if self.return_moments:
             self.return_moments.restart()
 
-    def trained_agent(self) -> TrainedAgent:
+    def trained_agent(self) -> BoundAgent:
         """Return an agent that acts with these very weights."""
         return _ModelAgent(self)
 
@@ -150,7 +151,7 @@ class _Query(nn.Cell):
         return self.answer(observation if memory is None else self.model.remember(observation, memory), mask)
 
 
-class _ModelAgent(TrainedAgent):
+class _ModelAgent(BoundAgent):
     def __init__(self, model: Model) -> None:
         super().__init__(model.spaces)
         self.model, self.memory_size = model, model.memory_size

@@ -8,6 +8,8 @@ from msrl_core.arrays import Array, Shape, zeros
 from msrl_core.kernels import bind, kernel, normal, streams, uniform
 from msrl_core.state import Stateful
 
+__all__ = ["Noise"]
+
 Kind = Literal["uniform", "gumbel", "gaussian", "ornstein-uhlenbeck"]
 
 _THETA, _DT = 0.15, 0.01

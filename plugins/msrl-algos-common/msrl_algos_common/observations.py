@@ -18,6 +18,8 @@ from msrl_core.arrays import Array, Shape
 from msrl_core.environment import BaseSpace, Space
 from msrl_core.kernels import Call
 
+__all__ = ["Prepare"]
+
 MOST_CATEGORIES = 100_000
 
 

@@ -6,12 +6,15 @@ from typing import Any
 from mindspore import Tensor
 
 from msrl_algos_common.config import OffPolicyConfig
+from msrl_algos_common.schedules import Schedules
 from msrl_algos_common.values import denormalized
 from msrl_core.agent import COLLECT, INIT, Learner, Trainer
 from msrl_core.arrays import Array, zeros
 from msrl_core.core import MSRL
 from msrl_core.kernels import Call
-from msrl_core.schedules import Every, Schedules
+from msrl_core.schedules import Every
+
+__all__ = ["ReplayLearner", "weighted_mean"]
 
 ITERATION_STEPS = 1024
 STEPS_BETWEEN_STATISTICS = 256

@@ -8,14 +8,14 @@ import numpy as np
 from msrl_algos_common.experience import choice_field, experience_class
 from msrl_algos_common.model import Model, ModelPolicy
 from msrl_algos_common.noise import Noise
+from msrl_algos_common.schedules import Schedules
 from msrl_core import InputError, Linear
 from msrl_core.agent import COLLECT, INIT
-from msrl_core.agent.trained import View
 from msrl_core.arrays import Array, zeros
 from msrl_core.kernels import Call
-from msrl_core.schedules import Schedules
 from msrl_core.seeding import derive_seed
 from msrl_core.state import Stateful
+from msrl_evaluation.agents import View
 
 
 class Player(Stateful):

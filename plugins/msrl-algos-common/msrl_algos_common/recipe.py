@@ -11,6 +11,8 @@ from msrl_core import Algorithm, InputError
 if TYPE_CHECKING:
     from msrl_core.environment import Spaces
 
+__all__ = ["NeuralAlgorithm", "ReplayAlgorithm"]
+
 _INHERITED = ("normalize_observations", "normalize_rewards", "channels", "preprocessing")
 """The settings that say what weights take in and give out."""
 

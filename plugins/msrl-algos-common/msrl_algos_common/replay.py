@@ -5,18 +5,20 @@ episode ended there, or still in the environment if the slot is the newest. Of a
 oldest: the later ones are the oldest of the steps that follow, and are found in the same way.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from msrl_algos_common.experience import OUTCOME, Experience, Field, Layout, choice_field, mask_field
 from msrl_algos_common.values import normalized_reward
-from msrl_core.agent.trained import View
 from msrl_core.arrays import Array, zeros
-from msrl_core.core.rows import bind_prefetch, copy_bytes, keeping
 from msrl_core.environment import Spaces
 from msrl_core.kernels import Call, bind, kernel
+from msrl_core.kernels.rows import copy_bytes, keeping, prefetch, row_table
+from msrl_evaluation.agents import View
+
+__all__ = ["Batch"]
 
 
 class Batch(NamedTuple):
@@ -46,6 +48,9 @@ def replay_layout(spaces: Spaces) -> Layout:
 
 class Replay(Experience):
     """`sample()` refills `batch` with n-step transitions."""
+
+    single_transitions = True
+    """Tells deployments that steps may come from any actor, in any order."""
 
     def __init__(self, params: Mapping[str, Any], view: View, choice: Array) -> None:
         layout = replay_layout(params["spaces"])
@@ -162,3 +167,15 @@ def _fetch(table: Array, finals: Array, trail: Array, indices: Array, copies: in
                     else:
                         source = finals[leaf] + (beyond % finals[-1] * depth + ahead - walked) * size
                     copy_bytes(into + frame * size, source, size)
+
+
+def bind_prefetch(storage: Sequence[Array], indices: Array) -> Call:
+    """Return a call that starts loading `storage[f][indices]` into the cache, so that the misses overlap."""
+    return keeping(bind(_prefetch_rows, row_table(storage, storage), indices), storage)
+
+
+@kernel
+def _prefetch_rows(table: Array, indices: Array) -> None:
+    for field in range(len(table)):
+        for slot in indices:
+            prefetch(table[field, 0] + slot * table[field, 2])

@@ -4,6 +4,8 @@ from msrl_algos_common.values import normalized_reward
 from msrl_core.arrays import Array
 from msrl_core.kernels import kernel
 
+__all__ = ["generalized_advantages"]
+
 
 @kernel
 def generalized_advantages(

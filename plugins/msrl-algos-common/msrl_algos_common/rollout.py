@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from msrl_algos_common.experience import OUTCOME, Experience, Field, Layout, choice_field, mask_field
-from msrl_core.agent.trained import View
 from msrl_core.arrays import Array
 from msrl_core.environment import Spaces
+from msrl_evaluation.agents import View
+
+__all__ = ["Rollout", "rollout_layout"]
 
 
 def rollout_layout(spaces: Spaces, memory_size: int) -> Layout:

@@ -8,12 +8,14 @@ import mindspore as ms
 from mindspore import ParameterTuple, Tensor, nn
 
 from msrl_algos_common.updates import Descent
-from msrl_core import walk
 from msrl_core.arrays import Array, zeros
 from msrl_core.engine import Engine, Input
-from msrl_core.engine.modes import depends_on_mode
 from msrl_core.kernels import Call
 from msrl_core.state import State
+from msrl_engine_mindspore.modes import depends_on_mode
+from msrl_state import walk
+
+__all__ = ["ThroughTime", "Unroll"]
 
 
 class Unroll:

@@ -8,8 +8,10 @@ import mindspore as ms
 import numpy as np
 from mindspore import Parameter, ParameterTuple, Tensor, nn, ops
 
-from msrl_core import walk
-from msrl_core.adoption import contained, name_apart, optimizer_parts
+from msrl_core.arrays import is_parameter
+from msrl_state.adoption import contained, name_apart, optimizer_parts
+
+__all__ = ["Descent", "Follow", "Update", "frozen_copy", "own_parameters"]
 
 _OPTIMIZERS = {
     "adam": lambda weights, epsilon: nn.Adam(weights, eps=epsilon),
@@ -66,7 +68,7 @@ def frozen_copy(network: nn.Cell) -> nn.Cell:
 
     It has its own Parameters, which `Follow` moves. Buffers and arrays are shared, so that it sees them change.
     """
-    held = (found.value for found in contained(network) if not walk.is_parameter(found.value))
+    held = (found.value for found in contained(network) if not is_parameter(found.value))
     target = copy.deepcopy(network, {id(part): part for part in held if isinstance(part, Tensor | np.ndarray)})
     for parameter in target.get_parameters():
         parameter.requires_grad = False

@@ -15,6 +15,8 @@ from msrl_core.arrays import Array
 from msrl_core.kernels import Call, bind, helper, kernel
 from msrl_core.state import Stateful
 
+__all__ = ["TOTALS", "add_reward", "normalized_reward", "rewards_vary", "value_offset"]
+
 TOTALS = 5
 """The length of the array that `add_reward` keeps."""
 _COUNT, _REWARD, _LOST, _LOW, _HIGH = range(TOTALS)

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from msrl_algos_common.config import ReplayConfig
 from msrl_algos_common.replay import Replay, replay_layout
-from msrl_core.agent.trained import View
 from msrl_core.core import Buffer
 from msrl_core.environment import BatchedEnvironment, DictSpace, Space
 from msrl_core.progress import Progress
+from msrl_evaluation.agents import View
 
 
 class Scripted(BatchedEnvironment):

@@ -44,7 +44,7 @@ class DQN(ReplayAlgorithm):
         return {"huber": True, **super().upgrade(stored)}
 
     def check(self, spaces: "Spaces") -> None:
-        from msrl_core.environment.joint import JointActions
+        from msrl_algos_common.joint import JointActions
 
         super().check(spaces)
         JointActions(spaces.action)

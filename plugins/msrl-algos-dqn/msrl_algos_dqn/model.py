@@ -8,10 +8,10 @@ import numpy as np
 from mindspore import Tensor, nn, ops
 
 from msrl_algos_common.distributions import best, epsilon_greedy, masked
+from msrl_algos_common.joint import JointActions
 from msrl_algos_common.model import Model
 from msrl_algos_common.updates import frozen_copy
 from msrl_core.environment import Space
-from msrl_core.environment.joint import JointActions
 
 
 class QModel(Model):

@@ -13,7 +13,7 @@ from msrl_core import InputError
 from msrl_core.arrays import Array
 from msrl_core.environment import CompiledStep
 from msrl_core.kernels import bind, streams
-from msrl_core.memory import require_memory
+from msrl_core.system.memory import require_memory
 
 _SLICE = 20_000
 """Simulations between returns to Python, where Ctrl-C is noticed."""

@@ -1,4 +1,3 @@
 """QMIX, VDN and independent Q-learning for teams: one learner with a choice of mixer."""
 
-MSRL_CACHE_GRAPHS = True  # see msrl_core.engine.graph_cache
-MSRL_NAMES_STATE = True  # see msrl_core.authorship
+MSRL_CACHE_GRAPHS = MSRL_NAMES_STATE = True

@@ -9,10 +9,10 @@ from msrl_algos_common.experience import Field, Layout
 from msrl_algos_common.teams.rows import TeamRows
 from msrl_buffers_episode import EpisodeBuffer
 from msrl_core import InputError
-from msrl_core.agent.trained import View
 from msrl_core.arrays import Array
 from msrl_core.environment import Spaces
 from msrl_core.state import Stateful
+from msrl_evaluation.agents import View
 
 
 def episode_layout(spaces: Spaces, agents: int) -> Layout:

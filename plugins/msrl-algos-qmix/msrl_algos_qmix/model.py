@@ -14,10 +14,10 @@ from msrl_algos_common.model import Model
 from msrl_algos_common.observations import Prepare
 from msrl_algos_common.updates import frozen_copy
 from msrl_core import InputError
-from msrl_core.agent.trained import View
 from msrl_core.config.component import build_component
 from msrl_core.environment import Space
 from msrl_core.kernels import Call
+from msrl_evaluation.agents import View
 
 STATE_DEVIATION = 0.25
 """The spread of the standardised state. At 1, the mixer often learns to ignore an agent in some states, for good."""

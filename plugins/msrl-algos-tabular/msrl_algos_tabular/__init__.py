@@ -1,3 +1,3 @@
 """Compiled Q-learning and Sarsa for msrl."""
 
-MSRL_NAMES_STATE = True  # see msrl_core.authorship
+MSRL_NAMES_STATE = True

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from msrl_algos_common.schedules import Schedules
 from msrl_algos_tabular import kernels
 from msrl_algos_tabular.table import Numberer, Table
 from msrl_core.agent import Actor, Learner
 from msrl_core.arrays import Array
 from msrl_core.environment import Step
-from msrl_core.environment.monitor import Monitor
 from msrl_core.kernels import Call, bind, streams
-from msrl_core.schedules import Schedules
 from msrl_core.state import State
+from msrl_evaluation.monitor import Monitor
 
 
 class TableActor(Actor):

@@ -6,16 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from msrl_algos_common.joint import JointActions
 from msrl_algos_common.values import TOTALS
 from msrl_algos_tabular import kernels
 from msrl_core import InputError, TrainingError, value_at
-from msrl_core.agent import TrainedAgent
-from msrl_core.agent.trained import View
 from msrl_core.arrays import Array
 from msrl_core.engine import Bound
 from msrl_core.environment import BaseSpace, Spaces
-from msrl_core.environment.joint import JointActions
 from msrl_core.kernels import Call, bind, streams
+from msrl_evaluation.agents import BoundAgent, View
 
 MOST_VALUES = 100_000_000
 
@@ -75,7 +74,7 @@ class Table:
         """Return a call that writes the environment's `actions` for `choices`."""
         return bind(kernels.spell_out, actions.reshape(len(choices), -1), choices, self._spelling)
 
-    def trained_agent(self) -> TrainedAgent:
+    def trained_agent(self) -> BoundAgent:
         """Return an agent that reads this very table."""
         return _TableAgent(self)
 
@@ -84,7 +83,7 @@ class Table:
         return {"values": self.values} | ({"offset": self.offset, "totals": self.totals} if len(self.totals) else {})
 
 
-class _TableAgent(TrainedAgent):
+class _TableAgent(BoundAgent):
     def __init__(self, table: Table) -> None:
         super().__init__(table.spaces)
         self._table = table

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import msrl_core
-from msrl_algos_tabular.training import TableActor, TableLearner
+from msrl_algos_tabular.roles import TableActor, TableLearner
 from msrl_core.environment import CompiledStep
 from msrl_core.kernels import kernel
 from msrl_core.utils.callback import Callback

@@ -11,4 +11,4 @@ if TYPE_CHECKING:
 __all__ = ["EpisodeBuffer", "RolloutBuffer"]
 __getattr__ = lazy_exports(__name__, EpisodeBuffer="episodes", RolloutBuffer="rollout")
 
-MSRL_NAMES_STATE = True  # see msrl_core.authorship
+MSRL_NAMES_STATE = True

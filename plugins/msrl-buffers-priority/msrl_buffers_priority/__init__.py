@@ -10,4 +10,4 @@ if TYPE_CHECKING:
 __all__ = ["PriorityReplayBuffer"]
 __getattr__ = lazy_exports(__name__, PriorityReplayBuffer="buffer")
 
-MSRL_NAMES_STATE = True  # see msrl_core.authorship
+MSRL_NAMES_STATE = True

@@ -9,8 +9,8 @@ import itertools
 import numpy as np
 
 from msrl_core.arrays import Array, zeros
-from msrl_core.core.rows import prefetch
 from msrl_core.kernels import helper, kernel, uniform
+from msrl_core.kernels.rows import prefetch
 
 FAN = 16
 _SMALLEST_MASS, _GREATEST_MASS = 1e-7, 1e30

@@ -10,4 +10,4 @@ if TYPE_CHECKING:
 __all__ = ["ReplayBuffer", "UniformReplayBuffer"]
 __getattr__ = lazy_exports(__name__, ReplayBuffer="buffer", UniformReplayBuffer="buffer")
 
-MSRL_NAMES_STATE = True  # see msrl_core.authorship
+MSRL_NAMES_STATE = True

@@ -12,7 +12,7 @@ from rich.table import Column, Table
 
 import msrl_compress
 from msrl_core import InputError
-from msrl_core.config.files import read_override
+from msrl_runs.config.files import read_override
 
 if TYPE_CHECKING:
     from msrl_compress.compressing import Measures

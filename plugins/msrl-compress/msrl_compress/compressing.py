@@ -2,7 +2,6 @@
 
 import math
 import statistics
-import tempfile
 import timeit
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
@@ -20,16 +19,19 @@ from msrl_compress.methods.base import Method, Trained
 from msrl_compress.policies import Lessons
 from msrl_compress.visits import COPIES, agreement, answers, joined, random_states, visit
 from msrl_core import InputError, MsrlError, Run
-from msrl_core.agent import TrainedAgent
-from msrl_core.agent.trained import View
+from msrl_core.api import Overrides
 from msrl_core.arrays import Array
-from msrl_core.config.layers import Overrides, Table
-from msrl_core.engine.base import leaves
+from msrl_core.engine import leaves
 from msrl_core.environment import BatchedEnvironment
 from msrl_core.notices import log
-from msrl_core.run.directory import RunPath, creating
-from msrl_core.run.loading import run_environment
+from msrl_core.run import RunPath
 from msrl_core.seeding import derive_seed
+from msrl_core.state import atomic_write
+from msrl_evaluation.agents import BoundAgent, View
+from msrl_runs.config.layers import Table
+from msrl_runs.directory import creating, write_json
+from msrl_runs.loading import load
+from msrl_runs.scoring import run_environment
 
 _HELD_OUT = 2000
 
@@ -92,20 +94,17 @@ def compress(
     source, chain, changes = Run(run), read_chain(methods), agent_overrides(overrides)
     if states < 2 or episodes < 2 or seed < 0:
         raise InputError("states and episodes must each be at least 2, and seed at least 0.")
-    teacher, student, trial = (msrl_core.load(source, changes, checkpoint=checkpoint) for _ in range(3))
+    teacher, student, trial = (load(source, changes, checkpoint=checkpoint) for _ in range(3))
     target = Run(_destination(source, out))  # the environment may change the working directory
     _rehearse(chain, trial, teacher)
     with closing(run_environment(source, changes, COPIES)) as env:
         held_out = visit(teacher, env, _HELD_OUT, derive_seed(seed, "held out"))
         _apply(chain, student, teacher, env, states, seed)
-    with creating():
-        target.path.parent.mkdir(parents=True, exist_ok=True)
-        folder = tempfile.TemporaryDirectory(prefix=f".{target.path.name}.", dir=target.path.parent)
-    with folder, creating():
-        draft = Run(Path(folder.name, "run"))
-        draft.directory.mkdir()
+    with creating(), atomic_write(target.path) as folder:
+        folder.mkdir(parents=True)
+        draft = Run(folder)
         storage.save(student, source, source.checkpoints.find(checkpoint).steps, draft)
-        reloaded = msrl_core.load(draft, changes)
+        reloaded = load(draft, changes)
         if not np.array_equal(answers(reloaded, held_out)[0], answers(student, held_out)[0]):
             raise MsrlError(
                 "The compressed agent acts otherwise once loaded. Keep its state in Parameters of its Cells."
@@ -116,8 +115,7 @@ def compress(
         after = _measure(reloaded, draft, "best", changes, held_out, original, scoring)
         record = {"methods": [{"type": method.name, **attrs.asdict(method)} for method in chain], "states": states}
         figures = {"before": attrs.asdict(before), "after": attrs.asdict(after)}
-        draft.write_json("compression.json", record | scoring | figures)
-        draft.directory.rename(target)
+        write_json(draft, "compression.json", record | scoring | figures)
     return Compression(target, before, after)
 
 
@@ -131,7 +129,7 @@ def _destination(source: Run, out: RunPath | None) -> Path:
     return target
 
 
-def _rehearse(chain: Sequence[Method], trial: TrainedAgent, teacher: TrainedAgent) -> None:
+def _rehearse(chain: Sequence[Method], trial: BoundAgent, teacher: BoundAgent) -> None:
     """Go through the chain on a few random states with no training, to find a method that does not fit."""
     lessons = Lessons(trial, teacher, seed=0)
     lessons.use(random_states(teacher, 16))
@@ -141,8 +139,8 @@ def _rehearse(chain: Sequence[Method], trial: TrainedAgent, teacher: TrainedAgen
 
 def _apply(
     chain: Sequence[Method],
-    student: TrainedAgent,
-    teacher: TrainedAgent,
+    student: BoundAgent,
+    teacher: BoundAgent,
     env: BatchedEnvironment,
     states: int,
     seed: int,
@@ -161,7 +159,7 @@ def _apply(
 
 
 def _measure(
-    agent: TrainedAgent, run: Run, checkpoint: str, changes: Table, view: View, original: Array, scoring: dict[str, Any]
+    agent: BoundAgent, run: Run, checkpoint: str, changes: Table, view: View, original: Array, scoring: dict[str, Any]
 ) -> Measures:
     policy, names = agent.policy(), policy_names(agent, view)
     try:

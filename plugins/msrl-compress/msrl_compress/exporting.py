@@ -11,20 +11,21 @@ import attrs
 import numpy as np
 from mindspore import nn
 
-import msrl_core
 from msrl_compress.network import as_inputs
 from msrl_compress.visits import COPIES, agreement, answers, chunks, random_states, visit
-from msrl_core import InputError, MsrlError
-from msrl_core.agent import TrainedAgent
-from msrl_core.agent.trained import View
+from msrl_core import InputError, MsrlError, Run
+from msrl_core.api import Overrides
 from msrl_core.arrays import Array
-from msrl_core.config.layers import Overrides, Table, read_layers
-from msrl_core.engine.base import Input, leaves
+from msrl_core.engine import Input, leaves
 from msrl_core.errors import suggest
 from msrl_core.notices import log
-from msrl_core.run.directory import Run, RunPath
-from msrl_core.run.loading import run_environment
+from msrl_core.run import RunPath
+from msrl_core.state import atomic_write
 from msrl_engine_cpu.engine import CpuEngine
+from msrl_evaluation.agents import BoundAgent, View
+from msrl_runs.config.layers import Table, read_layers
+from msrl_runs.loading import load
+from msrl_runs.scoring import run_environment
 
 FORMATS = ("onnx", "mindir")
 TOLERANCE = 1e-4
@@ -82,7 +83,7 @@ def export(
     if states < 1:
         raise InputError(f"states is {states}. Check the file on at least 1.")
     changes = agent_overrides(overrides)
-    agent = msrl_core.load(run, changes, checkpoint=checkpoint)
+    agent = load(run, changes, checkpoint=checkpoint)
     policy = agent.policy()
     try:
         env = run_environment(run, changes, COPIES)
@@ -122,7 +123,7 @@ def agent_overrides(overrides: Overrides) -> Table:
     return changes | {"engine": "cpu"}
 
 
-def policy_names(agent: TrainedAgent, view: View) -> tuple[list[str], list[str]]:
+def policy_names(agent: BoundAgent, view: View) -> tuple[list[str], list[str]]:
     """Return the names of the inputs and of the outputs of an agent's file."""
     inputs = [*_leaf_names(agent.spaces.observation, "observation")]
     inputs += [name for name in ("mask", "memory") if getattr(view, name) is not None]
@@ -203,12 +204,10 @@ def _action_scale(space: Any) -> Any:
 
 
 def _replace(path: Path, content: bytes) -> None:
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
-        draft.write_bytes(content)
-        draft.replace(path)
+        with atomic_write(path) as draft:
+            draft.write_bytes(content)
     except OSError as error:
-        draft.unlink(missing_ok=True)
         raise MsrlError(f"Cannot write {path}: {error.strerror}.") from None
 
 

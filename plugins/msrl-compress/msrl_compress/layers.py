@@ -6,8 +6,8 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, nn
 
-from msrl_core import adoption
 from msrl_core.arrays import Array
+from msrl_state import adoption
 
 _WEIGHTS = {nn.Dense: ("weight",), nn.Conv2d: ("weight",), nn.GRUCell: ("weight_ih", "weight_hh")}
 

@@ -11,7 +11,7 @@ from msrl_compress.layers import bias_of, layers_in, weight_names
 from msrl_compress.probing import arguments_of, rows_for, sample, watch
 from msrl_core import InputError, TrainingError
 from msrl_core.arrays import Array, as_array
-from msrl_core.engine.base import Bound, Input, leaves
+from msrl_core.engine import Bound, Input, leaves
 from msrl_engine_cpu.engine import CpuEngine
 
 _BATCH = 128

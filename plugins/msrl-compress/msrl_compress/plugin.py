@@ -8,5 +8,5 @@ def msrl_register(registry: Registry) -> None:
     registry.add("command", "export", "msrl_compress.commands:export", summary="Write an agent as ONNX or MindIR.")
     registry.add("command", "compress", "msrl_compress.commands:compress", summary="Make a run's agent smaller.")
     registry.add(
-        "policy", "compressed", "msrl_compress.storage:CompressedAgent", summary="Reads what `msrl compress` wrote."
+        "decoder", "compressed", "msrl_compress.storage:CompressedAgent", summary="Reads what `msrl compress` wrote."
     )

@@ -8,8 +8,7 @@ from msrl_compress.layers import cells_in, layers_in
 from msrl_compress.network import Network, is_float, outputs_of
 from msrl_compress.probing import arguments_of, sample, watch
 from msrl_compress.wiring import Wiring
-from msrl_core.agent import TrainedAgent
-from msrl_core.agent.trained import View
+from msrl_evaluation.agents import BoundAgent, View
 
 
 def called_layers(policy: nn.Cell, view: View) -> set[nn.Cell]:
@@ -24,7 +23,7 @@ class Lessons:
     encoder, its recurrent part. The policy around it, which masks, chooses and scales, is not touched.
     """
 
-    def __init__(self, student: TrainedAgent, teacher: TrainedAgent, seed: int) -> None:
+    def __init__(self, student: BoundAgent, teacher: BoundAgent, seed: int) -> None:
         self._teacher, view = teacher.policy().set_train(False), teacher.blank_view(2)
         policy = student.policy().set_train(False)
         theirs = dict(zip(cells_in(policy).values(), cells_in(self._teacher).values(), strict=True))

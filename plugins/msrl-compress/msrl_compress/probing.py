@@ -9,7 +9,7 @@ from mindspore import Tensor, nn
 
 from msrl_compress.visits import chunks
 from msrl_core.arrays import Array
-from msrl_core.engine.base import Input, layout, leaves, regroup
+from msrl_core.engine import Input, layout, leaves, regroup
 
 
 def watch(

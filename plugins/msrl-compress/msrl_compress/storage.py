@@ -10,18 +10,18 @@ from mindspore import nn
 from msrl_compress.layers import Factored, cells_in, is_resizable, layers_in, resize, split, weight_names
 from msrl_compress.packing import Unpack, pack
 from msrl_compress.policies import called_layers
-from msrl_core import InputError, Run, state, walk
-from msrl_core.agent import TrainedAgent
-from msrl_core.agent.trained import View
+from msrl_core import InputError, Run, state
 from msrl_core.arrays import Array
-from msrl_core.core.networks import is_apart
 from msrl_core.engine import Bound
-from msrl_core.tracking import KEY, Tracker
+from msrl_evaluation.agents import BoundAgent, View
+from msrl_state import walk
+from msrl_state.policy import is_apart
+from msrl_state.tracking import KEY, Tracker
 
 _ENCODING = {"policy": "compressed", "package": "msrl-compress", "version": 1}
 
 
-def save(agent: TrainedAgent, source: Run, steps: int, target: Run) -> None:
+def save(agent: BoundAgent, source: Run, steps: int, target: Run) -> None:
     """Write `agent`, which came from step `steps` of `source`, into the empty folder `target`."""
     policy = agent.policy()
     used, weights = called_layers(policy, agent.blank_view(2)), set()
@@ -44,10 +44,10 @@ def save(agent: TrainedAgent, source: Run, steps: int, target: Run) -> None:
     target.checkpoints.write("step", steps, {"policy": arrays}, None, encoding=encoding)
 
 
-class CompressedAgent(TrainedAgent):
+class CompressedAgent(BoundAgent):
     """Gives a newly built agent the layers and weights that `save` wrote. It has no critic, and only acts."""
 
-    def __init__(self, agent: TrainedAgent, arrays: state.State, encoding: Mapping[str, Any]) -> None:
+    def __init__(self, agent: BoundAgent, arrays: state.State, encoding: Mapping[str, Any]) -> None:
         super().__init__(agent.spaces)
         if encoding.get("version") != _ENCODING["version"]:
             raise InputError("This run was compressed by a newer msrl-compress. Upgrade it.")

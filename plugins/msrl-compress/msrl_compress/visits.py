@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from msrl_core.agent import TrainedAgent
-from msrl_core.agent.evaluation import ENDLESS
-from msrl_core.agent.trained import View
 from msrl_core.arrays import Array, zeros
-from msrl_core.engine.base import layout, leaves, regroup
+from msrl_core.engine import layout, leaves, regroup
 from msrl_core.environment import BatchedEnvironment
+from msrl_evaluation.agents import BoundAgent, View
+from msrl_evaluation.evaluator import ENDLESS
 
 COPIES = 16
 """How many copies of an environment to visit states in."""
@@ -19,7 +18,7 @@ _MOST_BYTES = 2**26
 _CHUNK = 256
 
 
-def visit(agent: TrainedAgent, env: BatchedEnvironment, count: int, seed: int) -> View:
+def visit(agent: BoundAgent, env: BatchedEnvironment, count: int, seed: int) -> View:
     """Return `count` states of deterministic play, or as many as fit in 64 MB, with their masks and memories.
 
     They are drawn from at least one whole episode of each copy, so that late states are there too.
@@ -45,7 +44,7 @@ def visit(agent: TrainedAgent, env: BatchedEnvironment, count: int, seed: int) -
     return kept
 
 
-def random_states(agent: TrainedAgent, count: int) -> View:
+def random_states(agent: BoundAgent, count: int) -> View:
     """Return states drawn from the observation space, with every action legal and an empty memory."""
     view, generator = agent.blank_view(count), np.random.default_rng(0)
     for leaf, space in zip(view.observation, agent.spaces.observation.leaf_spaces, strict=True):
@@ -65,7 +64,7 @@ def chunks(arrays: Sequence[Array], size: int = _CHUNK) -> Iterator[list[Array]]
         yield [array[start : start + size] for array in arrays]
 
 
-def answers(agent: TrainedAgent, view: View) -> list[Array]:
+def answers(agent: BoundAgent, view: View) -> list[Array]:
     """Return what `agent.policy()` should: the actions that `predict` gives, and the next memory if there is one."""
     observation: Any = agent.spaces.observation.assemble(iter(view.observation))
     results = agent.predict(observation, view.mask, view.memory)

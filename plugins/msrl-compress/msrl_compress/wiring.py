@@ -8,8 +8,8 @@ from mindspore import nn
 from msrl_compress.layers import is_resizable, layers_in, weight_names
 from msrl_compress.probing import sample
 from msrl_core import InputError
-from msrl_core.engine.base import Input
-from msrl_core.engine.graph import Node, NoGraphError, export
+from msrl_core.engine import Input
+from msrl_engine_mindspore.graph import Node, NoGraphError, export
 
 # Operators that treat each unit alone, and work for any number of units.
 _UNITWISE = {

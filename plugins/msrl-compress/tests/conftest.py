@@ -8,11 +8,13 @@ from msrl_compress.methods import read_chain
 from msrl_compress.policies import Lessons
 from msrl_compress.visits import random_states
 from msrl_core import Run, load, state
-from msrl_core.config.layers import read_layers
-from msrl_core.config.run import RunConfig
-from msrl_core.core.networks import PolicyState, build_engine, build_networks
+from msrl_core.core import build_engine, build_networks
 from msrl_core.discovery import installed_registry
-from msrl_core.run.environments import open_environment
+from msrl_runs.config.layers import read_layers
+from msrl_runs.config.run import RunConfig
+from msrl_runs.directory import write_json
+from msrl_runs.environments import open_environment
+from msrl_state.policy import PolicyState
 
 
 @pytest.fixture
@@ -33,7 +35,7 @@ def make_run(tmp_path):
             if array.dtype == np.float32:
                 array += generator.standard_normal(array.shape) * (array[0].size ** -0.5 if array.ndim > 1 else 0.1)
         run.directory.mkdir()
-        run.write_json("config.json", config.to_json() | {"recorded": {"spaces": spaces.to_json(), "env_config": {}}})
+        write_json(run, "config.json", config.to_json() | {"recorded": {"spaces": spaces.to_json(), "env_config": {}}})
         run.checkpoints.write("step", 10, {"policy": weights}, None)
         return run
 

@@ -54,7 +54,7 @@ def test_int8_gives_a_small_run_that_only_acts(make_run, msrl, tmp_path, monkeyp
 
     without = Registry()
     without.include(entry for entry in installed_registry() if entry.package != "msrl-compress")
-    monkeypatch.setattr("msrl_core.run.loading.installed_registry", lambda: without)
+    monkeypatch.setattr("msrl_runs.loading.installed_registry", lambda: without)
     with pytest.raises(InputError, match=r"msrl-compress\. Install"):
         msrl_core.load(small)
 

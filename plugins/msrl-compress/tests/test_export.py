@@ -11,7 +11,7 @@ import msrl_compress
 import msrl_core
 from msrl_compress.visits import answers, random_states
 from msrl_core import Algorithm, InputError, MsrlError
-from msrl_core.engine.base import layout, leaves, regroup
+from msrl_core.engine import layout, leaves, regroup
 from msrl_core.environment import DictSpace, Space, TupleSpace
 from msrl_core.network import FullyConnectedNet
 from msrl_core.policy import GreedyPolicy

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
         SingleActorLearnerMultiEnvHeterDP,
     )
 
-MSRL_NAMES_STATE = True  # see msrl_core.authorship
+MSRL_NAMES_STATE = True
 
 __all__ = [
     "AsyncMultiActorSingleLearnerDP",

@@ -13,7 +13,7 @@ import ray
 from ray._private import auto_init_hook, ray_constants, services
 
 from msrl_core import InputError
-from msrl_core.memory import require_memory
+from msrl_core.system.memory import require_memory
 from msrl_deploy_ray.private import private_ray, variables
 from msrl_deploy_ray.settings import RaySettings
 

@@ -4,11 +4,11 @@ import contextlib
 from collections.abc import Mapping
 from typing import Any
 
+from msrl_cache.collector import collector_paused
 from msrl_core import state
 from msrl_core.environment import BatchedEnvironment
 from msrl_core.environment.build import batched, build_environment
 from msrl_core.environment.members import Description
-from msrl_core.process import collector_paused
 from msrl_core.seeding import derive_seed
 from msrl_core.state import State
 from msrl_deploy_ray.messages import End, Fields, Order, Recording, policy_rows
@@ -89,7 +89,7 @@ class Acting(Stepping):
     def play(self, order: Order, weights: bytes) -> Recording:
         """Act with these weights, as `order` says."""
         msrl, first = self._msrl, self.fields.view.read()
-        policy_rows(msrl.policy_parts()).write(memoryview(weights))
+        policy_rows(msrl.tracker.policy_parts()).write(memoryview(weights))
         msrl.progress.set_budget(*order.budget)
         msrl.progress.steps, msrl.progress.episodes = order.counts
         self._steps, self._ends = [], []

@@ -86,7 +86,7 @@ class PlaybackActor(Actor):
 
     def weights(self) -> bytes:
         """Return the weights and normalisers as they are now."""
-        return policy_rows(self.msrl.policy_parts()).read()
+        return policy_rows(self.msrl.tracker.policy_parts()).read()
 
     def save_state(self) -> State:
         return self.own.save_state()

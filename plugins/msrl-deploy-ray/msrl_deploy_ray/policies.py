@@ -10,17 +10,36 @@ from msrl_core import InputError
 from msrl_core.arrays import even_shares
 from msrl_core.deployment import Deployment
 from msrl_core.discovery import installed_registry
+from msrl_core.notices import log
 from msrl_deploy_ray.settings import AsyncSettings, RaySettings
 
 if TYPE_CHECKING:
     from msrl_core.core import MSRL
     from msrl_core.environment import BatchedEnvironment
 
+_UNUSED = {
+    "auto_distribution": "no source is generated",
+    "algo_name": "every algorithm is deployed in the same way",
+    "network": "all of policy_and_network is shared",
+    "config": "the shapes and types of messages follow from the spaces",
+}
+"""MindSpore RL's keys that have no effect, and why."""
+
 
 class RayDeployment(Deployment):
     """Shares the copies of `collect_environment` out among the workers, as evenly as they divide."""
 
     Config = RaySettings
+
+    def __init__(self, name: str, settings: Mapping[str, Any]) -> None:
+        if settings.get("fragment_file") or not settings.get("auto_distribution", True):
+            raise InputError(
+                "Hand-written fragments are not run: a deployment works with the algorithm as it is. "
+                "Remove fragment_file and auto_distribution."
+            )
+        for key in filter(settings.__contains__, _UNUSED):
+            log.info("deploy.%s has no effect, because %s. You can remove it.", key, _UNUSED[key])
+        super().__init__(name, {key: settings[key] for key in settings if key not in (*_UNUSED, "fragment_file")})
 
     def check(self, alg_config: Mapping[str, Any]) -> None:
         if (alg_config["collect_environment"].get("num_parallel") or 1) != 1:
@@ -67,9 +86,7 @@ class MultiActorSingleLearnerDP(RayDeployment):
     """Each worker acts in its copies for a whole rollout. The learner waits for all, then sends the new weights."""
 
     def check(self, alg_config: Mapping[str, Any]) -> None:
-        section = alg_config.get("trainer")
-        trainer = section and installed_registry().find("trainer", section["type"]).load()
-        if not (getattr(trainer, "whole_rollouts", False) and _has_policy_actor(alg_config)):
+        if not (_declares(alg_config.get("trainer"), "trainer", "whole_rollouts") and _acts_remotely(alg_config)):
             raise InputError(
                 f"{self.name} needs an algorithm that keeps its weights for a whole rollout: ppo, a2c, ippo or mappo. "
                 f"Use deploy.type={_what_fits(alg_config)}."
@@ -120,16 +137,15 @@ def _what_fits(alg_config: Mapping[str, Any]) -> str:
 
 
 def _feeds_replay(alg_config: Mapping[str, Any]) -> bool:
-    from msrl_algos_common.experience import experience_class
-    from msrl_algos_common.replay import Replay
-
-    given = (alg_config["actor"].get("params") or {}).get("experience")
-    return bool(given) and _has_policy_actor(alg_config) and issubclass(experience_class(given), Replay)
+    experience = (alg_config["actor"].get("params") or {}).get("experience")
+    return _acts_remotely(alg_config) and _declares(experience and {"type": experience}, "buffer", "single_transitions")
 
 
-def _has_policy_actor(alg_config: Mapping[str, Any]) -> bool:
-    from msrl_algos_common.actor import PolicyActor
+def _acts_remotely(alg_config: Mapping[str, Any]) -> bool:
+    alone = alg_config["actor"].get("number", 1) == 1 and not alg_config.get("agent")
+    return alone and _declares(alg_config["actor"], "actor", "acts_remotely")
 
-    section = alg_config["actor"]
-    cls, alone = installed_registry().find("actor", section["type"]).load(), section.get("number", 1) == 1
-    return isinstance(cls, type) and issubclass(cls, PolicyActor) and alone and not alg_config.get("agent")
+
+def _declares(section: Mapping[str, Any] | None, kind: str, capability: str) -> bool:
+    """Return whether the class that a section names has set this flag."""
+    return bool(section and getattr(installed_registry().find(kind, section["type"]).load(), capability, False))

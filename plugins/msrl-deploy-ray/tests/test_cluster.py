@@ -11,7 +11,7 @@ import ray
 
 import msrl_core
 from msrl_core import InputError, TrainingError
-from msrl_core.deployment import open_executor
+from msrl_core.deployment import resolve_deployment
 from msrl_core.discovery import installed_plugins
 from msrl_core.testing.tasks import Match
 from msrl_core.utils.callback import Callback
@@ -113,20 +113,23 @@ def test_missing_and_different_plugins_are_named_before_training(on, train, monk
     assert not (tmp_path / "run").exists()
 
 
+def open_executor(**settings):
+    return resolve_deployment({"type": "SingleActorLearnerMultiEnvDP", **settings}).executor()
+
+
 def test_a_cluster_without_room_says_so(address):
     with (
         pytest.raises(TrainingError, match=r"started \d of 3 workers.* Lower deploy.worker_num"),
-        open_executor({"address": address, "worker_num": 3, "timeout": 0.1}),
+        open_executor(address=address, worker_num=3, timeout=0.1),
     ):
         pass
 
 
 def test_an_executor_passes_on_results_and_errors_and_replaces_a_lost_worker(address):
-    with open_executor({"address": address, "worker_num": 1}) as (executor, count):
+    with open_executor(address=address, worker_num=1) as executor:
         first = executor.submit(os.getpid).result()
         with pytest.raises(ValueError, match="invalid literal"):
             executor.submit(int, "x").result()
         with pytest.raises(TrainingError, match="Worker 0 was lost"):
             executor.submit(os._exit, 1).result()
         assert executor.submit(os.getpid).result() not in (first, os.getpid())
-    assert count == 1

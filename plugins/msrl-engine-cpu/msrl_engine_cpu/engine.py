@@ -4,11 +4,13 @@ from collections.abc import Sequence
 
 from msrl_core.arrays import Array
 from msrl_core.engine import Bound
-from msrl_core.engine.graph import Graph, NoGraphError
-from msrl_core.engine.graph_engine import GraphEngine
-from msrl_core.engine.parameters import on_cpu
 from msrl_engine_cpu.lowering import lower
 from msrl_engine_cpu.threads import thread_count
+from msrl_engine_mindspore.graph import Graph, NoGraphError
+from msrl_engine_mindspore.graph_engine import GraphEngine
+from msrl_engine_mindspore.parameters import on_cpu
+
+__all__ = ["CpuEngine"]
 
 
 class CpuEngine(GraphEngine):

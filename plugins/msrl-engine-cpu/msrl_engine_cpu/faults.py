@@ -6,8 +6,8 @@ of its axis: the kernel that meets it stores it in `FAULT`, the tape stops befor
 
 import numpy as np
 
+from msrl_core import MsrlError
 from msrl_core.arrays import zeros
-from msrl_core.errors import MsrlError
 
 SKIPPED = -1
 

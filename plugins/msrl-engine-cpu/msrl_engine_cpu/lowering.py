@@ -7,13 +7,13 @@ import numpy as np
 
 from msrl_core.arrays import Array
 from msrl_core.engine import Bound
-from msrl_core.engine.base import TensorType, make_outputs
-from msrl_core.engine.graph import Graph, Node, NoGraphError
-from msrl_core.engine.parameters import memory
 from msrl_engine_cpu.memory import build
-from msrl_engine_cpu.operators import RULES, Use
+from msrl_engine_cpu.operators.rules import RULES, Use
 from msrl_engine_cpu.program import Program, UnsupportedError
 from msrl_engine_cpu.view import View
+from msrl_engine_mindspore.graph import Graph, Node, NoGraphError
+from msrl_engine_mindspore.outputs import TensorType, make_outputs
+from msrl_engine_mindspore.parameters import memory
 
 _TUPLES = ("MakeTuple", "make_list")
 _MISFITS = (TypeError, ValueError, AttributeError, LookupError)  # MindSpore's operators take many forms of argument

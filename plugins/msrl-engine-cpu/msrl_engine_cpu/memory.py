@@ -12,7 +12,7 @@ import numpy as np
 
 from msrl_core.arrays import Array, zeros
 from msrl_core.kernels import Call
-from msrl_core.memory import require_memory
+from msrl_core.system.memory import require_memory
 from msrl_engine_cpu.branches import Phase, find_phases
 from msrl_engine_cpu.fusion import fuse, needed
 from msrl_engine_cpu.products import Product

@@ -11,13 +11,13 @@ import sys
 import numpy as np
 import pytest
 
-from msrl_core.engine.base import using_mindspore
-from msrl_core.engine.eager import EagerEngine
-from msrl_core.engine.graph import export, export_model, read_graph
-from msrl_core.engine.parameters import pin_all
-from msrl_core.engine.patches import compiler_fixes
 from msrl_engine_cpu.lowering import lower
 from msrl_engine_cpu.operators import RULES
+from msrl_engine_mindspore.eager import EagerEngine
+from msrl_engine_mindspore.graph import export, export_model, read_graph
+from msrl_engine_mindspore.parameters import pin_all
+from msrl_engine_mindspore.patches import compiler_fixes
+from msrl_engine_mindspore.settings import using_mindspore
 
 # Cases whose gradient is checked too.
 SMOOTH = {

@@ -9,8 +9,8 @@ import pytest
 from mindspore import nn, ops
 
 from msrl_core.engine import seed_weights
-from msrl_core.engine.eager import EagerEngine
 from msrl_engine_cpu.engine import CpuEngine
+from msrl_engine_mindspore.eager import EagerEngine
 
 
 def network(inputs, outputs, activation, width=40):

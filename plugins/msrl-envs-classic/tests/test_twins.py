@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 from msrl_core import InputError, Registry
-from msrl_core.testing.environment import EnvironmentSuite
-from msrl_envs_classic import CartPole, CliffWalking, FrozenLake, MountainCar
+from msrl_core.testing import EnvironmentSuite
+from msrl_envs_classic.cartpole import CartPole
+from msrl_envs_classic.grid import CliffWalking, FrozenLake
+from msrl_envs_classic.mountain_car import MountainCar
 from msrl_envs_classic.plugin import msrl_register
 
 gymnasium = pytest.importorskip("gymnasium")

@@ -7,6 +7,7 @@ from msrl_envs_gym.zoo.settings import PettingZooConfig
 
 @hookimpl
 def msrl_register(registry: Registry) -> None:
+    registry.add("backend", "text_space", "msrl_envs_gym.text:TextSpace")
     registry.add(
         "env",
         "gym:",

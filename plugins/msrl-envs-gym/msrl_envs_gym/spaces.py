@@ -9,8 +9,9 @@ from gymnasium import spaces
 
 from msrl_core import InputError
 from msrl_core.arrays import Array, as_array
-from msrl_core.environment import BaseSpace, DictSpace, Space, TextSpace, TupleSpace
+from msrl_core.environment import BaseSpace, DictSpace, Space, TupleSpace
 from msrl_core.environment.rows import cast_exactly
+from msrl_envs_gym.text import TextSpace
 
 _INT32 = np.iinfo(np.int32)
 _FEWEST_ACTIONS = 100

@@ -12,12 +12,13 @@ from gymnasium.envs.registration import EnvSpec, WrapperSpec
 
 import msrl_core
 from msrl_core import InputError
-from msrl_core.config.run import EnvironmentChoice
 from msrl_core.core import Session
 from msrl_core.discovery import installed_registry
-from msrl_core.environment import MultiEnvironmentWrapper, Spaces, TextSpace
-from msrl_core.run.environments import open_environment
+from msrl_core.environment import MultiEnvironmentWrapper, Spaces
 from msrl_envs_gym import GymEnvironment
+from msrl_envs_gym.text import TextSpace
+from msrl_runs.config.environment import EnvironmentChoice
+from msrl_runs.environments import open_environment
 
 
 class Gauge(gymnasium.Env):

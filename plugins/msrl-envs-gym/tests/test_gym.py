@@ -10,7 +10,7 @@ from gymnasium import spaces, wrappers
 
 from msrl_core import InputError
 from msrl_core.environment import DictSpace, MultiEnvironmentWrapper, Space, TupleSpace
-from msrl_core.testing.environment import EnvironmentSuite
+from msrl_core.testing import EnvironmentSuite
 from msrl_envs_gym import GymEnvironment
 
 STACK = {"type": "gymnasium.wrappers:FrameStackObservation", "stack_size": 2}

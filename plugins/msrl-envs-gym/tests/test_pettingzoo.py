@@ -9,12 +9,12 @@ from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
 from msrl_core import InputError
-from msrl_core.config.run import EnvironmentChoice
 from msrl_core.discovery import installed_registry
-from msrl_core.run.environments import open_environment
-from msrl_core.run.unsaved import saved_config
 from msrl_core.testing import EnvironmentSuite
 from msrl_envs_gym import AsPettingZoo, PettingZooEnvironment
+from msrl_runs.config.environment import EnvironmentChoice
+from msrl_runs.environments import open_environment
+from msrl_runs.unsaved import saved_config
 
 
 class Relay(ParallelEnv):

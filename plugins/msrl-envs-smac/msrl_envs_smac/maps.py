@@ -7,11 +7,11 @@ from typing import Any
 import attrs
 
 from msrl_core import InputError, SettingError, setting
-from msrl_core.config.files import read_file
 from msrl_core.config.structure import structure
 from msrl_core.errors import suggest
 from msrl_envs_smac.terrain import walkable
 from msrl_envs_smac.units import UNITS, UnitType
+from msrl_runs.config.files import read_file
 
 MOST_UNITS = 256
 _SUFFIXES = (".toml", ".json", ".yaml", ".yml")

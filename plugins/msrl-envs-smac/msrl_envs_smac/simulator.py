@@ -8,10 +8,10 @@ import numpy as np
 from msrl_core import InputError
 from msrl_core.arrays import Array
 from msrl_core.environment import BatchedEnvironment, read_settings
-from msrl_core.environment.threads import Threads
 from msrl_core.kernels import Call, bind, streams
-from msrl_core.memory import require_memory
 from msrl_core.state import State
+from msrl_core.system.memory import require_memory
+from msrl_deploy_local.threads import Threads
 from msrl_envs_smac.battle.data import FIRST_TARGET, HEADINGS, HEAL, NOBODY, UNIT, Batch, Field, Scoring, Scratch, Views
 from msrl_envs_smac.battle.step import first_illegal, play
 from msrl_envs_smac.field import lay_out

@@ -7,10 +7,10 @@ import psutil
 import pytest
 
 from msrl_core import InputError, TrainingError
-from msrl_core.config.run import EnvironmentChoice
 from msrl_core.discovery import installed_registry
-from msrl_core.run.environments import open_environment
 from msrl_envs_smac import StarCraft2Environment
+from msrl_runs.config.environment import EnvironmentChoice
+from msrl_runs.environments import open_environment
 
 STOP, VOLLEY = [1, 1, 1], [6, 7, 8]
 

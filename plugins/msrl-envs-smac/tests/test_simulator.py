@@ -7,11 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from msrl_core import InputError
-from msrl_core.config.run import EnvironmentChoice
 from msrl_core.discovery import installed_registry
-from msrl_core.run.environments import open_environment
 from msrl_core.testing import EnvironmentSuite
 from msrl_envs_smac import AttackNearest, BattleSimulator, RandomLegal, standard_maps, win_rate
+from msrl_runs.config.environment import EnvironmentChoice
+from msrl_runs.environments import open_environment
 
 STOP, NORTH, EAST, WEST, ATTACK = 1, 2, 4, 5, 6
 # Agents, step limit, observation, global state and actions, as the real package reports them.

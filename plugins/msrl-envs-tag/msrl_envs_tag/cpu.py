@@ -1,8 +1,8 @@
 """Plays the games on CPU threads."""
 
 from msrl_core.arrays import Array
-from msrl_core.environment.threads import Threads
 from msrl_core.kernels import bind, helper, kernel
+from msrl_deploy_local.threads import Threads
 from msrl_envs_tag.rules import DOWN, STAY, Games, Rules, compile_step
 
 _step = compile_step(helper)

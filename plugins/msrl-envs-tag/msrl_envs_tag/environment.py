@@ -10,7 +10,7 @@ from msrl_core import InputError
 from msrl_core.arrays import Array, zeros
 from msrl_core.environment import BatchedEnvironment, Space, read_settings
 from msrl_core.kernels import bind
-from msrl_core.memory import require_memory
+from msrl_core.system.memory import require_memory
 from msrl_envs_tag.cpu import CpuDevice, all_valid
 from msrl_envs_tag.rules import ACTIONS, PARTIAL_FEATURES, SMALL_TEAM, Games, Rules
 from msrl_envs_tag.settings import TagConfig

@@ -11,4 +11,4 @@ if TYPE_CHECKING:
 __all__ = ["plot_groups", "plot_policy", "plot_run"]
 __getattr__ = lazy_exports(__name__, plot_groups="curves", plot_policy="grid", plot_run="curves")
 
-MSRL_NAMES_STATE = True  # see msrl_core.authorship
+MSRL_NAMES_STATE = True

@@ -4,12 +4,12 @@ import time
 from pathlib import Path
 from typing import Any
 
+from msrl_cache.collector import collector_paused
 from msrl_core import InputError
 from msrl_core.notices import log
-from msrl_core.process import collector_paused
-from msrl_core.run.viewing import using_matplotlib
 from msrl_core.utils.callback import Callback, CallbackParam
 from msrl_report.events import EventFile
+from msrl_runs.viewing import using_matplotlib
 
 FLUSH_SECONDS = 10.0
 

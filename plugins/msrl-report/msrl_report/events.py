@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from msrl_core.process import mindspore_lock
+from msrl_core.imports import mindspore_lock
 
 
 class EventFile:

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from msrl_core import InputError, Run
-from msrl_core.agent.metrics import is_flag
+from msrl_core.agent import is_flag
 from msrl_core.arrays import Array
-from msrl_core.run.directory import runs_in
+from msrl_core.run import runs_in
 
 Location = str | os.PathLike[str]
 

@@ -10,7 +10,8 @@ from PIL import GifImagePlugin, Image, ImageChops
 
 from msrl_core import InputError, MsrlError
 from msrl_core.arrays import Array
-from msrl_core.run.viewing import Viewer
+from msrl_core.state import atomic_write
+from msrl_runs.viewing import Viewer
 
 Encoder = Generator[None, Image.Image, None]
 
@@ -22,9 +23,7 @@ class Video(Viewer):
     """The file appears once it is whole. Frames of another size than the first are scaled to it."""
 
     def __init__(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
-        self._path = path = Path(path)
-        self._draft = path.with_name(f".{os.getpid()}-{path.name}") if path.name else path
-        self._overwrite = overwrite
+        self._path, self._overwrite, self._stack = Path(path), overwrite, contextlib.ExitStack()
         self._encoder: Encoder | None = None
 
     def __enter__(self) -> "Video":
@@ -37,7 +36,11 @@ class Video(Viewer):
             _ffmpeg()
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            self._draft.touch()
+            with contextlib.ExitStack() as stack:
+                self._draft = stack.enter_context(atomic_write(path))
+                self._draft.touch()
+                stack.push(self._finish)
+                self._stack = stack.pop_all()
         except OSError as error:
             raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
         return self
@@ -55,15 +58,13 @@ class Video(Viewer):
         return True
 
     def __exit__(self, *error: Any) -> None:
-        try:
-            if self._encoder is not None:
-                self._encoder.close()
-                if error[0] is None:
-                    if not self._draft.stat().st_size:
-                        raise MsrlError(f"FFmpeg wrote nothing to {self._path}. Its message is above.")
-                    self._draft.replace(self._path)
-        finally:
-            self._draft.unlink(missing_ok=True)
+        self._stack.__exit__(*error)
+
+    def _finish(self, *error: Any) -> None:
+        if self._encoder is not None:
+            self._encoder.close()
+        if error[0] is None and not self._draft.stat().st_size:
+            raise MsrlError(f"Nothing was written to {self._path}. Any message from FFmpeg is above.")
 
 
 def _gif(path: Path, size: tuple[int, int], fps: float) -> Encoder:

@@ -5,7 +5,7 @@ from typing import Any
 
 from msrl_core import InputError
 from msrl_core.arrays import Array
-from msrl_core.run.viewing import Viewer
+from msrl_runs.viewing import Viewer
 
 _INSTEAD = "write a file with --video out.gif instead"
 

@@ -11,4 +11,4 @@ if TYPE_CHECKING:
 __all__ = ["Result", "resume", "tune"]
 __getattr__ = lazy_exports(__name__, Result="results", resume="tuning", tune="tuning")
 
-MSRL_NAMES_STATE = True  # see msrl_core.authorship
+MSRL_NAMES_STATE = True

@@ -7,7 +7,7 @@ import typer
 
 import msrl_tune
 from msrl_core import InputError
-from msrl_core.config.words import config_source, split_words
+from msrl_runs.cli.words import config_source, split_words
 
 
 def tune(

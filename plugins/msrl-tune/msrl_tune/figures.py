@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from optuna.importance import PedAnovaImportanceEvaluator, get_param_importances
 from optuna.trial import FrozenTrial, TrialState
 
-from msrl_core.run.training import title
+from msrl_runs.building import title
 from msrl_tune.plan import Plan
 
 _GOOD_SHARE = 0.25

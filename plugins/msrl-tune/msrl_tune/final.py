@@ -4,6 +4,7 @@ The highest score of a search belongs to a lucky seed as often as to good settin
 (Karnin, Koren and Somekh 2013): in each round the seeds double, and the worse half of the finalists leaves.
 """
 
+import functools
 import math
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,12 +12,14 @@ from typing import NamedTuple
 
 from optuna.trial import FrozenTrial
 
-from msrl_core.config.layers import Table
+from msrl_core import MsrlError
 from msrl_core.notices import log
-from msrl_core.run.display import Display, progress_display
-from msrl_tune.calls import Calls
+from msrl_deploy_local.pool import Pool
+from msrl_runs.config.layers import Table
+from msrl_runs.display import Display, progress_display
 from msrl_tune.plan import Plan
 from msrl_tune.study import Study
+from msrl_tune.trial import run_trial
 
 SeedScores = dict[int, float | None]
 """A config's score with each seed, or None where the run failed."""
@@ -40,7 +43,7 @@ def rounds(finalists: int) -> Iterator[tuple[int, int]]:
         finalists, seeds = -(-finalists // 2), 2 * seeds
 
 
-def hold_final(plan: Plan, study: Study, calls: Calls, progress: bool) -> Verdict:
+def hold_final(plan: Plan, study: Study, pool: Pool, progress: bool) -> Verdict:
     """Train the finalists and the fresh seeds, but no run whose score the study already holds."""
     finalists = {f"trial {trial.number}": trial for trial in study.ranking()[: plan.finalists]}
     configs = {name: plan.config(trial.params) for name, trial in finalists.items()} | {_GIVEN: plan.base}
@@ -52,7 +55,7 @@ def hold_final(plan: Plan, study: Study, calls: Calls, progress: bool) -> Verdic
 
     def score(names: Sequence[str], seeds: Sequence[int]) -> dict[str, SeedScores]:
         runs = [(name, seed) for name in names for seed in seeds if (name, seed) not in done]
-        for run, result in _train(plan, study, calls, configs, runs, display):
+        for run, result in _train(plan, study, pool, configs, runs, display):
             done[run] = result
         return {name: {seed: done[name, seed] for seed in seeds} for name in names}
 
@@ -71,7 +74,7 @@ def hold_final(plan: Plan, study: Study, calls: Calls, progress: bool) -> Verdic
 def _train(
     plan: Plan,
     study: Study,
-    calls: Calls,
+    pool: Pool,
     configs: Mapping[str, Table],
     runs: Sequence[tuple[str, int]],
     display: Display,
@@ -79,13 +82,13 @@ def _train(
     kept = {run: study.recall(*run) for run in runs}
     yield from ((run, score) for run, score in kept.items() if score is not None)
     jobs = (
-        (run, (plan.portable(configs[run[0]]), [run[1]], plan.settings.evaluations))
+        (run, functools.partial(run_trial, plan.portable(configs[run[0]]), [run[1]], plan.settings.evaluations))
         for run in runs
         if kept[run] is None
     )
-    for run, outcome in calls.run(jobs, display.update):
-        if isinstance(outcome, str):
-            log.warning("A run of %s, with seed %d, failed: %s", *run, outcome.partition("\n")[0])
+    for run, outcome in pool.run(jobs, display.update):
+        if isinstance(outcome, MsrlError):
+            log.warning("A run of %s, with seed %d, failed: %s", *run, str(outcome).partition("\n")[0])
             yield run, None
         else:
             study.keep(*run, outcome.score)

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from msrl_core import InputError, Run
-from msrl_core.config.files import read_file
-from msrl_core.config.layers import Table
-from msrl_core.run.directory import RunPath, check_unused, creating, needing_room, new_directory
-from msrl_core.run.training import title
+from msrl_core.run import RunPath
+from msrl_runs.building import title
+from msrl_runs.config.files import read_file
+from msrl_runs.config.layers import Table
+from msrl_runs.directory import check_unused, creating, locked, needing_room, new_directory, write_json
 from msrl_tune.plan import MAY_CHANGE, Plan
 
 PLAN = "study.json"
@@ -29,8 +30,6 @@ def saved_plan(folder: RunPath) -> Table:
 def check_folder(folder: RunPath, plan: Plan) -> None:
     """Refuse a folder that is neither unused nor a study of the same config and space."""
     if not Path(folder, PLAN).exists():
-        with contextlib.suppress(OSError):
-            Path(folder, f".{PLAN}.draft").unlink()  # left by a kill
         check_unused(folder)
         return
     was, now = saved_plan(folder)["fixed"], plan.to_json()["fixed"]
@@ -52,10 +51,10 @@ def open_folder(out: Run | None, plan: Plan) -> Iterator[Run]:
     with creating():
         folder = out or new_directory(f"tune {title(plan.resolved, ' ')}", plan.home)
         folder.directory.mkdir(parents=True, exist_ok=True)
-    with needing_room(folder), folder.locked():
+    with needing_room(folder), locked(folder):
         check_folder(folder.directory, plan)  # Another process may have chosen the same path.
         if not (folder.path / PLAN).exists():
-            folder.write_json(PLAN, plan.to_json())
+            write_json(folder, PLAN, plan.to_json())
         yield folder
 
 

@@ -10,14 +10,17 @@ from typing import Any
 import attrs
 
 from msrl_core import InputError
-from msrl_core.config.files import read_file
-from msrl_core.config.layers import Overrides, Source, Table, overlay, read_layers
-from msrl_core.config.run import RECORDED, RunConfig, read_run, upgraded
-from msrl_core.config.structure import structure, unstructure
-from msrl_core.config.typed import write_table
+from msrl_core.api import Overrides, Source
+from msrl_core.config.structure import structure
 from msrl_core.discovery import installed_registry
 from msrl_core.notices import log
-from msrl_core.run.training import anchored, check_run
+from msrl_runs.building import anchored, check_run
+from msrl_runs.config.files import read_file
+from msrl_runs.config.layers import RECORDED, Table, overlay, read_layers
+from msrl_runs.config.plain import unstructure
+from msrl_runs.config.run import RunConfig, upgraded
+from msrl_runs.config.settings import read_run
+from msrl_runs.config.typed import write_table
 from msrl_tune.settings import DEFAULT_FINALISTS, DEFAULT_TRIALS, TuneSettings
 from msrl_tune.space import Space, dimension, entries, flattened
 

@@ -13,10 +13,12 @@ import attrs
 import tomli_w
 from optuna.trial import FrozenTrial, TrialState
 
-from msrl_core import Run, strict_json
-from msrl_core.config.layers import Table
-from msrl_core.config.structure import unstructure
-from msrl_core.config.typed import write_table
+from msrl_core import Run
+from msrl_core.state import to_json
+from msrl_runs.config.layers import Table
+from msrl_runs.config.plain import unstructure
+from msrl_runs.config.typed import write_table
+from msrl_runs.directory import write_json
 from msrl_tune.plan import Plan
 
 TRIALS = "trials.csv"
@@ -55,7 +57,7 @@ class Result:
 
     def save(self) -> None:
         """Write result.json."""
-        Run(self.directory).write_json("result.json", unstructure(self) | {"score": self.score})
+        write_json(Run(self.directory), "result.json", unstructure(self) | {"score": self.score})
 
     def __str__(self) -> str:
         trials = ", ".join(f"{number} {state}" for state, number in self.trials.items())
@@ -87,7 +89,7 @@ def write_best(folder: Path, config: Table) -> Path:
     try:
         path, stale, text = toml, other, tomli_w.dumps(plain)
     except TypeError:
-        path, stale, text = other, toml, strict_json.dumps(plain, indent=2) + "\n"
+        path, stale, text = other, toml, to_json(plain, indent=2) + "\n"
     path.write_text(text, "utf-8")
     stale.unlink(missing_ok=True)
     return path

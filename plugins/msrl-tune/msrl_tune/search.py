@@ -1,19 +1,21 @@
 """Runs the trials of a study."""
 
-from collections.abc import Iterator
-from typing import Any
+import functools
+from collections.abc import Callable, Iterator
 
 from optuna import Trial
 
+from msrl_core import MsrlError
 from msrl_core.notices import log
-from msrl_core.run.display import Display, progress_display
-from msrl_tune.calls import Calls
+from msrl_deploy_local.pool import Pool
+from msrl_runs.display import Display, progress_display
 from msrl_tune.plan import Plan
 from msrl_tune.results import counts
 from msrl_tune.study import Study
+from msrl_tune.trial import Scores, run_trial
 
 
-def search(plan: Plan, study: Study, calls: Calls, progress: bool) -> None:
+def search(plan: Plan, study: Study, pool: Pool, progress: bool) -> None:
     """Go on until the study has as many trials as the plan asks for."""
 
     def status() -> tuple[float, str]:
@@ -22,16 +24,17 @@ def search(plan: Plan, study: Study, calls: Calls, progress: bool) -> None:
         parts += [f"best {best.value:.4g}" for best in study.ranking()[:1]]
         return min(len(study.ended) / plan.trials, 1), "  ".join(parts)
 
-    def jobs() -> Iterator[tuple[Trial, tuple[Any, ...]]]:
+    def jobs() -> Iterator[tuple[Trial, Callable[[], Scores]]]:
         for _ in range(plan.trials - len(study.ended)):
             trial = study.ask()
             seeds = plan.trial_seeds(trial.number)
-            yield trial, (plan.portable(plan.config(trial.params)), seeds, plan.settings.evaluations, study.bars())
+            config = plan.portable(plan.config(trial.params))
+            yield trial, functools.partial(run_trial, config, seeds, plan.settings.evaluations, study.bars())
 
     with (progress_display if progress else Display)(status) as display:
-        for trial, outcome in calls.run(jobs(), display.update):
-            if isinstance(outcome, str):
-                study.fail(trial, outcome)
-                log.warning("Trial %d failed: %s", trial.number, outcome.partition("\n")[0])
+        for trial, outcome in pool.run(jobs(), display.update):
+            if isinstance(outcome, MsrlError):
+                study.fail(trial, str(outcome))
+                log.warning("Trial %d failed: %s", trial.number, str(outcome).partition("\n")[0])
             else:
                 study.tell(trial, outcome)

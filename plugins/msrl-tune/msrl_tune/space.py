@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import attrs
 
 from msrl_core import InputError, SettingError, setting
-from msrl_core.config.layers import Table, overlay, read_layers
-from msrl_core.config.structure import structure, unstructure
+from msrl_core.config.structure import structure
+from msrl_runs.config.layers import Table, overlay, read_layers
+from msrl_runs.config.plain import unstructure
 
 if TYPE_CHECKING:
     from optuna import Trial

@@ -17,8 +17,9 @@ from sqlalchemy import URL
 from sqlalchemy.exc import DatabaseError
 
 from msrl_core import InputError
-from msrl_core.config.layers import Table
 from msrl_core.seeding import derive_seed
+from msrl_core.state import atomic_write
+from msrl_runs.config.layers import Table
 from msrl_tune.plan import Plan
 from msrl_tune.trial import Scores
 
@@ -115,11 +116,8 @@ def open_study(folder: Path, plan: Plan) -> Iterator[Study]:
     with contextlib.ExitStack() as stack:
         stack.callback(optuna.logging.set_verbosity, level)
         if not path.exists():  # It is made aside, so that a kill leaves a whole database or none.
-            draft = folder / f".{DATABASE}.draft"
-            draft.unlink(missing_ok=True)
-            with _storage(draft) as storage:
+            with atomic_write(path, locked=True) as draft, _storage(draft) as storage:
                 optuna.create_study(storage=storage, study_name=NAME, direction="maximize")
-            draft.replace(path)
         try:
             study = Study(stack.enter_context(_storage(path)), plan)
         except (DatabaseError, KeyError) as error:

@@ -5,15 +5,17 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import NamedTuple
 
+from msrl_cache.collector import collecting_new_objects
 from msrl_core import InputError, TrainingError
 from msrl_core.config.component import build_component
-from msrl_core.config.layers import Table, overlay
-from msrl_core.config.run import RunConfig, RunSettings
 from msrl_core.core import Session
 from msrl_core.discovery import installed_registry
-from msrl_core.process import collecting_new_objects
-from msrl_core.run.training import build_session
 from msrl_core.utils.callback import Callback, CallbackParam
+from msrl_evaluation.agents import live_agent
+from msrl_runs.building import build_session
+from msrl_runs.config.layers import Table, overlay
+from msrl_runs.config.run import RunConfig
+from msrl_runs.config.settings import RunSettings
 
 
 class Scores(NamedTuple):
@@ -70,7 +72,7 @@ def rehearse(config: Table) -> None:
     with closing(session.msrl):
         networks = session.msrl.policy_and_network  # Without an agent, only a Trainer's own `evaluate` can score it.
         has_agent = hasattr(networks, "trained_agent") or hasattr(networks, "evaluate_policy")
-        if resolved.settings.eval.metric == "mean_return" and has_agent and not session.msrl.trained_agent().ranked:
+        if resolved.settings.eval.metric == "mean_return" and has_agent and not live_agent(session.msrl).ranked:
             raise InputError(
                 "Several teams learn against each other, so the mean return cannot rank trials. "
                 "Give all but one a fixed policy in algorithm.teams, or choose another eval.metric."

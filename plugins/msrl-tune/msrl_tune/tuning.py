@@ -3,14 +3,15 @@
 from pathlib import Path
 
 from msrl_core import Run, TrainingError
-from msrl_core.config.layers import Overrides, Source
+from msrl_core.api import Overrides, Source
 from msrl_core.notices import log
-from msrl_core.run.directory import RunPath
-from msrl_core.run.display import in_notebook
-from msrl_core.run.training import title
-from msrl_core.run.viewing import using_matplotlib
-from msrl_core.signals import interrupt, on_interrupt
-from msrl_tune.calls import Calls
+from msrl_core.run import RunPath
+from msrl_core.system.signals import on_interrupt
+from msrl_deploy_local.pool import Pool
+from msrl_runs.building import title
+from msrl_runs.directory import write_json
+from msrl_runs.display import in_notebook
+from msrl_runs.viewing import using_matplotlib
 from msrl_tune.executors import open_workers
 from msrl_tune.final import hold_final
 from msrl_tune.folder import PLAN, check_folder, open_folder, saved_plan
@@ -47,16 +48,16 @@ def tune(
     if place:
         check_folder(place.directory, plan)
     with (
-        on_interrupt(interrupt),
-        open_workers(plan, workers) as calls,
+        on_interrupt(),
+        open_workers(plan, workers) as pool,
         open_folder(place, plan) as folder,
         open_study(folder.path, plan) as study,
     ):
-        folder.write_json(PLAN, plan.to_json())
+        write_json(folder, PLAN, plan.to_json())
         if progress:
             log.info("Tuning %s in %s: %s", title(plan.resolved), folder.directory, ", ".join(plan.space))
         try:
-            return _finish(plan, folder, study, calls, progress)
+            return _finish(plan, folder, study, pool, progress)
         except KeyboardInterrupt:
             path = str(folder.directory)
             how = f"msrl_tune.resume({path!r})" if in_notebook() else f"msrl tune --resume {path}"
@@ -69,15 +70,15 @@ def resume(study: RunPath, overrides: Overrides = (), *, workers: int | None = N
     return tune(saved_plan(study)["config"], overrides, out=study, workers=workers, progress=progress)
 
 
-def _finish(plan: Plan, folder: Run, study: Study, calls: Calls, progress: bool) -> Result:
+def _finish(plan: Plan, folder: Run, study: Study, pool: Pool, progress: bool) -> Result:
     try:
-        search(plan, study, calls, progress)
+        search(plan, study, pool, progress)
     finally:
         write_trials(folder.path, plan, study.ended)
     if not study.ranking():
         reason = study.ended[0].user_attrs["error"].partition("\n")[0]
         raise TrainingError(f"Every trial failed; {folder.directory / TRIALS} says why. The first: {reason}")
-    winner, scores, given_scores = hold_final(plan, study, calls, progress)
+    winner, scores, given_scores = hold_final(plan, study, pool, progress)
     result = Result(
         directory=folder.directory,
         config=write_best(folder.directory, plan.config(winner.params)),

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from msrl_tune import calls, executors, figures
+from msrl_tune import figures, final, search
 from msrl_tune.trial import Scores
 
 
@@ -32,7 +32,7 @@ def dial():
 @pytest.fixture
 def here(monkeypatch):
     """Keep trials in this process."""
-    monkeypatch.setattr(executors, "can_travel", lambda _: False)
+    monkeypatch.setattr("msrl_deploy_local.pool.is_importable", lambda _: False)
 
 
 @pytest.fixture
@@ -51,7 +51,8 @@ def scripted(here, no_figures, monkeypatch):
             return Scores([score(x, seed)] * evaluations, False, 1)
 
         runs = []
-        monkeypatch.setattr(calls, "run_trial", run_trial)
+        for module in (search, final):
+            monkeypatch.setattr(module, "run_trial", run_trial)
         return runs
 
     return use

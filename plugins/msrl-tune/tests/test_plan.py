@@ -3,11 +3,11 @@ from pathlib import Path
 import pytest
 
 from msrl_core import InputError
-from msrl_core.config.files import read_file
-from msrl_core.config.layers import read_layers
-from msrl_core.config.run import resolve_algorithm
-from msrl_core.config.structure import unstructure
 from msrl_core.discovery import installed_registry
+from msrl_runs.config.files import read_file
+from msrl_runs.config.layers import read_layers
+from msrl_runs.config.plain import unstructure
+from msrl_runs.config.run import resolve_algorithm
 from msrl_tune import tune
 from msrl_tune.plan import Plan
 from msrl_tune.space import dimension, entries, flattened

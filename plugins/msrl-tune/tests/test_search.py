@@ -8,11 +8,10 @@ from matplotlib.image import imread
 
 import msrl_core
 from msrl_core import InputError, TrainingError
-from msrl_core.config.files import read_file
-from msrl_tune import resume, tune
+from msrl_runs.config.files import read_file
+from msrl_tune import Result, resume, tune
 from msrl_tune.figures import importances
 from msrl_tune.final import rounds
-from msrl_tune.results import Result
 from msrl_tune.trial import run_trial
 
 X = {"x": {"low": -10, "high": 10}}
@@ -165,7 +164,7 @@ def test_the_setting_that_decides_the_score_is_the_most_important():
 
 
 def test_a_neural_trial_with_new_numbers_exports_no_graph(monkeypatch):
-    from msrl_core.engine import graph
+    from msrl_engine_mindspore import graph
 
     def trial(**settings):
         algorithm = {"type": "dqn", "hidden": [8], "learning_starts": 10, **settings}

@@ -8,7 +8,7 @@ import pytest
 import tomli_w
 
 from msrl_core import InputError, TrainingError
-from msrl_core.config.files import read_file
+from msrl_runs.config.files import read_file
 from msrl_tune import resume, tune
 from msrl_tune.plan import Plan
 

@@ -10,7 +10,7 @@ import numpy as np
 import msrl_compress
 import msrl_core
 import msrl_tune
-from msrl_core.checkpoint import FORMAT_VERSION
+from msrl_core.state.checkpoint import FORMAT_VERSION
 
 FOLDER = Path(f"format-{FORMAT_VERSION}")  # relative, since a study records its own path
 SHARED = {"preset": False, "steps": 128, "eval": {"every": 0}}

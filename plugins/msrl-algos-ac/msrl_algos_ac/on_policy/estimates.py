@@ -11,7 +11,7 @@ from msrl_algos_ac.on_policy.model import ActorCritic
 from msrl_algos_common.returns import generalized_advantages
 from msrl_algos_common.rollout import Rollout
 from msrl_core.arrays import Array, zeros
-from msrl_core.engine.base import Input, layout, leaves, regroup
+from msrl_core.engine import Input, layout, leaves, regroup
 from msrl_core.kernels import bind
 from msrl_core.state import Stateful
 

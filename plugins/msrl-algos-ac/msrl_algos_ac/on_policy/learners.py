@@ -8,15 +8,15 @@ import numpy as np
 from msrl_algos_ac.on_policy.estimates import Estimates, RunningAdvantages
 from msrl_algos_ac.on_policy.losses import WEIGHTS, ActorCriticLoss, PPOLoss
 from msrl_algos_common.rollout import Rollout
+from msrl_algos_common.schedules import Schedules
 from msrl_algos_common.through_time import ThroughTime, Unroll
 from msrl_algos_common.updates import Descent, Update, own_parameters
 from msrl_core.agent import Learner
 from msrl_core.arrays import Array, zeros
 from msrl_core.config.component import build_component
-from msrl_core.core.rows import bind_gather
 from msrl_core.engine import Bound
-from msrl_core.engine.base import padded_size
-from msrl_core.schedules import Schedules
+from msrl_core.kernels.rows import bind_gather
+from msrl_evaluation.agents import padded_size
 
 
 class OnPolicyLearner(Learner):

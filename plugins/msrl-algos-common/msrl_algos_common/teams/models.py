@@ -11,13 +11,12 @@ from msrl_algos_common.model import Model
 from msrl_algos_common.teams.policy import TeamsPolicy
 from msrl_algos_common.teams.roles import Scripted, roles_of
 from msrl_algos_common.teams.spaces import agent_spaces, teams_of
-from msrl_core.agent import TrainedAgent
-from msrl_core.agent.trained import View
 from msrl_core.arrays import Array, zeros
 from msrl_core.discovery import installed_registry
 from msrl_core.engine import Bound
 from msrl_core.kernels import Call
 from msrl_core.seeding import derive_seed
+from msrl_evaluation.agents import BoundAgent, View
 
 
 class TeamModels:
@@ -34,7 +33,7 @@ class TeamModels:
             spaces = agent_spaces(self.spaces, len(agents), params["shows_state"], params["config"])
             self.models[name] = model({**params, "spaces": spaces, "seed": derive_seed(self.seed, name)})
 
-    def trained_agent(self) -> TrainedAgent:
+    def trained_agent(self) -> BoundAgent:
         """Return an agent that acts for every team, the scripted ones too."""
         return _TeamsAgent(self)
 
@@ -43,7 +42,7 @@ class TeamModels:
         return {name: model.state_parts() for name, model in self.models.items()}
 
 
-class _TeamsAgent(TrainedAgent):
+class _TeamsAgent(BoundAgent):
     """Its memory is that of each agent in order. Acting needs no global state."""
 
     def __init__(self, teams: TeamModels) -> None:

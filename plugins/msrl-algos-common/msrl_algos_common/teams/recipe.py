@@ -10,6 +10,8 @@ from msrl_core.errors import suggest
 if TYPE_CHECKING:
     from msrl_core.environment import Spaces
 
+__all__ = ["TeamAlgorithm"]
+
 
 class TeamAlgorithm(NeuralAlgorithm):
     """Each team gets its own `model`, and if it learns its own `learner` and buffer. The config has `teams`."""

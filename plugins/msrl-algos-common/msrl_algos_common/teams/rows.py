@@ -9,6 +9,8 @@ from msrl_algos_common.teams.spaces import state_slices
 from msrl_core.arrays import Array
 from msrl_core.environment import BatchedEnvironment, Spaces
 
+__all__ = ["TeamRows"]
+
 
 class TeamRows(BatchedEnvironment):
     """A team's agents as the copies of a single-agent batch: agent `a` of copy `c` is row `c * size + a`.

@@ -10,8 +10,8 @@ from mindspore import nn
 
 from msrl_compress.formats.tracing import Flat, exact_tanh, exportable
 from msrl_core.arrays import Array
-from msrl_core.engine.base import Input, leaves
-from msrl_core.engine.graph import write_mindir
+from msrl_core.engine import Input, leaves
+from msrl_engine_mindspore.graph import write_mindir
 
 
 def write(cell: nn.Cell, inputs: Sequence[Input], input_names: Sequence[str], output_names: Sequence[str]) -> bytes:

@@ -15,7 +15,7 @@ from onnx import helper, numpy_helper
 from msrl_compress.formats.tracing import Flat, exportable
 from msrl_core import InputError
 from msrl_core.arrays import Array
-from msrl_core.engine.base import Input, leaves
+from msrl_core.engine import Input, leaves
 
 _TRACED = (2, 3)  # a batch of 1 takes other paths through MindSpore
 

@@ -10,9 +10,9 @@ from mindspore.ops.auto_generate import gen_ops_def
 
 from msrl_compress.layers import layers_in, weight_names
 from msrl_compress.packing import Unpack, pack
-from msrl_core.engine.base import Input, layout, regroup
-from msrl_core.engine.parameters import numbered
-from msrl_core.engine.patches import compiler_fixes
+from msrl_core.engine import Input, layout, regroup
+from msrl_engine_mindspore.parameters import numbered
+from msrl_engine_mindspore.patches import compiler_fixes
 
 
 class Flat(nn.Cell):

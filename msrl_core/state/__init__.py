@@ -1,0 +1,28 @@
+"""State as named arrays, and the checkpoints that hold it."""
+
+from msrl_core.state.checkpoint import Checkpoint, Checkpoints
+from msrl_core.state.files import DRAFT, atomic_write, to_json
+from msrl_core.state.generators import GENERATORS, generator_state, set_generator_state
+from msrl_core.state.parts import State, Stateful, cell_parts, pack, restore, save, section, storable, unpack
+from msrl_core.state.tracker import StateTracker
+
+__all__ = [
+    "DRAFT",
+    "GENERATORS",
+    "Checkpoint",
+    "Checkpoints",
+    "State",
+    "StateTracker",
+    "Stateful",
+    "atomic_write",
+    "cell_parts",
+    "generator_state",
+    "pack",
+    "restore",
+    "save",
+    "section",
+    "set_generator_state",
+    "storable",
+    "to_json",
+    "unpack",
+]

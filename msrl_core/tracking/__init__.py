@@ -1,5 +1,0 @@
-"""Saves and restores the state of a user's parts, which nobody has to name."""
-
-from msrl_core.tracking.tracker import KEY, Tracker
-
-__all__ = ["KEY", "Tracker"]

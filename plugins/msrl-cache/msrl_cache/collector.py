@@ -1,0 +1,84 @@
+"""Keeps the garbage collector from walking the objects of imported libraries, which slows start-up."""
+
+import contextlib
+import gc
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack
+from typing import Any
+
+__all__ = ["SharedContext", "collecting_new_objects", "collector_paused", "sparing_imports"]
+
+_MANY_MODULES = 100
+
+
+class SharedContext(contextlib.ContextDecorator):
+    """A context that any number of blocks and threads share: the first to enter opens it, and the last closes it."""
+
+    def __init__(self, open_context: Callable[[], AbstractContextManager[None]]) -> None:
+        self._open, self._users, self._lock, self._stack = open_context, 0, threading.RLock(), ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._stack.enter_context(self._open())
+            self._users += 1
+
+    def __exit__(self, *error: Any) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._stack.close()
+
+
+def collector_paused() -> SharedContext:
+    """Switch the garbage collector off. Importing and binding make many objects, which it would walk many times."""
+    return _collector_paused
+
+
+@SharedContext
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@contextlib.contextmanager
+def collecting_new_objects() -> Iterator[None]:
+    """Collect only the objects made in the block, and collect them when it ends, so that buffers in cycles are freed.
+
+    Older objects are frozen meanwhile: walking all of MindSpore's takes a tenth of a second.
+    """
+    with _old_objects_frozen:
+        try:
+            yield
+        finally:
+            gc.collect()
+
+
+@contextlib.contextmanager
+def sparing_imports() -> Iterator[None]:
+    """Inside `collecting_new_objects`, count all that exists as old if the block imports a large library."""
+    before = len(sys.modules)
+    yield
+    if len(sys.modules) > before + _MANY_MODULES and gc.get_freeze_count():
+        gc.freeze()
+
+
+@SharedContext
+@contextlib.contextmanager
+def _old_objects_frozen() -> Iterator[None]:
+    ours = not gc.get_freeze_count()  # else the program has frozen its own
+    if ours:
+        gc.freeze()
+    try:
+        yield
+    finally:
+        if ours:
+            gc.unfreeze()

@@ -1,0 +1,1 @@
+"""Checks environments, and writes plugin packages to start from."""

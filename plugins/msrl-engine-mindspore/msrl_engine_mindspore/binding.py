@@ -1,0 +1,121 @@
+"""A bound call that follows changes to the Python values which were compiled into it."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import mindspore as ms
+import numpy as np
+
+from msrl_core.arrays import Array, as_array, is_parameter, is_tensor
+from msrl_core.engine import Bound
+from msrl_engine_mindspore.parameters import owner
+from msrl_engine_mindspore.settings import using_mindspore
+from msrl_engine_mindspore.watch import Variable, Watch
+
+_MOST_COMPILATIONS = 8
+
+
+class Compiled(NamedTuple):
+    """A bound call, and the functions that were compiled into it. If it runs eagerly, `functions` is None."""
+
+    bound: Bound
+    functions: Sequence[Any] | None = ()
+
+
+Compiler = Callable[[Sequence[Array | None], str | None], Compiled]
+"""Binds a Cell as it now is to these outputs. Given a reason why it cannot be compiled, it binds it eagerly."""
+Attempt = Callable[[Sequence[Array | None]], Compiled | None]
+"""As a `Compiler`, but returns None rather than fall back on a slower engine."""
+
+
+class Binding:
+    """Compiles a Cell again when a value that it reads has changed.
+
+    A number or a tensor that has changed once is likely to go on changing, so it is compiled as a Parameter, and later
+    values cost one copy. A Cell that still needs compiling again and again runs eagerly.
+    """
+
+    walked_attributes = ("cell",)  # the rest is scratch memory
+
+    def __init__(self, cell: Any, compile_: Compiler | None, attempt: Attempt | None = None) -> None:
+        self.cell, self._compile, self._attempt = cell, compile_, attempt
+        self._inputs: dict[Any, tuple[Variable, Any]] = {}
+        self._compilations = 0
+
+    @classmethod
+    def fixed(cls, cell: Any, bound: Bound) -> Bound:
+        """Return a call that reads Python's values afresh by itself."""
+        return cls(cell, None)._adopt(Compiled(bound, None))
+
+    def start(self, into: Sequence[Array | None]) -> Bound:
+        """Compile for the first time."""
+        assert self._compile
+        return self._adopt(self._compile(into, None))
+
+    def run(self) -> None:
+        """Read the inputs and overwrite the outputs."""
+        if self._watch.suspect and (changes := self._watch.changes()):
+            with using_mindspore():
+                self._follow(changes)
+        self._run()
+
+    def _adopt(self, compiled: Compiled) -> Bound:
+        (self._run, self._outputs), self._compilations = compiled.bound, self._compilations + 1
+        self._watch = Watch(None) if compiled.functions is None else Watch(self.cell, compiled.functions)
+        if self._watch.has_modes:
+            self._watch.poll("the training flag", functools.partial(vars(owner(self.cell)).get, "training"))
+        return Bound(self.run, self._outputs)
+
+    def _follow(self, changes: list[Variable]) -> None:
+        assert self._compile and self._attempt
+        if all(self._feed(variable) for variable in changes):
+            for variable in changes:
+                variable.accept()
+            return
+        if self._compilations >= _MOST_COMPILATIONS:
+            self._adopt(self._compile(self._outputs, f"{changes[0].name} keeps changing"))
+            return
+        variables = {each.key: each for each in (*(variable for variable, _ in self._inputs.values()), *changes)}
+        self._inputs = {
+            key: (variable, ms.Parameter(ms.Tensor(value), name=f"input{index}", requires_grad=False))
+            for index, (key, variable) in enumerate(variables.items())
+            if variable.set and (value := _as_numbers(variable.get())) is not None
+        }
+        with self._substituted():
+            compiled = self._attempt(self._outputs) if self._inputs else None
+        if compiled is None:
+            self._inputs = {}
+        self._adopt(compiled or self._compile(self._outputs, None))
+
+    def _feed(self, variable: Variable) -> bool:
+        """Copy a new value into the Parameter that stands for it, if there is one and the value fits."""
+        value = _as_numbers(variable.get()) if variable.key in self._inputs else None
+        if value is None:
+            return False
+        memory = self._inputs[variable.key][1].asnumpy()
+        if fits := value.shape == memory.shape and np.can_cast(value.dtype, memory.dtype, "same_kind"):
+            memory[...] = value
+        return fits
+
+    @contextlib.contextmanager
+    def _substituted(self) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            for variable, parameter in self._inputs.values():
+                assert variable.set
+                stack.callback(variable.set, variable.get())
+                variable.set(parameter)
+            yield
+
+
+def _as_numbers(value: Any) -> Array | None:
+    """Return a number, an array or a constant Tensor as a Parameter would hold it. A switch stays a constant."""
+    if isinstance(value, bool) or is_parameter(value):
+        return None
+    if is_tensor(value):
+        return as_array(value)
+    array = np.asarray(value if isinstance(value, int | float | np.number | np.ndarray) else None)
+    if array.dtype.kind not in "biuf":
+        return None
+    return array.astype(np.float32) if array.dtype == np.float64 else array

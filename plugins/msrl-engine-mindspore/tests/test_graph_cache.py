@@ -1,0 +1,113 @@
+import mindspore as ms
+import numpy as np
+import pytest
+from mindspore import Tensor, nn, ops
+
+from msrl_algos_common import distributions
+from msrl_core.environment import Space
+from msrl_core.network import FullyConnectedNet
+from msrl_core.policy import EpsilonGreedyPolicy
+from msrl_engine_cpu.engine import CpuEngine
+from msrl_engine_mindspore import graph, graph_cache
+
+SCALE = 1.0
+
+
+class Users(nn.Cell):
+    def construct(self, x):
+        return x * SCALE
+
+
+@pytest.fixture
+def exports(tmp_path, monkeypatch):
+    """An empty cache, and the list of the exports made since."""
+    made, compile_ = [], graph.write_mindir
+    monkeypatch.setattr(graph_cache, "cache_directory", lambda: tmp_path)
+    monkeypatch.setattr(graph, "write_mindir", lambda *arguments: made.append(1) or compile_(*arguments))
+    return made
+
+
+def assert_as_eager(cell, *inputs):
+    expected = cell(*map(Tensor, inputs)).asnumpy()
+    np.testing.assert_allclose(CpuEngine().compile(cell)(*inputs), expected, atol=1e-5)
+
+
+def test_an_equal_cell_with_other_weights_is_not_exported_again(exports):
+    for seed in (1, 2):
+        ms.set_seed(seed)
+        assert_as_eager(FullyConnectedNet(3, 4, 2), np.ones((5, 3), np.float32))
+    assert len(exports) == 1
+
+
+def test_any_change_to_a_cell_or_its_inputs_is(exports):
+    x, shared = np.linspace(-2, 2, 6, dtype=np.float32).reshape(2, 3), nn.Dense(3, 3)
+    cells = [nn.LeakyReLU(0.1), nn.LeakyReLU(0.2), nn.Softmax(0), nn.Softmax(1)]
+    cells += [nn.SequentialCell([shared, shared]), nn.SequentialCell([shared, nn.Dense(3, 3)])]
+    for cell in cells:
+        assert_as_eager(cell, x)
+    assert_as_eager(cells[0], x[:1])
+    noise = np.array([[0.5, 0.9]] * 2, np.float32)
+    for epsilon in (0.4, 0.6):
+        assert_as_eager(
+            EpsilonGreedyPolicy(nn.Softmax(), 1, epsilon, epsilon, 1, 3), -x, np.zeros(1, np.float32), noise
+        )
+    assert len(exports) == len(cells) + 3
+
+
+def test_an_attribute_that_graphs_do_not_read_may_change(exports, monkeypatch):
+    monkeypatch.setattr(nn.Softmax, "unread_by_graphs", ("note",), raising=False)
+    for note in (1, 2):
+        cell = nn.Softmax()
+        cell.note = note
+        assert_as_eager(cell, np.ones((1, 2), np.float32))
+    assert len(exports) == 1
+
+
+def test_a_users_code_is_never_cached_since_it_may_read_anything(exports, monkeypatch):
+    for scale in (2.0, 3.0):
+        monkeypatch.setitem(globals(), "SCALE", scale)
+        assert CpuEngine().compile(nn.SequentialCell([Users()]))(np.ones(1)) == scale
+    assert len(exports) == 2
+
+
+def test_a_damaged_entry_is_exported_again(exports, tmp_path):
+    x = np.ones((1, 2), np.float32)
+    assert_as_eager(nn.Softmax(), x)
+    (entry,) = (tmp_path / "graphs").iterdir()
+    entry.write_bytes(entry.read_bytes()[:-5])
+    assert_as_eager(nn.Softmax(), x)
+    assert len(exports) == 2
+
+
+def doubled(x, *_):
+    return 2 * x
+
+
+PATCHES = {
+    "function": (distributions, "_joined", lambda parts: doubled(parts[0])),
+    "method": (distributions.Categorical, "choose", lambda self, logits, mask, noise: doubled(logits)),
+    "constant": (distributions, "ILLEGAL", 1e30),
+    "operator": (ops, "argmax", ops.argmin),
+}
+
+
+@pytest.mark.parametrize("patch", PATCHES)
+def test_patched_code_neither_uses_the_cache_nor_spoils_it(exports, monkeypatch, patch):
+    def choose():
+        cell = distributions.Categorical(Space((), np.int32, 0, 3))
+        return CpuEngine().compile(cell.choose)(np.float32([[1, 2, 3]]), np.array([[False, True, True]]), None).tolist()
+
+    def patched():
+        with monkeypatch.context() as patches:
+            patches.setattr(*PATCHES[patch])
+            return choose()
+
+    wanted = {"function": [[4]], "method": [[2, 4, 6]]}.get(patch, [[0]])
+    assert [patched(), choose(), patched(), choose()] == [wanted, [[2]], wanted, [[2]]]
+
+
+def test_a_cell_that_has_run_eagerly_finds_the_graph_of_one_that_has_not(exports):
+    cell, x = FullyConnectedNet(3, 4, 2), np.ones((5, 3), np.float32)
+    for _ in range(2):
+        CpuEngine().bind(cell, x)
+    assert len(exports) == 1

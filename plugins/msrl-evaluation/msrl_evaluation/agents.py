@@ -1,0 +1,169 @@
+"""The trained agent that binds its queries to arrays, and checks and batches what users pass in."""
+
+import threading
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from msrl_core import InputError
+from msrl_core.agent import TrainedAgent
+from msrl_core.arrays import Array, as_array, zeros
+from msrl_core.engine import Bound, Engine
+from msrl_core.environment import Space, Spaces
+
+__all__ = ["BoundAgent", "View", "live_agent", "padded_size", "trained_agent"]
+
+_LARGEST_BATCH = 256
+
+
+class View(NamedTuple):
+    """What a policy sees of a batch: the leaves of the observations, and the masks and memory if there are any."""
+
+    observation: tuple[Array, ...]
+    mask: Array | None
+    memory: Array | None
+
+
+class BoundAgent(TrainedAgent):
+    """Answers from calls that are bound to arrays, one for each query and batch size. A subclass writes `bind`."""
+
+    scored: tuple[int, ...] = ()
+    """In a team, the agents that learned, whose mean reward is its score. Empty means all."""
+    scripted: tuple[int, ...] = ()
+    """In a team, the agents that Python code plays. `policy` gives no action for them."""
+    ranked = True
+    """Whether a higher return means a better agent, which it does not if opposed teams both learned."""
+
+    def __init__(self, spaces: Spaces) -> None:
+        self.spaces = spaces
+        self._bound: dict[tuple[str, int], tuple[tuple[Any, ...], Bound]] = {}
+        self._lock = threading.Lock()
+
+    def bind(self, query: str, view: View, into: Array | None = None) -> Bound:
+        """Attach a query to `view`, writing its answer to `into` if that is given.
+
+        `action` and `sample` give the environment's actions and advance `view.memory` in place. The other queries
+        are `q_values`, `value` and `probabilities`.
+        """
+        raise InputError(f"This agent's algorithm has no `{query}`. Its docs page lists what it offers.")
+
+    def answer(self, query: str, observation: Any, mask: Any, memory: Any) -> tuple[Any, Any]:
+        leaves = self.spaces.observation.leaves(observation)
+        spaces = self.spaces.observation.leaf_spaces
+        batch = leaves[0].shape[:1] if leaves[0].ndim > len(spaces[0].shape) else ()
+        if batch == (0,):
+            raise InputError("The batch of observations is empty. Pass at least one.")
+        given: list[Array | None] = [_checked("observation", leaf, spaces[i], batch) for i, leaf in enumerate(leaves)]
+        given += self._mask(observation, mask, batch, query not in ("q_values", "value")), self._memory(memory, batch)
+        with self._lock:
+            if not batch:
+                answer, memory = self._run(query, given, 1, 1)
+                return answer[0, ...], None if memory is None else memory[0]
+            chunks = []
+            for start in range(0, batch[0], _LARGEST_BATCH):
+                rows = [None if part is None else part[start : start + _LARGEST_BATCH] for part in given]
+                count = min(batch[0] - start, _LARGEST_BATCH)
+                chunks.append(self._run(query, rows, count, padded_size(count)))
+        answers, memories = zip(*chunks, strict=True)
+        return np.concatenate(answers), np.concatenate(memories) if self.memory_size else None
+
+    def _run(self, query: str, given: list[Array | None], count: int, size: int) -> tuple[Array, Any]:
+        """Answer for `count` rows of the leaves, the mask and the memory, in a batch of `size`."""
+        if (query, size) not in self._bound:
+            view = self.blank_view(size)
+            self._bound[query, size] = (*view.observation, view.mask, view.memory), self.bind(query, view)
+        targets, bound = self._bound[query, size]
+        for index, source in enumerate(given):
+            if source is not None:
+                targets[index][:count] = source
+        bound.run()
+        return bound.outputs[0][:count].copy(), targets[-1][:count].copy() if self.memory_size else None
+
+    def blank_view(self, size: int) -> View:
+        """Allocate a view of `size` rows, with valid observations and every action legal."""
+        leaves = self.spaces.observation.leaves(self.spaces.observation.zeros(size))
+        for leaf, space in zip(leaves, self.spaces.observation.leaf_spaces, strict=True):
+            leaf[...] = space.low if space.is_discrete else 0
+        mask = None if self.spaces.mask is None else ~self.spaces.mask.zeros(size)
+        return View(leaves, mask, zeros((size, self.memory_size)) if self.memory_size else None)
+
+    def _mask(self, observation: Any, mask: Any, batch: tuple[int, ...], needed: bool) -> Array | None:
+        space = self.spaces.mask
+        if space is None:
+            if mask is not None:
+                raise InputError("This agent was trained without action masks. Leave `mask` out, or train with them.")
+            return None
+        if mask is None and isinstance(observation, Mapping):
+            mask = observation.get("action_mask")
+            if isinstance(mask, tuple):  # a Tuple space, with a mask for each feature of the action
+                mask = np.concatenate(mask, axis=-1)
+        if mask is None:
+            if needed:
+                raise InputError("This agent was trained with action masks. Pass the legal actions as `mask`.")
+            mask = np.ones(batch + space.shape, np.bool_)
+        legal = _checked("mask", as_array(mask).astype(np.bool_), space, batch)
+        if not np.logical_or.reduceat(legal, self.spaces.action.starts, axis=-1).all():
+            raise InputError("The mask allows no action. At least one must be legal.")
+        return legal
+
+    def _memory(self, memory: Any, batch: tuple[int, ...]) -> Array | None:
+        if not self.memory_size:
+            if memory is not None:
+                raise InputError("This agent has no memory. Leave `memory` out.")
+            return None
+        memory = np.zeros((*batch, self.memory_size)) if memory is None else as_array(memory)
+        return _checked("memory", memory, Space(self.memory_size, np.float32), batch)
+
+
+class _PolicyAgent(BoundAgent):
+    """Acts with a Cell that maps a batch of observations to actions, such as a `GreedyPolicy`."""
+
+    def __init__(self, spaces: Spaces, policy: Any, engine: Engine) -> None:
+        super().__init__(spaces)
+        self._policy, self._engine = policy, engine
+
+    def bind(self, query: str, view: View, into: Array | None = None) -> Bound:
+        if query != "action":
+            return super().bind(query, view, into)
+        return self._engine.bind(self.policy(), *view, into=[into])
+
+    def policy(self) -> Any:
+        from msrl_evaluation.acting import Acting
+
+        return Acting(self._policy, self.spaces.action.shape)
+
+
+def trained_agent(networks: Any, spaces: Spaces, engine: Engine | None) -> BoundAgent:
+    """Return what acts with the live weights of `networks`: its own `trained_agent()`, or its `evaluate_policy`."""
+    if isinstance(networks, list):
+        raise InputError("Several agents have no one policy to evaluate. Give the Trainer its own `evaluate`.")
+    if hasattr(networks, "trained_agent"):
+        return networks.trained_agent()
+    if engine is None or not hasattr(networks, "evaluate_policy"):
+        raise InputError(f"{type(networks).__name__} cannot be evaluated. Give it a Cell named `evaluate_policy`.")
+    return _PolicyAgent(spaces, networks.evaluate_policy, engine)
+
+
+def live_agent(msrl: Any) -> BoundAgent:
+    """Return an agent that acts with the weights that `msrl` is training."""
+    return trained_agent(msrl.policy_and_network, msrl.first_environment.spaces, msrl.engine)
+
+
+def _checked(what: str, value: Array, space: Space, batch: tuple[int, ...]) -> Array:
+    """Return `value`, or say what is wrong with it."""
+    if value.shape != batch + space.shape:
+        raise InputError(f"The {what} has shape {value.shape}. It must be {space.shape}, or a batch of those.")
+    kind = value.dtype.kind
+    if kind not in "biuf" or (kind == "f" and np.count_nonzero(np.isfinite(value)) < value.size):  # quicker than all()
+        raise InputError(f"The {what} holds something other than finite numbers. Check where it comes from.")
+    if space.np_dtype.kind in "iu" and (space.is_discrete or value.dtype != space.np_dtype):
+        under = value < space.high if space.is_discrete else value <= space.high
+        if not np.all((value >= space.low) & under & (value % 1 == 0)):
+            raise InputError(f"The {what} is outside {space}. Pass it as the environment gives it.")
+    return value
+
+
+def padded_size(rows: int) -> int:
+    """Round a batch's size up to a power of 4. Each size is compiled apart, so few of them should occur."""
+    return 1 << ((rows - 1).bit_length() + 1) // 2 * 2

@@ -1,0 +1,77 @@
+"""`msrl eval`."""
+
+import contextlib
+import functools
+import statistics
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import msrl_core
+from msrl_core import InputError, Run
+from msrl_core.notices import log
+from msrl_core.run import runs_in
+from msrl_core.state import to_json
+from msrl_runs.display import figure
+
+
+def evaluate(
+    run: Annotated[Path, typer.Argument(help="The directory that training made, or a folder of such runs.")],
+    overrides: Annotated[list[str] | None, typer.Argument(metavar="[env.KEY=VALUE]...")] = None,
+    episodes: Annotated[int | None, typer.Option(min=1, help="How many episodes to play. By default 10.")] = None,
+    checkpoint: Annotated[str, typer.Option(help="best, last, or a folder's name under checkpoints/.")] = "best",
+    seed: Annotated[int, typer.Option(min=0, help="Which episodes to play.")] = 0,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    render: Annotated[bool, typer.Option("--render", help="Show the episodes in a window.")] = False,
+    video: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the episodes to a .gif or .mp4.")] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Let --video replace a file.")] = False,
+) -> None:
+    """Score a run's deterministic policy."""
+    score = functools.partial(
+        msrl_core.evaluate, overrides=overrides or (), episodes=episodes, checkpoint=checkpoint, seed=seed
+    )
+    if not (render or video) and (runs := runs_in(run)):
+        _evaluate_group(runs, score, as_json)
+        return
+    with contextlib.redirect_stdout(sys.stderr):  # an environment's own prints must not spoil the result
+        result = score(run, render=render, video=video, overwrite=overwrite)
+    if as_json:
+        print(to_json(result.to_json()))
+        return
+    returns = result.returns
+    print(
+        f"Mean return {figure(result.mean_return)} over {len(returns)} episodes "
+        f"(deviation {figure(statistics.pstdev(returns))}, least {figure(min(returns))}, "
+        f"greatest {figure(max(returns))}, mean length {statistics.fmean(result.lengths):.1f})"
+    )
+    for key, value in result.info.items():
+        print(f"Mean {key} {value:.4g}")
+
+
+def _evaluate_group(runs: list[Run], score: Callable[[Run], Any], as_json: bool) -> None:
+    """Every run plays the same episodes. One that failed before it saved anything is left out."""
+    results = {}
+    for run in runs:
+        if run.checkpoints.all("step") or run.checkpoints.all("best"):
+            with contextlib.redirect_stdout(sys.stderr):
+                results[run.directory.name] = score(run)
+        else:
+            log.warning("%s has no checkpoint, and is left out.", run.directory)
+    if not results:
+        raise InputError(f"No run in {runs[0].directory.parent} has a checkpoint. Train until one is saved.")
+    means = [result.mean_return for result in results.values()]
+    if as_json:
+        each = {name: result.to_json() for name, result in results.items()}
+        print(to_json({"mean_return": statistics.fmean(means), "runs": each}))
+        return
+    for name, result in results.items():
+        info = "".join(f", {key} {value:.4g}" for key, value in result.info.items())
+        print(f"{name}: mean return {figure(result.mean_return)}{info}")
+    print(
+        f"Mean return {figure(statistics.fmean(means))} over {len(means)} runs "
+        f"(deviation {figure(statistics.pstdev(means))}, median {figure(statistics.median(means))}, "
+        f"least {figure(min(means))}, greatest {figure(max(means))})"
+    )

@@ -1,0 +1,52 @@
+"""`msrl train`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import msrl_core
+from msrl_core import InputError
+from msrl_runs.cli.words import config_source, split_words
+from msrl_runs.config.settings import read_run
+from msrl_runs.directory import PLAN
+
+
+def train(
+    words: Annotated[list[str] | None, typer.Argument(metavar="(ALGORITHM ENV | CONFIG) [KEY=VALUE]...")] = None,
+    out: Annotated[Path | None, typer.Option(help="A new directory for the run. By default, one under runs/.")] = None,
+    resume: Annotated[Path | None, typer.Option(help="Go on with this run; steps=N is then the new total.")] = None,
+    workers: Annotated[int | None, typer.Option(min=1, help="With seeds, how many run at once.")] = None,
+    quiet: Annotated[bool, typer.Option("--quiet", help="Show no progress.")] = False,
+) -> None:
+    """Train an agent, from two names or from a TOML, JSON or YAML file.
+
+    \b
+    msrl train ppo CartPole-v1
+    msrl train dqn gym:Acrobot-v1 steps=5e4 algorithm.gamma=0.98 --out runs/first
+    msrl train ppo CartPole-v1 seeds=0..4 --out runs/five
+    msrl train --resume runs/first steps=100000
+
+    `msrl describe` lists the settings.
+    """
+    names, overrides = split_words(words)
+    if resume is not None and (names or out):
+        raise InputError("--resume goes on in the run's own directory, with its own config. Give only key=value.")
+    config = {} if resume else read_run(config_source(names), overrides)
+    if config.get("seeds") or (resume and (resume / PLAN).is_file()):
+        if resume:
+            runs = msrl_core.resume_seeds(resume, overrides, workers=workers, progress=not quiet)
+        else:
+            runs = msrl_core.train_seeds(config, out=out, workers=workers, progress=not quiet)
+        print(f"Trained with {len(runs)} seeds. The runs are in {runs[0].directory.parent}")
+        return
+    if workers:
+        raise InputError("--workers shares out seeds, and this is one run. Add seeds=0..4, or leave it out.")
+    if resume is None:
+        run = msrl_core.train(config, out=out, progress=not quiet)
+    else:
+        run = msrl_core.resume(resume, overrides, progress=not quiet)
+    summary = run.summary
+    print(f"Trained for {summary['steps']:,} steps in {summary['train_seconds']:.1f} s. The run is in {run.directory}")
+    if best := summary["best"]:
+        print(f"Best evaluation: {best['metric']} {best['score']:.4g} at step {best['steps']:,}")

@@ -1,0 +1,70 @@
+"""The `env` table of a config."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+
+from msrl_core import Registry, setting
+from msrl_core.config.structure import structure
+from msrl_core.environment.build import find_environment
+from msrl_core.registry import Entry
+from msrl_deploy_local.environments import EnvironmentWorkers
+from msrl_runs.config.layers import Table
+from msrl_runs.config.tables import NoSettings, refuse_local_paths, type_name, without
+
+__all__ = ["EnvironmentChoice"]
+
+
+@attrs.frozen(kw_only=True)
+class Copies:
+    """What every `env` table takes, beside `type` and the environment's own settings."""
+
+    number: int = setting(1, "Copies of the environment that step together.", at_least=1, at_most=1 << 20)
+    num_proc: int = setting(1, "Worker processes that share the copies. With 1, training steps them.", at_least=1)
+    timeout: float = setting(
+        1800.0, "Seconds that a worker may take over one step or reset before the run stops.", above=0
+    )
+
+
+@attrs.frozen
+class EnvironmentChoice:
+    """An environment with its settings, checked but not built."""
+
+    entry: Entry
+    name: Any
+    number: int
+    settings: Table
+    num_proc: int = 1
+    timeout: float = 1800.0
+
+    @classmethod
+    def resolve(cls, table: Mapping[str, Any], registry: Registry) -> "EnvironmentChoice":
+        """Check an `env` table."""
+        refuse_local_paths(table)
+        entry, name = find_environment(type_name(table, "env", "CartPole-v1"), registry)
+        shared = tuple(attrs.fields_dict(Copies))
+        copies = structure(Copies, {key: table[key] for key in shared if key in table}, "env")
+        own = without(table, "type", *shared)
+        entry = _entry_taking(own, entry, registry)
+        settings = structure(entry.load_config() or NoSettings, own, "env", others=("type", *shared))
+        if copies.num_proc > 1:
+            EnvironmentWorkers.check(entry.load(), copies.number, copies.num_proc)
+        return cls(entry, name, copies.number, attrs.asdict(settings, recurse=False), copies.num_proc, copies.timeout)
+
+    def section(self, seed: int, number: int) -> Table:
+        """Return this environment as a section of an `algorithm_config`."""
+        params = {**self.settings, "name": self.name, "seed": seed}
+        workers = {"num_parallel": min(self.num_proc, number), "timeout": self.timeout}
+        return {"type": self.entry.load(), "number": number, **workers, "params": params}
+
+
+def _entry_taking(settings: Table, entry: Entry, registry: Registry) -> Entry:
+    """An entry whose config `stands_in` for the default adapter gives way to it if only that has `settings`."""
+    if not getattr(entry.load_config(), "stands_in", False):
+        return entry
+    candidates = (entry, *registry.defaults("env"))
+    fitting = (
+        each for each in candidates if settings.keys() <= attrs.fields_dict(each.load_config() or NoSettings).keys()
+    )
+    return next(fitting, entry)

@@ -1,0 +1,82 @@
+"""Brings each source of settings to one form, and lays one over another."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from msrl_core import InputError
+from msrl_core.api import Overrides, Source
+from msrl_runs.config.files import read_file, read_override
+from msrl_runs.config.plain import unstructure
+from msrl_runs.config.typed import read_value
+
+__all__ = ["RECORDED", "Table", "overlay", "read_layers"]
+
+Table = dict[str, Any]
+
+COMPONENTS = ("algorithm", "env")
+RECORDED = "recorded"
+"""The part of a run's config.json that is a record, not settings."""
+_BUDGETS = ("steps", "episodes")
+
+
+def read_layers(source: Source, overrides: Overrides = ()) -> Table:
+    """Return `source` with `overrides` laid over it."""
+    table = source if isinstance(source, Mapping) else read_file(source)
+    if isinstance(overrides, str):
+        overrides = [overrides]
+    changes = overrides.items() if isinstance(overrides, Mapping) else map(read_override, overrides)
+    return overlay(_normalise(_typed(table.items())), _normalise(_typed(changes)))
+
+
+def overlay(*layers: Mapping[str, Any]) -> Table:
+    """Merge configs, later ones winning. A budget replaces an earlier one of either kind."""
+    merged: Table = {}
+    for layer in layers:
+        if any(layer.get(budget) is not None for budget in _BUDGETS):
+            merged = {key: value for key, value in merged.items() if key not in _BUDGETS}
+        merged = _merge(merged, layer)
+    return merged
+
+
+def _typed(pairs: Iterable[tuple[Any, Any]]) -> Iterator[tuple[Any, Any]]:
+    """Give the values that a run's config.json has tagged their types again."""
+    for key, value in pairs:
+        if key != RECORDED:
+            unstructure(value)  # refuses what is endless or circular
+        yield key, value if key == RECORDED else read_value(value)
+
+
+def _merge(under: Mapping[str, Any], over: Mapping[str, Any]) -> Table:
+    merged = dict(under)
+    for key, value in over.items():
+        below = merged.get(key)
+        merged[key] = _merge(below, value) if isinstance(below, Mapping) and isinstance(value, Mapping) else value
+    return merged
+
+
+def _normalise(pairs: Iterable[tuple[Any, Any]]) -> Table:
+    """Expand dotted keys and bare component names, and put the first two levels of keys in lower case."""
+    table: Table = {}
+    for key, value in pairs:
+        section, *rest = str(key).split(".")
+        section = section.lower()
+        if not rest and section in COMPONENTS and not isinstance(value, Mapping):
+            rest = ["type"]
+        if not rest and isinstance(value, Mapping):
+            for inner, member in value.items():
+                _place(table, [section, *str(inner).split(".")], member)
+        else:
+            _place(table, [section, *rest], value)
+    return table
+
+
+def _place(table: Table, path: list[str], value: Any) -> None:
+    *parents, last = [key.lower() for key in path[:2]] + path[2:]
+    for key in parents:
+        inner = table.setdefault(key, {})
+        if not isinstance(inner, Mapping):
+            raise InputError(f"{key} is given both as a value and as a table, in {'.'.join(path)}. Keep one.")
+        table[key] = table = dict(inner)  # a copy: the caller's config stays as it was
+    if last in table:
+        raise InputError(f"{'.'.join(path)} is given twice. Keep one.")
+    table[last] = value

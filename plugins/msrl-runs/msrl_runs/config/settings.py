@@ -1,0 +1,80 @@
+"""The top-level settings of a run."""
+
+import re
+from typing import Any
+
+import attrs
+
+from msrl_core import InputError, SettingError, setting
+from msrl_core.agent import EvalSettings
+from msrl_core.api import Overrides, Source
+from msrl_core.config.structure import structure
+from msrl_runs.config.layers import Table, overlay, read_layers
+
+__all__ = ["RunSettings", "read_run"]
+
+MOST_SEEDS = 10_000
+
+
+@attrs.frozen(kw_only=True)
+class CheckpointSettings:
+    every: int | None = setting(
+        None, "Steps between checkpoints. By default one a minute, or fewer if saving is slow.", at_least=1
+    )
+    keep: int = setting(5, "How many of the newest checkpoints to keep, beside the best.", at_least=1)
+
+
+@attrs.frozen(kw_only=True)
+class RunSettings:
+    """The top-level settings, beside `algorithm` and `env`."""
+
+    steps: int | None = setting(None, "The budget in environment steps, summed over copies.", at_least=1, below=2**53)
+    episodes: int | None = setting(None, "The budget in episodes, instead of steps.", at_least=1, below=2**53)
+    seed: int = setting(0, "Seeds everything: the same seed gives the same run.", at_least=0, below=2**32)
+    seeds: tuple[int, ...] | None = setting(
+        None,
+        "Train once for each of these seeds, on all cores: a list, or a range such as 0..4, ends included.",
+        at_least=0,
+        below=2**32,
+    )
+    engine: str = setting("auto", "What runs the networks: a name from `msrl list`, or auto for the fastest.")
+    preset: bool = setting(True, "Start from the algorithm's tuned settings for this environment, if it has any.")
+    init_from: str | None = setting(None, "A run whose best weights and normaliser this one starts from.")
+    log_info: tuple[str, ...] = setting((), "Keys of `info` to record: the last value seen in each episode.")
+    callbacks: tuple[Any, ...] = setting((), "Callbacks to add: names, import paths, or tables with `type`.")
+    deploy: Any = setting(None, "Collect on other processes or machines: a table with `type` and `worker_num`.")
+    eval: EvalSettings = setting(EvalSettings(), "Evaluation during training.")
+    checkpoint: CheckpointSettings = setting(CheckpointSettings(), "Saving during training.")
+
+    def __attrs_post_init__(self) -> None:
+        if self.steps and self.episodes:
+            raise SettingError("steps", "and episodes are both given, but a run has one budget. Keep one.")
+        if self.seeds is not None and not 0 < len(self.seeds) == len(set(self.seeds)):
+            raise SettingError("seeds", f"is {list(self.seeds)}. Give at least one seed, and each only once.")
+        if self.eval.stop_at is not None and self.eval.every == 0:
+            raise SettingError("eval.stop_at", "needs evaluations. Set eval.every above 0.")
+        columns = ["step", "return", "length", "mean_return", "returns", "lengths"]
+        for key in self.log_info:
+            if key in columns or not re.fullmatch(r"\w[\w./ -]*", key):
+                raise SettingError(
+                    "log_info", f"cannot hold {key!r}. Use a name of letters, digits and _ other than {columns}."
+                )
+            columns.append(key)
+
+
+def read_run(source: Source, overrides: Overrides = ()) -> Table:
+    """As `read_layers`, with `seeds` as a checked list. An override of `seed` replaces the `seeds` of the source."""
+    changes = read_layers({}, overrides)
+    if "seed" in changes and changes.setdefault("seeds", None) is not None:
+        raise InputError("seed and seeds are both given. Keep one.")
+    table = overlay(read_layers(source), changes)
+    if (seeds := table.get("seeds")) is None:
+        return table
+    if isinstance(seeds, str) and (ends := re.fullmatch(r"(\d{1,10})\.\.(\d{1,10})", seeds.strip())):
+        seeds = range(int(ends[1]), int(ends[2]) + 1)
+    if not (isinstance(seeds, range | list | tuple) and 0 < len(seeds) <= MOST_SEEDS):
+        raise InputError(
+            f"seeds is {table['seeds']!r:.80}. Give a rising range such as 0..4, or a list such as [1, 5, 9], "
+            f"of at most {MOST_SEEDS:,} seeds. For one run, write seed=N."
+        )
+    return table | {"seeds": structure(RunSettings, {"seeds": list(seeds)}).seeds}

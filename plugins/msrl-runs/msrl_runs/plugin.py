@@ -1,0 +1,30 @@
+"""Registers the package with msrl."""
+
+from msrl_core import Registry, hookimpl
+
+_BACKENDS = {
+    "cli": "cli.application:run",
+    "train": "training:train",
+    "resume": "training:resume",
+    "train_seeds": "seeds:train_seeds",
+    "resume_seeds": "seeds:resume_seeds",
+    "load": "loading:load",
+    "evaluate": "scoring:evaluate",
+    "log": "logs:Log",
+    "advice": "catalogue:absent_provider",
+}
+_COMMANDS = {
+    "train": ("train:train", "Train an agent."),
+    "eval": ("evaluate:evaluate", "Score a run."),
+    "list": ("listing:list_names", "List the names that configs can use."),
+    "describe": ("describe:describe", "Show settings, or what a run will use."),
+    "plugins": ("plugins:plugins", "Show the installed packages."),
+}
+
+
+@hookimpl
+def msrl_register(registry: Registry) -> None:
+    for name, target in _BACKENDS.items():
+        registry.add("backend", name, f"msrl_runs.{target}")
+    for name, (target, summary) in _COMMANDS.items():
+        registry.add("command", name, f"msrl_runs.cli.{target}", summary=summary)

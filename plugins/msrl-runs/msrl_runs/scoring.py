@@ -1,0 +1,94 @@
+"""`evaluate`: scores the agent of a run."""
+
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import attrs
+
+from msrl_core import InputError, Run
+from msrl_core.agent import EvalSettings, Evaluation
+from msrl_core.api import Overrides
+from msrl_core.config.structure import structure
+from msrl_core.discovery import installed_registry
+from msrl_core.environment import BatchedEnvironment
+from msrl_core.environment.build import find_environment
+from msrl_core.errors import explain_failures
+from msrl_core.notices import log
+from msrl_core.run import RunPath
+from msrl_core.seeding import derive_seed
+from msrl_core.system.signals import on_interrupt
+from msrl_evaluation.evaluator import Evaluator
+from msrl_runs.config.environment import EnvironmentChoice
+from msrl_runs.config.layers import Table, read_layers
+from msrl_runs.config.settings import RunSettings
+from msrl_runs.continuing import check_start
+from msrl_runs.environments import evaluation_environment
+from msrl_runs.loading import load
+from msrl_runs.unsaved import saved_config
+from msrl_runs.viewing import open_viewers, watcher
+
+__all__ = ["run_environment"]
+
+
+@explain_failures()
+@on_interrupt()
+def evaluate(
+    run: RunPath,
+    overrides: Overrides = (),
+    *,
+    episodes: int | None = None,
+    checkpoint: str = "best",
+    seed: int = 0,
+    render: bool = False,
+    video: RunPath | None = None,
+    overwrite: bool = False,
+) -> Evaluation:
+    """Implement `msrl_core.evaluate`."""
+    run, video = Run(run), None if video is None else Path(video).absolute()  # an environment may change directory
+    changes = read_layers({}, overrides)
+    if unused := changes.keys() - {"env", "engine", "algorithm", "log_info", "eval"}:
+        raise InputError(f"{min(unused)} has no effect on evaluation. Override env.*, or use --episodes or --seed.")
+    config = saved_config(run, changes, ["algorithm", "env"])
+    asked = structure(RunSettings, {"eval": changes.get("eval", {})}).eval.episodes
+    settings = structure(EvalSettings, {**config["eval"], "episodes": asked if episodes is None else episodes}, "eval")
+    run.checkpoints.find(checkpoint)
+    choice = _environment(config["env"], changes.get("env", {}))
+    info_keys = structure(RunSettings, {"log_info": config["log_info"]}).log_info
+    with ExitStack() as stack:
+        viewers = open_viewers(stack, render, video, overwrite)
+        if viewers:
+            choice = attrs.evolve(choice, settings=choice.settings | choice.entry.load().render_settings)
+        env = stack.enter_context(closing(_open(run, choice, 1 if viewers else settings.episodes, seed)))
+        watch = watcher(env, viewers) if viewers else None
+        evaluator = Evaluator(load(run, changes, checkpoint=checkpoint), env, derive_seed(seed, "scoring"), info_keys)
+        result = evaluator(settings.episodes, settings.max_steps, watch)
+    if result.unfinished:
+        log.info("%d episodes were cut after %d steps (eval.max_steps).", result.unfinished, max(result.lengths))
+    return result
+
+
+def run_environment(run: RunPath, overrides: Overrides, copies: int) -> BatchedEnvironment:
+    """Build the environment that `evaluate` would, with at most `copies` copies. The caller closes it."""
+    changes = read_layers({}, overrides)
+    config = saved_config(Run(run), changes, ["env"])
+    return _open(Run(run), _environment(config["env"], changes.get("env", {})), copies)
+
+
+def _open(run: Run, choice: EnvironmentChoice, copies: int, seed: int = 0) -> BatchedEnvironment:
+    with ExitStack() as stack:
+        env = stack.enter_context(closing(evaluation_environment(choice, copies, seed)))
+        check_start(run, env.spaces)
+        stack.pop_all()
+    return env
+
+
+def _environment(table: Table, changes: Table) -> EnvironmentChoice:
+    """Another kind of environment, such as a twin for Gymnasium's, is not given the switches of the saved kind."""
+    registry = installed_registry()
+    if changes.keys() & {"type", "number"}:
+        table = table | {"num_proc": changes.get("num_proc", 1)}
+    if changes.get("type"):
+        config = find_environment(changes["type"], registry)[0].load_config()
+        known = {"number", *changes, *(attrs.fields_dict(config) if config else ())}
+        table = {key: value for key, value in table.items() if key in known or (value and value is not True)}
+    return EnvironmentChoice.resolve(table, registry)

@@ -1,0 +1,122 @@
+"""Evaluates during training and keeps the best policy."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from msrl_core import InputError, Run
+from msrl_core.notices import log
+from msrl_core.state import Checkpoint, Checkpoints, Stateful
+from msrl_core.utils.callback import Callback, CallbackParam
+from msrl_runs.config.settings import RunSettings
+
+EVALUATIONS = 20
+
+
+class BestPolicy(Callback, Stateful):
+    """Sets `params.best` to the best evaluation so far. Of equal or unranked scores, the later wins.
+
+    Evaluations come at fixed counts of steps or episodes, so a run that is stopped and resumed has the same ones.
+    """
+
+    def __init__(self, run: Run, settings: RunSettings) -> None:
+        self._run, self._settings, self._scores_start = run, settings.eval, bool(settings.init_from)
+        self._in_steps = bool(settings.eval.every or settings.steps)
+        self._period = settings.eval.every or max((settings.steps or settings.episodes or 0) // EVALUATIONS, 1)
+        self._evaluated_at = np.zeros((), np.int64)
+        self._warned = self._metric_exists = False
+
+    def state_parts(self) -> Mapping[str, Any]:
+        """A run may stop just before an evaluation that is due."""
+        return {"evaluated_at": self._evaluated_at}
+
+    def begin(self, params: CallbackParam) -> None:
+        params.eval_settings = self._settings
+        params.best, progress = best_so_far(self._run.checkpoints, params.total_steps), params.progress
+        (progress.pause_every if self._in_steps else progress.pause_every_episodes)(self._period)
+        self._evaluated_at[...] = -1 if self._scores_start and not params.resumed else self._now(params)
+        self._counts = progress.counts
+
+    def iteration_begin(self, params: CallbackParam) -> None:
+        if self._is_due(params):
+            self._evaluate(params)
+
+    def iteration_end(self, params: CallbackParam) -> None:
+        if params.progress.done >= 1 or (self._is_due(params) and not params.interrupted):
+            self._evaluate(params)
+
+    def log(self, params: CallbackParam) -> None:
+        self._metric_exists |= any(f"{kind}/{self._settings.metric}" in params.metrics for kind in ("episode", "eval"))
+
+    def end(self, params: CallbackParam) -> None:
+        if params.progress.counts != self._counts and not params.interrupted:  # a callback stopped training
+            self._evaluate(params, scheduled=False)
+
+    def _now(self, params: CallbackParam) -> int:
+        return params["total_steps"] if self._in_steps else params["progress"].episodes
+
+    def _is_due(self, params: CallbackParam) -> bool:
+        return self._now(params) // self._period > int(self._evaluated_at) // self._period
+
+    def _evaluate(self, params: CallbackParam, scheduled: bool = True) -> None:
+        settings, steps, trainer = self._settings, params.total_steps, params.trainer
+        scores, played = trainer.eval_scores()
+        self._evaluated_at[...], self._counts = self._now(params), params.progress.counts
+        if played and played.unfinished and not (self._warned or settings.max_steps):
+            self._warned = True
+            log.info("Evaluation cut episodes that had not ended after %d steps (eval.max_steps).", max(played.lengths))
+        params.record({f"eval/{name}": value for name, value in scores.items()}, now=True)
+        if not (self._metric_exists or params.best) and played and played.unfinished < len(played.returns):
+            raise InputError(
+                f"eval.metric is {settings.metric!r}, but no step's info had that key. Check its spelling."
+            )
+        if settings.metric not in scores:  # it may come only at an episode's end, which a better policy will reach
+            log.info("No evaluation episode ended or gave %r, so step %d is not scored.", settings.metric, steps)
+            return
+        if not math.isfinite(score := scores[settings.metric]):
+            cut = f", with {played.unfinished} episodes cut" if played and played.unfinished else ""
+            log.info("%s is %s%s, so step %d is not scored.", settings.metric, score, cut, steps)
+            return
+        unranked = played and settings.metric == "mean_return" and not trainer.evaluator.agent.ranked
+        if params.best is None or unranked or score >= params.best["score"]:
+            notes, checkpoints = {"metric": settings.metric, "score": score}, self._run.checkpoints
+            parts = {"policy": trainer.policy_state()}
+            checkpoints.write("best", steps, parts, None, params.unbounded, scheduled=scheduled, **notes)
+            prune_best(checkpoints)
+            params.best = {"steps": steps, **notes}
+        if settings.stop_at is not None and score >= settings.stop_at and not params.progress.stopped:
+            log.info("Stopping at step %d: %s has reached %.4g.", steps, settings.metric, score)
+            params.stop()
+
+
+def best_so_far(checkpoints: Checkpoints, steps: int) -> dict[str, Any] | None:
+    """Return the `steps`, `metric` and `score` of the best evaluation up to `steps`."""
+    saved = [best for best in checkpoints.all("best") if best.steps <= steps and _is_scored(best)]
+    return {key: saved[-1].manifest[key] for key in ("steps", "metric", "score")} if saved else None
+
+
+def prune_best(checkpoints: Checkpoints) -> None:
+    """Keep the newest best policy, and the one that a run resumed from the last checkpoint would go on with."""
+    saved, last = checkpoints.all("best"), max((each.steps for each in checkpoints.all("step")), default=0)
+    kept = saved[-1:] + [best for best in saved if _holds_at(best, last)][-1:]
+    for best in saved:
+        if best not in kept:
+            checkpoints.discard(best)
+
+
+def rewind_best(checkpoints: Checkpoints, steps: int) -> None:
+    """Drop the best policies that a run which had gone straight to `steps` would not have."""
+    for best in checkpoints.all("best"):
+        if not _holds_at(best, steps):
+            checkpoints.discard(best)
+
+
+def _holds_at(best: Checkpoint, steps: int) -> bool:
+    return best.steps <= steps and best.manifest.get("scheduled", True) and _is_scored(best)
+
+
+def _is_scored(best: Checkpoint) -> bool:
+    """A stored run may hold a best policy whose score is NaN, which no later one could beat."""
+    return math.isfinite(best.manifest["score"])

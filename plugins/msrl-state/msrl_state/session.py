@@ -1,0 +1,106 @@
+"""Decides what the checkpoints of a session hold."""
+
+import collections
+import random
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from msrl_core import state
+from msrl_core.state import State, StateTracker
+from msrl_state import adoption
+from msrl_state.authorship import is_library
+from msrl_state.policy import PolicyState, is_apart
+from msrl_state.tracking.tracker import KEY, Tracker
+from msrl_state.walk import members
+
+
+class SessionTracker(StateTracker):
+    """Saves what each part names, and through a `Tracker` all else that a user's part holds."""
+
+    _restored: State | None = None
+
+    @staticmethod
+    def declare(part: Any) -> Any:
+        if "mindspore" in sys.modules:
+            adoption.install()
+        return adoption.declare_part(part)
+
+    @property
+    def has_own_parts(self) -> bool:
+        """Whether anything in the networks, or in a tracked part, is a user's code."""
+        return self._networks.tracker.has_users_code or self._tracker.has_users_code
+
+    def add_networks(self, networks: Any, section: Mapping[str, Any], agent: int) -> None:
+        if not hasattr(self, "_networks"):
+            self._networks = PolicyState(section, self.msrl.first_environment.config)
+        self._networks.add(networks, agent)
+
+    def add_roles(self) -> None:
+        msrl = self.msrl
+        apart = {id(msrl), id(self), *(id(env) for _, env in _flat([msrl.collect_environment, msrl.eval_environment]))}
+        self._tracker = Tracker(
+            lambda item: id(item) in apart or is_apart(item),
+            policy=self._networks.tracker,
+            repeated=() if getattr(msrl.first_environment, "restorable", False) else ("reset", "restart"),
+        )
+        for name, part in _flat(self._roles()):
+            self._track(name, part, named=True)
+
+    def add_trainer(self, trainer: Any) -> None:
+        self._track("trainer", trainer, named=True)
+
+    def add_callbacks(self, callbacks: Iterable[Any]) -> None:
+        seen = collections.Counter[str]()
+        for callback in callbacks:
+            name = type(callback).__name__
+            self._track(f"callbacks.{name}{seen[name]}", callback)
+            seen[name] += 1
+        if self._restored:
+            self._tracker.restore_state(self._restored, "callbacks")
+            self._restored = None
+
+    def policy_parts(self) -> Mapping[str, Any]:
+        return self._networks.parts()
+
+    def training_parts(self, trainer: Any) -> Mapping[str, Any]:
+        msrl = self.msrl
+        shared = {"progress": msrl.progress, "environment": msrl.collect_environment, "engine": msrl.engine}
+        return _stateful(shared | self._roles()) | {"trainer": trainer, KEY: self._tracker}
+
+    def restore_training(self, trainer: Any, saved: State) -> None:
+        state.restore(self.training_parts(trainer), saved)
+        self._restored = state.section(saved, KEY)
+
+    def _roles(self) -> dict[str, Any]:
+        msrl = self.msrl
+        return {"buffer": msrl.buffers, "actor": msrl.actors, "learner": msrl.learner, "agent": msrl.agent}
+
+    def _track(self, name: str, part: Any, *, named: bool = False) -> None:
+        """Save what `part` holds, and how it changes from now on. Of one that is `named`, save only the rest."""
+        if not self._tracker.tracks(name, part):
+            adoption.declare_part(type(part))
+            self._tracker.track(name, part, lambda: _stateful(part) if named else None)
+            if named and not is_library(type(part)):  # it may well draw from the global generators
+                self._tracker.track("numpy.random", np.random.mtrand._rand)
+                self._tracker.track("random", random._inst)
+
+
+def _stateful(parts: Any) -> Any:
+    """Return a nest of lists and dicts as dicts, with None for each part that cannot be saved."""
+    if isinstance(parts, list | dict):
+        return {
+            str(key): _stateful(part) for key, part in (parts.items() if isinstance(parts, dict) else enumerate(parts))
+        }
+    return parts if hasattr(parts, "save_state") else None
+
+
+def _flat(parts: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield the parts in a nest of lists and dicts, each with its path."""
+    if isinstance(parts, list | dict):
+        for key, part in members(parts).items():
+            yield from _flat(part, f"{name}.{key}" if name else key)
+    elif parts is not None:
+        yield name, parts
