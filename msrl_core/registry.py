@@ -8,7 +8,7 @@ import attrs
 from msrl_core.errors import InputError, suggest
 from msrl_core.imports import import_name
 
-__all__ = ["KINDS", "Entry", "import_path", "spellings"]
+__all__ = ["KINDS", "Entry", "import_path", "matching_names"]
 
 KINDS = (
     "algorithm",
@@ -109,7 +109,7 @@ class Registry:
 
     def get(self, kind: str, name: str) -> Entry | None:
         """Return the entry that provides `name`, or None. Two packages that both do are an error."""
-        found = [entry for entry in self.entries(kind) if entry.name.lower() in spellings(name)]
+        found = [entry for entry in self.entries(kind) if entry.name.lower() in matching_names(name)]
         if len(found) > 1:
             packages = " and ".join(entry.package for entry in found)
             raise InputError(f"The {kind} {name!r} is provided by both {packages}. Uninstall one of them.")
@@ -131,7 +131,7 @@ class Registry:
         return "`msrl plugins` shows what is installed."
 
 
-def spellings(name: str) -> tuple[str, str]:
+def matching_names(name: str) -> tuple[str, str]:
     """Return the registered names, in lower case, that would provide `name`: itself, and its prefix with the colon."""
     prefix, colon, _ = name.lower().partition(":")
     return name.lower(), prefix + colon

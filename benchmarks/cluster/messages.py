@@ -3,8 +3,8 @@
 import time
 from typing import NamedTuple
 
-from msrl_deploy_ray.crew import Crew
 from msrl_deploy_ray.settings import RaySettings
+from msrl_deploy_ray.workers import WorkerGroup
 
 WORKERS = 4
 SIZES = {"a step": 100, "64-64 networks": 40_000, "large networks or images": 4_000_000}
@@ -29,11 +29,11 @@ class Echo:
 
 def measure(seconds: float) -> dict[int, Cost]:
     """Return the cost of each size, from two timings of about `seconds`."""
-    crew = Crew(RaySettings(worker_num=WORKERS), [Echo] * WORKERS)
+    workers = WorkerGroup(RaySettings(worker_num=WORKERS), [Echo] * WORKERS)
     try:
-        return {size: _cost(crew, bytes(size), seconds) for size in SIZES.values()}
+        return {size: _cost(workers, bytes(size), seconds) for size in SIZES.values()}
     finally:
-        crew.close()
+        workers.close()
 
 
 def speedup(step: float, learning: float, workers: int, steps_a_message: int, cost: Cost) -> float:
@@ -47,15 +47,15 @@ def speedup(step: float, learning: float, workers: int, steps_a_message: int, co
     return steps_a_message * workers * (step + learning) / apart
 
 
-def _cost(crew: Crew, data: bytes, seconds: float) -> Cost:
+def _cost(workers: WorkerGroup, data: bytes, seconds: float) -> Cost:
     for _ in range(10):
-        crew.call("echo", data)
+        workers.call("echo", data)
     trips, began = 0, time.perf_counter()
     while (passed := time.perf_counter() - began) < seconds:
-        crew.insist(0, "echo", data)
+        workers.call_with_retry(0, "echo", data)
         trips += 1
     rounds, began, cpu = 0, time.perf_counter(), time.process_time()
     while time.perf_counter() - began < seconds:
-        crew.call("echo", data)
+        workers.call("echo", data)
         rounds += 1
     return Cost(passed / trips, (time.process_time() - cpu) / (rounds * WORKERS))

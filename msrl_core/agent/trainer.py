@@ -33,7 +33,7 @@ class Trainer(Stateful):
     def __init__(self, msrl: "MSRL", params: Mapping[str, Any] | None = None) -> None:
         _refuse_compiled_episodes(type(self))
         self.msrl, self._saved = msrl, dict[Checkpoints, tuple[int, ...]]()
-        self._told = CallbackParam(loss=None, others=None, directory=None, eval_settings=EvalSettings())
+        self._params = CallbackParam(loss=None, others=None, directory=None, eval_settings=EvalSettings())
 
     def train_one_episode(self) -> tuple[Any, ...]:
         """Play and learn from one episode. Return `(loss, total reward, steps)`, and optionally anything else."""
@@ -50,7 +50,7 @@ class Trainer(Stateful):
             raise TrainingError(
                 "train_one_episode must return (loss, rewards, steps) or (loss, rewards, steps, others)."
             )
-        loss, rewards, steps, self._told.others = (*result, None)[:4]
+        loss, rewards, steps, self._params.others = (*result, None)[:4]
         progress, length = self.msrl.progress, int(as_array(steps).item())
         progress.steps += length
         progress.finish(Episode(progress.steps, as_mean(rewards), length, {}))
@@ -71,7 +71,7 @@ class Trainer(Stateful):
         The episodes behind them come second, or None if a subclass's own `evaluate` gives all that `eval.metric` needs.
         """
         own = {"mean_return": as_mean(self.evaluate())} if self.has_own_evaluate() else {}
-        if self._told.eval_settings.metric in own:
+        if self._params.eval_settings.metric in own:
             return own, None
         played = self._play()
         return {"mean_return": played.mean_return, **played.info, **own}, played
@@ -95,7 +95,7 @@ class Trainer(Stateful):
 
     def save(self, checkpoints: Checkpoints, keep: int, **notes: Any) -> None:
         """Write a checkpoint. After a failure, an earlier one of this very moment stays: it holds the environments."""
-        progress, params = self.msrl.progress, self._told
+        progress, params = self.msrl.progress, self._params
         if not (params.interrupted and self._saved.get(checkpoints) == progress.counts):
             checkpoints.write("step", progress.steps, self.snapshot(), keep, params.unbounded, **notes)
             self._saved[checkpoints] = progress.counts
@@ -135,7 +135,7 @@ class Trainer(Stateful):
         """
         if bool(episodes) == bool(steps) or (episodes or steps or 0) < 0:
             raise InputError("Training needs one budget. Give a positive number of either episodes or steps.")
-        progress, params = self.msrl.progress, self._told
+        progress, params = self.msrl.progress, self._params
         params.unbounded = set(non_finite(self.policy_state()))  # such as a mask of -inf, which is no divergence
         self.msrl.tracker.add_trainer(self)
         if ckpt_path is not None:
@@ -167,7 +167,7 @@ class Trainer(Stateful):
             raise KeyboardInterrupt
 
     def _loop(self, hooks: CallbackManager, metrics: Metrics) -> None:
-        progress, params = self.msrl.progress, self._told
+        progress, params = self.msrl.progress, self._params
         between_episodes = between_iterations = True
         try:
             while progress.begin_iteration():
@@ -178,7 +178,7 @@ class Trainer(Stateful):
                     params.cur_episode = progress.episodes
                     hooks.episode_begin(params)
                 between_iterations = False
-                self._take_in(self.train_one_iteration(), metrics)
+                self._record_results(self.train_one_iteration(), metrics)
                 between_iterations = True
                 between_episodes = self._report_episodes(hooks, metrics)
                 hooks.iteration_end(params)
@@ -193,9 +193,9 @@ class Trainer(Stateful):
 
     def _end_after(self, error: BaseException, hooks: CallbackManager, metrics: Metrics) -> None:
         """Let callbacks save after a failure. What fails on the way must neither stop that nor hide `error`."""
-        params = self._told
+        params = self._params
         params.interrupted = True
-        self._take_in({}, metrics)
+        self._record_results({}, metrics)
         for call in (lambda: self._report_episodes(hooks, metrics), metrics.flush, lambda: hooks.end(params)):
             try:
                 call()
@@ -203,7 +203,7 @@ class Trainer(Stateful):
                 if not {type(error), type(later)} <= {OSError, TrainingError} and repr(later) != repr(error):
                     log.warning("While stopping: %s", later)
 
-    def _take_in(self, results: Mapping[str, float], metrics: Metrics) -> None:
+    def _record_results(self, results: Mapping[str, float], metrics: Metrics) -> None:
         progress = self.msrl.progress
         for name, value in results.items():
             if not math.isfinite(value):
@@ -212,11 +212,11 @@ class Trainer(Stateful):
                     "Lower the learning rate, or scale the rewards and observations."
                 )
         metrics.record(results)
-        self._told.update(total_steps=progress.steps, updates=progress.updates)
-        self._told.loss = results.get("loss", self._told.loss)
+        self._params.update(total_steps=progress.steps, updates=progress.updates)
+        self._params.loss = results.get("loss", self._params.loss)
 
     def _report_episodes(self, hooks: CallbackManager, metrics: Metrics) -> bool:
-        progress, params = self.msrl.progress, self._told
+        progress, params = self.msrl.progress, self._params
         finished, progress.finished = progress.finished, []
         if not finished:
             return False
@@ -233,13 +233,13 @@ class Trainer(Stateful):
         return True
 
     def _play(self) -> Evaluation:
-        return self.evaluator(self._told.eval_settings.episodes, self._told.eval_settings.max_steps)
+        return self.evaluator(self._params.eval_settings.episodes, self._params.eval_settings.max_steps)
 
     def _policy_parts(self) -> dict[str, Any]:
         return {**self.msrl.tracker.policy_parts(), **self.trainable_variables()}
 
     def _interrupt(self) -> None:
-        self._told.interrupted = True
+        self._params.interrupted = True
         self.msrl.progress.stop()
 
 

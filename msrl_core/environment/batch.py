@@ -59,7 +59,7 @@ class BatchedEnvironment(Environment):
             self.failed, self._was_restorable, self.restorable = True, self.restorable, False
 
     @contextlib.contextmanager
-    def noting_failure(self) -> Iterator[None]:
+    def marking_failure(self) -> Iterator[None]:
         """Let training save before it stops, if the block raises."""
         try:
             with explain_failures():

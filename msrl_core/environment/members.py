@@ -82,7 +82,7 @@ class Members(Stateful):
                 infos[i] = step.info
                 write_state(step.state)
             else:
-                infos[i] = self._settle(i, step)
+                infos[i] = self._store_ending(i, step)
         return infos
 
     def seed(self, seed: int) -> None:
@@ -131,7 +131,7 @@ class Members(Stateful):
 
         return [observer(i, env) for i, env in enumerate(self.envs, self.first)]
 
-    def _settle(self, i: int, step: Step) -> Any:
+    def _store_ending(self, i: int, step: Step) -> Any:
         """Store a step that may have ended member `i`'s episode, and begin the next one if so. Return its info."""
         if not (_flag(step.done) or _flag(step.truncated)):
             self._write_state[i](step.state)

@@ -76,7 +76,7 @@ class MultiEnvironmentWrapper(JoinedBatch):
         return batch
 
     def restart(self) -> None:
-        with self.noting_failure():
+        with self.marking_failure():
             self._members.restart()
             self._commit()
         self.failed, self.restorable = False, self.all_restorable
@@ -87,12 +87,12 @@ class MultiEnvironmentWrapper(JoinedBatch):
             infos = self._members.advance()
             self._commit()
         except BaseException:
-            with self.noting_failure():  # which would cost too much around each step
+            with self.marking_failure():  # which would cost too much around each step
                 raise
         self.result.info[:] = infos
 
     def seed(self, seed: int) -> None:
-        with self.noting_failure():
+        with self.marking_failure():
             self._members.seed(seed)
 
     def render(self) -> Array:
@@ -114,7 +114,7 @@ class MultiEnvironmentWrapper(JoinedBatch):
         return {**super().state_parts(), "members": self._members} if self.restorable else {}
 
     def save_state(self) -> State:
-        with self.noting_failure():
+        with self.marking_failure():
             return super().save_state()
 
     def restore_state(self, state: State) -> None:

@@ -59,14 +59,14 @@ class EnvironmentChecks:
             spaces = (env.observation_space, env.mask_space, env.global_state_space)
             found: dict[str, str] = {}
             for step in self._play(env):
-                misfits = list(_misfits(env.reward_space, step.reward, np.ones_like(step.done), "reward"))
+                violations = list(_space_violations(env.reward_space, step.reward, np.ones_like(step.done), "reward"))
                 for name, space in zip(_OBSERVED, spaces, strict=True):
                     label = "observation" if name == "state" else name
-                    misfits += _misfits(space, getattr(step, name), np.ones_like(step.done), label)
-                    misfits += _misfits(space, getattr(step, f"final_{name}"), step.done, label)
+                    violations += _space_violations(space, getattr(step, name), np.ones_like(step.done), label)
+                    violations += _space_violations(space, getattr(step, f"final_{name}"), step.done, label)
                 if [isinstance(info, Mapping) for info in step.info] != [True] * env.number:
-                    misfits.append(("info", "`info` is not a dict for each copy. Give one, even an empty one."))
-                found = dict(misfits) | found
+                    violations.append(("info", "`info` is not a dict for each copy. Give one, even an empty one."))
+                found = dict(violations) | found
         assert not found, "\n".join(found.values())
 
     def test_arrays_are_allocated_once(self, environment: Recipe) -> None:
@@ -102,7 +102,9 @@ class EnvironmentChecks:
     def test_final_fields_are_written_at_each_end(self, environment: Recipe) -> None:
         with self._batch(environment) as env, self._batch(environment) as other:
             for step, expected in zip(self._play(env), self._play(other), strict=True):
-                assert _facts(env, step) == _facts(other, expected), "A `final_` field is stale where a copy is done."
+                assert _comparable(env, step) == _comparable(other, expected), (
+                    "A `final_` field is stale where a copy is done."
+                )
                 for name, array in _arrays(env).items():
                     if name.startswith("final_"):
                         array[...] = _arrays(other)[name] == 0
@@ -121,7 +123,7 @@ class EnvironmentChecks:
     def test_the_same_seed_repeats(self, environment: Recipe) -> None:
         with self._batch(environment) as env, self._batch(environment) as other:
             for step, expected in zip(self._play(env), self._play(other), strict=True):
-                assert _facts(env, step) == _facts(other, expected), (
+                assert _comparable(env, step) == _comparable(other, expected), (
                     f"Two environments with one seed differ. {_SEEDING}"
                 )
 
@@ -198,7 +200,7 @@ class EnvironmentChecks:
             yield copy.deepcopy(env.result)
 
     def _history(self, env: BatchedEnvironment, **how: bool) -> list[list[bytes]]:
-        return [_facts(env, step) for step in self._play(env, **how)]
+        return [_comparable(env, step) for step in self._play(env, **how)]
 
 
 def random_actions(env: BatchedEnvironment, generator: np.random.Generator, draws: int) -> Array:
@@ -222,7 +224,7 @@ def _row(space: BaseSpace, batch: Any, i: Any) -> bytes:
     return b"".join(leaf[i].tobytes() for leaf in space.leaves(batch))
 
 
-def _facts(env: BatchedEnvironment, step: Step) -> list[bytes]:
+def _comparable(env: BatchedEnvironment, step: Step) -> list[bytes]:
     """Return for each copy all that the contract defines of a step, in a form that compares exactly."""
     facts = []
     for i in range(env.number):
@@ -234,14 +236,14 @@ def _facts(env: BatchedEnvironment, step: Step) -> list[bytes]:
     return facts
 
 
-def _misfits(space: BaseSpace | None, batch: Any, rows: Array, name: str) -> Iterator[tuple[str, str]]:
+def _space_violations(space: BaseSpace | None, batch: Any, rows: Array, name: str) -> Iterator[tuple[str, str]]:
     """Yield the name of each part of `batch` that does not fit `space` in one of `rows`, and what to say about it."""
     if space is None:
         if batch is not None:
             yield name, f"`{name}` is given, but has no space."
     elif isinstance(space, DictSpace | TupleSpace):
         for key, part in space.parts.items():
-            yield from _misfits(part, batch[key], rows, f"{name}[{key!r}]")
+            yield from _space_violations(part, batch[key], rows, f"{name}[{key!r}]")
     elif isinstance(space, Space):
         if batch.dtype != space.np_dtype:
             yield name, f"`{name}` is {batch.dtype}, but its space is {space}."

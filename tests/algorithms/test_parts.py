@@ -59,7 +59,7 @@ class Memories(Callback):
 
 
 @pytest.mark.parametrize(("fails_at", "cut"), [(5, 0), (7, 2)])
-def test_the_step_that_an_environment_failed_in_leaves_no_trace_in_a_memory(tmp_path, monkeypatch, fails_at, cut):
+def test_the_step_that_an_environment_failed_in_leaves_no_trace_in_a_memory(tmp_path, monkeypatch, fails_at, truncate):
     algorithm = {"type": "ppo", "hidden": [], "memory": 4, "rollout": 8, "sequence": 4, "batch_size": 16}
     config = {"algorithm": algorithm, "env": {"type": Fragile, "number": 2}, "steps": 16, "eval.every": 0}
     monkeypatch.setattr(Fragile, "fails_at", fails_at)
@@ -67,5 +67,5 @@ def test_the_step_that_an_environment_failed_in_leaves_no_trace_in_a_memory(tmp_
         msrl_core.train(config, out=tmp_path, progress=False)
     monkeypatch.setattr(Fragile, "fails_at", None)
     msrl_core.resume(tmp_path, {"env.type": Fragile}, callbacks=[seen := Memories()], progress=False)
-    assert not seen.live.any() and len(seen.final) == cut
+    assert not seen.live.any() and len(seen.final) == truncate
     np.testing.assert_array_equal(seen.final, seen.remembered)

@@ -23,11 +23,11 @@ class PolicyActor(Actor):
     """
 
     acts_remotely = True
-    """Tells deployments that it has `take_share`, `stop_choosing` and `set_aside`."""
+    """Tells deployments that it has `take_share`, `stop_choosing` and `suspend_episodes`."""
 
     def __init__(self, params: Mapping[str, Any]) -> None:
         self._env: BatchedEnvironment = params["collect_environment"]
-        self._seed, self._players = params["seed"], self.seat(params)
+        self._seed, self._players = params["seed"], self.make_players(params)
         scored = params["policy_and_network"].scored
         self._monitor = Monitor(self._env, params["progress"], params["log_info"], scored)
         self.experiences = [player.experience for player in self._players if player.experience]
@@ -36,9 +36,9 @@ class PolicyActor(Actor):
         self._after = [call for player in self._players for call in player.after]
         self._choosing: dict[int, list[Call]] = {}
         self._monitor.restart()
-        self._look()
+        self._refresh()
 
-    def seat(self, params: Mapping[str, Any]) -> list[Player]:
+    def make_players(self, params: Mapping[str, Any]) -> list[Player]:
         """Return the players."""
         return [ModelPlayer(params)]
 
@@ -69,14 +69,14 @@ class PolicyActor(Actor):
     def restore_state(self, state: State) -> None:
         super().restore_state(state)
         if not self._env.restorable:
-            self.begin_anew()
-        self._look()
+            self.restart_episodes()
+        self._refresh()
 
-    def begin_anew(self) -> None:
+    def restart_episodes(self) -> None:
         """Record the episodes under way as truncated, and begin others, because the environment has lost them."""
-        self._cut()
+        self._truncate()
         self._monitor.abandon(self._seed)
-        self._look()
+        self._refresh()
 
     def take_share(self, share: range, total: int, record: Call) -> None:
         """On a worker, before acting: choose as an actor of `total` copies does in these, and `record` each step."""
@@ -88,18 +88,18 @@ class PolicyActor(Actor):
         """From now on the environment's step writes `action` and `decided`, with what a worker chose."""
         self._choosing = {INIT: [], COLLECT: []}
 
-    def set_aside(self) -> Callable[[], None]:
+    def suspend_episodes(self) -> Callable[[], None]:
         """Record the episodes under way as truncated, and return a call after which they go on."""
         running = [array for player in self._players for array in player.running]
         parts = {"monitor": self._monitor, **{str(index): array for index, array in enumerate(running)}}
         kept = {name: array.copy() for name, array in save(parts).items()}
-        self._cut()
+        self._truncate()
         return lambda: restore(parts, kept)
 
-    def _cut(self) -> None:
+    def _truncate(self) -> None:
         for player in self._players:
-            player.cut(self._monitor.under_way())
+            player.truncate(self._monitor.running_copies())
 
-    def _look(self) -> None:
+    def _refresh(self) -> None:
         for player in self._players:
-            player.look()
+            player.refresh()

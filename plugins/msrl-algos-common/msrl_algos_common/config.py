@@ -6,7 +6,7 @@ import attrs
 
 from msrl_core import Linear, Schedule, setting
 
-__all__ = ["NeuralConfig", "OffPolicyConfig", "ReplayConfig", "default", "exploring_little", "teams_setting"]
+__all__ = ["NeuralConfig", "OffPolicyConfig", "ReplayConfig", "default", "final_exploration", "teams_setting"]
 
 
 @attrs.frozen(kw_only=True)
@@ -70,7 +70,7 @@ def teams_setting() -> Any:
     )
 
 
-def exploring_little(config: Any) -> dict[str, Any]:
+def final_exploration(config: Any) -> dict[str, Any]:
     """Return the changes that make a trained policy begin with the `epsilon` that its schedule ends on."""
     epsilon = getattr(config, "epsilon", None)
     return {"epsilon": epsilon.end} if isinstance(epsilon, Linear) else {}

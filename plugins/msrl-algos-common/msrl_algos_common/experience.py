@@ -118,11 +118,11 @@ class Experience(Stateful):
         """Keep the final observations of these copies, whose episodes the step just recorded ended."""
         self._keep(self._addresses[1], copies)
 
-    def cut(self, going_on: list[int]) -> None:
+    def truncate(self, running: list[int]) -> None:
         """Mark the step last recorded as truncated, for copies whose episodes are being abandoned."""
         if self.buffer.size():
-            self._newest(self.slots.done)[going_on] = True
-            self._keep(self._addresses[0], going_on)
+            self._newest(self.slots.done)[running] = True
+            self._keep(self._addresses[0], running)
 
     def state_parts(self) -> Mapping[str, Any]:
         return {"finals": self.finals}

@@ -6,10 +6,10 @@ from mindspore import Tensor, nn, ops
 
 from msrl_algos_common.layers import Layers
 
-__all__ = ["Remember"]
+__all__ = ["Recurrent"]
 
 
-class Remember(nn.Cell):
+class Recurrent(nn.Cell):
     """For each encoder, one hidden layer and a GRU of `width`. The memory is theirs side by side."""
 
     def __init__(self, prepare: nn.Cell, encoders: Sequence[nn.Cell], width: int, layers: Layers) -> None:

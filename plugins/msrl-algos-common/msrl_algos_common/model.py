@@ -10,7 +10,7 @@ from msrl_algos_common.config import NeuralConfig, OffPolicyConfig
 from msrl_algos_common.encoders import Encoder, UserEncoder
 from msrl_algos_common.layers import Layers
 from msrl_algos_common.noise import Kind, Noise
-from msrl_algos_common.observations import Prepare
+from msrl_algos_common.observations import Preprocess
 from msrl_algos_common.teams.spaces import state_slices
 from msrl_algos_common.teams.split_state import SplitStateEncoder
 from msrl_algos_common.values import ReturnMoments, denormalized
@@ -34,7 +34,7 @@ class Model(nn.Cell):
         remember: With a `memory_size`, a Cell from the leaves of a raw observation and the memory to the next memory.
         actions: A Cell whose `action(choice)` gives the environment's action.
         noise: The kind of noise that `choose` takes, `noise_size` values a row.
-        exploration: What `choose` is given as `amount` while training.
+        exploration: What `choose` is given as `exploration` while training.
         queries: Which of `q_values`, `value` and `probabilities` it has, as methods of `(seen, mask)`.
         value_units: The scale and offset of its values. Batches come in these units; a trained agent undoes them.
     """
@@ -56,7 +56,7 @@ class Model(nn.Cell):
         self.engine: Engine = params["engine"]
         self.network, self.layers = config.network, Layers(params["seed"], config.activation, orthogonal)
         self.state_slices = state_slices(self.spaces) if self.shows_state else 1
-        self.prepare = Prepare(self.spaces.observation, config, self.state_slices)
+        self.prepare = Preprocess(self.spaces.observation, config, self.state_slices)
         self.first_version = config.preprocessing == 1
         self.value_units, self.return_moments = np.zeros(2), None
         if config.normalize_rewards:
@@ -80,11 +80,11 @@ class Model(nn.Cell):
             return UserEncoder(self.network, space, shapes)
         return Encoder(shapes, self.layers, crops=self.first_version)
 
-    def choose(self, seen: Any, mask: Tensor | None, noise: Tensor | None, amount: Tensor | None) -> Tensor:
+    def choose(self, seen: Any, mask: Tensor | None, noise: Tensor | None, exploration: Tensor | None) -> Tensor:
         """Return a choice for each row: an exploring one, or without noise the best."""
         raise NotImplementedError
 
-    def choose_at_random(self, seen: Any, mask: Tensor | None, noise: Tensor, amount: Tensor) -> Tensor:
+    def choose_at_random(self, seen: Any, mask: Tensor | None, noise: Tensor, exploration: Tensor) -> Tensor:
         """Return a uniformly random choice from uniform noise, to fill a replay buffer."""
         raise NotImplementedError
 
@@ -122,12 +122,12 @@ class ModelPolicy(Policy):
         super().__init__(auto_prefix=False)
         self.model, self.at_random = model, at_random
 
-    def construct(self, observation: Any, mask: Any, memory: Any, noise: Any, amount: Any) -> tuple[Tensor, ...]:
+    def construct(self, observation: Any, mask: Any, memory: Any, noise: Any, exploration: Any) -> tuple[Tensor, ...]:
         seen = observation if memory is None else self.model.remember(observation, memory)
         if self.at_random:
-            choice = self.model.choose_at_random(seen, mask, noise, amount)
+            choice = self.model.choose_at_random(seen, mask, noise, exploration)
         else:
-            choice = self.model.choose(seen, mask, noise, amount)
+            choice = self.model.choose(seen, mask, noise, exploration)
         action = self.model.actions.action(choice).reshape((-1, *self.model.action_shape))
         return (action, choice) if memory is None else (action, choice, seen)
 
@@ -166,8 +166,8 @@ class _ModelAgent(BoundAgent):
             return engine.bind(ModelPolicy(model), *view, None, None, into=outputs)
         if query == "sample":
             noise = Noise(model.noise, (len(view.observation[0]), model.noise_size), None)
-            amount = np.array(value_at(model.exploration, 1), np.float32)
-            choose = engine.bind(ModelPolicy(model), *view, noise.values, amount, into=outputs)
+            exploration = np.array(value_at(model.exploration, 1), np.float32)
+            choose = engine.bind(ModelPolicy(model), *view, noise.values, exploration, into=outputs)
             return Bound(lambda: (noise.draw(), choose.run()), choose.outputs)
         if query not in model.queries:
             return super().bind(query, view, into)

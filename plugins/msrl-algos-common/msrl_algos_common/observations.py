@@ -12,18 +12,18 @@ from msrl_algos_common import first_version
 from msrl_algos_common.config import NeuralConfig, OffPolicyConfig
 from msrl_algos_common.pictures import picture_axes
 from msrl_algos_common.statistics import CLIP, GridMoments, Moments, RangeMoments
-from msrl_algos_common.teams.split_state import PrepareSlices
+from msrl_algos_common.teams.split_state import PreprocessSlices
 from msrl_core import InputError
 from msrl_core.arrays import Array, Shape
 from msrl_core.environment import BaseSpace, Space
 from msrl_core.kernels import Call
 
-__all__ = ["Prepare"]
+__all__ = ["Preprocess"]
 
 MOST_CATEGORIES = 100_000
 
 
-class Prepare(nn.Cell):
+class Preprocess(nn.Cell):
     """Categories become one-hot, pictures `[B, channels, height, width]`, and all else a flat vector.
 
     For a user's own network, numbers keep their axes.
@@ -42,7 +42,7 @@ class Prepare(nn.Cell):
         parts = [_part(leaf, config) for leaf in (*leaves, whole)]
         self.shapes = tuple(part.shape for part in parts)
         self.moments = {i: part.moments for i, part in enumerate(parts) if isinstance(part, _Standardised)}
-        self.parts = nn.CellList(parts if slices == 1 else [*parts[:-1], PrepareSlices(parts[-1], slices)])
+        self.parts = nn.CellList(parts if slices == 1 else [*parts[:-1], PreprocessSlices(parts[-1], slices)])
 
     def construct(self, observation: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
         return tuple([self.parts[i](observation[i]) for i in range(len(observation))])
@@ -55,7 +55,7 @@ class Prepare(nn.Cell):
         """Make the networks see observations through the newest statistics."""
         for index in self.moments:
             part = self.parts[index]
-            (part.whole if isinstance(part, PrepareSlices) else part).publish()
+            (part.whole if isinstance(part, PreprocessSlices) else part).publish()
 
 
 def _part(space: Space, config: NeuralConfig) -> nn.Cell:

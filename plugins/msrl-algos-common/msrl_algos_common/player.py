@@ -43,10 +43,10 @@ class Player(Stateful):
     def end(self, copies: list[int]) -> None:
         """The step just taken ended the episodes of these copies."""
 
-    def cut(self, going_on: list[int]) -> None:
+    def truncate(self, running: list[int]) -> None:
         """Every copy is about to begin anew; these were in the middle of an episode."""
 
-    def look(self) -> None:
+    def refresh(self) -> None:
         """The environment has been restarted or restored."""
 
     def take_share(self, share: range, total: int) -> None:
@@ -65,7 +65,7 @@ class ModelPlayer(Player):
         env, model = self._env, self._model = params["collect_environment"], params["policy_and_network"]
         self._schedules = Schedules(params["progress"])
         exploration = params.get("exploration", model.exploration)
-        self._amount, self._follows = self._schedules.add(exploration), isinstance(exploration, Linear)
+        self._exploration, self._follows = self._schedules.add(exploration), isinstance(exploration, Linear)
         shape = (env.number, model.noise_size)
         self._noise = {
             INIT: Noise("uniform", shape, derive_seed(params["seed"], "init")),
@@ -85,7 +85,7 @@ class ModelPlayer(Player):
             raise InputError(f"This actor has no phase {phase}. Use INIT or COLLECT; the trainer evaluates.")
         noise, policy = self._noise[phase], ModelPolicy(self._model, at_random=phase == INIT)
         into = [self._env.action, *self.decided]
-        choose = self._model.engine.bind(policy, *self._view, noise.values, self._amount, into=into).run
+        choose = self._model.engine.bind(policy, *self._view, noise.values, self._exploration, into=into).run
         return [self._schedules.follow] * self._follows + [noise.draw, choose]
 
     def end(self, copies: list[int]) -> None:
@@ -93,10 +93,10 @@ class ModelPlayer(Player):
             self.experience.end(copies)
         self._forget(copies)
 
-    def cut(self, going_on: list[int]) -> None:
+    def truncate(self, running: list[int]) -> None:
         if self.experience:
-            self.experience.cut(going_on)
-        self._forget(going_on)
+            self.experience.truncate(running)
+        self._forget(running)
         self._returns[...] = 0
         if self._view.memory is not None:  # even an episode of no steps has one, if its first step failed
             self._view.memory[...] = 0

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import attrs
 
-from msrl_algos_common.config import NeuralConfig, OffPolicyConfig, ReplayConfig, exploring_little
+from msrl_algos_common.config import NeuralConfig, OffPolicyConfig, ReplayConfig, final_exploration
 from msrl_core import Algorithm, InputError
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class NeuralAlgorithm(Algorithm):
         stored = self.upgrade(source)
         changes = {name: stored[name] for name in _INHERITED if name in stored}
         if self.starts_trained(source):
-            changes |= exploring_little(self.config)
+            changes |= final_exploration(self.config)
             changes |= {"warm_up": "policy"} if isinstance(self.config, OffPolicyConfig) else {}
         self.config = attrs.evolve(self.config, **{key: changes[key] for key in changes.keys() - self.given})
 

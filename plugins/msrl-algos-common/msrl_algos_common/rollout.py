@@ -48,16 +48,16 @@ class Rollout(Experience):
         if truncated := [copy for copy in copies if self._truncated[copy]]:  # a terminal state has no value to look up
             super().end(truncated)
 
-    def cut(self, going_on: list[int]) -> None:
+    def truncate(self, running: list[int]) -> None:
         if self.slots.remembered is not None and self.buffer.size():  # a step that failed has moved the memory on
-            self.live[-1][going_on] = self._newest(self.slots.remembered)[going_on]
-        super().cut(going_on)
+            self.live[-1][running] = self._newest(self.slots.remembered)[running]
+        super().truncate(running)
 
     def open_ends(self) -> tuple[Array, list[Array]]:
         """Return the slots whose successors have value but lie outside the rollout, and those, laid out like `live`."""
         size, slots = self.buffer.size(), self.slots
-        going_on = (~slots.done[size - self.copies : size]).nonzero()[0]
-        ends, successors = going_on + (size - self.copies), [array.take(going_on, axis=0) for array in self.live]
+        running = (~slots.done[size - self.copies : size]).nonzero()[0]
+        ends, successors = running + (size - self.copies), [array.take(running, axis=0) for array in self.live]
         truncated = (slots.done[:size] > slots.terminated[:size]).nonzero()[0]
         if not len(truncated):
             return ends, successors

@@ -79,18 +79,20 @@ class ThroughTime:
 
     def __init__(self, unroll: Unroll, loss: nn.Cell, descent: Descent, rate: Array, batch: Sequence[Input]) -> None:
         engine, weights, self._unroll = unroll.engine, descent.optimizer.parameters, unroll
-        slopes, totals = zeros(unroll.memories.shape), tuple(zeros(weight.shape) for weight in weights)
-        head = engine.bind(_Head(loss, weights), unroll.memories, *batch, into=[slopes, *totals])
+        memory_gradients, totals = zeros(unroll.memories.shape), tuple(zeros(weight.shape) for weight in weights)
+        head = engine.bind(_Head(loss, weights), unroll.memories, *batch, into=[memory_gradients, *totals])
         self._head, self.outputs = head.run, head.outputs[1 + len(totals) :]
-        self._slopes, self._slope = unroll.by_step(slopes), zeros(unroll.carry.shape)
+        self._memory_gradients, self._memory_gradient = unroll.by_step(memory_gradients), zeros(unroll.carry.shape)
 
         stepped = set(map(id, unroll.remember.get_parameters()))
         recurrent = [index for index, weight in enumerate(weights) if id(weight) in stepped]
         own = tuple(totals[index] for index in recurrent)
         varies = depends_on_mode(walk.cells(unroll.remember).values()) or bool(engine.save_state())
         backward = _Backward(unroll.remember, ParameterTuple(weights[index] for index in recurrent), varies)
-        inputs = unroll.seen, unroll.carry, unroll.kept, self._slope, own
-        self._backward = engine.bind(backward, *inputs, into=[self._slope, *own, *[unroll.carry] * varies]).run
+        inputs = unroll.seen, unroll.carry, unroll.kept, self._memory_gradient, own
+        self._backward = engine.bind(
+            backward, *inputs, into=[self._memory_gradient, *own, *[unroll.carry] * varies]
+        ).run
         if varies:
             unroll.step_with(self._backward)
         self._descend = engine.bind(descent, rate, totals).run
@@ -100,9 +102,9 @@ class ThroughTime:
         self._head()
         engine, noise = self._unroll.engine, self._unroll.noise
         latest = engine.save_state() if noise else {}
-        self._slope[...] = 0
-        for step in reversed(range(len(self._slopes))):
-            self._slope += self._slopes[step]
+        self._memory_gradient[...] = 0
+        for step in reversed(range(len(self._memory_gradients))):
+            self._memory_gradient += self._memory_gradients[step]
             self._unroll.show(step)
             if noise:
                 engine.restore_state(noise[step])
@@ -129,8 +131,8 @@ class _Head(nn.Cell):
         self.loss, self.gradient = loss, ms.value_and_grad(loss, 0, weights, has_aux=True)
 
     def construct(self, memories: Tensor, *batch: Any) -> tuple[Tensor, ...]:
-        results, (slopes, gradients) = self.gradient(memories, *batch)
-        return (slopes,) + gradients + results  # noqa: RUF005 (a graph cannot unpack into a tuple)
+        results, (memory_gradients, gradients) = self.gradient(memories, *batch)
+        return (memory_gradients,) + gradients + results  # noqa: RUF005 (a graph cannot unpack into a tuple)
 
 
 class _Backward(nn.Cell):
@@ -145,12 +147,14 @@ class _Backward(nn.Cell):
         self.gradient = ms.value_and_grad(self._product, 0, weights, has_aux=True)
 
     def construct(
-        self, observation: Any, memory: Tensor, kept: Tensor, slope: Tensor, totals: Any
+        self, observation: Any, memory: Tensor, kept: Tensor, memory_gradient: Tensor, totals: Any
     ) -> tuple[Tensor, ...]:
-        (_, after), (earlier, gradients) = self.gradient(memory, observation, kept, slope)
+        (_, after), (earlier, gradients) = self.gradient(memory, observation, kept, memory_gradient)
         results = [earlier] + [totals[i] + gradients[i] for i in range(len(totals))]
         return tuple(results + ([after] if self.gives_memory else []))
 
-    def _product(self, memory: Tensor, observation: Any, kept: Tensor, slope: Tensor) -> tuple[Tensor, Tensor]:
+    def _product(
+        self, memory: Tensor, observation: Any, kept: Tensor, memory_gradient: Tensor
+    ) -> tuple[Tensor, Tensor]:
         after = self.step(observation, memory, kept)
-        return (after * slope).sum(), after
+        return (after * memory_gradient).sum(), after

@@ -5,7 +5,7 @@ from mindspore import Tensor
 from msrl_algos_common.config import NeuralConfig, OffPolicyConfig
 from msrl_algos_common.encoders import Encoder
 from msrl_algos_common.layers import Layers
-from msrl_algos_common.observations import Prepare
+from msrl_algos_common.observations import Preprocess
 from msrl_algos_common.pictures import picture_axes
 from msrl_algos_common.statistics import Moments
 from msrl_core import InputError
@@ -13,7 +13,7 @@ from msrl_core.environment import Space
 
 
 def prepared(space, values, seen=None, config=NeuralConfig, **settings):
-    prepare = Prepare(space, config(**settings))
+    prepare = Preprocess(space, config(**settings))
     for observe in prepare.observers([np.array(values if seen is None else seen, space.np_dtype)]):
         observe()
     prepare.publish()
@@ -101,7 +101,7 @@ def test_moments_equal_numpys_even_far_from_zero():
 def test_integers_without_a_bound_are_numbers_but_too_many_categories_are_refused():
     assert prepared(Space((), np.int32), [10, 30]).tolist() == [[-1], [1]]
     with pytest.raises(InputError, match="categories"):
-        Prepare(Space(2, np.int32, 0, 10**6), NeuralConfig())
+        Preprocess(Space(2, np.int32, 0, 10**6), NeuralConfig())
 
 
 def test_a_layer_too_large_for_memory_is_refused():

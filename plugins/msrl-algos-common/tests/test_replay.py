@@ -109,7 +109,7 @@ def test_batches_equal_a_plain_record_of_the_steps(steps, copies, rows, depth, n
 
 def test_a_cut_episode_keeps_its_last_observation_when_the_environment_moves_on():
     replay, futures = record(5, copies=2, depth=2, n_step=3, ending=0)
-    replay.cut([0, 1])
+    replay.truncate([0, 1])
     for array in replay.live:
         array[...] = 0
     assert_transitions(replay, futures, 3)

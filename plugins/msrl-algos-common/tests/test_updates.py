@@ -27,7 +27,7 @@ def test_a_target_moves_the_share_tau(tau, expected):
     assert (target.weight.asnumpy().item(), source.weight.asnumpy().item()) == (expected, 6)
 
 
-class Remember(nn.GRUCell):
+class Gru(nn.GRUCell):
     def construct(self, observation, memory):
         return super().construct(observation[0], memory)
 
@@ -35,7 +35,7 @@ class Remember(nn.GRUCell):
 class Recurrent(nn.Cell):
     def __init__(self):
         super().__init__()
-        self.remember, self.head = Remember(2, 3), nn.Dense(3, 1)
+        self.remember, self.head = Gru(2, 3), nn.Dense(3, 1)
 
     def construct(self, memories, target):
         error = self.head(memories).reshape(-1) - target

@@ -29,10 +29,12 @@ class QModel(Model):
         self.target = frozen_copy(self.online)
         self.noise_size, self.exploration = 1 + self.actions.count, config.epsilon
 
-    def choose(self, seen: Any, mask: Tensor | None, noise: Tensor | None, amount: Tensor | None) -> Tensor:
-        return self.actions.choice(epsilon_greedy(self.q_values(seen, mask), self.actions.legal(mask), noise, amount))
+    def choose(self, seen: Any, mask: Tensor | None, noise: Tensor | None, exploration: Tensor | None) -> Tensor:
+        return self.actions.choice(
+            epsilon_greedy(self.q_values(seen, mask), self.actions.legal(mask), noise, exploration)
+        )
 
-    def choose_at_random(self, seen: Any, mask: Tensor | None, noise: Tensor, amount: Tensor) -> Tensor:
+    def choose_at_random(self, seen: Any, mask: Tensor | None, noise: Tensor, exploration: Tensor) -> Tensor:
         return self.actions.choice(best(masked(noise[:, 1:], self.actions.legal(mask))))
 
     def q_values(self, seen: Any, mask: Tensor | None) -> Tensor:

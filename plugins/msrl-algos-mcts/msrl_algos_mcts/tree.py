@@ -16,7 +16,7 @@ from msrl_core.kernels import below, kernel
 NODE = np.dtype(
     [
         ("value", np.float64),  # For the mover: infinite until visited, then the mean return, then the exact one.
-        ("doubt", np.float64),  # 1 / sqrt(visits) while the value is a mean, otherwise 0.
+        ("inv_sqrt_visits", np.float64),  # 1 / sqrt(visits) while the value is a mean, otherwise 0.
         ("visits", np.int64),
         ("parent", np.int32),
         ("first", np.int32),  # The first child, or 0 before there are any.
@@ -98,7 +98,7 @@ def _expand(nodes: Array, parent: int, used: int, player: int, mask: Array) -> i
     for action in range(len(mask)):
         if mask[action]:
             child = nodes[used]
-            child["value"], child["doubt"], child["visits"], child["solved"] = math.inf, 0.0, 0, False
+            child["value"], child["inv_sqrt_visits"], child["visits"], child["solved"] = math.inf, 0.0, 0, False
             child["parent"], child["first"], child["action"], child["mover"] = parent, 0, action, player
             used += 1
     nodes[parent]["end"] = used
@@ -112,7 +112,7 @@ def _select(nodes: Array, parent: int, exploration: float) -> int:
     weight = exploration * math.sqrt(math.log(max(node["visits"], 1)))
     chosen, best = int(node["first"]), -math.inf
     for child in range(node["first"], node["end"]):
-        score = nodes[child]["value"] + weight * nodes[child]["doubt"]
+        score = nodes[child]["value"] + weight * nodes[child]["inv_sqrt_visits"]
         if score > best:
             chosen, best = child, score
     return chosen
@@ -151,11 +151,11 @@ def _back_up(nodes: Array, outcomes: Array, leaf: int, returns: Array, ended: bo
                 result = outcomes[best]
         gain = result[node["mover"]]
         if proven:
-            node["value"], node["doubt"], node["solved"] = gain, 0.0, True
+            node["value"], node["inv_sqrt_visits"], node["solved"] = gain, 0.0, True
             for player in range(len(result)):
                 outcomes[index, player] = result[player]
         elif not node["solved"]:
             share = 1 / node["visits"]
             node["value"] = gain if share == 1 else node["value"] + share * (gain - node["value"])
-            node["doubt"] = math.sqrt(share)
+            node["inv_sqrt_visits"] = math.sqrt(share)
         index = node["parent"]

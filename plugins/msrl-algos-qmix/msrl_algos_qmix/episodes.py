@@ -71,7 +71,7 @@ class Episodes(Stateful):
         """Store the episodes that have just ended."""
         self._store([row // self._size for row in rows[:: self._size]], self._final)
 
-    def cut(self, going_on: list[int]) -> None:
+    def truncate(self, running: list[int]) -> None:
         """Store the unfinished episodes as truncated."""
         self._store(self._lengths.nonzero()[0].tolist(), self._live)
 

@@ -9,9 +9,9 @@ import numpy as np
 from mindspore import Tensor, nn
 
 from msrl_algos_common.distributions import Categorical, best, epsilon_greedy, masked
-from msrl_algos_common.memory import Remember
+from msrl_algos_common.memory import Recurrent
 from msrl_algos_common.model import Model
-from msrl_algos_common.observations import Prepare
+from msrl_algos_common.observations import Preprocess
 from msrl_algos_common.updates import frozen_copy
 from msrl_core import InputError
 from msrl_core.config.component import build_component
@@ -34,7 +34,7 @@ class TeamQModel(Model):
         self.actions, self.memory_size = Categorical(spaces.action), config.memory
         self.noise_size, self.exploration = 1 + self.actions.size, config.epsilon
         self.agents, state_size = spaces.observation["agent"].num_values, math.prod(spaces.global_state.shape)
-        self.remember = Remember(self.prepare, [self.encoder()], config.memory, self.layers)
+        self.remember = Recurrent(self.prepare, [self.encoder()], config.memory, self.layers)
         self.head = self.layers.mlp(config.memory, config.hidden, self.actions.size)
         self.mixer = build_component("network", config.mixer, nn.Cell, self.agents, state_size)
         shape = self.mixer(*(Tensor(np.zeros((2, size), np.float32)) for size in (self.agents, state_size))).shape
@@ -44,7 +44,7 @@ class TeamQModel(Model):
         if not self.first_version:
             self.target_remember.prepare = self.prepare  # statistics are not weights, to be followed slowly
         flat = attrs.evolve(config, normalize_observations=config.normalize_observations and not self.first_version)
-        self.prepare_state = Prepare(Space(state_size, np.float32), flat)
+        self.prepare_state = Preprocess(Space(state_size, np.float32), flat)
         self.state_deviation = STATE_DEVIATION if flat.normalize_observations else 1.0
 
     def mixer_input(self, state: Tensor) -> Tensor:
@@ -65,8 +65,8 @@ class TeamQModel(Model):
         """Return the networks that have targets."""
         return [self.remember, self.head, self.mixer]
 
-    def choose(self, seen: Tensor, mask: Tensor | None, noise: Tensor | None, amount: Tensor | None) -> Tensor:
-        return epsilon_greedy(self.head(seen), mask, noise, amount)
+    def choose(self, seen: Tensor, mask: Tensor | None, noise: Tensor | None, exploration: Tensor | None) -> Tensor:
+        return epsilon_greedy(self.head(seen), mask, noise, exploration)
 
-    def choose_at_random(self, seen: Tensor, mask: Tensor | None, noise: Tensor, amount: Tensor) -> Tensor:
+    def choose_at_random(self, seen: Tensor, mask: Tensor | None, noise: Tensor, exploration: Tensor) -> Tensor:
         return best(masked(noise[:, 1:], mask))

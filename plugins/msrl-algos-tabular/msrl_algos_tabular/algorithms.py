@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import attrs
 
-from msrl_algos_common.config import exploring_little
+from msrl_algos_common.config import final_exploration
 from msrl_core import Algorithm, Linear, Schedule, setting
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class QLearning(Algorithm):
     def start_from(self, source: Mapping[str, Any] | None) -> None:
         """Read the table as the source did, and go on from its policy rather than from random play."""
         if source is not None:
-            changes = {"initial_value": source.get("initial_value"), **exploring_little(self.config)}
+            changes = {"initial_value": source.get("initial_value"), **final_exploration(self.config)}
             self.config = attrs.evolve(self.config, **{key: changes[key] for key in changes.keys() - self.given})
 
     def check(self, spaces: "Spaces") -> None:

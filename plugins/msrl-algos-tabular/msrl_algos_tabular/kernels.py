@@ -18,7 +18,7 @@ _interpolate = helper(interpolate)
 
 
 @kernel(forceinline=True)
-def number_states(states: Array, leaves: tuple[Array, ...], low: Array, size: Array, wanted: Array) -> bool:
+def index_states(states: Array, leaves: tuple[Array, ...], low: Array, size: Array, wanted: Array) -> bool:
     """Write the row of the table for each `wanted` observation. Return False if one lies outside its space."""
     for row in range(len(states)):
         if wanted[row]:
@@ -89,11 +89,11 @@ def explore(
 
 
 @kernel(forceinline=True)
-def spell_out(actions: Array, choices: Array, spelling: Array) -> None:
+def decode_actions(actions: Array, choices: Array, actions_of: Array) -> None:
     """Write the environment's action for each choice."""
     for row in range(len(choices)):
         for feature in range(actions.shape[1]):
-            actions[row, feature] = spelling[choices[row], feature]
+            actions[row, feature] = actions_of[choices[row], feature]
 
 
 @helper
@@ -162,7 +162,7 @@ def iterate(
     stepping: Arguments,
     numbering: Arguments,
     exploring: Arguments,
-    spelling: Arguments,
+    actions_of: Arguments,
     numbering_final: Arguments,
     numbering_next: Arguments,
     updating: Arguments,
@@ -182,10 +182,10 @@ def iterate(
     steps, episodes, until, episodes_until, max_steps, max_episodes = counts
     _, _, reward, done, _ = updating[1]
     rows, total = 0, 0.0
-    while steps < until and not 0 < episodes_until <= episodes and number_states(*numbering):
+    while steps < until and not 0 < episodes_until <= episodes and index_states(*numbering):
         _follow(epsilon, epsilon_line, steps, episodes, max_steps, max_episodes)
         explore(*exploring)
-        spell_out(*spelling)
+        decode_actions(*actions_of)
         step(*stepping)
         finite = True
         for copy in range(len(done)):
@@ -193,7 +193,7 @@ def iterate(
             finite &= math.isfinite(reward[copy])
             episodes += done[copy]
         rows, steps = rows + 1, steps + len(done)
-        if not (finite and number_states(*numbering_final) and number_states(*numbering_next)):
+        if not (finite and index_states(*numbering_final) and index_states(*numbering_next)):
             break
         _follow(rate, rate_line, steps, episodes, max_steps, max_episodes)
         total += update(*updating)

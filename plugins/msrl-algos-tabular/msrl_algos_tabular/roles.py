@@ -7,7 +7,7 @@ import numpy as np
 
 from msrl_algos_common.schedules import Schedules
 from msrl_algos_tabular import kernels
-from msrl_algos_tabular.table import Numberer, Table
+from msrl_algos_tabular.table import StateIndexer, Table
 from msrl_core.agent import Actor, Learner
 from msrl_core.arrays import Array
 from msrl_core.environment import Step
@@ -25,14 +25,17 @@ class TableActor(Actor):
         self.monitor = Monitor(self.env, params["progress"], params["log_info"])
         self._schedules = Schedules(params["progress"])
         result, space, copies = self.env.result, self.env.observation_space, self.env.number
-        self.now, self.next = Numberer(space, space.leaves(result.state)), Numberer(space, space.leaves(result.state))
-        self.final = Numberer(space, space.leaves(result.final_state), result.truncated)
+        self.now, self.next = (
+            StateIndexer(space, space.leaves(result.state)),
+            StateIndexer(space, space.leaves(result.state)),
+        )
+        self.final = StateIndexer(space, space.leaves(result.final_state), result.truncated)
         self.masks = table.masks(result.mask, copies), table.masks(result.final_mask, copies)
         self.choices, self.promised = np.zeros(copies, np.int64), np.full(copies, -1)
         self.epsilon, self.random = self._schedules.add(params["config"].epsilon, np.zeros(1)), streams(self._seed)
         seen = table.values, self.now.states, self.masks[0], table.columns
         self.explore = bind(kernels.explore, self.choices, self.promised, *seen, self.epsilon, self.random)
-        self.spell = table.speller(self.choices, self.env.action)
+        self.decode = table.action_decoder(self.choices, self.env.action)
         self.monitor.restart()
 
     def get_action(self, phase: int, params: Any = None) -> Array:
@@ -40,7 +43,7 @@ class TableActor(Actor):
         self._schedules.follow()
         self.now.run()
         self.explore()
-        self.spell()
+        self.decode()
         return self.env.action
 
     def act(self, phase: int, params: Any = None) -> Step:

@@ -33,7 +33,7 @@ def table_shape(spaces: Spaces) -> tuple[int, int]:
     return states, actions
 
 
-class Numberer:
+class StateIndexer:
     """Writes into `states` the table's row for each of `observation`, or for those `wanted`."""
 
     def __init__(self, space: BaseSpace, observation: Sequence[Array], wanted: Array | None = None) -> None:
@@ -42,7 +42,7 @@ class Numberer:
         size = np.concatenate([leaf.sizes for leaf in space.leaf_spaces])
         leaves = tuple(leaf.reshape(len(self.states), -1) for leaf in observation)
         self.arguments = self.states, leaves, low, size, self.states == 0 if wanted is None else wanted
-        self._number = bind(kernels.number_states, *self.arguments)
+        self._number = bind(kernels.index_states, *self.arguments)
 
     def run(self) -> None:
         """Number the observations as they are now."""
@@ -63,16 +63,16 @@ class Table:
         self.values = np.full(table_shape(self.spaces), self.config.initial_value or 0.0)
         self.offset, self.totals = np.zeros(1), np.zeros(TOTALS if self.config.initial_value is None else 0)
         joint = JointActions(self.spaces.action)
-        self._spelling = joint.actions.reshape(joint.count, -1)
+        self._actions_of = joint.actions.reshape(joint.count, -1)
         self.columns = joint.columns if self.spaces.mask else np.zeros((joint.count, 0), np.int64)
 
     def masks(self, mask: Array | None, rows: int) -> Array:
         """Return `mask`, or one without entries."""
         return np.zeros((rows, 0), np.bool_) if mask is None else mask
 
-    def speller(self, choices: Array, actions: Array) -> Call:
+    def action_decoder(self, choices: Array, actions: Array) -> Call:
         """Return a call that writes the environment's `actions` for `choices`."""
-        return bind(kernels.spell_out, actions.reshape(len(choices), -1), choices, self._spelling)
+        return bind(kernels.decode_actions, actions.reshape(len(choices), -1), choices, self._actions_of)
 
     def trained_agent(self) -> BoundAgent:
         """Return an agent that reads this very table."""
@@ -90,8 +90,8 @@ class _TableAgent(BoundAgent):
 
     def bind(self, query: str, view: View, into: Array | None = None) -> Bound:
         table = self._table
-        numberer = Numberer(table.spaces.observation, view.observation)
-        number, states = numberer.run, numberer.states
+        indexer = StateIndexer(table.spaces.observation, view.observation)
+        number, states = indexer.run, indexer.states
         choices = np.zeros_like(states)
         seen = table.values, states, table.masks(view.mask, len(states)), table.columns
         if query == "sample":
@@ -101,7 +101,7 @@ class _TableAgent(BoundAgent):
             choose = bind(kernels.choose_best, choices, *seen)
         if query in ("action", "sample"):
             answer = self.spaces.action.zeros(len(states)) if into is None else into
-            finish = table.speller(choices, answer)
+            finish = table.action_decoder(choices, answer)
         elif query in ("q_values", "value"):
             rows = (states,) if query == "q_values" else (states, choices)
             answer = table.values[rows]

@@ -51,7 +51,7 @@ class _CompiledIteration:
         self._done = np.zeros(self._rewards.shape, np.bool_)
         self._iterate = bind(
             kernels.iterate, step, step.arguments,
-            actor.now.arguments, _arguments(actor.explore), _arguments(actor.spell),
+            actor.now.arguments, _arguments(actor.explore), _arguments(actor.decode),
             actor.final.arguments, actor.next.arguments, _arguments(learner.bind(actor)),
             actor.epsilon, _line(config.epsilon), learner.rate, _line(config.learning_rate),
             self._counts, self._rewards, self._done,
@@ -66,7 +66,7 @@ class _CompiledIteration:
         )  # fmt: skip
         rows, total = self._iterate()
         # The kernel stops at a bad reward or observation. These calls then raise the error for it.
-        actor.monitor.catch_up(self._rewards[:rows], self._done[:rows])
+        actor.monitor.count_steps(self._rewards[:rows], self._done[:rows])
         actor.final.run()
         actor.next.run()
         progress.updates += rows

@@ -16,7 +16,7 @@ from msrl_compress import storage
 from msrl_compress.exporting import UnsupportedError, agent_overrides, build, policy_names
 from msrl_compress.methods import read_chain
 from msrl_compress.methods.base import Method, Trained
-from msrl_compress.policies import Lessons
+from msrl_compress.policies import DistillationData
 from msrl_compress.visits import COPIES, agreement, answers, joined, random_states, visit
 from msrl_core import InputError, MsrlError, Run
 from msrl_core.api import Overrides
@@ -131,10 +131,10 @@ def _destination(source: Run, out: RunPath | None) -> Path:
 
 def _rehearse(chain: Sequence[Method], trial: BoundAgent, teacher: BoundAgent) -> None:
     """Go through the chain on a few random states with no training, to find a method that does not fit."""
-    lessons = Lessons(trial, teacher, seed=0)
-    lessons.use(random_states(teacher, 16))
+    data = DistillationData(trial, teacher, seed=0)
+    data.use(random_states(teacher, 16))
     for method in chain:
-        (attrs.evolve(method, steps=0) if isinstance(method, Trained) else method).apply(lessons.networks)
+        (attrs.evolve(method, steps=0) if isinstance(method, Trained) else method).apply(data.networks)
 
 
 def _apply(
@@ -145,15 +145,15 @@ def _apply(
     states: int,
     seed: int,
 ) -> None:
-    lessons, visited = Lessons(student, teacher, seed), visit(teacher, env, states, derive_seed(seed, "teacher"))
-    lessons.use(visited)
+    data, visited = DistillationData(student, teacher, seed), visit(teacher, env, states, derive_seed(seed, "teacher"))
+    data.use(visited)
     for number, method in enumerate(chain):
         log.info("Applying %s, on %s states.", method.name, f"{len(visited.observation[0]):,}")
-        changed = method.apply(lessons.networks)
+        changed = method.apply(data.networks)
         if isinstance(method, Trained) and method.steps:
             # Its errors lead it to states that the teacher never sees: Ross et al. 2011, arXiv:1011.0686.
             visited = joined(visited, visit(student, env, states // 2, derive_seed(seed, f"student {number}")))
-            lessons.use(visited)
+            data.use(visited)
             for network in changed:
                 network.fit(math.ceil(method.steps / 2), method.learning_rate / 2)
 

@@ -16,7 +16,7 @@ def called_layers(policy: nn.Cell, view: View) -> set[nn.Cell]:
     return set(arguments_of(policy, sample(view, 2), layers_in(policy)))
 
 
-class Lessons:
+class DistillationData:
     """Pairs each network that `student` acts with, with that of `teacher`, an equal agent that stays as it is.
 
     A network is an outermost Cell that has layers, takes tensors and returns floats: a policy's logits or means, its
@@ -32,15 +32,15 @@ class Lessons:
         self._models = [theirs[cell] for cell in cells]
         self.networks = [
             Network(cell, *lesson, scores=not last.isdisjoint(layers_in(cell)), seed=seed)
-            for cell, lesson in zip(cells, self._lessons(view), strict=True)
+            for cell, lesson in zip(cells, self._examples(view), strict=True)
         ]
 
     def use(self, view: View) -> None:
         """Make each network's data what the teacher's is given, and gives, in these states."""
-        for network, lesson in zip(self.networks, self._lessons(view), strict=True):
+        for network, lesson in zip(self.networks, self._examples(view), strict=True):
             network.inputs, network.targets = lesson
 
-    def _lessons(self, view: View) -> list[tuple[Any, Any]]:
+    def _examples(self, view: View) -> list[tuple[Any, Any]]:
         inputs = arguments_of(self._teacher, view, self._models)
         return [(inputs[model], outputs_of(model, inputs[model])) for model in self._models]
 

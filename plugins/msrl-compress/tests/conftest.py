@@ -5,7 +5,7 @@ import pytest
 
 from msrl_compress import storage
 from msrl_compress.methods import read_chain
-from msrl_compress.policies import Lessons
+from msrl_compress.policies import DistillationData
 from msrl_compress.visits import random_states
 from msrl_core import Run, load, state
 from msrl_core.core import build_engine, build_networks
@@ -48,10 +48,10 @@ def shrink(tmp_path):
 
     def apply(run, chain, overrides=()):
         student, teacher, small = load(run, overrides), load(run, overrides), Run(tmp_path / "small")
-        lessons = Lessons(student, teacher, seed=0)
-        lessons.use(random_states(teacher, 500))
+        data = DistillationData(student, teacher, seed=0)
+        data.use(random_states(teacher, 500))
         for method in read_chain(chain):
-            method.apply(lessons.networks)
+            method.apply(data.networks)
         small.directory.mkdir()
         storage.save(student, run, 10, small)
         return small

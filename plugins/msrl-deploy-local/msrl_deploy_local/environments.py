@@ -19,13 +19,13 @@ from msrl_core.environment.members import Description
 from msrl_core.notices import log
 from msrl_core.state import State
 from msrl_core.system.memory import require_memory
-from msrl_deploy_local.share import Share
+from msrl_deploy_local.members import WorkerMembers
 from msrl_deploy_local.worker import Worker
 
 __all__ = ["EnvironmentWorkers"]
 
 _SECONDS_TO_CLOSE = 3
-_MILLISECONDS_BETWEEN_LOOKS = 500
+_POLL_MILLISECONDS = 500
 _SECONDS_UNTIL_NOTICE = 60
 _WORKER_BYTES = 30 << 20
 """The least that an interpreter with NumPy holds."""
@@ -52,7 +52,7 @@ class EnvironmentWorkers:
         self._file, self._poll = _nameless_file(), select.poll()
         try:
             for _ in self._shares:
-                self.processes.append(Worker(Share, [self._file.fileno()]))
+                self.processes.append(Worker(WorkerMembers, [self._file.fileno()]))
                 self._poll.register(self.processes[-1].process.stdout)
             self._by_pipe = {worker.process.stdout.fileno(): index for index, worker in enumerate(self.processes)}
             for worker, rows, share in zip(self.processes, self._shares, packed, strict=True):
@@ -141,7 +141,7 @@ class EnvironmentWorkers:
         answers: list[Any] = [None] * len(self.processes)
         missing, waited = count or len(answers), 0.0
         while missing:
-            ready = self._poll.poll(_MILLISECONDS_BETWEEN_LOOKS)
+            ready = self._poll.poll(_POLL_MILLISECONDS)
             try:
                 for pipe, _ in ready:
                     index = self._by_pipe[pipe]
@@ -153,15 +153,15 @@ class EnvironmentWorkers:
             except MsrlError as error:
                 raise type(error)(f"{self._name(index)}: {error}") from None
             if not ready:
-                waited += _MILLISECONDS_BETWEEN_LOOKS / 1000  # Unlike a clock, this stops while the job is suspended.
-                self._check_patience(waited)
+                waited += _POLL_MILLISECONDS / 1000  # Unlike a clock, this stops while the job is suspended.
+                self._check_timeout(waited)
         return answers
 
     def _name(self, index: int) -> str:
         first, last = self._shares[index][0], self._shares[index][-1]
         return f"Environment worker {index} ({f'copy {first}' if first == last else f'copies {first} to {last}'})"
 
-    def _check_patience(self, waited: float) -> None:
+    def _check_timeout(self, waited: float) -> None:
         late = {self._name(index): worker for index, worker in enumerate(self.processes) if worker.pending}
         if waited >= self._timeout:
             for worker in late.values():

@@ -6,9 +6,9 @@ from typing import Any
 from msrl_core.core import MSRL
 from msrl_core.seeding import derive_seed
 from msrl_core.state import State
-from msrl_deploy_ray.crew import LOST
 from msrl_deploy_ray.messages import Recording
 from msrl_deploy_ray.playback import PlaybackActor, PlayedBatch
+from msrl_deploy_ray.workers import LOST
 
 
 class AsyncBatch(PlayedBatch):
@@ -28,7 +28,7 @@ class AsyncActor(PlaybackActor):
     """
 
     _playing: int | None
-    _take_up_new: Callable[[], None]
+    _resume_new: Callable[[], None]
 
     def __init__(self, msrl: MSRL, chunk: int) -> None:
         super().__init__(msrl)
@@ -41,10 +41,10 @@ class AsyncActor(PlaybackActor):
                 self._send(index, phase)
         index, recording = self._next(phase)
         if index != self._playing:
-            take_up = self.own.set_aside()
+            resume = self.own.suspend_episodes()
             if self._playing is not None:
-                self._set_aside[self._playing] = take_up
-            self._set_aside.pop(index, self._take_up_new)()
+                self._suspended[self._playing] = resume
+            self._suspended.pop(index, self._resume_new)()
             self._playing = index
         self.env.fields.view.write(recording.first)
         self.env.queue(self.env.fields.step.merge([range(self.env.number)], [recording.steps]), recording.ends)
@@ -55,23 +55,23 @@ class AsyncActor(PlaybackActor):
 
     def _next(self, phase: int) -> tuple[int, Recording]:
         while True:
-            ready = self.env.crew.first_ready(self._orders)
+            ready = self.env.workers.first_ready(self._orders)
             index = self._orders.pop(ready)
-            recording = self.env.crew.answer(index, "play", ready)
+            recording = self.env.workers.answer(index, "play", ready)
             if recording is LOST:
-                self.env.crew.insist(index, "restart", derive_seed(None, ""))
-                self._set_aside.pop(index, None)
+                self.env.workers.call_with_retry(index, "restart", derive_seed(None, ""))
+                self._suspended.pop(index, None)
                 self._playing = None if index == self._playing else self._playing
             self._send(index, phase)
             if recording is not LOST:
                 return index, recording
 
     def _send(self, index: int, phase: int) -> None:
-        self._orders[self.env.crew.ask(index, "play", self.order(phase, self._chunk), self.weights())] = index
+        self._orders[self.env.workers.ask(index, "play", self.order(phase, self._chunk), self.weights())] = index
 
     def _forget_orders(self) -> None:
         """Every copy has just been reset."""
         self._orders: dict[Any, int] = {}
-        self._set_aside: dict[int, Callable[[], None]] = {}
+        self._suspended: dict[int, Callable[[], None]] = {}
         self._playing = None
-        self._take_up_new = self.own.set_aside()
+        self._resume_new = self.own.suspend_episodes()

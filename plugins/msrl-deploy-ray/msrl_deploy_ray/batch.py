@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 
 from msrl_core.environment.multi import JoinedBatch
 from msrl_core.state import State, pack, section, unpack
-from msrl_deploy_ray.crew import LOST, Crew
 from msrl_deploy_ray.jobs import Stepping
 from msrl_deploy_ray.messages import Fields
 from msrl_deploy_ray.settings import RaySettings
+from msrl_deploy_ray.workers import LOST, WorkerGroup
 
 
 class RemoteBatch(JoinedBatch):
@@ -28,9 +28,11 @@ class RemoteBatch(JoinedBatch):
         config = {name: alg_config[name] for name in self.sent if name in alg_config}
         self.shares, self._kind = shares, [self.job.__name__, len(shares)]
         self._seed: int | None = None
-        self.crew = Crew(settings, [functools.partial(self.job, config, share, shares[-1].stop) for share in shares])
+        self.workers = WorkerGroup(
+            settings, [functools.partial(self.job, config, share, shares[-1].stop) for share in shares]
+        )
         with contextlib.ExitStack() as unless_built:
-            unless_built.callback(self.crew.close)
+            unless_built.callback(self.workers.close)
             self.describe_as(self.ask_all("describe"), config["collect_environment"].get("number", 1), "worker")
             self.fields = Fields(self)
             unless_built.pop_all()
@@ -40,7 +42,7 @@ class RemoteBatch(JoinedBatch):
 
     def restart(self) -> None:
         seed, self._seed = self._seed, None
-        with self.noting_failure():
+        with self.marking_failure():
             self.show(self.ask_all("restart", seed))
         self.failed, self.restorable = False, self.all_restorable
 
@@ -53,20 +55,23 @@ class RemoteBatch(JoinedBatch):
 
     def ask_all(self, method: str, *arguments: Any) -> list[Any]:
         """Return every worker's answer to something that a new one can answer too."""
-        answers = enumerate(self.crew.call(method, *arguments))
-        return [self.crew.insist(index, method, *arguments) if answer is LOST else answer for index, answer in answers]
+        answers = enumerate(self.workers.call(method, *arguments))
+        return [
+            self.workers.call_with_retry(index, method, *arguments) if answer is LOST else answer
+            for index, answer in answers
+        ]
 
     def close(self) -> None:
-        self.crew.close()
+        self.workers.close()
 
     def save_state(self) -> State:
         """Nothing unless `restorable`: old observations must not be paired with copies that start anew."""
         if not self.restorable:
             return {}
-        with self.noting_failure():
-            saved = self.crew.call("save_state")
+        with self.marking_failure():
+            saved = self.workers.call("save_state")
         if lost := [index for index, each in enumerate(saved) if each is LOST]:
-            self.mourn(lost)
+            self.mark_lost(lost)
             return {}
         own = {f"worker{index}/{name}": array for index, each in enumerate(saved) for name, array in each.items()}
         return super().save_state() | own | {"saved_by": pack(self._kind)}
@@ -77,9 +82,11 @@ class RemoteBatch(JoinedBatch):
         self.restorable = self.all_restorable and "saved_by" in state and unpack(state["saved_by"]) == self._kind
         if self.restorable:
             super().restore_state(state)
-            asked = [self.crew.ask(index, "restore_state", section(state, f"worker{index}")) for index in range(count)]
-            self.restorable = LOST not in self.crew.gather("restore_state", asked)
+            asked = [
+                self.workers.ask(index, "restore_state", section(state, f"worker{index}")) for index in range(count)
+            ]
+            self.restorable = LOST not in self.workers.gather("restore_state", asked)
 
-    def mourn(self, lost: list[int]) -> None:
+    def mark_lost(self, lost: list[int]) -> None:
         """These workers were replaced between two steps. Their copies have yet to be reset."""
         raise NotImplementedError

@@ -1,4 +1,4 @@
-"""A crew as a `concurrent.futures.Executor`, for independent jobs."""
+"""The workers as a `concurrent.futures.Executor`, for independent jobs."""
 
 import functools
 import queue
@@ -6,16 +6,16 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from msrl_deploy_ray.crew import Crew, packed
 from msrl_deploy_ray.settings import RaySettings
+from msrl_deploy_ray.workers import WorkerGroup, packed
 
 
-class CrewExecutor(ThreadPoolExecutor):
+class RayExecutor(ThreadPoolExecutor):
     """A thread for each worker hands it a job and waits. Leaving the `with` block abandons unfinished jobs."""
 
     def __init__(self, settings: RaySettings) -> None:
         super().__init__(settings.worker_num, "msrl-deploy")
-        self._crew, self._idle = Crew(settings), queue.SimpleQueue[int]()
+        self._group, self._idle = WorkerGroup(settings), queue.SimpleQueue[int]()
         for index in range(settings.worker_num):
             self._idle.put(index)
 
@@ -25,14 +25,14 @@ class CrewExecutor(ThreadPoolExecutor):
     def __exit__(self, *error: Any) -> None:
         try:
             self.shutdown(wait=False, cancel_futures=True)
-            self._crew.dismiss()
+            self._group.kill()
             self.shutdown()
         finally:
-            self._crew.close()
+            self._group.close()
 
     def _run(self, function: bytes) -> Any:
         index = self._idle.get()
         try:
-            return self._crew.run(index, function)
+            return self._group.run(index, function)
         finally:
             self._idle.put(index)

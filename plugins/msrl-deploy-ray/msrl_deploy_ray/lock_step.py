@@ -6,9 +6,9 @@ import numbers
 import numpy as np
 
 from msrl_core.state import State, pack, unpack
-from msrl_deploy_ray.crew import LOST
 from msrl_deploy_ray.messages import End, Order
 from msrl_deploy_ray.playback import PlaybackActor, PlayedBatch
+from msrl_deploy_ray.workers import LOST
 
 
 class LockStepBatch(PlayedBatch):
@@ -19,15 +19,15 @@ class LockStepBatch(PlayedBatch):
 
     def collect(self, order: Order, weights: bytes) -> None:
         """Queue the steps of all workers, unless one is lost."""
-        recordings = self.crew.call("play", order, weights)
+        recordings = self.workers.call("play", order, weights)
         if lost := [index for index, recording in enumerate(recordings) if recording is LOST]:
-            self.mourn(lost)
+            self.mark_lost(lost)
             return
         pairs = zip(self.shares, recordings, strict=True)
         ends = [end._replace(copy=share[end.copy]) for share, recording in pairs for end in recording.ends]
         self.queue(self.fields.step.merge(self.shares, [recording.steps for recording in recordings]), ends)
 
-    def mourn(self, lost: list[int]) -> None:
+    def mark_lost(self, lost: list[int]) -> None:
         self.whole = self.restorable = False
 
     def restart(self) -> None:
@@ -62,7 +62,7 @@ class LockStepActor(PlaybackActor):
         env, progress = self.env, self.msrl.progress
         while not env.steps:
             if not env.whole:
-                self.own.begin_anew()
+                self.own.restart_episodes()
             steps = min(self.experiences[0].room(), (progress.until - progress.steps) / env.number)
             env.collect(self.order(phase, max(math.ceil(steps), 1)), self.weights())
 

@@ -72,7 +72,7 @@ class PlaybackActor(Actor):
 
     def act(self, phase: int, params: Any = None) -> Step:
         if not self.env.steps:
-            with self.env.noting_failure():
+            with self.env.marking_failure():
                 self.fetch(phase)
         return self.own.act(phase)
 

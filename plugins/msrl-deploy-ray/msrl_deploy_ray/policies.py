@@ -57,9 +57,9 @@ class RayDeployment(Deployment):
         return even_shares(number, workers)
 
     def executor(self) -> contextlib.AbstractContextManager[Executor]:
-        from msrl_deploy_ray.executor import CrewExecutor
+        from msrl_deploy_ray.executor import RayExecutor
 
-        return CrewExecutor(self.config)
+        return RayExecutor(self.config)
 
 
 class SingleActorLearnerMultiEnvDP(RayDeployment):
@@ -71,10 +71,10 @@ class SingleActorLearnerMultiEnvDP(RayDeployment):
         return SteppedBatch(self.config, alg_config, self.shares(alg_config))
 
     def actor(self, msrl: "MSRL") -> Any:
-        from msrl_deploy_ray.stepping import act_despite_losses
+        from msrl_deploy_ray.stepping import act_with_retry
 
         if not isinstance(actor := msrl.actors, list):
-            actor.act = functools.partial(act_despite_losses, actor, actor.act, msrl.collect_environment)
+            actor.act = functools.partial(act_with_retry, actor, actor.act, msrl.collect_environment)
         return actor
 
 

@@ -6,8 +6,8 @@ from typing import Any
 from msrl_core import TrainingError
 from msrl_core.state import State
 from msrl_deploy_ray.batch import RemoteBatch
-from msrl_deploy_ray.crew import LOST
 from msrl_deploy_ray.settings import RaySettings
+from msrl_deploy_ray.workers import LOST
 
 
 class StepLostError(TrainingError):
@@ -22,7 +22,7 @@ class SteppedBatch(RemoteBatch):
         self._whole = True
 
     def advance(self) -> None:
-        with self.noting_failure():
+        with self.marking_failure():
             answers = self._step() if self._whole else [LOST]
             if any(answer is LOST for answer in answers):
                 self._whole = False
@@ -37,7 +37,7 @@ class SteppedBatch(RemoteBatch):
         super().show(views)
         self._whole = True
 
-    def mourn(self, lost: list[int]) -> None:
+    def mark_lost(self, lost: list[int]) -> None:
         self._whole = False
 
     def save_state(self) -> State:
@@ -45,10 +45,12 @@ class SteppedBatch(RemoteBatch):
 
     def _step(self) -> list[Any]:
         actions = (self.action[share.start : share.stop].tobytes() for share in self.shares)
-        return self.crew.gather("step", [self.crew.ask(index, "step", each) for index, each in enumerate(actions)])
+        return self.workers.gather(
+            "step", [self.workers.ask(index, "step", each) for index, each in enumerate(actions)]
+        )
 
 
-def act_despite_losses(actor: Any, act: Callable[..., Any], env: SteppedBatch, *arguments: Any, **keywords: Any) -> Any:
+def act_with_retry(actor: Any, act: Callable[..., Any], env: SteppedBatch, *arguments: Any, **keywords: Any) -> Any:
     """Call `act`, and after a lost step call it again in new episodes.
 
     The actor is restored to its own state, as in a resumed run whose environment could not be saved: it then ends the

@@ -85,8 +85,8 @@ def test_a_hung_worker_stops_the_run_after_a_checkpoint(on, train, tmp_path):
 
     class Impatient(Callback):
         def iteration_end(self, params):  # only now, as starting may take longer
-            crew = params.trainer.msrl.collect_environment.crew
-            crew._settings = attrs.evolve(crew._settings, step_timeout=1)
+            workers = params.trainer.msrl.collect_environment.workers
+            workers._settings = attrs.evolve(workers._settings, step_timeout=1)
 
     config = TABULAR | {"env": Hanging, "checkpoint": {"every": 20}} | on("SingleActorLearnerMultiEnvDP", 1)
     with pytest.raises(TrainingError, match=r"not answered for 1 s.* deploy.step_timeout"):
@@ -99,7 +99,7 @@ def test_an_environment_that_always_crashes_ends_the_run(on, train, monkeypatch)
         def step(self, action):
             os._exit(1)
 
-    monkeypatch.setattr("msrl_deploy_ray.crew.MOST_LOSSES", 2)
+    monkeypatch.setattr("msrl_deploy_ray.workers.MOST_LOSSES", 2)
     with pytest.raises(TrainingError, match="Worker 0 was lost 2 times in a row"):
         train("run", TABULAR | {"env": Crashing} | on("SingleActorLearnerMultiEnvDP", 1))
 
@@ -107,7 +107,7 @@ def test_an_environment_that_always_crashes_ends_the_run(on, train, monkeypatch)
 def test_missing_and_different_plugins_are_named_before_training(on, train, monkeypatch, tmp_path):
     gym = next(plugin for plugin in installed_plugins() if plugin.package == "msrl-envs-gym")
     ours = [attrs.evolve(gym, version="9.9"), attrs.evolve(gym, package="msrl-mine", version="1.0")]
-    monkeypatch.setattr("msrl_deploy_ray.crew.installed_plugins", lambda: ours)
+    monkeypatch.setattr("msrl_deploy_ray.workers.installed_plugins", lambda: ours)
     with pytest.raises(InputError, match=r"Worker 0, on .* has msrl-envs-gym \S+ instead of 9.9 and lacks msrl-mine"):
         train("run", TABULAR | {"env": Match} | on("SingleActorLearnerMultiEnvDP", 1))
     assert not (tmp_path / "run").exists()

@@ -12,7 +12,7 @@ from msrl_core.core import Session
 from msrl_core.discovery import installed_registry
 from msrl_core.environment import Environment, Space, Step
 from msrl_core.utils.callback import Callback
-from msrl_deploy_ray.crew import LOST
+from msrl_deploy_ray.workers import LOST
 
 LOCK_STEP, ASYNC, ENVS = (
     f"deploy.type={name}"
@@ -80,9 +80,9 @@ def losses(monkeypatch):
             return [reference() for reference in references]
 
         def call(self, method, *arguments):
-            return [self.insist(index, method, *arguments) for index in range(len(self.jobs))]
+            return [self.call_with_retry(index, method, *arguments) for index in range(len(self.jobs))]
 
-        def insist(self, index, method, *arguments):
+        def call_with_retry(self, index, method, *arguments):
             return self.ask(index, method, *arguments)()
 
         def close(self):

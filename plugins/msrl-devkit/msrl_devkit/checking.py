@@ -16,7 +16,7 @@ from msrl_runs.config.run import resolve_algorithm
 
 
 @attrs.define(repr=False)
-class Report:
+class CheckReport:
     """The `Findings` of a check."""
 
     faults: list[str]
@@ -49,9 +49,9 @@ def check(env: Any, overrides: Overrides = ()) -> Findings:
     diagnosis = Diagnosis((choice.entry.load(), choice.section(0, 1)["params"]))
     diagnosis.run()
     if diagnosis.spaces is None:
-        return Report(diagnosis.faults, diagnosis.notes, {}, None)
+        return CheckReport(diagnosis.faults, diagnosis.notes, {}, None)
     algorithms = {entry.name: _objection(entry.name, diagnosis.spaces) for entry in registry.entries("algorithm")}
-    return Report(diagnosis.faults, diagnosis.notes, algorithms, diagnosis.spaces)
+    return CheckReport(diagnosis.faults, diagnosis.notes, algorithms, diagnosis.spaces)
 
 
 def _objection(name: str, spaces: Spaces) -> str | None:

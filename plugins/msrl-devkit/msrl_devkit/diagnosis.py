@@ -12,7 +12,7 @@ from msrl_core import MsrlError
 from msrl_core.environment import BatchedEnvironment, Spaces
 from msrl_core.testing.checks import EnvironmentChecks, Recipe, random_actions
 
-_PATIENCE = 10_000
+_MOST_STEPS = 10_000
 """Random steps in each copy, after which episodes without a time limit count as endless."""
 _LONGEST_CHECK = 2000
 
@@ -36,7 +36,7 @@ class Diagnosis(EnvironmentChecks):
     def run(self) -> None:
         """Fill in `faults` and `notes`. A check is left out if it would only repeat an earlier finding."""
         usual = self.steps
-        self._try(self._look_over)
+        self._try(self._inspect_spaces)
         if self.spaces is None:
             return
         self._try(self._find_an_end)
@@ -82,16 +82,16 @@ class Diagnosis(EnvironmentChecks):
     def _find_an_end(self, environment: Recipe) -> None:
         """Make `steps` long enough to see the end of an episode."""
         with self._batch(environment) as env:
-            limit, generator = env.config.get("episode_limit") or _PATIENCE, np.random.default_rng(0)
+            limit, generator = env.config.get("episode_limit") or _MOST_STEPS, np.random.default_rng(0)
             env.restart()
-            for steps in range(1, min(limit, _PATIENCE) + 1):
+            for steps in range(1, min(limit, _MOST_STEPS) + 1):
                 self.steps = min(max(type(self).steps, 2 * steps), _LONGEST_CHECK)
                 env.action[...] = random_actions(env, generator, env.number)
                 env.advance()
                 if env.result.done.any():
                     self._ends = steps <= self.steps
                     return
-            assert limit > _PATIENCE, (
+            assert limit > _MOST_STEPS, (
                 f"No episode ended in {limit:,} random steps. End episodes in `step`, or give them a time limit, "
                 "such as env.max_episode_steps=1000."
             )
@@ -101,7 +101,7 @@ class Diagnosis(EnvironmentChecks):
             found = dict.fromkeys(itertools.chain.from_iterable(env.faults() for _ in self._play(env)))
         assert not found, "\n".join(found)
 
-    def _look_over(self, environment: Recipe) -> None:
+    def _inspect_spaces(self, environment: Recipe) -> None:
         with self._batch(environment) as env:
             self.spaces = env.spaces
             if source := env.config.get("mask_source"):

@@ -10,11 +10,11 @@ from collections.abc import Iterator, Mapping, Sequence
 import attrs
 
 from msrl_engine_cpu.products import Product
-from msrl_engine_cpu.program import Step
+from msrl_engine_cpu.program import Instruction
 from msrl_engine_cpu.tape import shared_cycles
-from msrl_engine_cpu.view import Buffer
+from msrl_engine_cpu.view import Storage
 
-Phase = list[list[Step]]
+Phase = list[list[Instruction]]
 """One list of steps, or two that do not depend on each other."""
 
 # In cycles.
@@ -27,7 +27,7 @@ _PER_BYTE = 0.2  # to pass data to the other core
 class _Job:
     """A step, after those that only prepare its operands."""
 
-    steps: list[Step]
+    steps: list[Instruction]
     cycles: float
     shared: float
     needs: set["_Job"] = attrs.Factory(set)
@@ -43,7 +43,7 @@ class _Job:
         return _PER_BYTE * sum(held[source.side] * size for source, size in self.reads.items())
 
 
-def find_phases(steps: Sequence[Step], threads: int) -> list[Phase]:
+def find_phases(steps: Sequence[Instruction], threads: int) -> list[Phase]:
     """Return an order of the steps that gives the same results as theirs."""
     if threads == 1:
         return [[list(steps)]]
@@ -104,11 +104,11 @@ def _cycles(jobs: Sequence[_Job]) -> float:
     return sum(job.cycles for job in jobs)
 
 
-def _jobs(steps: Sequence[Step], threads: int) -> list[_Job]:
+def _jobs(steps: Sequence[Instruction], threads: int) -> list[_Job]:
     """Return jobs in order. Each needs the earlier ones that write what it reads, or that use what it writes."""
     region = _regions([view.buffer for step in steps for view in step.inputs + step.outputs])
-    writer: dict[Buffer, _Job] = {}
-    readers: dict[Buffer, list[_Job]] = defaultdict(list)
+    writer: dict[Storage, _Job] = {}
+    readers: dict[Storage, list[_Job]] = defaultdict(list)
     jobs = []
     for group in _groups(steps, region):
         stages = [stage for step in group for stage in step.expand(step)]
@@ -131,13 +131,13 @@ def _jobs(steps: Sequence[Step], threads: int) -> list[_Job]:
     return jobs
 
 
-def _groups(steps: Sequence[Step], region: Mapping[Buffer, Buffer]) -> Iterator[list[Step]]:
+def _groups(steps: Sequence[Instruction], region: Mapping[Storage, Storage]) -> Iterator[list[Instruction]]:
     """Hold back a step that only prepares an operand, as by transposing a weight, and yield it with its reader.
 
     On its own it would go to whichever side is idle, and its reader would wait for it.
     """
     readers = Counter(buffer for step in steps for buffer in {view.buffer for view in step.inputs})
-    held: list[Step] = []
+    held: list[Instruction] = []
     for step in steps:
         source, target = step.inputs[0].buffer, step.outputs[0].buffer
         if len(step.inputs) == 1 == readers[target] and source.memory is not None and target.memory is None:
@@ -150,7 +150,7 @@ def _groups(steps: Sequence[Step], region: Mapping[Buffer, Buffer]) -> Iterator[
         held = [other for other in held if other.outputs[0].buffer not in due]
 
 
-def _regions(buffers: Sequence[Buffer]) -> dict[Buffer, Buffer]:
+def _regions(buffers: Sequence[Storage]) -> dict[Storage, Storage]:
     """Return one buffer to stand for all those whose memory overlaps."""
     region, end = {buffer: buffer for buffer in buffers}, 0
     for buffer in sorted((buffer for buffer in region if buffer.memory is not None), key=lambda item: item.address):

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 from msrl_engine_cpu.kernels.products import FINISHES
 from msrl_engine_cpu.products import Product
-from msrl_engine_cpu.program import Step
-from msrl_engine_cpu.view import Buffer
+from msrl_engine_cpu.program import Instruction
+from msrl_engine_cpu.view import Storage
 
 
-def needed(steps: Sequence[Step]) -> list[Step]:
+def needed(steps: Sequence[Instruction]) -> list[Instruction]:
     """Return the steps that lead to a write of memory outside the arena."""
-    wanted: set[Buffer] = set()
+    wanted: set[Storage] = set()
     kept = []
     for step in reversed(steps):
         if any(view.buffer in wanted or view.buffer.memory is not None for view in step.outputs):
@@ -20,7 +20,7 @@ def needed(steps: Sequence[Step]) -> list[Step]:
     return kept[::-1]
 
 
-def fuse(steps: Sequence[Step]) -> list[Step]:
+def fuse(steps: Sequence[Instruction]) -> list[Instruction]:
     """Let each elementwise step absorb the product that only it reads, where the product's kernel can do both."""
     readers = Counter(view.buffer for step in steps for view in step.inputs)
     for step in steps:
@@ -32,7 +32,7 @@ def fuse(steps: Sequence[Step]) -> list[Step]:
     return needed(steps)
 
 
-def _absorb(step: Step, position: int) -> bool:
+def _absorb(step: Instruction, position: int) -> bool:
     operand = step.inputs[position]
     product = operand.buffer.origin
     if not (product and operand.whole and isinstance(product.option, Product) and product.option.finish == "copy"):

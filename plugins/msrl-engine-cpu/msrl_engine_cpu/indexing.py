@@ -6,27 +6,33 @@ import numpy as np
 
 from msrl_engine_cpu.faults import FAULT
 from msrl_engine_cpu.kernels import moves
-from msrl_engine_cpu.program import Step
+from msrl_engine_cpu.program import Instruction
 from msrl_engine_cpu.tasks import Grid, Tasks, tasks
-from msrl_engine_cpu.view import View
+from msrl_engine_cpu.view import StridedView
 
-Indices = Sequence[View | None]
+Indices = Sequence[StridedView | None]
 """An index for each leading axis of a tensor. They broadcast together; None counts along the same axis of theirs."""
 
 
-def gather(x: View, indices: Indices) -> View:
+def gather(x: StridedView, indices: Indices) -> StridedView:
     """Return `x[indices]`. A negative index counts from the end."""
     if len(indices) < len(x.shape) or min(x.strides) < 0:
         x = x.program.dense(x)
     offsets = _offsets(x, indices, True)
     result = x.program.empty(offsets.shape + x.shape[len(indices) :], x.dtype)
-    x.program.compute(Step(_expand_gather, (result.reshape(offsets.size, -1),), (offsets.reshape(-1, 1), x)))
+    x.program.compute(Instruction(_expand_gather, (result.reshape(offsets.size, -1),), (offsets.reshape(-1, 1), x)))
     return result
 
 
 def scatter(
-    initial: View, indices: Indices, values: View, *, add: bool, like: View | None = None, wrap: bool = True
-) -> View:
+    initial: StridedView,
+    indices: Indices,
+    values: StridedView,
+    *,
+    add: bool,
+    like: StridedView | None = None,
+    wrap: bool = True,
+) -> StridedView:
     """Return `initial` with `values` written or added at `indices`, laid out like `like`.
 
     A negative index counts from the end, or without `wrap` its values are left out.
@@ -38,11 +44,11 @@ def scatter(
     offsets = _offsets(result, indices, wrap)
     rows = values.to(result.dtype).broadcast(offsets.shape + result.shape[len(indices) :]).reshape(offsets.size, -1)
     rows = rows if rows.shape[1] == 1 else program.dense(rows)
-    program.steps.append(Step(_expand_scatter, (result,), (rows, offsets.reshape(-1, 1), result), add))
+    program.steps.append(Instruction(_expand_scatter, (result,), (rows, offsets.reshape(-1, 1), result), add))
     return result
 
 
-def _offsets(x: View, indices: Indices, wrap: bool) -> View:
+def _offsets(x: StridedView, indices: Indices, wrap: bool) -> StridedView:
     program = x.program
     shape = np.broadcast_shapes(*(index.shape for index in indices if index))
     counted = [x.strides[axis] if axis < len(indices) and not indices[axis] else 0 for axis in range(len(shape))]
@@ -58,14 +64,14 @@ def _offsets(x: View, indices: Indices, wrap: bool) -> View:
     return offsets
 
 
-def _expand_gather(step: Step) -> list[Tasks]:
+def _expand_gather(step: Instruction) -> list[Tasks]:
     (result,), (offsets, x) = step.outputs, step.inputs
     grid = Grid.streaming(result.shape, whole_rows=True)
     arguments = [*grid.extents(), *grid.matrices(result, offsets), x.address, FAULT.ctypes.data]
     return [tasks((moves.gather, x.dtype, result.shape[1] > 1), arguments, 2 * offsets.size + result.size / 4)]
 
 
-def _expand_scatter(step: Step) -> list[Tasks]:
+def _expand_scatter(step: Instruction) -> list[Tasks]:
     rows, offsets, result = step.inputs
     grid = Grid(rows.shape, rows.shape)  # one task, since rows may meet
     arguments = [*grid.extents(), *grid.matrices(rows, offsets), result.address, FAULT.ctypes.data]

@@ -10,7 +10,7 @@ from msrl_core.engine import Bound
 from msrl_engine_cpu.memory import build
 from msrl_engine_cpu.operators.rules import RULES, Use
 from msrl_engine_cpu.program import Program, UnsupportedError
-from msrl_engine_cpu.view import View
+from msrl_engine_cpu.view import StridedView
 from msrl_engine_mindspore.graph import Graph, Node, NoGraphError
 from msrl_engine_mindspore.outputs import TensorType, make_outputs
 from msrl_engine_mindspore.parameters import memory
@@ -93,12 +93,12 @@ class _Values:
 def _types(value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple(_types(item) for item in value)
-    return TensorType(value.shape, np.dtype(value.dtype)) if isinstance(value, View) else None
+    return TensorType(value.shape, np.dtype(value.dtype)) if isinstance(value, StridedView) else None
 
 
 def _conform(value: Any, wanted: Any) -> Any:
     """Give a rule's result the type and shape that MindSpore inferred, so that no rule has to."""
-    if isinstance(wanted, TensorType) and isinstance(value, View):
+    if isinstance(wanted, TensorType) and isinstance(value, StridedView):
         if 0 in wanted.shape:
             raise UnsupportedError("empty tensors")
         value = value.to(wanted.dtype.name)

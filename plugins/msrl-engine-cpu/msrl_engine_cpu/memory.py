@@ -16,15 +16,15 @@ from msrl_core.system.memory import require_memory
 from msrl_engine_cpu.branches import Phase, find_phases
 from msrl_engine_cpu.fusion import fuse, needed
 from msrl_engine_cpu.products import Product
-from msrl_engine_cpu.program import Program, Step
+from msrl_engine_cpu.program import Instruction, Program
 from msrl_engine_cpu.tape import assemble
 from msrl_engine_cpu.threads import thread_count
-from msrl_engine_cpu.view import Buffer, View
+from msrl_engine_cpu.view import Storage, StridedView
 
 _LINE = 64
 
 
-def build(program: Program, results: Sequence[tuple[Array, View]]) -> Call:
+def build(program: Program, results: Sequence[tuple[Array, StridedView]]) -> Call:
     """Return the tape that computes each view into its array."""
     _deliver(program, results)
     kept = _write_in_place(fuse(needed(program.steps)))
@@ -38,7 +38,7 @@ def build(program: Program, results: Sequence[tuple[Array, View]]) -> Call:
     return assemble(stages, keep=(arena, phases))
 
 
-def _deliver(program: Program, results: Sequence[tuple[Array, View]]) -> None:
+def _deliver(program: Program, results: Sequence[tuple[Array, StridedView]]) -> None:
     """End the program by copying each view to its array."""
     targets = [program.external(array.reshape(view.shape)) for array, view in results]
     sources = []
@@ -52,7 +52,7 @@ def _deliver(program: Program, results: Sequence[tuple[Array, View]]) -> None:
         program.copy(target, source)
 
 
-def _write_in_place(steps: Sequence[Step]) -> list[Step]:
+def _write_in_place(steps: Sequence[Instruction]) -> list[Instruction]:
     """Remove each final copy whose source can be computed straight into its target."""
     first, last = _lifetimes(steps)
     outside = [buffer for buffer in last if buffer.memory is not None and not buffer.constant]
@@ -74,7 +74,7 @@ def _write_in_place(steps: Sequence[Step]) -> list[Step]:
     return kept
 
 
-def _place(phases: Sequence[Phase]) -> tuple[dict[Buffer, int], int]:
+def _place(phases: Sequence[Phase]) -> tuple[dict[Storage, int], int]:
     """Return where the other buffers lie in an arena, and its size.
 
     Each side of a phase reuses only memory of its own, and first what it freed last, which is still cached. A buffer
@@ -82,7 +82,7 @@ def _place(phases: Sequence[Phase]) -> tuple[dict[Buffer, int], int]:
     """
     first, last = _lifetimes([step for phase in phases for steps in phase for step in steps])
     free: dict[tuple[int, int], list[int]] = defaultdict(list)
-    places: dict[Buffer, int] = {}
+    places: dict[Storage, int] = {}
     top, index = 0, itertools.count()
     for phase in phases:
         sides = [dict.fromkeys(buffer for step in steps for buffer in _in_arena(step)) for steps in phase]
@@ -109,25 +109,25 @@ def _place(phases: Sequence[Phase]) -> tuple[dict[Buffer, int], int]:
     return places, top
 
 
-def _in_arena(step: Step) -> list[Buffer]:
+def _in_arena(step: Instruction) -> list[Storage]:
     return list(dict.fromkeys(view.buffer for view in step.inputs + step.outputs if view.buffer.memory is None))
 
 
-def _rounded(buffer: Buffer) -> int:
+def _rounded(buffer: Storage) -> int:
     return -(-buffer.size // _LINE) * _LINE
 
 
-def _lifetimes(steps: Sequence[Step]) -> tuple[dict[Buffer, int], dict[Buffer, int]]:
+def _lifetimes(steps: Sequence[Instruction]) -> tuple[dict[Storage, int], dict[Storage, int]]:
     uses = [(view.buffer, index) for index, step in enumerate(steps) for view in step.inputs + step.outputs]
     return dict(reversed(uses)), dict(uses)
 
 
-def _overlap(a: Buffer, b: Buffer) -> bool:
+def _overlap(a: Storage, b: Storage) -> bool:
     placed = a.memory is not None and b.memory is not None
     return placed and a.address < b.address + b.size and b.address < a.address + a.size
 
 
-def _may_overwrite(step: Step, new: Buffer, old: Buffer, address: int) -> bool:
+def _may_overwrite(step: Instruction, new: Storage, old: Storage, address: int) -> bool:
     """Whether `new`, put at `address`, gets each element just after the step has read that same element of `old`."""
     written = next(view for view in step.outputs if view.buffer is new)
     layout = (address, written.itemsize, written.strides)

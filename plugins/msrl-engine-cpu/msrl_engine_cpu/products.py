@@ -9,9 +9,9 @@ import numpy as np
 from msrl_core.arrays import Array
 from msrl_engine_cpu.kernels import products
 from msrl_engine_cpu.kernels.target import LANES, REGISTERS
-from msrl_engine_cpu.program import NARROW, Step, UnsupportedError, once
+from msrl_engine_cpu.program import NARROW, Instruction, UnsupportedError, once
 from msrl_engine_cpu.tasks import Grid, Tasks, tasks
-from msrl_engine_cpu.view import View
+from msrl_engine_cpu.view import StridedView
 
 # The rows of a tile for each width in vectors, as far as the registers reach.
 _HEIGHTS = {1: 8, 2: 8, 3: 8, 4: 6} if REGISTERS == 32 else {1: 8, 2: 6}
@@ -33,7 +33,7 @@ class Product(NamedTuple):
 
 
 @once
-def matmul(a: View, b: View) -> View:
+def matmul(a: StridedView, b: StridedView) -> StridedView:
     """Multiply matrices, or stacks of them with broadcasting."""
     if a.dtype != "float32" or b.dtype != "float32":
         raise UnsupportedError("products of integers")
@@ -58,7 +58,7 @@ def matmul(a: View, b: View) -> View:
     return result.transposed if swap else result
 
 
-def contract(a: View, b: View, row_axes: int) -> View:
+def contract(a: StridedView, b: StridedView, row_axes: int) -> StridedView:
     """Multiply by b, [..., depth, columns]. After the batch, a has `row_axes` axes of rows, and then axes of depth."""
     batch = b.shape[:-2]
     split = len(batch) + row_axes
@@ -71,39 +71,41 @@ def contract(a: View, b: View, row_axes: int) -> View:
     return result.reshape(*batch, *rows.shape, -1)
 
 
-def _inner(a: View, b: View) -> View:
+def _inner(a: StridedView, b: StridedView) -> StridedView:
     result = a.program.empty((*a.shape[:-1], b.shape[-1]), "float32")
     _record(_expand_inner, result, _by_rows(a), _by_rows(b.transposed), Product())
     return result
 
 
-def _record(expand: Callable[[Step], list[Tasks]], result: View, a: View, b: View, option: Product) -> None:
+def _record(
+    expand: Callable[[Instruction], list[Tasks]], result: StridedView, a: StridedView, b: StridedView, option: Product
+) -> None:
     zero = a.program.stored(bytes(4 * result.shape[-1]), "float32").broadcast(result.shape)
-    a.program.compute(Step(expand, (result,), (a, b, zero, zero), option))
+    a.program.compute(Instruction(expand, (result,), (a, b, zero, zero), option))
 
 
-def _by_rows(x: View) -> View:
+def _by_rows(x: StridedView) -> StridedView:
     return x if x.shape[-1] == 1 or x.strides[-1] == 1 else x.program.dense(x)
 
 
-def _for_reading(a: View, columns: int) -> View:
+def _for_reading(a: StridedView, columns: int) -> StridedView:
     """A large transposed operand is read faster after a copy, if it is read for many panels."""
     return _by_rows(a) if columns > 4 * _PANEL and a.strides[-1] >= _WIDE else a
 
 
-def _stays_cached(b: View) -> bool:
+def _stays_cached(b: StridedView) -> bool:
     """Rows that are aligned, and near enough not to crowd a few sets of the cache, gain nothing from a copy."""
     return (b.strides[-2] % LANES == 0 or b.shape[-1] < LANES) and abs(b.strides[-2]) <= _WIDE
 
 
-def _panels(b: View) -> View:
+def _panels(b: StridedView) -> StridedView:
     """Return b as [..., panel, depth, first column of the panel]."""
     *batch, depth, columns = b.shape
     return b.strided((*batch, -(-columns // _PANEL), depth, 1), (*b.strides[:-2], _PANEL, b.strides[-2], 0))
 
 
 @once
-def _packed(b: View) -> View:
+def _packed(b: StridedView) -> StridedView:
     """Copy b so that each panel is contiguous and its rows are aligned, and return it as `_panels` does."""
     *batch, depth, columns = b.shape
     whole, rest = divmod(columns, _PANEL)
@@ -143,7 +145,7 @@ def _tile_cycles(rows: int, depth: int, columns: int) -> float:
     return -(-rows // height) * _vectors(columns) / width * (depth * step + 1.5 * height * width + 10)
 
 
-def _outer_cycles(a: View, b: View) -> float:
+def _outer_cycles(a: StridedView, b: StridedView) -> float:
     depth, columns = b.shape[-2:]
     return _tile_cycles(a.shape[-2], depth, columns) + (b.strides[-1] != 1) * _copy_cycles(depth, columns)
 
@@ -153,13 +155,13 @@ def _dot_cycles(rows: int, depth: int, columns: int) -> float:
     return -(-rows // height) * -(-columns // 4) * (_DOT_STEP[height] * _vectors(depth) + 25)
 
 
-def _inner_cycles(a: View, b: View) -> float:
+def _inner_cycles(a: StridedView, b: StridedView) -> float:
     rows, (depth, columns) = a.shape[-2], b.shape[-2:]
     copies = (a.strides[-1] != 1) * _copy_cycles(rows, depth) + (b.strides[-2] != 1) * _copy_cycles(depth, columns)
     return _dot_cycles(rows, depth, columns) + copies
 
 
-def _expand_outer(step: Step) -> list[Tasks]:
+def _expand_outer(step: Instruction) -> list[Tasks]:
     depth, columns = step.inputs[1].shape[-2], step.outputs[0].shape[-1]
     whole = columns - columns % _PANEL
     passes = -(-depth // _DEPTH)
@@ -171,7 +173,7 @@ def _expand_outer(step: Step) -> list[Tasks]:
     ]
 
 
-def _outer_pass(step: Step, depths: range, span: slice) -> Tasks:
+def _outer_pass(step: Instruction, depths: range, span: slice) -> Tasks:
     a, b, addend, other = step.inputs
     finish, row_offsets, depth_offsets = step.option
     result, addend, other = (view[..., span] for view in (step.outputs[0], addend, other))
@@ -200,7 +202,7 @@ def _outer_pass(step: Step, depths: range, span: slice) -> Tasks:
     return tasks((products.outer, height, width, columns % LANES != 0), arguments, cycles)
 
 
-def _expand_inner(step: Step) -> list[Tasks]:
+def _expand_inner(step: Instruction) -> list[Tasks]:
     (result,), (a, b, addend, other) = step.outputs, step.inputs
     *batch, rows, columns = result.shape
     depth = a.shape[-1]

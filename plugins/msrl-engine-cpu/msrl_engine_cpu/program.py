@@ -13,7 +13,7 @@ from msrl_engine_cpu.kernels.formulas import FORMULAS
 from msrl_engine_cpu.kernels.target import LANES
 from msrl_engine_cpu.tape import assemble
 from msrl_engine_cpu.tasks import Grid, Tasks, tasks
-from msrl_engine_cpu.view import Buffer, View, contiguous_strides, merge_axes
+from msrl_engine_cpu.view import Storage, StridedView, contiguous_strides, merge_axes
 
 DTYPES = ("float32", "int64", "int32", "int16", "int8", "uint8", "bool")
 """The types that the tape computes with."""
@@ -40,12 +40,12 @@ class UnsupportedError(Exception):
 
 
 @attrs.define(eq=False)
-class Step:
+class Instruction:
     """Writes `outputs` from `inputs`. Once buffers have addresses, `expand` gives its tasks, in stages."""
 
-    expand: Callable[["Step"], list[Tasks]]
-    outputs: tuple[View, ...]
-    inputs: tuple[View, ...]
+    expand: Callable[["Instruction"], list[Tasks]]
+    outputs: tuple[StridedView, ...]
+    inputs: tuple[StridedView, ...]
     option: Any = None
 
     @property
@@ -73,25 +73,25 @@ class Program:
     """Steps in the order in which they run."""
 
     def __init__(self) -> None:
-        self.steps: list[Step] = []
+        self.steps: list[Instruction] = []
         self.results: dict[Any, Any] = {}
 
-    def empty(self, shape: Shape, dtype: str) -> View:
+    def empty(self, shape: Shape, dtype: str) -> StridedView:
         """Return a new contiguous tensor for steps to fill."""
         if dtype not in DTYPES:
             raise UnsupportedError(f"tensors of type {dtype}")
         if 0 in shape:
             raise UnsupportedError("empty tensors")
         size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-        return View(Buffer(self, size), dtype, shape, contiguous_strides(shape))
+        return StridedView(Storage(self, size), dtype, shape, contiguous_strides(shape))
 
-    def external(self, array: Array) -> View:
+    def external(self, array: Array) -> StridedView:
         """Return a view of a contiguous array's own memory."""
         view = self.empty(array.shape, array.dtype.name)
         view.buffer.memory, view.buffer.address = array, array.ctypes.data
         return view
 
-    def constant(self, value: Any, dtype: str) -> View:
+    def constant(self, value: Any, dtype: str) -> StridedView:
         """Return a tensor with a known value. One that holds a single value is stored as that value."""
         array = np.asarray(value).astype(dtype)
         content = array.tobytes()
@@ -100,7 +100,7 @@ class Program:
         return stored.strided(array.shape, [0] * array.ndim if uniform else contiguous_strides(array.shape))
 
     @once
-    def stored(self, content: bytes, dtype: str) -> View:
+    def stored(self, content: bytes, dtype: str) -> StridedView:
         """Return a contiguous, constant vector with these bytes."""
         values = np.frombuffer(content, dtype)
         memory = zeros(values.shape, dtype)
@@ -109,7 +109,7 @@ class Program:
         view.buffer.constant = True
         return view
 
-    def compute(self, step: Step) -> None:
+    def compute(self, step: Instruction) -> None:
         """Record the one step that fills its outputs, or run it now if its inputs are constant."""
         if not all(view.buffer.constant for view in step.inputs):
             self.steps.append(step)
@@ -120,10 +120,10 @@ class Program:
             view.buffer.address, view.buffer.constant = memory.ctypes.data, True
         assemble([[step.expand(step)]])()
 
-    def apply(self, formula: str, *operands: Any, dtype: str | None = None) -> View:
+    def apply(self, formula: str, *operands: Any, dtype: str | None = None) -> StridedView:
         """Apply a formula to views and numbers, with broadcasting. Numbers take the type of the last view."""
-        common = [operand.dtype for operand in operands if isinstance(operand, View)][-1]
-        views = [item if isinstance(item, View) else self.constant(item, common) for item in operands]
+        common = [operand.dtype for operand in operands if isinstance(operand, StridedView)][-1]
+        views = [item if isinstance(item, StridedView) else self.constant(item, common) for item in operands]
         dtype = dtype or common
         if any(view.dtype != common for view in views[formula == "where" :]):
             raise UnsupportedError(f"{formula} of tensors of different types")
@@ -132,7 +132,9 @@ class Program:
         return self.apply_many(formula, tuple(views), (dtype,))[0]
 
     @once
-    def apply_many(self, formula: str, operands: tuple[View, ...], dtypes: tuple[str, ...]) -> tuple[View, ...]:
+    def apply_many(
+        self, formula: str, operands: tuple[StridedView, ...], dtypes: tuple[str, ...]
+    ) -> tuple[StridedView, ...]:
         """Apply a formula that has one result for each of `dtypes`."""
         shape = np.broadcast_shapes(*(view.shape for view in operands))
         views = [view.broadcast(shape) for view in operands]
@@ -142,11 +144,13 @@ class Program:
         views = [self._with_unit_stride(view.permute(order)) for view in views]
         results = [self.empty(views[0].shape, dtype) for dtype in dtypes]
         merged = merge_axes(results + views, 2)
-        self.compute(Step(_expand_formula, tuple(merged[: len(results)]), tuple(merged[len(results) :]), formula))
+        self.compute(
+            Instruction(_expand_formula, tuple(merged[: len(results)]), tuple(merged[len(results) :]), formula)
+        )
         return tuple(result.unpermute(order).broadcast(shape) for result in results)
 
     @once
-    def dense(self, view: View) -> View:
+    def dense(self, view: StridedView) -> StridedView:
         """Return a contiguous tensor with the same values."""
         if view.contiguous:
             return view
@@ -154,28 +158,28 @@ class Program:
         self.compute(_copy_step(result, view))
         return result
 
-    def copy(self, target: View, source: View) -> None:
+    def copy(self, target: StridedView, source: StridedView) -> None:
         """Fill part or all of a tensor that `empty` made."""
         self.steps.append(_copy_step(target, source.to(target.dtype).broadcast(target.shape)))
 
-    def accumulate(self, target: View, source: View) -> None:
+    def accumulate(self, target: StridedView, source: StridedView) -> None:
         """Add to part of a tensor that is still being filled. The last axis of `target` has stride 1."""
         target, source = merge_axes([target[..., None], self._with_unit_stride(source)[..., None]], 2)
         if target.strides[-1] > 1 or source.strides[-1] > 1:
             target, source = target[..., None], source[..., None]
-        self.steps.append(Step(_expand_formula, (target,), (target, source), "add"))
+        self.steps.append(Instruction(_expand_formula, (target,), (target, source), "add"))
 
-    def _with_unit_stride(self, view: View) -> View:
+    def _with_unit_stride(self, view: StridedView) -> StridedView:
         return view if _has_unit_stride(view) else self.dense(view.distinct()).broadcast(view.shape)
 
 
-def _has_unit_stride(view: View) -> bool:
+def _has_unit_stride(view: StridedView) -> bool:
     """Kernels load vectors along the last axis, so there the stride must be 1, or 0."""
     last = next((stride for size, stride in zip(view.shape[::-1], view.strides[::-1], strict=True) if size > 1), 0)
     return last in (0, 1)
 
 
-def _unchanged(formula: str, views: Sequence[View]) -> View | None:
+def _unchanged(formula: str, views: Sequence[StridedView]) -> StridedView | None:
     """Return the operand that the formula would leave as it is."""
     if formula == "where" and views[0].number is not None:
         return views[1] if views[0].number else views[2]
@@ -185,7 +189,7 @@ def _unchanged(formula: str, views: Sequence[View]) -> View | None:
     return views[1] if formula in ("add", "mul") and views[0].number == neutral else None
 
 
-def _best_order(views: Sequence[View]) -> list[int]:
+def _best_order(views: Sequence[StridedView]) -> list[int]:
     """Lay a result out like its first full operand, unless that would leave the kernel with narrow rows."""
     shape = views[0].shape
     full = next((view for view in views if view.distinct().shape == shape), None)
@@ -199,23 +203,23 @@ def _best_order(views: Sequence[View]) -> list[int]:
     return order
 
 
-def _copy_step(target: View, source: View) -> Step:
+def _copy_step(target: StridedView, source: StridedView) -> Instruction:
     order = target.memory_order()
     target, source = merge_axes([target.permute(order), source.permute(order)], 2)
     shape = target.shape
     narrow = shape[-1] < 4 and max(shape) >= LANES
     if target.strides[-1] in (0, 1) and source.strides[-1] in (0, 1) and not narrow:
-        return Step(_expand_formula, (target,), (source,), "copy")
+        return Instruction(_expand_formula, (target,), (source,), "copy")
     if target.strides[-1] == 1 and 1 in source.strides[:-1] and source.itemsize == 4:
         axis = source.strides.index(1)
         if min(shape[axis], shape[-1]) >= 4:
             target, source = (view.move_last(axis).transposed for view in (target, source))
-            return Step(_expand_transposition, (target,), (source,))
+            return Instruction(_expand_transposition, (target,), (source,))
     by_size = sorted(range(len(shape)), key=shape.__getitem__)
-    return Step(_expand_strided_copy, (target.permute(by_size),), (source.permute(by_size),))
+    return Instruction(_expand_strided_copy, (target.permute(by_size),), (source.permute(by_size),))
 
 
-def _expand_formula(step: Step) -> list[Tasks]:
+def _expand_formula(step: Instruction) -> list[Tasks]:
     first = step.outputs[0]
     grid = Grid.streaming(first.shape)
     inputs = tuple((view.dtype, view.strides[-1] == 1 or first.shape[-1] == 1) for view in step.inputs)
@@ -224,14 +228,14 @@ def _expand_formula(step: Step) -> list[Tasks]:
     return [tasks(kernel, grid.extents() + grid.matrices(*step.outputs, *step.inputs), cycles)]
 
 
-def _expand_transposition(step: Step) -> list[Tasks]:
+def _expand_transposition(step: Instruction) -> list[Tasks]:
     (target,), (source,) = step.outputs, step.inputs
     grid = Grid(target.shape, (64, 128))
     arguments = [*grid.extents(), *grid.matrices(target), grid.address(source), source.strides[-1]]
     return [tasks((moves.transpose,), arguments, 5 * target.size / LANES)]
 
 
-def _expand_strided_copy(step: Step) -> list[Tasks]:
+def _expand_strided_copy(step: Instruction) -> list[Tasks]:
     (target,), (source,) = step.outputs, step.inputs
     grid = Grid.streaming(target.shape)
     arguments = [*grid.extents(), *grid.matrices(target, source), target.strides[-1], source.strides[-1]]

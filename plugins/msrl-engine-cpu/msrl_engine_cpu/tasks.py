@@ -8,7 +8,7 @@ import numpy as np
 
 from msrl_core.arrays import Array, Shape
 from msrl_engine_cpu.kernels.linking import address
-from msrl_engine_cpu.view import View
+from msrl_engine_cpu.view import StridedView
 
 BLOCK = 8192
 """The most elements in a task that streams through memory. It fits the first cache."""
@@ -45,12 +45,12 @@ class Grid:
         """Return the rows and the columns of each block."""
         return [np.minimum(self._block[axis], self._shape[axis] - self._starts[axis]) for axis in (-2, -1)]
 
-    def address(self, view: View) -> Any:
+    def address(self, view: StridedView) -> Any:
         """Return the address of each block in a view."""
         offset = sum(start * stride for start, stride in zip(self._starts, view.strides, strict=True))
         return view.address + view.itemsize * offset
 
-    def matrices(self, *views: View) -> list[Any]:
+    def matrices(self, *views: StridedView) -> list[Any]:
         """Return, for each view, the address of each block and the stride between its rows."""
         return [word for view in views for word in (self.address(view), view.strides[-2])]
 

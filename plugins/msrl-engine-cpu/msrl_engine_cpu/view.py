@@ -10,11 +10,11 @@ import numpy as np
 from msrl_core.arrays import Array, Shape
 
 if TYPE_CHECKING:
-    from msrl_engine_cpu.program import Program, Step
+    from msrl_engine_cpu.program import Program
 
 
 @attrs.define(eq=False)
-class Buffer:
+class Storage:
     """Memory whose content, once complete, never changes. It has `memory` of its own, or a place in the arena."""
 
     program: "Program"
@@ -22,7 +22,7 @@ class Buffer:
     memory: Array | None = None
     address: int = 0
     constant: bool = False
-    origin: "Step | None" = None
+    origin: "Instruction | None" = None
 
 
 def contiguous_strides(shape: Shape) -> Shape:
@@ -31,20 +31,20 @@ def contiguous_strides(shape: Shape) -> Shape:
 
 
 def _operator(formula: str, *, reflected: bool = False) -> Any:
-    def method(self: "View", other: Any) -> "View":
+    def method(self: "StridedView", other: Any) -> "StridedView":
         return self.program.apply(formula, *((other, self) if reflected else (self, other)))
 
     return method
 
 
 @attrs.frozen(cache_hash=True, order=False)
-class View:
+class StridedView:
     """Elements of a buffer. Strides and the offset count elements, and an axis of size 1 has stride 0.
 
     Slicing, transposing and broadcasting cost nothing. Arithmetic records a step in the buffer's program.
     """
 
-    buffer: Buffer
+    buffer: Storage
     dtype: str
     shape: Shape
     strides: Shape
@@ -56,16 +56,16 @@ class View:
     __truediv__, __rtruediv__ = _operator("truediv"), _operator("truediv", reflected=True)
     __and__ = _operator("and_")
 
-    def __neg__(self) -> "View":
+    def __neg__(self) -> "StridedView":
         return self * -1
 
-    def __lt__(self, other: Any) -> "View":
+    def __lt__(self, other: Any) -> "StridedView":
         return self.program.apply("lt", self, other, dtype="bool")
 
-    def __le__(self, other: Any) -> "View":
+    def __le__(self, other: Any) -> "StridedView":
         return self.program.apply("le", self, other, dtype="bool")
 
-    def __gt__(self, other: Any) -> "View":
+    def __gt__(self, other: Any) -> "StridedView":
         return self.program.apply("lt", other, self, dtype="bool")
 
     @property
@@ -99,20 +99,20 @@ class View:
         memory = self.buffer.memory if self.buffer.constant and not any(self.strides) else None
         return None if memory is None else memory.flat[self.offset].item()
 
-    def then(self, formula: str, *others: Any) -> "View":
+    def then(self, formula: str, *others: Any) -> "StridedView":
         """Apply a formula to this view and `others`."""
         return self.program.apply(formula, self, *others)
 
-    def to(self, dtype: str) -> "View":
+    def to(self, dtype: str) -> "StridedView":
         """Convert to another type."""
         return self if dtype == self.dtype else self.program.apply("copy", self, dtype=dtype)
 
-    def strided(self, shape: Sequence[int], strides: Sequence[int], skip: int = 0) -> "View":
+    def strided(self, shape: Sequence[int], strides: Sequence[int], skip: int = 0) -> "StridedView":
         """Return any other view of the buffer, starting `skip` elements after this one."""
         strides = tuple(stride if size > 1 else 0 for size, stride in zip(shape, strides, strict=True))
-        return View(self.buffer, self.dtype, tuple(shape), strides, self.offset + skip)
+        return StridedView(self.buffer, self.dtype, tuple(shape), strides, self.offset + skip)
 
-    def __getitem__(self, key: Any) -> "View":
+    def __getitem__(self, key: Any) -> "StridedView":
         """Index as NumPy does, with integers, slices, None and an ellipsis."""
         items = list(key) if isinstance(key, tuple) else [key]
         rest = [slice(None)] * (len(self.shape) - sum(item not in (None, ...) for item in items))
@@ -127,24 +127,24 @@ class View:
             skip += stride * (chosen.start if isinstance(chosen, range) else chosen)
         return self.strided(shape, strides, skip)
 
-    def along(self, axis: int, key: Any) -> "View":
+    def along(self, axis: int, key: Any) -> "StridedView":
         """Index one axis."""
         return self[(slice(None),) * (axis % len(self.shape)) + (key,)]
 
-    def permute(self, order: Sequence[int]) -> "View":
+    def permute(self, order: Sequence[int]) -> "StridedView":
         """Reorder the axes."""
         return self.strided([self.shape[axis] for axis in order], [self.strides[axis] for axis in order])
 
-    def unpermute(self, order: Sequence[int]) -> "View":
+    def unpermute(self, order: Sequence[int]) -> "StridedView":
         """Undo `permute(order)`."""
         return self.permute(sorted(range(len(order)), key=order.__getitem__))
 
-    def move_last(self, axis: int) -> "View":
+    def move_last(self, axis: int) -> "StridedView":
         """Make one axis the last."""
         return self.permute(sorted(range(len(self.shape)), key=lambda other: other == axis % len(self.shape)))
 
     @property
-    def transposed(self) -> "View":
+    def transposed(self) -> "StridedView":
         """The view with its last two axes swapped."""
         return self.move_last(-2)
 
@@ -152,7 +152,7 @@ class View:
         """Return the axes from the longest stride to the shortest."""
         return sorted(range(len(self.shape)), key=lambda axis: -abs(self.strides[axis]) or -math.inf)
 
-    def broadcast(self, shape: Shape) -> "View":
+    def broadcast(self, shape: Shape) -> "StridedView":
         """Repeat along new axes and those of size 1."""
         if shape == self.shape:
             return self
@@ -160,18 +160,18 @@ class View:
             raise ValueError(f"cannot broadcast {self.shape} to {shape}")
         return self.strided(shape, (0,) * (len(shape) - len(self.shape)) + self.strides)
 
-    def distinct(self) -> "View":
+    def distinct(self) -> "StridedView":
         """Undo broadcasting: shrink to size 1 each axis that only repeats."""
         return self.strided(
             [size if stride else 1 for size, stride in zip(self.shape, self.strides, strict=True)], self.strides
         )
 
-    def reshape(self, *shape: int) -> "View":
+    def reshape(self, *shape: int) -> "StridedView":
         """Reshape, with a copy only if strides cannot express it. One size may be -1."""
         shape = tuple(self.size // -math.prod(shape) if size == -1 else size for size in shape)
         return self.reshaped(shape) or self.program.dense(self).strided(shape, contiguous_strides(shape))
 
-    def reshaped(self, shape: Shape) -> "View | None":
+    def reshaped(self, shape: Shape) -> "StridedView | None":
         """Reshape if that needs no copy."""
         if math.prod(shape) != self.size:
             raise ValueError(f"cannot reshape {self.shape} to {shape}")
@@ -192,7 +192,7 @@ class View:
         return np.asarray(sum(np.ix_(*steps)), np.int64)
 
 
-def merge_axes(views: Sequence[View], least: int = 0) -> list[View]:
+def merge_axes(views: Sequence[StridedView], least: int = 0) -> list[StridedView]:
     """Return views of one shape with as few axes as walk the same elements in the same order, but at least `least`."""
     shape: list[int] = []
     strides: list[list[int]] = []

@@ -36,9 +36,9 @@ def find_difference(reference: Reference, candidate: Candidate, noise: Sequence[
     seeds = range(1 if sum(map(np.size, results)) >= _FEW_RESULTS else 4)
     large = sum(leaf.size for leaf in leaves(reference.inputs)) > _MANY_INPUTS
     for kind in (SIGNED, TAME):
-        verdicts = [_judge(reference, candidate, kind, seed) for seed in seeds]
+        verdicts = [_compare_trial(reference, candidate, kind, seed) for seed in seeds]
         # One trial can fall on a tie or a kink, where rounding decides. A fault shows again.
-        retries = (_judge(reference, candidate, kind, len(seeds) + retry) for retry in range(_RETRIES))
+        retries = (_compare_trial(reference, candidate, kind, len(seeds) + retry) for retry in range(_RETRIES))
         differences = [verdict for verdict in verdicts if verdict]
         if len(differences) > 1 or (differences and any(retries)):
             return differences[0]
@@ -47,7 +47,7 @@ def find_difference(reference: Reference, candidate: Candidate, noise: Sequence[
     return None
 
 
-def _judge(reference: Reference, candidate: Candidate, kind: str, seed: int) -> str | None:
+def _compare_trial(reference: Reference, candidate: Candidate, kind: str, seed: int) -> str | None:
     """Return what differs in one trial, "" if nothing does, or None if its inputs do not suit the Cell."""
     try:
         trial, expected = reference.observe(kind, seed)

@@ -29,7 +29,7 @@ class Written(nn.Cell):
         super().__init__()
         self.weight = parameter(1, 1, 1)
 
-    def spellings(self, x):
+    def matching_names(self, x):
         axis, found = 1, x.min(0)
         return x * 2**-1, x.argmax(), x.max(axis)[0], found[1], x.transpose(0, 1), x.max(-1, True)[0]
 
@@ -106,7 +106,7 @@ def engine(request):
 
 def test_common_spellings_keep_their_meaning_and_stay_compiled(engine):
     name = engine.name
-    half, flat, greatest, least_at, swapped, kept = engine.compile(Written().spellings)(X)
+    half, flat, greatest, least_at, swapped, kept = engine.compile(Written().matching_names)(X)
     assert (half.tolist(), swapped.tolist()) == ((X / 2).tolist(), X.T.tolist())
     assert (flat, greatest.tolist(), least_at.tolist(), kept.tolist()) == (3, [4, 8], [0, 0, 1], [[4], [8]])
     np.testing.assert_allclose(engine.compile(Written().gradient)(X), 2 * np.exp(X) + 2, rtol=1e-5)

@@ -62,7 +62,7 @@ class Connection:
             unless_built.callback(self.close)
             reply = self.ask("build", arguments)
             if reply is None:
-                raise self._error("start", self.last_words())
+                raise self._error("start", self.last_output())
             self.sizes: dict[str, Any] = reply["sizes"]
             unless_built.pop_all()
 
@@ -86,7 +86,7 @@ class Connection:
             raise self._error(*reply["refused"])
         return None if "crashed" in reply else reply
 
-    def last_words(self) -> str:
+    def last_output(self) -> str:
         """Return the end of what the worker and the game have printed."""
         self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - 1000))
         return self._log.read().decode(errors="replace").strip() or "it printed nothing"

@@ -141,7 +141,7 @@ class StarCraft2Environment(Environment):
         if self._crashes >= MOST_CRASHES:
             raise TrainingError(
                 f"StarCraft II crashed {self._crashes} times without finishing a battle. Check that it runs with SMAC "
-                f"alone. The end of its output: {self._game.last_words()}"
+                f"alone. The end of its output: {self._game.last_output()}"
             )
         log.warning(
             "StarCraft II crashed in copy %d. Its battle is cut short, and the game starts again.", self._env_id

@@ -37,7 +37,7 @@ class Evaluator:
         monitor = Monitor(env, progress, self._info_keys, self.agent.scored)
         limit = max_steps or env.config.get("episode_limit") or ENDLESS
         played: list[Episode] = []
-        cut: list[Episode] = []
+        truncated: list[Episode] = []
         env.seed(self._seed)
         if hasattr(self._choose, "seed"):  # it plays opponents too, which may draw random numbers
             self._choose.seed(self._seed)
@@ -62,9 +62,11 @@ class Evaluator:
                     if len(ended) == wanted:
                         break
             played += [ended.get(copy) or monitor.episode(copy) for copy in range(wanted)]
-            cut += [episode for copy, episode in enumerate(played[-wanted:]) if copy not in ended]
-        info = {key: _info_mean(key, played, cut) for key in self._info_keys if any(key in e.info for e in played)}
-        return Evaluation([e.total_reward for e in played], [e.length for e in played], info, len(cut))
+            truncated += [episode for copy, episode in enumerate(played[-wanted:]) if copy not in ended]
+        info = {
+            key: _info_mean(key, played, truncated) for key in self._info_keys if any(key in e.info for e in played)
+        }
+        return Evaluation([e.total_reward for e in played], [e.length for e in played], info, len(truncated))
 
 
 def session_evaluator(msrl: Any) -> Evaluator:
@@ -74,11 +76,11 @@ def session_evaluator(msrl: Any) -> Evaluator:
     return Evaluator(live_agent(msrl), batched(msrl.eval_environment), msrl.seed("evaluation"), msrl.info_keys)
 
 
-def _info_mean(key: str, played: Sequence[Episode], cut: Sequence[Episode]) -> float:
+def _info_mean(key: str, played: Sequence[Episode], truncated: Sequence[Episode]) -> float:
     """Leaving cut episodes out would score a policy that is mostly stuck by the few episodes in which it is not."""
     values = [float(episode.info[key]) for episode in played if key in episode.info]
     if is_flag(values):
         return sum(values) / len(played)
-    if any(key not in episode.info for episode in cut):
+    if any(key not in episode.info for episode in truncated):
         return math.nan
     return statistics.fmean(values) if all(map(math.isfinite, values)) else sum(values)

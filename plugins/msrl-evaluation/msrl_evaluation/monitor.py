@@ -61,7 +61,7 @@ class Monitor(Stateful):
 
     def restart(self) -> None:
         """Begin a new episode in every copy, forgetting the unfinished ones."""
-        with self.env.noting_failure():
+        with self.env.marking_failure():
             self.env.restart()
             self._check_finite()
             self._check_ranges()
@@ -69,7 +69,7 @@ class Monitor(Stateful):
         self._returns[...] = self._lengths[...] = 0
         self._seen = [{} for _ in self._seen]
 
-    def under_way(self) -> list[int]:
+    def running_copies(self) -> list[int]:
         """Return the copies that have taken a step in their current episode."""
         return np.flatnonzero(self._lengths).tolist()
 
@@ -89,7 +89,7 @@ class Monitor(Stateful):
             if self._info_keys:
                 self._read_info()
         except BaseException:
-            with env.noting_failure():  # which would cost too much around each step
+            with env.marking_failure():  # which would cost too much around each step
                 raise
         self._progress.steps += env.number
         count: int = self._tally()
@@ -97,7 +97,7 @@ class Monitor(Stateful):
             self._finish(count)
         return count
 
-    def catch_up(self, rewards: Array, done: Array) -> None:
+    def count_steps(self, rewards: Array, done: Array) -> None:
         """Count the steps that a kernel has taken through the environment's compiled step.
 
         Both arrays have a row of `result` for each step. Only the last may have a reward that is not finite.

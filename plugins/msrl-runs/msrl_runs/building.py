@@ -23,7 +23,7 @@ from msrl_runs.config.run import RunConfig
 from msrl_runs.continuing import OwnVariables, check_start, load_start
 from msrl_runs.environments import delegate_normalization, evaluation_environment, open_environment
 
-__all__ = ["anchored", "build_session", "check_run", "title"]
+__all__ = ["build_session", "check_run", "title", "with_absolute_paths"]
 
 
 @explain_failures()
@@ -42,7 +42,7 @@ def check_run(table: Table, home: Path | None = None) -> RunConfig:
     return config
 
 
-def anchored(table: Table, home: Path) -> Table:
+def with_absolute_paths(table: Table, home: Path) -> Table:
     """Return a config whose `init_from` leads to the same run from any working directory."""
     return table | {"init_from": str(Run(table["init_from"], home).path)} if table.get("init_from") else table
 

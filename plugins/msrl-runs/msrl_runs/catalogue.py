@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from msrl_core import Registry
-from msrl_core.registry import spellings
+from msrl_core.registry import matching_names
 
 __all__ = ["catalogue", "install_advice", "is_installed", "providers"]
 
@@ -28,7 +28,7 @@ def providers(kind: str, name: str) -> list[str]:
     return [
         package
         for package, names in catalogue().items()
-        if any(known.lower() in spellings(name) for known in names.get(kind, ()))
+        if any(known.lower() in matching_names(name) for known in names.get(kind, ()))
     ]
 
 

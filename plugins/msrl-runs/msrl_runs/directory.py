@@ -16,7 +16,7 @@ from msrl_core import InputError, Run, TrainingError
 from msrl_core.run import RunPath
 from msrl_core.state import DRAFT, atomic_write, to_json
 
-__all__ = ["check_unused", "creating", "locked", "needing_room", "new_directory", "write_json"]
+__all__ = ["check_unused", "creating", "explain_disk_full", "locked", "new_directory", "write_json"]
 
 PLAN = "seeds.json"
 """The config that the runs in a folder of seeds share."""
@@ -30,7 +30,7 @@ def write_json(run: Run, name: str, data: Any) -> None:
 
 def write_text(run: Run, name: str, text: str) -> None:
     """Replace a file in one move, so that a reader never sees half of it."""
-    with needing_room(run), atomic_write(run.path / name, locked=True) as draft:
+    with explain_disk_full(run), atomic_write(run.path / name, locked=True) as draft:
         draft.write_text(text, encoding="utf-8", newline="")
 
 
@@ -73,14 +73,14 @@ def new_run(out: Run | None, label: str, home: Path) -> Iterator[Run]:
 def creating() -> Iterator[None]:
     """Explain why the directory of a run cannot be made."""
     try:
-        with needing_room("a new run"):
+        with explain_disk_full("a new run"):
             yield
     except OSError as error:
         raise InputError(f"Cannot create {error.filename}: {error.strerror}. Choose another --out.") from None
 
 
 @contextlib.contextmanager
-def needing_room(folder: RunPath) -> Iterator[None]:
+def explain_disk_full(folder: RunPath) -> Iterator[None]:
     """Turn a full disk into one line, whichever file in `folder` meets it."""
     try:
         yield

@@ -15,7 +15,7 @@ from msrl_core.system.signals import on_interrupt
 from msrl_core.utils.callback import Callback, CallbackParam
 from msrl_deploy_local.jobs import listener
 from msrl_deploy_local.pool import open_pool, worker_count
-from msrl_runs.building import anchored, check_run, title
+from msrl_runs.building import check_run, title, with_absolute_paths
 from msrl_runs.config.layers import Table, read_layers
 from msrl_runs.config.run import upgraded
 from msrl_runs.config.settings import read_run
@@ -68,7 +68,7 @@ def train_seeds(
         folder = folder or new_directory(title(resolved, " "), home)
         folder.directory.mkdir(parents=True, exist_ok=True)
         write_json(folder, PLAN, resolved.to_json())
-    jobs = _jobs(folder, anchored(table, home), table["seeds"])
+    jobs = _jobs(folder, with_absolute_paths(table, home), table["seeds"])
     if progress:
         log.info("Training %s with %d seeds in %s", title(resolved), len(jobs), folder.directory)
     _run(jobs, folder, home, workers, progress)
@@ -87,7 +87,7 @@ def resume_seeds(
     resolved = check_run(table)
     unit = "steps" if resolved.settings.steps else "episodes"
     changes[unit] = getattr(resolved.settings, unit)
-    jobs, unfinished, finished = _jobs(folder, anchored(table, home), table["seeds"]), [], []
+    jobs, unfinished, finished = _jobs(folder, with_absolute_paths(table, home), table["seeds"]), [], []
     for job in jobs:
         run = Run(job.directory)
         if not (job.directory / "config.json").exists():

@@ -28,7 +28,7 @@ from msrl_runs.config.layers import RECORDED
 from msrl_runs.config.run import RunConfig
 from msrl_runs.config.settings import read_run
 from msrl_runs.continuing import resume_point, resumed_config
-from msrl_runs.directory import check_unused, locked, needing_room, new_run
+from msrl_runs.directory import check_unused, explain_disk_full, locked, new_run
 from msrl_runs.display import Status, in_notebook
 from msrl_runs.recorder import Recorder
 from msrl_runs.selection import BestPolicy
@@ -63,7 +63,7 @@ def resume(
     """Implement `msrl_core.resume`."""
     run, home = Run(run), Path.cwd()
     changed = unsaved.saved_config(run, overrides)
-    with needing_room(run), locked(run):
+    with explain_disk_full(run), locked(run):
         start = resume_point(run)
         config = resumed_config(run, changed, start)
         if start is None:
@@ -89,7 +89,7 @@ def _train(
         stack.callback(session.msrl.close)
         env = session.msrl.collect_environment
         run = out if out and resumed else stack.enter_context(new_run(out, title(config, " "), home))
-        stack.enter_context(needing_room(run))
+        stack.enter_context(explain_disk_full(run))
         written = {**config.to_json(), RECORDED: _record(config, env)}
         if progress:
             log.info("Training %s in %s", title(config), run.directory)

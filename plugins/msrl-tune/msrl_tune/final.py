@@ -27,7 +27,7 @@ SeedScores = dict[int, float | None]
 _GIVEN = "the given config"
 
 
-class Verdict(NamedTuple):
+class FinalResult(NamedTuple):
     """The winner, and the scores with fresh seeds of its config and of the one that was given."""
 
     winner: FrozenTrial
@@ -43,7 +43,7 @@ def rounds(finalists: int) -> Iterator[tuple[int, int]]:
         finalists, seeds = -(-finalists // 2), 2 * seeds
 
 
-def hold_final(plan: Plan, study: Study, pool: Pool, progress: bool) -> Verdict:
+def run_final(plan: Plan, study: Study, pool: Pool, progress: bool) -> FinalResult:
     """Train the finalists and the fresh seeds, but no run whose score the study already holds."""
     finalists = {f"trial {trial.number}": trial for trial in study.ranking()[: plan.finalists]}
     configs = {name: plan.config(trial.params) for name, trial in finalists.items()} | {_GIVEN: plan.base}
@@ -68,7 +68,7 @@ def hold_final(plan: Plan, study: Study, pool: Pool, progress: bool) -> Verdict:
             means = {name: _mean(each) for name, each in scores.items()}
             names = sorted(means, key=means.__getitem__, reverse=True)  # stable: the earlier order breaks ties
         fresh = score([names[0], _GIVEN], plan.fresh_seeds)
-    return Verdict(finalists[names[0]], fresh[names[0]], fresh[_GIVEN])
+    return FinalResult(finalists[names[0]], fresh[names[0]], fresh[_GIVEN])
 
 
 def _train(

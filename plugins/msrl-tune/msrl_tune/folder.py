@@ -10,7 +10,7 @@ from msrl_core.run import RunPath
 from msrl_runs.building import title
 from msrl_runs.config.files import read_file
 from msrl_runs.config.layers import Table
-from msrl_runs.directory import check_unused, creating, locked, needing_room, new_directory, write_json
+from msrl_runs.directory import check_unused, creating, explain_disk_full, locked, new_directory, write_json
 from msrl_tune.plan import MAY_CHANGE, Plan
 
 PLAN = "study.json"
@@ -51,7 +51,7 @@ def open_folder(out: Run | None, plan: Plan) -> Iterator[Run]:
     with creating():
         folder = out or new_directory(f"tune {title(plan.resolved, ' ')}", plan.home)
         folder.directory.mkdir(parents=True, exist_ok=True)
-    with needing_room(folder), locked(folder):
+    with explain_disk_full(folder), locked(folder):
         check_folder(folder.directory, plan)  # Another process may have chosen the same path.
         if not (folder.path / PLAN).exists():
             write_json(folder, PLAN, plan.to_json())

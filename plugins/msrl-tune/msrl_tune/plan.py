@@ -14,7 +14,7 @@ from msrl_core.api import Overrides, Source
 from msrl_core.config.structure import structure
 from msrl_core.discovery import installed_registry
 from msrl_core.notices import log
-from msrl_runs.building import anchored, check_run
+from msrl_runs.building import check_run, with_absolute_paths
 from msrl_runs.config.files import read_file
 from msrl_runs.config.layers import RECORDED, Table, overlay, read_layers
 from msrl_runs.config.plain import unstructure
@@ -67,7 +67,7 @@ class Plan:
         settings, resolved = _settings(table.get("tune", {})), check_run(base, home)
         if settings.seeds and resolved.settings.seeds:
             raise InputError("seeds gives all trials the same seeds, and tune.seeds gives each its own. Keep one.")
-        given, space = _space(settings, anchored(base, home), resolved, flattened(changes))
+        given, space = _space(settings, with_absolute_paths(base, home), resolved, flattened(changes))
         grid = _grid(space, settings.points, resolved.settings.seed) if settings.search == "grid" else []
         return cls(base, written, resolved, table.get("deploy"), attrs.evolve(settings, space=given), space, grid, home)
 
@@ -115,7 +115,7 @@ class Plan:
 
     def portable(self, config: Table) -> Table:
         """Return a config as a worker can use it, whatever its working directory."""
-        return anchored(config, self.home)
+        return with_absolute_paths(config, self.home)
 
     def to_json(self) -> Table:
         """Return the config that makes this plan again, and each setting that a resumed study must share with it."""

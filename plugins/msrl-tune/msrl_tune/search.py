@@ -29,7 +29,7 @@ def search(plan: Plan, study: Study, pool: Pool, progress: bool) -> None:
             trial = study.ask()
             seeds = plan.trial_seeds(trial.number)
             config = plan.portable(plan.config(trial.params))
-            yield trial, functools.partial(run_trial, config, seeds, plan.settings.evaluations, study.bars())
+            yield trial, functools.partial(run_trial, config, seeds, plan.settings.evaluations, study.thresholds())
 
     with (progress_display if progress else Display)(status) as display:
         for trial, outcome in pool.run(jobs(), display.update):

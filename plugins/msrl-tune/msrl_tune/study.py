@@ -53,7 +53,7 @@ class Study:
             each.suggest(trial, key)
         return trial
 
-    def bars(self) -> list[float | None]:
+    def thresholds(self) -> list[float | None]:
         """Return, for each evaluation of a trial, the median of the complete trials, or None if it is too soon."""
         settings, curves = self._plan.settings, [trial.user_attrs["curve"] for trial in self._complete()]
         if not settings.prune or len(curves) < TRIALS_BEFORE_PRUNING:

@@ -37,7 +37,7 @@ class Scores(NamedTuple):
         return [score for score in self.curve if score is not None][-1]
 
 
-def run_trial(config: Table, seeds: Sequence[int], evaluations: int, bars: Sequence[float | None] = ()) -> Scores:
+def run_trial(config: Table, seeds: Sequence[int], evaluations: int, thresholds: Sequence[float | None] = ()) -> Scores:
     """Train with each seed in turn, writing nothing.
 
     Args:
@@ -45,24 +45,24 @@ def run_trial(config: Table, seeds: Sequence[int], evaluations: int, bars: Seque
     """
     scores = Scores([], False, 0)
     for seed in seeds:
-        scores = _run_seed(config, seed, evaluations, scores, bars)
+        scores = _run_seed(config, seed, evaluations, scores, thresholds)
         if scores.pruned:
             break
     return scores
 
 
 @collecting_new_objects()
-def _run_seed(config: Table, seed: int, evaluations: int, before: Scores, bars: Sequence[float | None]) -> Scores:
+def _run_seed(config: Table, seed: int, evaluations: int, before: Scores, thresholds: Sequence[float | None]) -> Scores:
     resolved, session = _open(config, seed)
     settings, earlier = resolved.settings, len(before.curve) // evaluations
     with closing(session.msrl):
-        judge = _Judge(settings, evaluations, before.score if earlier else 0, earlier, bars)
+        scoring = _ScoringCallback(settings, evaluations, before.score if earlier else 0, earlier, thresholds)
         own = [build_component("callback", callback, Callback) for callback in settings.callbacks]
-        callbacks = [*(session.callbacks or ()), judge, *own]
+        callbacks = [*(session.callbacks or ()), scoring, *own]
         session.run(episode=settings.episodes or 0, steps=settings.steps, callbacks=callbacks)
-    if judge.curve[-1] is None:
+    if scoring.curve[-1] is None:
         raise TrainingError(f"eval.metric is {settings.eval.metric!r}, but evaluation gave no finite value for it.")
-    return Scores(before.curve + judge.curve, judge.pruned, before.steps + session.msrl.progress.steps)
+    return Scores(before.curve + scoring.curve, scoring.pruned, before.steps + session.msrl.progress.steps)
 
 
 @collecting_new_objects()
@@ -84,15 +84,15 @@ def _open(config: Table, seed: int) -> tuple[RunConfig, Session]:
     return build_session(RunConfig.resolve(table, installed_registry()))
 
 
-class _Judge(Callback):
+class _ScoringCallback(Callback):
     """Evaluates the run that follows `earlier` runs with the mean score `before`, and stops it if it falls behind."""
 
     def __init__(
-        self, settings: RunSettings, evaluations: int, before: float, earlier: int, bars: Sequence[float | None]
+        self, settings: RunSettings, evaluations: int, before: float, earlier: int, thresholds: Sequence[float | None]
     ) -> None:
         self.curve, self.pruned = list[float | None](), False
         self._settings, self._evaluations, self._before, self._earlier = settings, evaluations, before, earlier
-        self._bars = dict(enumerate(bars[earlier * evaluations :]))
+        self._thresholds = dict(enumerate(thresholds[earlier * evaluations :]))
 
     def begin(self, params: CallbackParam) -> None:
         params.eval_settings = self._settings.eval
@@ -108,7 +108,9 @@ class _Judge(Callback):
             if enough is not None and score >= enough:
                 self.curve += self.curve[-1:] * (self._evaluations - due)
                 params.stop()
-            elif (bar := self._bars.get(due - 1)) is not None and max(x for x in self.curve if x is not None) < bar:
+            elif (threshold := self._thresholds.get(due - 1)) is not None and max(
+                x for x in self.curve if x is not None
+            ) < threshold:
                 self.pruned = True
                 params.stop()
 

@@ -13,7 +13,7 @@ from msrl_runs.directory import write_json
 from msrl_runs.display import in_notebook
 from msrl_runs.viewing import using_matplotlib
 from msrl_tune.executors import open_workers
-from msrl_tune.final import hold_final
+from msrl_tune.final import run_final
 from msrl_tune.folder import PLAN, check_folder, open_folder, saved_plan
 from msrl_tune.plan import Plan
 from msrl_tune.results import TRIALS, Result, counts, write_best, write_trials
@@ -78,7 +78,7 @@ def _finish(plan: Plan, folder: Run, study: Study, pool: Pool, progress: bool) -
     if not study.ranking():
         reason = study.ended[0].user_attrs["error"].partition("\n")[0]
         raise TrainingError(f"Every trial failed; {folder.directory / TRIALS} says why. The first: {reason}")
-    winner, scores, given_scores = hold_final(plan, study, pool, progress)
+    winner, scores, given_scores = run_final(plan, study, pool, progress)
     result = Result(
         directory=folder.directory,
         config=write_best(folder.directory, plan.config(winner.params)),

@@ -45,7 +45,7 @@ def scripted(here, no_figures, monkeypatch):
     """Have `score(x, seed)` stand in for training. It returns the list of the runs made."""
 
     def use(score):
-        def run_trial(config, seeds, evaluations, bars=()):
+        def run_trial(config, seeds, evaluations, thresholds=()):
             (seed,), x = seeds, config["env"].get("x", 0)
             runs.append((x, seed))
             return Scores([score(x, seed)] * evaluations, False, 1)

@@ -52,7 +52,7 @@ class ContinuousModel(Model):
         self.critics = Critics([Network(self, hidden, size, 1) for _ in range(critics)])
         self.target_critics = frozen_copy(self.critics)
 
-    def choose_at_random(self, seen: Any, mask: None, noise: Tensor, amount: Tensor) -> Tensor:
+    def choose_at_random(self, seen: Any, mask: None, noise: Tensor, exploration: Tensor) -> Tensor:
         return 2 * noise - 1
 
     def value(self, seen: Any, mask: None) -> Tensor:

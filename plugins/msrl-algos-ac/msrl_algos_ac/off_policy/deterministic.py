@@ -22,9 +22,9 @@ class DeterministicModel(ContinuousModel):
         self.smoothing: float = config.target_noise if twin else 0.0
         self.smoothing_clip: float = config.target_noise_clip if twin else 0.0
 
-    def choose(self, seen: Any, mask: Tensor | None, noise: Tensor | None, amount: Tensor | None) -> Tensor:
+    def choose(self, seen: Any, mask: Tensor | None, noise: Tensor | None, exploration: Tensor | None) -> Tensor:
         choice = ops.tanh(self.actor(self.prepare(seen)))
-        return choice if noise is None else ops.clamp(choice + amount * noise, -1.0, 1.0)
+        return choice if noise is None else ops.clamp(choice + exploration * noise, -1.0, 1.0)
 
     def next_value(self, prepared: tuple[Tensor, ...], noise: Tensor) -> Tensor:
         choice = ops.tanh(self.target_actor(prepared))

@@ -30,7 +30,7 @@ class SoftModel(ContinuousModel):
             outputs[:, : self.noise_size], ops.clamp(outputs[:, self.noise_size :], -20.0, 2.0), noise
         )
 
-    def choose(self, seen: Any, mask: Tensor | None, noise: Tensor | None, amount: Tensor | None) -> Tensor:
+    def choose(self, seen: Any, mask: Tensor | None, noise: Tensor | None, exploration: Tensor | None) -> Tensor:
         if noise is None:
             return ops.tanh(self.actor(self.prepare(seen))[:, : self.noise_size])
         return self.sample(self.prepare(seen), noise)[0]

@@ -7,7 +7,7 @@ from mindspore import Tensor, nn
 
 from msrl_algos_ac.on_policy.algorithms import memory_size
 from msrl_algos_common.distributions import Categorical, Gaussian
-from msrl_algos_common.memory import Remember
+from msrl_algos_common.memory import Recurrent
 from msrl_algos_common.model import Model
 
 
@@ -31,7 +31,7 @@ class ActorCritic(Model):
         self.noise, self.noise_size = self.actions.noise, self.actions.size
         encoders = [self.encoder(), self.encoder(central=True)]
         if self.memory_size:
-            self.remember = Remember(self.prepare, encoders, config.memory, self.layers)
+            self.remember = Recurrent(self.prepare, encoders, config.memory, self.layers)
 
         def tower(encoder: nn.Cell, outputs: int, last_gain: float) -> Tower:
             head = self.layers.mlp(self.memory_size // 2 or encoder.size, config.hidden, outputs, last_gain)
@@ -56,5 +56,5 @@ class ActorCritic(Model):
         """Return the probability of each discrete action."""
         return self.actions.probabilities(self.outputs(seen), mask)
 
-    def choose(self, seen: Any, mask: Tensor | None, noise: Tensor | None, amount: Tensor | None) -> Tensor:
+    def choose(self, seen: Any, mask: Tensor | None, noise: Tensor | None, exploration: Tensor | None) -> Tensor:
         return self.actions.choose(self.outputs(seen), mask, noise)

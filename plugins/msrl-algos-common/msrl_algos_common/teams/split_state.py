@@ -11,7 +11,7 @@ from msrl_algos_common.layers import Layers
 _FEATURES = 128
 
 
-class PrepareSlices(nn.Cell):
+class PreprocessSlices(nn.Cell):
     """Applies `whole` to the joined slices, since each position has its own units, and slices the result again."""
 
     def __init__(self, whole: nn.Cell, agents: int) -> None:

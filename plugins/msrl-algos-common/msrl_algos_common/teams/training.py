@@ -18,7 +18,7 @@ from msrl_core.seeding import derive_seed
 class TeamActor(PolicyActor):
     """Seats a player for each team."""
 
-    def seat(self, params: Mapping[str, Any]) -> list[Player]:
+    def make_players(self, params: Mapping[str, Any]) -> list[Player]:
         roles = params["policy_and_network"].roles
         return [
             _TeamPlayer(params, name) if isinstance(role, str) else _ScriptedPlayer(params, name, role)
@@ -75,10 +75,10 @@ class _TeamPlayer(ModelPlayer):
         self._rows.pull_finals()
         super().end(self._rows.rows_of(copies))
 
-    def cut(self, going_on: list[int]) -> None:
-        super().cut(self._rows.rows_of(going_on))
+    def truncate(self, running: list[int]) -> None:
+        super().truncate(self._rows.rows_of(running))
 
-    def look(self) -> None:
+    def refresh(self) -> None:
         self._rows.pull()
 
     def state_parts(self) -> Mapping[str, Any]:

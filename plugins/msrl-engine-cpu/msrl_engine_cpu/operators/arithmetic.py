@@ -7,7 +7,7 @@ from typing import Any
 
 from msrl_engine_cpu.operators.rules import Rule, Use, rule
 from msrl_engine_cpu.program import UnsupportedError
-from msrl_engine_cpu.view import View
+from msrl_engine_cpu.view import StridedView
 
 
 def _binary(formula: str) -> Rule:
@@ -19,7 +19,7 @@ def _scaled(formula: str) -> Rule:
 
 
 def _floored(formula: str) -> Rule:
-    def divide(use: Use, a: Any, b: Any) -> View:
+    def divide(use: Use, a: Any, b: Any) -> StridedView:
         if use.type.dtype == bool:
             raise UnsupportedError("a division of booleans")
         return _binary(formula)(use, a, b)
@@ -35,13 +35,13 @@ def _comparison(formula: str, *, swap: bool = False) -> Rule:
     return lambda use, a, b: use.program.apply(formula, *use.promoted(*((b, a) if swap else (a, b))), dtype="bool")
 
 
-def _equals_number(use: Use, x: View, number: Any) -> View:
+def _equals_number(use: Use, x: StridedView, number: Any) -> StridedView:
     """MindSpore casts an integer to the type of an integer tensor, so 300 equals the uint8 44. `<` does not."""
     wraps = isinstance(number, int) and "int" in x.dtype
     return _comparison("eq")(use, x, use.tensor(number, x.dtype) if wraps else number)
 
 
-def _divide(use: Use, a: Any, b: Any, *_: Any) -> View:
+def _divide(use: Use, a: Any, b: Any, *_: Any) -> StridedView:
     if use.type.dtype != "float32":
         raise UnsupportedError("a division of integers that is not rounded down")
     return use.tensor(a) / use.tensor(b)
@@ -102,14 +102,14 @@ rule("MaskedFill MaskedFillScalar", lambda use, x, mask, value: mask.then("where
 
 
 @rule("Round")
-def _round(use: Use, x: View, decimals: int) -> View:
+def _round(use: Use, x: StridedView, decimals: int) -> StridedView:
     if x.dtype != "float32":
         raise UnsupportedError("the rounding of integers")
     return (x * 10.0**decimals).then("rint") / 10.0**decimals
 
 
 @rule("ClampScalar ClampTensor")
-def _clamp(use: Use, x: View, low: Any, high: Any) -> View:
+def _clamp(use: Use, x: StridedView, low: Any, high: Any) -> StridedView:
     x = use.tensor(x)
     for formula, limit in (("maximum", low), ("minimum", high)):
         if limit is not None:
@@ -118,7 +118,7 @@ def _clamp(use: Use, x: View, low: Any, high: Any) -> View:
 
 
 @rule("Pow PowTensorScalar")
-def _power(use: Use, base: Any, exponent: Any) -> View:
+def _power(use: Use, base: Any, exponent: Any) -> StridedView:
     base, exponent = use.tensor(base), use.tensor(exponent)
     if exponent.number in (0, 1, 2, 3, 4):
         return functools.reduce(operator.mul, [base] * int(exponent.number), use.tensor(1))

@@ -11,7 +11,7 @@ from msrl_engine_cpu.operators.rules import Use, rule
 from msrl_engine_cpu.operators.shapes import embed
 from msrl_engine_cpu.products import contract, matmul
 from msrl_engine_cpu.program import UnsupportedError
-from msrl_engine_cpu.view import View
+from msrl_engine_cpu.view import StridedView
 
 _CHANNELS_LAST = (0, 2, 3, 1)
 
@@ -37,7 +37,7 @@ def _padding(use: Use, image: Shape, output: Shape, kernel: Shape) -> tuple[Shap
     return (*shape, image[1]), tuple(key)
 
 
-def _windows(use: Use, image: View, output: Shape, kernel: Shape) -> View:
+def _windows(use: Use, image: StridedView, output: Shape, kernel: Shape) -> StridedView:
     """View a padded image, with channels last, as [image, row, column, kernel row, kernel column, channel]."""
     count, row, column, channel = image.strides
     (down, across), (gap_down, gap_across) = use.attributes["stride"][-2:], use.attributes["dilation"][-2:]
@@ -45,7 +45,7 @@ def _windows(use: Use, image: View, output: Shape, kernel: Shape) -> View:
     return image.strided((output[0], *output[2:], *kernel[2:], kernel[1]), strides)
 
 
-def _padded_windows(use: Use, x: View, output: Shape, kernel: Shape) -> View:
+def _padded_windows(use: Use, x: StridedView, output: Shape, kernel: Shape) -> StridedView:
     if x.dtype != "float32":
         raise UnsupportedError("a convolution of integers")
     shape, inside = _padding(use, x.shape, output, kernel)
@@ -53,13 +53,13 @@ def _padded_windows(use: Use, x: View, output: Shape, kernel: Shape) -> View:
     return _windows(use, image if image.shape == shape else embed(image, shape, inside), output, kernel)
 
 
-def _depth_order(windows: View) -> list[int]:
+def _depth_order(windows: StridedView) -> list[int]:
     """Return the last three axes of windows in the order of their memory."""
     return [axis for axis in windows.memory_order() if axis >= 3]
 
 
 @rule("Conv2D")
-def _convolve(use: Use, x: View, weight: View) -> View:
+def _convolve(use: Use, x: StridedView, weight: StridedView) -> StridedView:
     windows = _padded_windows(use, x, use.type.shape, weight.shape)
     depth = _depth_order(windows)
     filters = weight.permute(_CHANNELS_LAST).permute([0, *(axis - 2 for axis in depth)]).move_last(0)
@@ -68,7 +68,7 @@ def _convolve(use: Use, x: View, weight: View) -> View:
 
 
 @rule("Conv2DBackpropFilter")
-def _filter_gradient(use: Use, dy: View, x: View, _: Any) -> View:
+def _filter_gradient(use: Use, dy: StridedView, x: StridedView, _: Any) -> StridedView:
     windows = _padded_windows(use, x, dy.shape, use.type.shape)
     depth = _depth_order(windows)
     result = contract(windows.permute([*depth, 0, 1, 2]), dy.permute(_CHANNELS_LAST).reshape(-1, dy.shape[1]), 3)
@@ -76,7 +76,7 @@ def _filter_gradient(use: Use, dy: View, x: View, _: Any) -> View:
 
 
 @rule("Conv2DBackpropInput")
-def _input_gradient(use: Use, dy: View, weight: View, _: Any) -> View:
+def _input_gradient(use: Use, dy: StridedView, weight: StridedView, _: Any) -> StridedView:
     shape, inside = _padding(use, use.type.shape, dy.shape, weight.shape)
     image = use.program.empty(shape, "float32")
     windows = _windows(use, image, dy.shape, weight.shape)

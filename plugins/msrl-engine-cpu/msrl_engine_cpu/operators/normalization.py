@@ -6,33 +6,44 @@ from typing import Any
 from msrl_engine_cpu.operators.layers import CHANNELS_FIRST, channel_axis
 from msrl_engine_cpu.operators.rules import Use, rule
 from msrl_engine_cpu.reductions import mean, reduce, total
-from msrl_engine_cpu.view import View
+from msrl_engine_cpu.view import StridedView
 
-Views = tuple[View, ...]
+Views = tuple[StridedView, ...]
 
 
-def _moments(x: View, axes: Sequence[int]) -> tuple[View, View]:
+def _moments(x: StridedView, axes: Sequence[int]) -> tuple[StridedView, StridedView]:
     centre = mean(x, axes)
     return centre, mean((x - centre) * (x - centre), axes)
 
 
-def _inverse_std(variance: View, epsilon: float) -> View:
+def _inverse_std(variance: StridedView, epsilon: float) -> StridedView:
     return 1 / (variance + epsilon).then("sqrt")
 
 
-def _through_moments(dy: View, normal: View, axes: Sequence[int]) -> View:
+def _through_moments(dy: StridedView, normal: StridedView, axes: Sequence[int]) -> StridedView:
     """Remove from a gradient the parts that the mean and the variance along `axes` absorb."""
     return dy - mean(dy, axes) - normal * mean(dy * normal, axes)
 
 
 @rule("LayerNorm")
-def _layer_norm(use: Use, x: View, gain: View, bias: View, first: int, _: int, epsilon: float) -> Views:
+def _layer_norm(
+    use: Use, x: StridedView, gain: StridedView, bias: StridedView, first: int, _: int, epsilon: float
+) -> Views:
     centre, variance = _moments(x, range(first % len(x.shape), len(x.shape)))
     return (x - centre) * _inverse_std(variance, epsilon) * gain + bias, centre, variance
 
 
 @rule("LayerNormGrad")
-def _layer_norm_grad(use: Use, x: View, dy: View, variance: View, centre: View, gain: View, first: int, _: int) -> Any:
+def _layer_norm_grad(
+    use: Use,
+    x: StridedView,
+    dy: StridedView,
+    variance: StridedView,
+    centre: StridedView,
+    gain: StridedView,
+    first: int,
+    _: int,
+) -> Any:
     axes, leading = range(first % len(x.shape), len(x.shape)), tuple(range(len(x.shape) - len(gain.shape)))
     scale = _inverse_std(variance, use.attributes["epsilon"])
     normal = (x - centre) * scale
@@ -40,7 +51,7 @@ def _layer_norm_grad(use: Use, x: View, dy: View, variance: View, centre: View, 
     return dx, reduce(dy * normal, "add", leading), reduce(dy, "add", leading)
 
 
-def _per_channel(x: View, layout: int, *vectors: View) -> tuple[list[int], list[View]]:
+def _per_channel(x: StridedView, layout: int, *vectors: StridedView) -> tuple[list[int], list[StridedView]]:
     """Return the axes of `x` other than its channels, and vectors of channels shaped to broadcast against it."""
     channels = channel_axis(x, layout)
     shape = [size if axis == channels else 1 for axis, size in enumerate(x.shape)]
@@ -48,7 +59,7 @@ def _per_channel(x: View, layout: int, *vectors: View) -> tuple[list[int], list[
 
 
 @rule("BatchNorm")
-def _batch_norm(use: Use, x: View, *inputs: Any) -> Views:
+def _batch_norm(use: Use, x: StridedView, *inputs: Any) -> Views:
     """Outputs 1 and 2 are scratch space. Output 2 goes to the gradient, so it carries the gain as it is now."""
     training, epsilon, momentum, layout = inputs[4:8]
     axes, (gain, bias, centre, variance) = _per_channel(x, layout, *inputs[:4])
@@ -61,7 +72,7 @@ def _batch_norm(use: Use, x: View, *inputs: Any) -> Views:
 
 
 @rule("BatchNormGrad")
-def _batch_norm_grad(use: Use, dy: View, x: View, _: View, *inputs: Any) -> Views:
+def _batch_norm_grad(use: Use, dy: StridedView, x: StridedView, _: StridedView, *inputs: Any) -> Views:
     training, epsilon, layout = inputs[3:6]
     axes, (centre, variance, gain) = _per_channel(x, layout, *inputs[:3])
     scale = _inverse_std(variance, epsilon)
@@ -71,7 +82,7 @@ def _batch_norm_grad(use: Use, dy: View, x: View, _: View, *inputs: Any) -> View
 
 
 @rule("GroupNorm")
-def _group_norm(use: Use, x: View, groups: int, gain: View, bias: View, epsilon: float) -> Views:
+def _group_norm(use: Use, x: StridedView, groups: int, gain: StridedView, bias: StridedView, epsilon: float) -> Views:
     _, (gain, bias) = _per_channel(x, CHANNELS_FIRST, gain, bias)
     grouped = x.reshape(x.shape[0], groups, -1, *x.shape[2:])
     centre, variance = _moments(grouped, range(2, len(grouped.shape)))
@@ -81,7 +92,14 @@ def _group_norm(use: Use, x: View, groups: int, gain: View, bias: View, epsilon:
 
 @rule("GroupNormGrad")
 def _group_norm_grad(
-    use: Use, dy: View, x: View, centre: View, scale: View, gain: View, groups: int, *_: bool
+    use: Use,
+    dy: StridedView,
+    x: StridedView,
+    centre: StridedView,
+    scale: StridedView,
+    gain: StridedView,
+    groups: int,
+    *_: bool,
 ) -> Views:
     others, (gain,) = _per_channel(x, CHANNELS_FIRST, gain)
     grouped = x.reshape(x.shape[0], groups, -1, *x.shape[2:])

@@ -17,7 +17,7 @@ from msrl_engine_cpu.operators.convolution import same_padding
 from msrl_engine_cpu.operators.rules import Use, rule
 from msrl_engine_cpu.operators.shapes import embed
 from msrl_engine_cpu.program import UnsupportedError
-from msrl_engine_cpu.view import View
+from msrl_engine_cpu.view import StridedView
 
 Taps = list[tuple[slice, slice]]
 """The taps along one axis, each as a slice of the output and a slice of the input."""
@@ -54,17 +54,17 @@ def _adaptive(image: Shape, output: Shape) -> list[Taps]:
     return [along(size, count) for size, count in zip(image[2:], output[2:], strict=True)]
 
 
-def _channels_last(x: View) -> View:
+def _channels_last(x: StridedView) -> StridedView:
     if x.dtype != "float32":
         raise UnsupportedError("the pooling of integers")
     return x.program.dense(x.move_last(1))
 
 
-def _channels_first(x: View) -> View:
+def _channels_first(x: StridedView) -> StridedView:
     return x.permute([0, -1, *range(1, len(x.shape) - 1)])
 
 
-def _sum_taps(x: View, shape: Shape, axes: Sequence[Taps], *, backward: bool = False) -> View:
+def _sum_taps(x: StridedView, shape: Shape, axes: Sequence[Taps], *, backward: bool = False) -> StridedView:
     """Sum each window, one axis at a time; or, `backward`, add each output to all the inputs of its window."""
     x, program = _channels_last(x), x.program
     for axis, taps in enumerate(axes, 1):
@@ -85,16 +85,16 @@ def _window_sizes(output: Shape, axes: Sequence[Taps]) -> Array:
     return functools.reduce(np.multiply.outer, counts)
 
 
-def _average(use: Use, x: View, axes: Sequence[Taps], size: int | None = None) -> View:
+def _average(use: Use, x: StridedView, axes: Sequence[Taps], size: int | None = None) -> StridedView:
     """Divide each window's sum by `size`, or by the number of inputs that it has."""
     return _sum_taps(x, use.type.shape, axes) / use.tensor(size or _window_sizes(use.type.shape, axes))
 
 
-def _average_grad(use: Use, dy: View, axes: Sequence[Taps], size: int | None = None) -> View:
+def _average_grad(use: Use, dy: StridedView, axes: Sequence[Taps], size: int | None = None) -> StridedView:
     return _sum_taps(dy / use.tensor(size or _window_sizes(dy.shape, axes)), use.type.shape, axes, backward=True)
 
 
-def _maximum(use: Use, x: View, output: Shape, axes: Sequence[Taps]) -> tuple[View, View]:
+def _maximum(use: Use, x: StridedView, output: Shape, axes: Sequence[Taps]) -> tuple[StridedView, StridedView]:
     """Return each window's maximum, and the flat position in its channel where that first occurs."""
     places = np.arange(np.prod(x.shape[2:])).reshape(x.shape[2:])
     x, shape, candidates = _channels_last(x), (output[0], *output[2:], output[1]), []
@@ -114,7 +114,7 @@ def _maximum(use: Use, x: View, output: Shape, axes: Sequence[Taps]) -> tuple[Vi
     return _channels_first(largest), _channels_first(first.broadcast(shape))
 
 
-def _maximum_grad(use: Use, x: View, dy: View, first: View) -> View:
+def _maximum_grad(use: Use, x: StridedView, dy: StridedView, first: StridedView) -> StridedView:
     rows = (*x.shape[:2], -1)
     zeros = use.tensor(0).broadcast(x.shape).reshape(*rows)
     return scatter(zeros, [None, None, first.reshape(*rows)], dy.reshape(*rows), add=True, like=x.reshape(*rows))
@@ -127,13 +127,13 @@ def _planar(image: Shape, output: Shape, kernel: Shape, strides: Shape, mode: An
     return _regular(image, output, kernel, strides, None if mode in (_SAME, "SAME", "same") else (0, 0))
 
 
-def _max_pool(use: Use, x: View, output: Shape) -> tuple[View, View]:
+def _max_pool(use: Use, x: StridedView, output: Shape) -> tuple[StridedView, StridedView]:
     settings = (use.attributes[name] for name in ("kernel_size", "strides", "pad_mode", "format"))
     return _maximum(use, x, output, _planar(x.shape, output, *settings))
 
 
 @rule("MaxPool3DWithArgmax")
-def _padded_max_pool(use: Use, x: View) -> tuple[View, View]:
+def _padded_max_pool(use: Use, x: StridedView) -> tuple[StridedView, StridedView]:
     """`nn.MaxPool2d` with a padding is this, with a depth of 1."""
     settings, output = use.attributes, use.type[0].shape
     if set(settings["dilation"]) != {1}:

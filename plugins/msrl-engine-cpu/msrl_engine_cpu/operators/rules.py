@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from msrl_engine_cpu.program import DTYPES, Program, UnsupportedError
-from msrl_engine_cpu.view import View
+from msrl_engine_cpu.view import StridedView
 
 Rule = Callable[..., Any]
 
@@ -29,16 +29,16 @@ class Use(NamedTuple):
     program: Program
     type: Any
     attributes: dict[str, Any]
-    written: dict[int, View]
+    written: dict[int, StridedView]
 
-    def tensor(self, value: Any, dtype: str | None = None) -> View:
+    def tensor(self, value: Any, dtype: str | None = None) -> StridedView:
         """Return a view or a number as a view of `dtype`, which by default is that of the output."""
         dtype = dtype or self.type.dtype.name
-        return value.to(dtype) if isinstance(value, View) else self.program.constant(value, dtype)
+        return value.to(dtype) if isinstance(value, StridedView) else self.program.constant(value, dtype)
 
-    def promoted(self, *values: Any) -> list[View]:
+    def promoted(self, *values: Any) -> list[StridedView]:
         """Return views and numbers as views of float32 if one is real, or else of a type that holds them all."""
-        dtypes = [value.dtype if isinstance(value, View) else np.min_scalar_type(value) for value in values]
+        dtypes = [value.dtype if isinstance(value, StridedView) else np.min_scalar_type(value) for value in values]
         real = any(np.dtype(dtype).kind == "f" for dtype in dtypes)
         dtype = "float32" if real else np.result_type(*dtypes).name
         return [self.tensor(value, dtype if dtype in DTYPES else "int64") for value in values]
@@ -52,7 +52,7 @@ def rule(names: str, function: Rule | None = None, *, writes: tuple[int, ...] = 
     if function is None:
         return lambda decorated: rule(names, decorated, writes=writes)
 
-    def writing(use: Use, *inputs: Any) -> tuple[View, ...]:
+    def writing(use: Use, *inputs: Any) -> tuple[StridedView, ...]:
         result = function(use, *inputs)
         values = result if isinstance(result, tuple) else (result,)
         use.written.update(zip(writes, values, strict=True))
@@ -66,7 +66,7 @@ def known(value: Any) -> Any:
     """Return a setting, such as an axis or a shape, as plain numbers, even if the graph holds it as a tensor."""
     if isinstance(value, tuple):
         return tuple(known(item) for item in value)
-    if not isinstance(value, View):
+    if not isinstance(value, StridedView):
         return value
     if value.shape:
         return tuple(known(value[index]) for index in range(value.shape[0]))

@@ -8,7 +8,7 @@ from msrl_engine_cpu.indexing import Indices, gather, scatter
 from msrl_engine_cpu.operators.rules import Rule, Use, known, rule
 from msrl_engine_cpu.program import UnsupportedError
 from msrl_engine_cpu.reductions import axes_of, find_extreme, mean, reduce, total
-from msrl_engine_cpu.view import View
+from msrl_engine_cpu.view import StridedView
 
 
 def _reduction(kind: str) -> Rule:
@@ -16,7 +16,7 @@ def _reduction(kind: str) -> Rule:
 
 
 def _position(largest: bool) -> Rule:
-    def position(use: Use, x: View, axis: int | None, *_: Any) -> View:
+    def position(use: Use, x: StridedView, axis: int | None, *_: Any) -> StridedView:
         return find_extreme(
             x.reshape(-1) if axis is None or not x.shape else x, axis or 0, largest, use.type.dtype.name
         )
@@ -25,7 +25,7 @@ def _position(largest: bool) -> Rule:
 
 
 def _with_value(largest: bool, *, value_first: bool) -> Rule:
-    def both(use: Use, x: View, axis: int, _: bool) -> tuple[View, View]:
+    def both(use: Use, x: StridedView, axis: int, _: bool) -> tuple[StridedView, StridedView]:
         value = reduce(x, "maximum" if largest else "minimum", axes_of(x, axis))
         position = find_extreme(x if x.shape else x[None], axis, largest, "int64")
         return (value, position) if value_first else (position, value)
@@ -46,31 +46,31 @@ rule("MinDim", _with_value(False, value_first=True))
 
 
 @rule("ReduceSum")
-def _sum(use: Use, x: View, axes: Any, _: bool, skip_if_no_axis: bool) -> View:
+def _sum(use: Use, x: StridedView, axes: Any, _: bool, skip_if_no_axis: bool) -> StridedView:
     return x if skip_if_no_axis and known(axes) == () else total(use.tensor(x), known(axes))
 
 
 @rule("ReduceMean MeanExt")
-def _mean(use: Use, x: View, axes: Any, *_: Any) -> View:
+def _mean(use: Use, x: StridedView, axes: Any, *_: Any) -> StridedView:
     if use.type.dtype != "float32":
         raise UnsupportedError("a mean in integers")
     return mean(use.tensor(x), known(axes))
 
 
 @rule("ReduceStd")
-def _deviation(use: Use, x: View, axes: Any, unbiased: bool, _: bool) -> tuple[View, View]:
+def _deviation(use: Use, x: StridedView, axes: Any, unbiased: bool, _: bool) -> tuple[StridedView, StridedView]:
     centre = mean(x, known(axes))
     squares = total((x - centre) * (x - centre), known(axes))
     return (squares / (x.size // centre.size - unbiased)).then("sqrt"), centre
 
 
 @rule("CumSum")
-def _running_sum(use: Use, x: View, axis: Any, exclusive: bool, reverse: bool) -> View:
+def _running_sum(use: Use, x: StridedView, axis: Any, exclusive: bool, reverse: bool) -> StridedView:
     """Add the tensor to itself shifted by 1, 2, 4 and so on."""
     x = x if x.shape else x[None]
     axis, direction = known(axis), slice(None, None, -1 if reverse else 1)
 
-    def shifted(values: View, distance: int) -> View:
+    def shifted(values: StridedView, distance: int) -> StridedView:
         result = use.program.empty(values.shape, values.dtype)
         use.program.copy(result.along(axis, slice(distance)), use.tensor(0))
         if distance < values.shape[axis]:
@@ -86,19 +86,21 @@ def _running_sum(use: Use, x: View, axis: Any, exclusive: bool, reverse: bool) -
 rule("CumsumExt", lambda use, x, axis, _: _running_sum(use, x, axis, False, False))
 
 
-def _along(axis: Any, index: View) -> Indices:
+def _along(axis: Any, index: StridedView) -> Indices:
     return [index if other == known(axis) % len(index.shape) else None for other in range(len(index.shape))]
 
 
-def _columns(indices: View) -> Indices:
+def _columns(indices: StridedView) -> Indices:
     return [indices[..., axis] for axis in range(indices.shape[-1])]
 
 
-def _zeros(use: Use) -> View:
+def _zeros(use: Use) -> StridedView:
     return use.tensor(0).broadcast(use.type.shape)
 
 
-def _scatter_along(use: Use, x: View, axis: int, index: View, values: Any, reduction: Any = 0) -> View:
+def _scatter_along(
+    use: Use, x: StridedView, axis: int, index: StridedView, values: Any, reduction: Any = 0
+) -> StridedView:
     if reduction not in (None, 0, 1):
         raise UnsupportedError("a scatter that multiplies")
     values = use.tensor(values)
@@ -106,7 +108,7 @@ def _scatter_along(use: Use, x: View, axis: int, index: View, values: Any, reduc
     return scatter(x, _along(axis, index), values, add=reduction == 1, like=x)
 
 
-def _update(use: Use, x: View, indices: View, values: View, *_: Any) -> View:
+def _update(use: Use, x: StridedView, indices: StridedView, values: StridedView, *_: Any) -> StridedView:
     return scatter(x, _columns(indices), values, add=False)
 
 
@@ -121,14 +123,14 @@ rule("ScatterNdUpdate", _update, writes=(0,))
 
 
 @rule("UnsortedSegmentSum")
-def _segment_sum(use: Use, values: View, index: View, _: Any) -> View:
+def _segment_sum(use: Use, values: StridedView, index: StridedView, _: Any) -> StridedView:
     """A negative id is left out, except in the gradient of a gather, which counted it from the end."""
     of_gather = "/Grad_Gather/" in use.attributes.get("scope", "")
     return scatter(_zeros(use), [index], values, add=True, wrap=of_gather)
 
 
 @rule("Gather")
-def _take(use: Use, x: View, index: View, axis: Any, batch_axes: int) -> View:
+def _take(use: Use, x: StridedView, index: StridedView, axis: Any, batch_axes: int) -> StridedView:
     if batch_axes:
         raise UnsupportedError("a gather with batch axes")
     axis = known(axis) % len(x.shape)
@@ -136,7 +138,7 @@ def _take(use: Use, x: View, index: View, axis: Any, batch_axes: int) -> View:
 
 
 @rule("OneHot")
-def _one_hot(use: Use, index: View, _: Any, on: View, off: View, axis: int) -> View:
+def _one_hot(use: Use, index: StridedView, _: Any, on: StridedView, off: StridedView, axis: int) -> StridedView:
     axis %= len(use.type.shape)
     classes = np.arange(use.type.shape[axis]).reshape(-1, *[1] * (len(index.shape) - axis))
     index = index if index.dtype == "int32" else index.to("int64")

@@ -8,7 +8,7 @@ import numpy as np
 
 from msrl_engine_cpu.operators.rules import Use, known, rule
 from msrl_engine_cpu.program import UnsupportedError
-from msrl_engine_cpu.view import View
+from msrl_engine_cpu.view import StridedView
 
 rule("TupleGetItem", lambda use, items, index: items[index])
 rule("UpdateState", lambda use, *_: None)
@@ -25,18 +25,18 @@ rule("Slice", lambda use, x, begin, _: x[_box(begin, use.type.shape)])
 rule("SliceGrad", lambda use, dy, x, begin, _: embed(dy, x.shape, _box(begin, dy.shape)))
 
 
-def embed(x: View, shape: tuple[int, ...], key: Any, fill: Any = 0) -> View:
+def embed(x: StridedView, shape: tuple[int, ...], key: Any, fill: Any = 0) -> StridedView:
     """Return a tensor that is `x` at `key`, and `fill` elsewhere."""
     program = x.program
     result = program.empty(shape, x.dtype)
     if x.size < result.size:
-        program.copy(result, fill if isinstance(fill, View) else program.constant(fill, x.dtype))
+        program.copy(result, fill if isinstance(fill, StridedView) else program.constant(fill, x.dtype))
     program.copy(result[key], x.reshape(*result[key].shape))
     return result
 
 
 @rule("Concat")
-def concatenate(use: Use, parts: Sequence[View], axis: int) -> View:
+def concatenate(use: Use, parts: Sequence[StridedView], axis: int) -> StridedView:
     """Join tensors along an axis."""
     result = use.program.empty(use.type.shape, use.type.dtype.name)
     for part, stop in zip(parts, itertools.accumulate(part.shape[axis] for part in parts), strict=True):
@@ -44,12 +44,12 @@ def concatenate(use: Use, parts: Sequence[View], axis: int) -> View:
     return result
 
 
-def _stack(use: Use, parts: Sequence[View], axis: int) -> View:
+def _stack(use: Use, parts: Sequence[StridedView], axis: int) -> StridedView:
     axis %= len(use.type.shape)
     return concatenate(use, [part[(slice(None),) * axis + (None,)] for part in parts], axis)
 
 
-def _split(use: Use, x: View, axis: int) -> tuple[View, ...]:
+def _split(use: Use, x: StridedView, axis: int) -> tuple[StridedView, ...]:
     stops = [0, *itertools.accumulate(part.shape[axis] for part in use.type)]
     return tuple(x.along(axis, slice(start, stop)) for start, stop in itertools.pairwise(stops))
 
@@ -69,7 +69,7 @@ def _key(begins: Any, ends: Any, steps: Any, *masks: int) -> tuple[Any, ...]:
 
 
 @rule("StridedSlice")
-def _strided_slice(use: Use, x: View, *settings: Any) -> View:
+def _strided_slice(use: Use, x: StridedView, *settings: Any) -> StridedView:
     part = x[_key(*known(settings))]
     if part.shape != use.type.shape:
         raise UnsupportedError("a strided slice with these masks")
@@ -77,38 +77,38 @@ def _strided_slice(use: Use, x: View, *settings: Any) -> View:
 
 
 @rule("StridedSliceGrad")
-def _strided_slice_grad(use: Use, dy: View, _: Any, *bounds: Any) -> View:
+def _strided_slice_grad(use: Use, dy: StridedView, _: Any, *bounds: Any) -> StridedView:
     masks = (use.attributes[f"{name}_mask"] for name in ("begin", "end", "ellipsis", "new_axis", "shrink_axis"))
     return embed(dy, use.type.shape, _key(*known(bounds), *masks))
 
 
 @rule("TensorCopySlices")
-def _assign_slices(use: Use, x: View, values: View, *bounds: Any) -> View:
+def _assign_slices(use: Use, x: StridedView, values: StridedView, *bounds: Any) -> StridedView:
     key = _key(*known(bounds), *[0] * 5)
     return embed(use.tensor(values), x.shape, key, x)
 
 
 @rule("Tril")
-def _lower_triangle(use: Use, x: View) -> View:
+def _lower_triangle(use: Use, x: StridedView) -> StridedView:
     return use.tensor(np.tri(x.shape[-2], x.shape[-1], use.attributes["diagonal"]), "bool").then("where", x, 0)
 
 
 @rule("ReverseV2")
-def _reverse(use: Use, x: View, axes: Any) -> View:
+def _reverse(use: Use, x: StridedView, axes: Any) -> StridedView:
     for axis in known(axes):
         x = x.along(axis, slice(None, None, -1))
     return x
 
 
 @rule("Tile")
-def _tile(use: Use, x: View, _: Any) -> View:
+def _tile(use: Use, x: StridedView, _: Any) -> StridedView:
     x = x[(None,) * (len(use.type.shape) - len(x.shape))]
     shape = [part for size, whole in zip(x.shape, use.type.shape, strict=True) for part in (whole // size, size)]
     return x.strided(shape, [part for stride in x.strides for part in (0, stride)])
 
 
 @rule("PadV3")
-def _pad(use: Use, x: View, paddings: Any, fill: Any = 0) -> View:
+def _pad(use: Use, x: StridedView, paddings: Any, fill: Any = 0) -> StridedView:
     if use.attributes["mode"] != "constant" or not use.attributes["paddings_contiguous"]:
         raise UnsupportedError("padding that is not constant")
     paddings = known(paddings)

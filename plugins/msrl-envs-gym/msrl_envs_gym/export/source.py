@@ -18,7 +18,7 @@ RENDER_MODES = ["rgb_array"]
 _DEFAULT_FPS = 30
 
 
-class View(NamedTuple):
+class Observed(NamedTuple):
     """What is seen at one moment. The arrays are the caller's to keep."""
 
     state: Any
@@ -35,7 +35,7 @@ class Source:
         replace_illegal: Take the first legal action in place of one that the mask forbids, instead of raising.
     """
 
-    view: View
+    view: Observed
 
     def __init__(self, env: Any, render_mode: str | None, replace_illegal: bool) -> None:
         if render_mode not in (None, *RENDER_MODES):
@@ -63,7 +63,7 @@ class Source:
             self.env.restart()
         result = self.env.result
         self._running, self._ended = True, False
-        self._look(result.state, result.mask, result.global_state)
+        self._observe(result.state, result.mask, result.global_state)
 
     def step(self, action: Any) -> tuple[Array, bool, bool, dict[str, Any]]:
         """Return `reward, terminated, truncated, info`."""
@@ -72,9 +72,9 @@ class Source:
         self._ended = bool(result.done[0])
         self._running = not self._ended
         if self._ended:
-            self._look(result.final_state, result.final_mask, result.final_global_state)
+            self._observe(result.final_state, result.final_mask, result.final_global_state)
         else:
-            self._look(result.state, result.mask, result.global_state)
+            self._observe(result.state, result.mask, result.global_state)
         return result.reward[0], bool(result.terminated[0]), bool(result.truncated[0]), copy.deepcopy(result.info[0])
 
     def require_episode(self) -> None:
@@ -88,9 +88,9 @@ class Source:
         final = self.env.render_final() if self._ended else None
         return self.env.render() if final is None else final
 
-    def _look(self, state: Any, mask: Array | None, global_state: Array | None) -> None:
+    def _observe(self, state: Any, mask: Array | None, global_state: Array | None) -> None:
         space = self.env.observation_space
-        self.view = View(
+        self.view = Observed(
             space.assemble(leaf[0, ...].copy() for leaf in space.leaves(state)),
             None if mask is None else mask[0].astype(np.int8),
             None if global_state is None else global_state[0].copy(),

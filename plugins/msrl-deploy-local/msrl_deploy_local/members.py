@@ -13,7 +13,7 @@ from msrl_core.environment.members import Description, Members
 from msrl_deploy_local.worker import Send
 
 
-class Share(Members):
+class WorkerMembers(Members):
     """Dies with the parent, even in the middle of a step, and takes with it whatever its copies have started."""
 
     def __init__(self, _: Send, lifeline: int) -> None:

@@ -29,7 +29,7 @@ _INLINE_BYTES = 100_000
 ray.cloudpickle.register_pickle_by_value(host)
 
 
-class Crew:
+class WorkerGroup:
     """`worker_num` processes, spread over the cluster's machines.
 
     Args:
@@ -40,13 +40,13 @@ class Crew:
         self._settings, self._jobs = settings, [packed(job) for job in jobs]
         self._workers: dict[int, Any] = {}
         self._losses = collections.Counter[tuple[int, str]]()
-        self._hiring, self._closed = threading.Lock(), False
+        self._starting, self._closed = threading.Lock(), False
         with contextlib.ExitStack() as stack:
             private = stack.enter_context(connected(settings))
-            stack.callback(self.dismiss)
+            stack.callback(self.kill)
             self._host: Any = ray.remote(host.Host)
             try:
-                self._hire(range(settings.worker_num), cpus=0 if private else 1)
+                self._start(range(settings.worker_num), cpus=0 if private else 1)
             except RayError as error:
                 raise TrainingError(f"A worker was lost as it started. Ray said: {error}") from None
             self._stack = stack.pop_all()
@@ -78,7 +78,7 @@ class Crew:
         """Wait until one of these has its answer, and return it. Of several, it is the earliest in `references`."""
         ready, _ = ray.wait(list(references), timeout=self._settings.step_timeout)
         if not ready:
-            raise self._hung()
+            raise self._timeout_error()
         return ready[0]
 
     def gather(self, method: str, references: Sequence[Any]) -> list[Any]:
@@ -86,7 +86,7 @@ class Crew:
         try:
             answers = ray.get(list(references), timeout=self._settings.step_timeout)
         except GetTimeoutError:
-            raise self._hung() from None
+            raise self._timeout_error() from None
         except RayError:
             pass
         else:
@@ -107,7 +107,7 @@ class Crew:
         ]
         return self.gather(method, [self.ask(index, method, *shared) for index in self._workers])
 
-    def insist(self, index: int, method: str, *arguments: Any) -> Any:
+    def call_with_retry(self, index: int, method: str, *arguments: Any) -> Any:
         """Ask a worker, and if it is lost its successor."""
         while (result := self.answer(index, method, self.ask(index, method, *arguments))) is LOST:
             pass
@@ -128,7 +128,7 @@ class Crew:
         """Start another worker. It reserves no CPU, since a cluster that has lost a machine may have none free."""
         for attempt in range(1, MOST_LOSSES + 1):
             try:
-                self._hire([index], cpus=0)
+                self._start([index], cpus=0)
             except RayError as error:
                 if attempt == MOST_LOSSES:
                     raise TrainingError(f"Worker {index} was lost, and cannot be replaced. Ray said: {error}") from None
@@ -136,9 +136,9 @@ class Crew:
                 log.warning("Worker %d was lost, and has been replaced.", index)
                 return
 
-    def dismiss(self) -> None:
+    def kill(self) -> None:
         """End the workers, so that every wait for them ends."""
-        with self._hiring:
+        with self._starting:
             if not self._closed:
                 self._closed = True
                 for worker in self._workers.values():
@@ -151,7 +151,7 @@ class Crew:
                 closing = [self.ask(index, "close") for index in self._workers]
                 ray.wait(closing, num_returns=len(closing), timeout=_SECONDS_TO_CLOSE)
 
-    def _hung(self) -> TrainingError:
+    def _timeout_error(self) -> TrainingError:
         return TrainingError(
             f"A worker has not answered for {self._settings.step_timeout:g} s. "
             "If the environment is slow rather than stuck, raise deploy.step_timeout."
@@ -161,15 +161,15 @@ class Crew:
         if self._closed:
             raise TrainingError("The workers have been stopped.")
 
-    def _hire(self, indices: Sequence[int], cpus: int) -> None:
-        with self._hiring:
+    def _start(self, indices: Sequence[int], cpus: int) -> None:
+        with self._starting:
             self._check_open()
             for index in indices:
                 if index in self._workers:
                     ray.kill(self._workers[index])  # it may only be out of reach
                 self._workers[index] = self._host.options(num_cpus=cpus, scheduling_strategy="SPREAD").remote()
         asked = [self._workers[index].packages.remote() for index in indices]
-        self._await_room(asked)
+        self._wait_for_cpus(asked)
         for index, (machine, versions) in zip(indices, ray.get(asked), strict=True):
             _check_plugins(f"Worker {index}, on {machine},", versions)
         for index, started in [(i, self._workers[i].start.remote(self._jobs[i])) for i in indices if self._jobs]:
@@ -178,7 +178,7 @@ class Crew:
             except RayTaskError as error:
                 raise _failure(index, error) from None
 
-    def _await_room(self, asked: list[Any]) -> None:
+    def _wait_for_cpus(self, asked: list[Any]) -> None:
         timeout = self._settings.timeout
         ready, waiting = ray.wait(asked, num_returns=len(asked), timeout=min(timeout, 10))
         if waiting and timeout > 10:
