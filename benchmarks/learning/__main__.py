@@ -38,7 +38,8 @@ def train(case: Case, seed: int, run: Run) -> None:
     """Train one seed into `run`."""
     if case.algorithm != "own-dqn":
         config = {"algorithm": case.algorithm, "env": case.env, "seed": seed}
-        msrl_core.train(config, case.overrides, out=run, progress=False)
+        if "+" in (engine := msrl_core.train(config, case.overrides, out=run, progress=False).summary["engine"]):
+            sys.exit(f"{case.name} fell back on {engine} with seed {seed}.")
         return
     own_dqn = importlib.import_module("examples.own_dqn")  # it imports MindSpore
     session, evaluation = Session(own_dqn.algorithm_config | {"seed": seed}), EvaluateCallback(10)

@@ -31,7 +31,8 @@ class Verdict(NamedTuple):
     """What became of a program.
 
     Attributes:
-        outcome: The name of the engine that ran it, or `refused`, or one of the failures `differs` and `raised`.
+        outcome: The name of the engine that ran it, `refused`, `as differentiated eagerly`, or one of the failures
+            `differs` and `raised`.
         detail: What differs, or the error, or the engine's notice.
         decided: How many of its gradients finite differences could check.
         undecided: How many of its results or gradients lie at a jump or a kink, where rounding decides.
@@ -71,8 +72,10 @@ def check(program: Program, engine: Engine, path: Path, seed: int) -> Verdict:
         for name in program.stepped:  # a gradient that is not finite is judged as a gradient
             undone = after[name] + np.float32(RATE) * gradients[name]
             after[name] = np.where(np.isfinite(gradients[name]), undone, before[name])
-        faults = [*reference.wrong_values(before, after)] or [*reference.wrong_gradients(before, cotangents, gradients)]
-        if faults:
+        faults = [*reference.wrong_values(before, after)]
+        if faults and program.wrt and reference.returns(results, before, [*inputs.values(), *cotangents]):
+            return Verdict("as differentiated eagerly", f"unlike a plain eager call, {'; '.join(faults)}")
+        if faults := faults or [*reference.wrong_gradients(before, cotangents, gradients)]:
             return Verdict("differs", f"on {engine.name}, " + "; ".join(faults))
     said = " ".join(record.getMessage() for record in notices.buffer if record.levelno >= logging.WARNING)
     return Verdict(engine.name, said, reference.decided, reference.undecided)
@@ -95,6 +98,14 @@ class _Reference:
             _pynative_executor.clear_res()  # or it goes on recording for the abandoned gradient
             return True
         return False
+
+    def returns(self, results: tuple[Array, ...], before: Values, arguments: list[Array]) -> bool:
+        """Return whether the whole program gives `results` eagerly. There a write to a view leaves its base alone."""
+        for name, parameter in self._parameters.items():
+            parameter.asnumpy()[...] = before[name]
+        with patched(EAGER_FIXES):
+            eager = self._cell(*map(ms.Tensor, arguments))
+        return not any(_apart(got, want.asnumpy()).any() for got, want in zip(results, eager, strict=True))
 
     def wrong_values(self, before: Values, after: Values) -> Iterator[str]:
         """Describe each output or Parameter that differs by more than a slight change of the inputs explains."""

@@ -46,3 +46,10 @@ def test_another_process_acts_alike_with_the_saved_normaliser(tmp_path):
     script = f"import msrl_core; print(msrl_core.load('.', checkpoint='last').predict({observations}).tolist())"
     printed = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, check=True).stdout
     assert json.loads(printed) == live.actions
+
+
+@pytest.mark.parametrize(("name", "steps"), [("a2c", 100), ("pg", 500)])
+def test_the_error_of_mindspores_tanh_does_not_cost_an_update_its_engine(tmp_path, name, steps):
+    config = {"algorithm": name, "env": "CartPole-v1", "steps": steps, "eval": {"every": 0}}
+    summary = msrl_core.train(config, out=tmp_path, progress=False).summary
+    assert summary["updates"] and summary["engine"] == "cpu"

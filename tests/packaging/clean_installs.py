@@ -14,7 +14,7 @@ from scripts.packages import PACKAGES, PLUGINS, ROOT, Package, with_dependencies
 SMALL = "steps=300 eval.every=0 --quiet"
 REPLAY = f"{SMALL} algorithm.learning_starts=100 algorithm.prioritized=true"
 USES = {
-    "msrl-core": ["check toys:Match"],
+    "msrl-devkit": ["check toys:Match"],
     "msrl-algos-ac": [f"train sac toys:Aim {REPLAY}", f"train pg toys:Match {SMALL}"],
     "msrl-algos-dqn": [f"train dqn toys:Match {REPLAY}"],
     "msrl-algos-qmix": [f"train vdn toys:TeamMatch {SMALL} algorithm.learning_starts=100"],
@@ -26,7 +26,7 @@ USES = {
     "msrl-envs-tag": ["describe tag"],
     "msrl-envs-tictactoe": ["describe tictactoe"],
 }
-"""`msrl` commands that work with one package alone."""
+"""`msrl` commands that work with one package and the command line."""
 USES_WITH = {
     "msrl-algos-mcts": (["msrl-envs-tictactoe"], ["play tictactoe --second"]),
     "msrl-algos-tabular": (["msrl-envs-classic"], [f"train sarsa FrozenLake-v1 {SMALL}"]),
@@ -39,7 +39,7 @@ USES_WITH = {
 }
 """For a package that has nothing to work on alone: its companions, and the commands."""
 NEEDS_EXTRA = {
-    "msrl-core": {"msrl_core.testing": "testing"},
+    "msrl-core": {f"msrl_core.testing.{suite}": "testing" for suite in ("algorithm", "buffer", "environment")},
     "msrl-envs-gym": {"msrl_envs_gym.export.team": "pettingzoo"},
 }
 """Modules that can be imported only with one of their package's extras."""
@@ -53,8 +53,7 @@ assert not [plugin for plugin in installed_plugins() if plugin.failure], install
 for found in pkgutil.walk_packages(importlib.import_module(module).__path__, module + "."):
     if not found.name.startswith(tuple(left_out)) and not found.name.endswith("__main__"):
         importlib.import_module(found.name)
-(plugin,) = [plugin for plugin in installed_plugins() if plugin.package == name]
-for entry in plugin.entries:
+for entry in (entry for plugin in installed_plugins() for entry in plugin.entries):
     entry.load(), entry.load_config()
 """
 
@@ -117,16 +116,24 @@ class Clean:
     def pip(self, *arguments):
         return self.run("uv", "pip", *arguments)
 
-    def install(self, *names, source="wheel"):
+    def install(self, *names):
         """Give each of msrl's packages that is needed by its place, so that none is looked up by name."""
-        self.pip("install", *(getattr(self, source)(PACKAGES[name]) for name in with_dependencies(names)))
+        self.pip("install", *(self.wheel(PACKAGES[name]) for name in with_dependencies(names)))
 
     def wheel(self, package):
         return next(self.dist.glob(f"{package.module}-*.whl"))
 
-    def git(self, package):
-        part = "" if package.folder == ROOT else f"#subdirectory={package.folder.relative_to(ROOT).as_posix()}"
-        return f"{package.name} @ git+{self.clone.as_uri()}{part}"
+    def install_extras(self, extras, source, installer):
+        """Run the one command that docs/plugins.md gives for this source."""
+        requirement = {
+            "clone": [f"{self.clone}[{extras}]"],
+            "wheels": ["-f", self.dist, f"msrl-core[{extras}]=={PACKAGES['msrl-core'].project['version']}"],
+            "git": [f"msrl-core[{extras}] @ git+{self.clone.as_uri()}"],
+        }[source]
+        if installer == "uv":
+            return self.pip("install", *requirement)
+        self.pip("install", "pip", "mindspore", "numba", "numpy<2")  # pip would take minutes over these
+        return self.run(self.bin / "pip", "install", *requirement)
 
 
 @pytest.fixture
@@ -149,16 +156,25 @@ def test_each_archive_has_the_licence_and_every_file_of_its_package(name, clone,
         assert {f"{stem}/{path}" for path in (*files, "LICENSE", f"{package.module}/py.typed")} <= set(sdist.getnames())
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_needed_plugins_train_dqn_and_another_comes_and_goes(clean, source):
-    clean.install("msrl-algos-dqn", "msrl-envs-classic", source=source)
-    clean.msrl("train dqn CartPole-v1 steps=20000 --quiet --out run")
+def test_no_archive_names_a_folder_of_the_machine_that_built_it(clone, dist):
+    with zipfile.ZipFile(next(dist.glob("msrl_core-*.whl"))) as wheel:
+        (metadata,) = (wheel.read(name).decode() for name in wheel.namelist() if name.endswith("/METADATA"))
+    assert "msrl-algos-ac==" in metadata and "file:" not in metadata and str(clone) not in metadata
+
+
+@pytest.mark.parametrize(
+    ("source", "installer"), [("clone", "pip"), ("wheels", "pip"), ("git", "pip"), ("wheels", "uv"), ("git", "uv")]
+)
+def test_one_command_installs_ppo_for_a_gymnasium_class_and_another_adds_to_it(clean, source, installer):
+    clean.install_extras("ppo,gym", source, installer)
+    (clean.folder / "mine.py").write_text("from gymnasium.envs.classic_control import CartPoleEnv as Pole\n")
+    clean.msrl("train ppo mine:Pole env.max_episode_steps=200 steps=30000 --quiet --out run")
     score = "import msrl_core; print(msrl_core.Run('run').summary['engine'], msrl_core.evaluate('run').mean_return)"
     engine, mean_return = clean.run(clean.bin / "python", "-c", score).split()[-2:]
     assert engine == "cpu" and float(mean_return) > 100  # random play scores 22
 
     before = clean.msrl("list")
-    clean.install("msrl-envs-smac", source=source)
+    clean.install_extras("smac", source, installer)
     assert "smac" not in before and "smac-sim:" in clean.msrl("list")
     clean.pip("uninstall", "msrl-envs-smac")
     assert clean.msrl("list") == before
@@ -170,6 +186,7 @@ def test_each_package_works_with_only_its_declared_dependencies(clean, name):
     clean.install(name)
     package, extras = PACKAGES[name], NEEDS_EXTRA.get(name, {})
     clean.run(clean.bin / "python", "-c", IMPORT_ALL, name, package.module, *extras)
+    clean.install("msrl-devkit")
     for line in USES.get(name, ()):
         clean.msrl(line)
     companions, lines = USES_WITH.get(name, ((), ()))
@@ -187,7 +204,7 @@ def test_each_plugin_is_used_alone_or_by_one_that_needs_it():
 
 
 def test_the_example_and_new_plugins_install_and_pass_their_tests(clean):
-    clean.install("msrl-algos-dqn")
+    clean.install("msrl-algos-dqn", "msrl-devkit")
     clean.pip("install", "pytest")
     folders = [shutil.copytree(clean.clone / "examples/munchausen", clean.folder / "example")]
     for kind in ("env", "algorithm", "buffer"):

@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 
 from msrl_core.arrays import Array, Shape
+from msrl_engine_cpu.program import Instruction
 
 if TYPE_CHECKING:
     from msrl_engine_cpu.program import Program

@@ -12,6 +12,7 @@ from mindspore import nn, ops
 from msrl_core.discovery import installed_registry
 from msrl_engine_cpu import engine as cpu
 from msrl_engine_cpu.engine import CpuEngine
+from msrl_engine_mindspore.eager import EagerEngine
 from msrl_engine_mindspore.jit import JitEngine
 
 X = np.float32([[1, -2, 4], [8, 0.5, -1]])
@@ -80,6 +81,21 @@ class Written(nn.Cell):
     def overwritten_gradient(self, x):
         return ms.grad(self.overwrites)(x)
 
+    def copies(self, x):
+        h = x * 2
+        flat = h.reshape(-1)
+        h.copy_(x * 3)
+        h.copy_(h)
+        return h.sum() + flat.sum()
+
+    def copies_gradient(self, x):
+        return self.copies(x), ms.grad(self.copies)(x)
+
+    def widened(self, x):
+        least_at = x.argmin(-1)
+        least_at *= 2**30
+        return least_at * 4
+
     def cubes(self, x):
         return (x * x * x).sum()
 
@@ -122,6 +138,15 @@ def test_gradients_that_eager_mindspore_gets_wrong(name):
     assert engine.compile(Written().overwritten_gradient)(X).tolist() == (2 * X + 1).tolist()
     assert engine.compile(Written().curvature)(X).tolist() == (6 * X).tolist()
     assert name != "cpu" or engine.name == "cpu"
+
+
+def test_a_copy_into_a_computed_tensor_keeps_the_gradient_of_its_earlier_views():
+    _, gradient = EagerEngine().compile(Written().copies_gradient)(X)
+    assert (gradient == 3 + 2).all()
+
+
+def test_integers_are_as_wide_as_in_eager_mindspore(engine):
+    assert engine.compile(Written().widened)(X).tolist() == [2**32, 2**33]
 
 
 def test_what_the_compiler_gets_wrong_or_refuses_runs_eagerly(engine):
