@@ -58,7 +58,7 @@ class Memories(Callback):
         self.remembered = self.rollout.slots.remembered[ends]
 
 
-@pytest.mark.parametrize(("fails_at", "cut"), [(5, 0), (7, 2)])
+@pytest.mark.parametrize(("fails_at", "truncate"), [(5, 0), (7, 2)])
 def test_the_step_that_an_environment_failed_in_leaves_no_trace_in_a_memory(tmp_path, monkeypatch, fails_at, truncate):
     algorithm = {"type": "ppo", "hidden": [], "memory": 4, "rollout": 8, "sequence": 4, "batch_size": 16}
     config = {"algorithm": algorithm, "env": {"type": Fragile, "number": 2}, "steps": 16, "eval.every": 0}

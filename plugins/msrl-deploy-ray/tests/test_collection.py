@@ -88,7 +88,7 @@ def losses(monkeypatch):
         def close(self):
             self.call("close")
 
-    monkeypatch.setattr("msrl_deploy_ray.batch.Crew", Here)
+    monkeypatch.setattr("msrl_deploy_ray.batch.WorkerGroup", Here)
     yield losses
     assert not losses
 

@@ -26,7 +26,7 @@ LOCK_STEP, ASYNC = "deploy.type=MultiActorSingleLearnerDP", "deploy.type=AsyncMu
     ],
 )
 def test_a_wrong_deployment_is_refused_with_its_fix(overrides, message, train, tmp_path, monkeypatch):
-    monkeypatch.setattr("msrl_deploy_ray.batch.Crew", None)
+    monkeypatch.setattr("msrl_deploy_ray.batch.WorkerGroup", None)
     with pytest.raises(InputError, match=message):
         train("run", {"algorithm": "ppo", "env": "CartPole-v1"}, *overrides)
     assert not (tmp_path / "run").exists()

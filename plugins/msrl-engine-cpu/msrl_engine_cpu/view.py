@@ -8,10 +8,9 @@ import attrs
 import numpy as np
 
 from msrl_core.arrays import Array, Shape
-from msrl_engine_cpu.program import Instruction
 
 if TYPE_CHECKING:
-    from msrl_engine_cpu.program import Program
+    from msrl_engine_cpu.program import Instruction, Program
 
 
 @attrs.define(eq=False)
