@@ -199,11 +199,6 @@ def test_members_that_cannot_form_a_batch_are_refused(members, message):
         MultiEnvironmentWrapper(members)
 
 
-def test_more_processes_than_members_are_refused():
-    with pytest.raises(InputError, match="num_proc is 3"):
-        MultiEnvironmentWrapper([Counter(), Counter()], num_proc=3)
-
-
 def test_a_batch_saves_nothing_unless_every_member_is_restorable():
     env = started(Counter(restorable=True), Counter())
     assert (env.restorable, env.save_state()) == (False, {})

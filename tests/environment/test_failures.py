@@ -10,7 +10,9 @@ import pytest
 from msrl_core import InputError, TrainingError
 from msrl_core.environment import BatchedEnvironment, Environment, Space, Step
 from msrl_core.environment.build import batched, build_environment
+from msrl_core.environment.multi import MultiEnvironmentWrapper
 from msrl_core.progress import Progress
+from msrl_core.testing.tasks import Match
 from msrl_evaluation.monitor import Monitor
 
 
@@ -112,3 +114,8 @@ def test_what_a_checked_step_returns_is_not_overwritten():
     env = batched(build_environment({"type": Ladder, "params": {"third": None}}))
     first, second, third = env.reset(), env.step([0]), env.step([0])
     assert (first.item(), second.state.item(), third.state.item()) == (1, 2, 3)
+
+
+def test_more_processes_than_members_are_refused():
+    with pytest.raises(InputError, match="num_proc is 3"):
+        MultiEnvironmentWrapper([Match({}, 0), Match({}, 1)], 3)

@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import re
 
 import pytest
 
@@ -48,6 +49,19 @@ def undeclared(source, own):
 def test_a_plugin_imports_only_declared_names(package):
     files = (package.folder / package.module).rglob("*.py")
     assert [name for file in files for name in undeclared(file.read_bytes(), package.module)] == []
+
+
+def test_the_docs_examples_and_templates_import_only_declared_names():
+    files = [
+        ROOT / "README.md",
+        *ROOT.glob("docs/**/*.md"),
+        *ROOT.glob("examples/*.*"),
+        *ROOT.glob("plugins/**/*.tmpl"),
+    ]
+    lines = [
+        line for file in files for line in re.findall(r"from msrl_[\w.]+ import [\w, ]*\w", file.read_text("utf-8"))
+    ]
+    assert len(lines) > 50 and undeclared("\n".join(lines), "") == []
 
 
 def test_an_undeclared_name_is_found():

@@ -87,4 +87,6 @@ def test_a_run_stops_at_its_first_save_if_load_would_give_another_policy(tmp_pat
 def test_built_in_parts_need_no_search_and_no_check(algorithm):
     config = RunConfig.resolve(read_run({"algorithm": algorithm, "env": "FrozenLake-v1"}), installed_registry())
     with contextlib.closing(build_session(config)[1].msrl) as msrl:
-        assert not msrl.tracker.has_own_parts and not state.save({"found": msrl.training_parts()["@attributes"]})
+        assert not msrl.tracker.has_own_parts and not state.save(
+            {"found": msrl.tracker.training_parts(None)["@attributes"]}
+        )

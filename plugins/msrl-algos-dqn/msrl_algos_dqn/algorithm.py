@@ -13,6 +13,8 @@ from msrl_core import Linear, Schedule, setting
 if TYPE_CHECKING:
     from msrl_core.environment import Spaces
 
+__all__ = ["DQN", "DQNConfig"]
+
 
 @attrs.frozen(kw_only=True)
 class DQNConfig(ReplayConfig):

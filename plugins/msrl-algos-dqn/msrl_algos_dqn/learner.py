@@ -13,6 +13,8 @@ from msrl_algos_dqn.model import QModel
 from msrl_core import value_at
 from msrl_core.schedules import Every
 
+__all__ = ["huber"]
+
 
 def huber(error: Tensor) -> Tensor:
     """Return half the square of each error up to 1, and a straight line beyond."""

@@ -13,6 +13,8 @@ from msrl_algos_common.model import Model
 from msrl_algos_common.updates import frozen_copy
 from msrl_core.environment import Space
 
+__all__ = ["QModel"]
+
 
 class QModel(Model):
     """One Q-value for each combination of the action's features."""

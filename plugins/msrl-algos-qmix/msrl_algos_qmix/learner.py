@@ -17,6 +17,8 @@ from msrl_core.config.component import build_component
 from msrl_core.kernels import bind
 from msrl_core.schedules import Every
 
+__all__ = ["MixedLoss"]
+
 
 class MixedLoss(nn.Cell):
     """The squared error of the team's mixed value. Override `objective` and `terms` to replace it."""

@@ -237,7 +237,7 @@ class Contained(nn.Cell):
 def test_layers_in_a_list_and_constants_are_compressed_and_exported(make_run, shrink, tmp_path):
     run, own = make_run({"type": "ppo", "network": Contained}, "CartPole-v1"), {"algorithm.network": Contained}
     small, states = shrink(run, ["quantize"], own), np.random.default_rng(0).normal(size=(16, 4)).astype(np.float32)
-    saved = small.checkpoints.find("last").read("policy", encoded=True)
+    saved = small.checkpoints.find("last").read("policy")
     assert any("layers.1.weight/" in name for name in saved)  # in packed form
     ours, theirs = (msrl_core.load(each, own).probabilities(states) for each in (small, run))
     np.testing.assert_allclose(ours, theirs, atol=0.03)

@@ -93,8 +93,8 @@ class Written(nn.Cell):
 
     def widened(self, x):
         least_at = x.argmin(-1)
-        least_at *= 2**30
-        return least_at * 4
+        least_at *= 2
+        return least_at
 
     def cubes(self, x):
         return (x * x * x).sum()
@@ -146,7 +146,8 @@ def test_a_copy_into_a_computed_tensor_keeps_the_gradient_of_its_earlier_views()
 
 
 def test_integers_are_as_wide_as_in_eager_mindspore(engine):
-    assert engine.compile(Written().widened)(X).tolist() == [2**32, 2**33]
+    compiled, eager = (each.compile(Written().widened)(X) for each in (engine, EagerEngine()))
+    assert (compiled.tolist(), compiled.dtype) == ([2, 4], eager.dtype)
 
 
 def test_what_the_compiler_gets_wrong_or_refuses_runs_eagerly(engine):

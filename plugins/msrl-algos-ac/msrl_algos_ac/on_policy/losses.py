@@ -8,6 +8,8 @@ from mindspore import Parameter, Tensor, nn, ops
 from msrl_algos_ac.on_policy.algorithms import OnPolicyConfig
 from msrl_algos_ac.on_policy.model import ActorCritic
 
+__all__ = ["PPOLoss"]
+
 WEIGHTS = ("value_weight", "entropy_weight")
 """The Parameters of a loss that come from the config, and so are no part of a checkpoint."""
 
