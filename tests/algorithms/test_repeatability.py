@@ -53,3 +53,14 @@ def test_the_error_of_mindspores_tanh_does_not_cost_an_update_its_engine(tmp_pat
     config = {"algorithm": name, "env": "CartPole-v1", "steps": steps, "eval": {"every": 0}}
     summary = msrl_core.train(config, out=tmp_path, progress=False).summary
     assert summary["updates"] and summary["engine"] == "cpu"
+
+
+def test_another_process_finds_every_graph_in_the_cache(tmp_path):
+    weights(tmp_path, "ppo", "first")
+    config = SHORT["ppo"] | {"steps": 130, "preset": False, "eval": {"every": 0}}
+    script = (
+        "import msrl_core, msrl_engine_mindspore.graph_engine as engine; del engine.export_model; "
+        f"print(msrl_core.train({config}, progress=False).summary['engine'])"
+    )
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout == "cpu\n", done.stderr

@@ -64,8 +64,8 @@ class CachedGraph:
         """Return the model, or None if there is none for the code as it now is."""
         if self._path and (content := read_entry(self._path)):
             header, _, model = content.partition(b"\0")
-            functions, digest = json.loads(header)
-            if _code_digest(functions) == digest:
+            # The compiler imports some modules on first use. Until then, nobody can have changed them.
+            if all(_code_digest(*name) == digest for *name, digest in json.loads(header) if name[0] in sys.modules):
                 return ModelProto.FromString(model)
         return None
 
@@ -73,23 +73,21 @@ class CachedGraph:
         """Keep a model that was made from the functions in `compiled`."""
         functions = {(module_of(function), function.__qualname__): function for function in compiled}
         if self._path and not any(map(may_read_state, functions.values())):
-            header = json.dumps([sorted(functions), _code_digest(sorted(functions))])
+            header = json.dumps([(*name, _code_digest(*name)) for name in sorted(functions)])
             write_entry(self._path, header.encode() + b"\0" + model.SerializeToString())
 
 
-def _code_digest(functions: Iterable[Sequence[str]]) -> str:
-    """Hash what each module and qualified name now leads to, with the globals and module attributes that it names."""
-    words = []
-    for module, path in functions:
-        found: Any = sys.modules.get(module)
-        for name in path.partition(".<locals>")[0].split("."):
-            found = getattr(found, name, None)
-        words.append(_identity(found))
-        if isinstance(found := inspect.unwrap(found), types.FunctionType):
-            names = sorted(names_in(found.__code__))
-            named = [found.__globals__[name] for name in names if name in found.__globals__]
-            modules = [vars(item) for item in named if isinstance(item, types.ModuleType)]
-            words += map(_identity, (*named, *(table[name] for table in modules for name in names if name in table)))
+def _code_digest(module: str, path: str) -> str:
+    """Hash what a qualified name now leads to, with the globals and module attributes that it names."""
+    found: Any = sys.modules.get(module)
+    for name in path.partition(".<locals>")[0].split("."):
+        found = getattr(found, name, None)
+    words = [_identity(found)]
+    if isinstance(found := inspect.unwrap(found), types.FunctionType):
+        names = sorted(names_in(found.__code__))
+        named = [found.__globals__[name] for name in names if name in found.__globals__]
+        modules = [vars(item) for item in named if isinstance(item, types.ModuleType)]
+        words += map(_identity, (*named, *(table[name] for table in modules for name in names if name in table)))
     return hashlib.sha256(repr(words).encode()).hexdigest()
 
 
