@@ -68,14 +68,7 @@ class Registry:
         self._entries: list[Entry] = []
 
     def add(
-        self,
-        kind: str,
-        name: str,
-        target: Any,
-        *,
-        summary: str = "",
-        config: Any = None,
-        default: bool = False,
+        self, kind: str, name: str, target: Any, *, summary: str = "", config: Any = None, default: bool = False
     ) -> None:
         """Provide `name`.
 

@@ -138,12 +138,7 @@ def _rehearse(chain: Sequence[Method], trial: BoundAgent, teacher: BoundAgent) -
 
 
 def _apply(
-    chain: Sequence[Method],
-    student: BoundAgent,
-    teacher: BoundAgent,
-    env: BatchedEnvironment,
-    states: int,
-    seed: int,
+    chain: Sequence[Method], student: BoundAgent, teacher: BoundAgent, env: BatchedEnvironment, states: int, seed: int
 ) -> None:
     data, visited = DistillationData(student, teacher, seed), visit(teacher, env, states, derive_seed(seed, "teacher"))
     data.use(visited)

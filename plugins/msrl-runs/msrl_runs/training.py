@@ -20,10 +20,7 @@ from msrl_core.state import Checkpoint
 from msrl_core.system.signals import on_interrupt
 from msrl_core.utils.callback import Callback, CallbackManager
 from msrl_runs import proof, unsaved
-from msrl_runs.building import (
-    build_session,
-    title,
-)
+from msrl_runs.building import build_session, title
 from msrl_runs.config.layers import RECORDED
 from msrl_runs.config.run import RunConfig
 from msrl_runs.config.settings import read_run

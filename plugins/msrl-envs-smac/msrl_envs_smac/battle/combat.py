@@ -5,17 +5,7 @@ from typing import Any
 
 from msrl_core.arrays import Array
 from msrl_core.kernels import below, helper
-from msrl_envs_smac.battle.data import (
-    AIR,
-    BEAM,
-    BIOLOGICAL,
-    BURST,
-    HEAL,
-    LOOPS_PER_SECOND,
-    MISSILE,
-    MOST_ENERGY,
-    Field,
-)
+from msrl_envs_smac.battle.data import AIR, BEAM, BIOLOGICAL, BURST, HEAL, LOOPS_PER_SECOND, MISSILE, MOST_ENERGY, Field
 
 LEAST_DAMAGE = 0.5
 SHIELD_DELAY = 10 * LOOPS_PER_SECOND

@@ -5,16 +5,7 @@ from typing import Any
 from msrl_core.arrays import Array
 from msrl_core.kernels import helper
 from msrl_envs_smac.battle.combat import can_affect, distance, in_reach, side, within
-from msrl_envs_smac.battle.data import (
-    FIRST_TARGET,
-    HEADINGS,
-    HEAL,
-    LOOPS_PER_SECOND,
-    MOVE_AMOUNT,
-    NOBODY,
-    NORTH,
-    Field,
-)
+from msrl_envs_smac.battle.data import FIRST_TARGET, HEADINGS, HEAL, LOOPS_PER_SECOND, MOVE_AMOUNT, NOBODY, NORTH, Field
 
 SCAN_RANGE = 5.0
 SCAN_MARGIN = 0.5
