@@ -8,18 +8,7 @@ from msrl_envs_gym.zoo.settings import PettingZooConfig
 @hookimpl
 def msrl_register(registry: Registry) -> None:
     registry.add("backend", "text_space", "msrl_envs_gym.text:TextSpace")
-    registry.add(
-        "env",
-        "gym:",
-        "msrl_envs_gym:GymEnvironment",
-        summary="Any Gymnasium environment: gym:ID, gym:module:ID or module:Class.",
-        config=GymConfig,
-        default=True,
-    )
-    registry.add(
-        "env",
-        "pettingzoo:",
-        "msrl_envs_gym:PettingZooEnvironment",
-        summary="A PettingZoo parallel environment: pettingzoo:ID, pettingzoo:module or pettingzoo:module:factory.",
-        config=PettingZooConfig,
-    )
+    summary = "Any Gymnasium environment: gym:ID, gym:module:ID or module:Class."
+    registry.add("env", "gym:", "msrl_envs_gym:GymEnvironment", summary=summary, config=GymConfig, default=True)
+    summary = "A PettingZoo parallel environment: pettingzoo:ID, pettingzoo:module or pettingzoo:module:factory."
+    registry.add("env", "pettingzoo:", "msrl_envs_gym:PettingZooEnvironment", summary=summary, config=PettingZooConfig)

@@ -6,17 +6,7 @@ from msrl_envs_smac.settings import GameConfig, SimulatorConfig
 
 @hookimpl
 def msrl_register(registry: Registry) -> None:
-    registry.add(
-        "env",
-        "smac-sim:",
-        "msrl_envs_smac:BattleSimulator",
-        summary="Simulated SMAC battles: smac-sim:2s3z, or smac-sim:FILE for your own map.",
-        config=SimulatorConfig,
-    )
-    registry.add(
-        "env",
-        "smac:",
-        "msrl_envs_smac:StarCraft2Environment",
-        summary="The real StarCraft Multi-Agent Challenge, such as smac:2s3z. It needs the game.",
-        config=GameConfig,
-    )
+    summary = "Simulated SMAC battles: smac-sim:2s3z, or smac-sim:FILE for your own map."
+    registry.add("env", "smac-sim:", "msrl_envs_smac:BattleSimulator", summary=summary, config=SimulatorConfig)
+    summary = "The real StarCraft Multi-Agent Challenge, such as smac:2s3z. It needs the game."
+    registry.add("env", "smac:", "msrl_envs_smac:StarCraft2Environment", summary=summary, config=GameConfig)

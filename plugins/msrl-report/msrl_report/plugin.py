@@ -5,13 +5,10 @@ from msrl_core import Registry, hookimpl
 
 @hookimpl
 def msrl_register(registry: Registry) -> None:
-    registry.add(
-        "callback",
-        "report",
-        "msrl_report.callback:Report",
-        summary="Writes TensorBoard events and curve.png into the run.",
-        default=True,
-    )
-    registry.add("viewer", "video", "msrl_report.video:Video", summary="Writes the file of `msrl eval --video`.")
-    registry.add("viewer", "window", "msrl_report.window:Window", summary="Opens the window of `msrl eval --render`.")
-    registry.add("command", "plot", "msrl_report.command:plot", summary="Draw a run's learning curve, or compare runs.")
+    for kind, name, path, summary in (
+        ("callback", "report", "callback:Report", "Writes TensorBoard events and curve.png into the run."),
+        ("viewer", "video", "video:Video", "Writes the file of `msrl eval --video`."),
+        ("viewer", "window", "window:Window", "Opens the window of `msrl eval --render`."),
+        ("command", "plot", "command:plot", "Draw a run's learning curve, or compare runs."),
+    ):
+        registry.add(kind, name, f"msrl_report.{path}", summary=summary, default=kind == "callback")
