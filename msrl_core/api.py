@@ -56,14 +56,14 @@ def train(
         InputError: Something in the config is wrong. No directory has been made.
         KeyboardInterrupt: Training was interrupted, and has been saved.
     """
-    return backend("train")(config, overrides, out=out, callbacks=callbacks, progress=progress)
+    return backend("train")(config, overrides, out, callbacks, progress)
 
 
 def resume(
     run: RunPath, overrides: Overrides = (), *, callbacks: Iterable[Callback] = (), progress: bool = True
 ) -> Run:
     """Go on from the last checkpoint of `run`, or without one from step 0. An override of `steps` is the new total."""
-    return backend("resume")(run, overrides, callbacks=callbacks, progress=progress)
+    return backend("resume")(run, overrides, callbacks, progress)
 
 
 def train_seeds(
@@ -87,14 +87,14 @@ def train_seeds(
         TrainingError: Some seeds failed. The others have finished and are kept.
         KeyboardInterrupt: Training was interrupted, and each run that had begun has been saved.
     """
-    return backend("train_seeds")(config, overrides, out=out, workers=workers, progress=progress)
+    return backend("train_seeds")(config, overrides, out, workers, progress)
 
 
 def resume_seeds(
     folder: RunPath, overrides: Overrides = (), *, workers: int | None = None, progress: bool = True
 ) -> list[Run]:
     """Finish what `train_seeds` began in `folder`. An override of `steps` is the new total of each run."""
-    return backend("resume_seeds")(folder, overrides, workers=workers, progress=progress)
+    return backend("resume_seeds")(folder, overrides, workers, progress)
 
 
 def load(run: RunPath, overrides: Overrides = (), *, checkpoint: str = "best") -> TrainedAgent:
@@ -132,16 +132,7 @@ def evaluate(
             so after the first they are other episodes than without.
         overwrite: Whether `video` may replace a file.
     """
-    return backend("evaluate")(
-        run,
-        overrides,
-        episodes=episodes,
-        checkpoint=checkpoint,
-        seed=seed,
-        render=render,
-        video=video,
-        overwrite=overwrite,
-    )
+    return backend("evaluate")(run, overrides, episodes, checkpoint, seed, render, video, overwrite)
 
 
 def check(env: Any, overrides: Overrides = ()) -> Findings:

@@ -34,14 +34,13 @@ __all__ = ["run_environment"]
 @on_interrupt()
 def evaluate(
     run: RunPath,
-    overrides: Overrides = (),
-    *,
-    episodes: int | None = None,
-    checkpoint: str = "best",
-    seed: int = 0,
-    render: bool = False,
-    video: RunPath | None = None,
-    overwrite: bool = False,
+    overrides: Overrides,
+    episodes: int | None,
+    checkpoint: str,
+    seed: int,
+    render: bool,
+    video: RunPath | None,
+    overwrite: bool,
 ) -> Evaluation:
     """Implement `msrl_core.evaluate`."""
     run, video = Run(run), None if video is None else Path(video).absolute()  # an environment may change directory

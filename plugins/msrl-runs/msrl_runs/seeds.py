@@ -42,18 +42,13 @@ class Job(NamedTuple):
         """Train it."""
         callbacks = [_ReportProgress(self.directory.name)]
         if self.changes is None:
-            train(self.config, out=self.directory, callbacks=callbacks, progress=False)
+            train(self.config, (), out=self.directory, callbacks=callbacks, progress=False)
         else:
             resume(self.directory, self.changes, callbacks=callbacks, progress=False)
 
 
 def train_seeds(
-    config: Source,
-    overrides: Overrides = (),
-    *,
-    out: RunPath | None = None,
-    workers: int | None = None,
-    progress: bool = True,
+    config: Source, overrides: Overrides, out: RunPath | None, workers: int | None, progress: bool
 ) -> list[Run]:
     """Implement `msrl_core.train_seeds`."""
     table, home = read_run(config, overrides), Path.cwd()
@@ -75,9 +70,7 @@ def train_seeds(
     return _runs(folder, jobs)
 
 
-def resume_seeds(
-    folder: RunPath, overrides: Overrides = (), *, workers: int | None = None, progress: bool = True
-) -> list[Run]:
+def resume_seeds(folder: RunPath, overrides: Overrides, workers: int | None, progress: bool) -> list[Run]:
     """Implement `msrl_core.resume_seeds`."""
     folder, changes, home = Run(folder), read_layers({}, overrides), Path.cwd()
     if changes.keys() & {"seed", "seeds"}:

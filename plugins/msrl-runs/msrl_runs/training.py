@@ -34,12 +34,7 @@ from msrl_runs.selection import BestPolicy
 @collecting_new_objects()
 @explain_failures()
 def train(
-    config: Source,
-    overrides: Overrides = (),
-    *,
-    out: RunPath | None = None,
-    callbacks: Iterable[Callback] = (),
-    progress: bool = True,
+    config: Source, overrides: Overrides, out: RunPath | None, callbacks: Iterable[Callback], progress: bool
 ) -> Run:
     """Implement `msrl_core.train`."""
     home = Path.cwd()  # Importing or running an environment may change it.
@@ -54,9 +49,7 @@ def train(
 
 @collecting_new_objects()
 @explain_failures()
-def resume(
-    run: RunPath, overrides: Overrides = (), *, callbacks: Iterable[Callback] = (), progress: bool = True
-) -> Run:
+def resume(run: RunPath, overrides: Overrides, callbacks: Iterable[Callback], progress: bool) -> Run:
     """Implement `msrl_core.resume`."""
     run, home = Run(run), Path.cwd()
     changed = unsaved.saved_config(run, overrides)
