@@ -142,11 +142,7 @@ class Buffer(Stateful):
 
     def restore_state(self, state: State) -> None:
         restore({"cursor": self.cursor}, state)  # first, since it says how much of each field was saved
-        if (
-            self.cursor.min() < 0
-            or self.cursor[0] >= self.capacity
-            or self.size() not in (self.cursor[0], self.capacity)
-        ):
+        if not 0 <= self.cursor[0] < self.capacity or self.size() not in (self.cursor[0], self.capacity):
             self.reset()
             raise InputError(f"The saved buffer had another capacity than {self.capacity}. Use the one it had.")
         super().restore_state(state)

@@ -13,6 +13,9 @@ from msrl_core.environment.space import BaseSpace, Space, space_from_json
 from msrl_core.errors import InputError
 from msrl_core.state import Stateful
 
+SPACE_ATTRIBUTES = ("observation_space", "action_space", "reward_space", "mask_space", "global_state_space", "teams")
+"""The attributes of an environment that make up its `Spaces`, in their order there."""
+
 
 @attrs.frozen
 class Spaces:
@@ -104,15 +107,8 @@ class Environment(Stateful):
     @property
     def spaces(self) -> Spaces:
         """The spaces of one copy."""
-        return Spaces(
-            self.observation_space,
-            self.action_space,
-            self.reward_space,
-            self.mask_space,
-            self.global_state_space,
-            self.teams,
-            self.config.get("episode_limit"),
-        )
+        attributes = [getattr(self, name) for name in SPACE_ATTRIBUTES]
+        return Spaces(*attributes, self.config.get("episode_limit"))  # type: ignore[call-arg]
 
     @property
     def config(self) -> Mapping[str, Any]:

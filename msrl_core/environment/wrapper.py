@@ -4,9 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from msrl_core.arrays import Array
-from msrl_core.environment.base import Environment, Step
-
-_DESCRIPTION = ("observation_space", "action_space", "reward_space", "mask_space", "global_state_space", "teams")
+from msrl_core.environment.base import SPACE_ATTRIBUTES, Environment, Step
 
 
 class Wrapper(Environment):
@@ -22,7 +20,7 @@ class Wrapper(Environment):
     def __init__(self, env_creator: Callable[[], Environment]) -> None:
         self.environment = env_creator()
         self.restorable = self.restorable and self.environment.restorable
-        for name in _DESCRIPTION:
+        for name in SPACE_ATTRIBUTES:
             if getattr(type(self), name, None) is getattr(Environment, name, None):
                 setattr(self, name, getattr(self.environment, name))
 

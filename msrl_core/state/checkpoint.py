@@ -21,14 +21,9 @@ from msrl_core.state.parts import State
 FORMAT_VERSION = 1
 _MANIFEST = "checkpoint.json"
 _NOTE_TYPES: dict[str, Any] = {
-    "steps": int,
-    "episodes": int,
-    "updates": int,
-    "train_seconds": int | float,
-    "score": int | float,
-    "log_bytes": dict,
-    "parts": dict,
-    "encoding": dict,
+    **dict.fromkeys(("steps", "episodes", "updates"), int),
+    **dict.fromkeys(("train_seconds", "score"), int | float),
+    **dict.fromkeys(("log_bytes", "parts", "encoding"), dict),
 }
 _REPLACED = ".replaced"
 """The suffix of a checkpoint while a newer one takes its name. It counts until that one is there."""
