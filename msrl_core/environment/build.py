@@ -56,7 +56,8 @@ def build_environment(section: Mapping[str, Any], first: int = 0, first_id: int 
         else:
             return MultiEnvironmentWrapper.of_workers(workers)
     if _is_batched(cls):
-        return build_batch(cls, params, number)
+        build = functools.partial(cls, params, number)
+        return _with_global_random(cls, build, params.get("seed"), 0, ("restart", "advance"))
     with ExitStack() as unless_built:
         copies = _copies(make, every, number)
         for copy in copies:
@@ -72,12 +73,6 @@ def build_copy(cls: Any, params: Mapping[str, Any], env_id: int, wrappers: Seque
     """Build one copy, with its own state of the global generators."""
     build = functools.partial(_copy, cls, params, wrappers, env_id)
     return _with_global_random(cls, build, params.get("seed"), env_id, ("reset", "step"))
-
-
-def build_batch(cls: Any, params: Mapping[str, Any], number: int) -> BatchedEnvironment:
-    """Build a `BatchedEnvironment`, with its own state of the global generators."""
-    build = functools.partial(cls, params, number)
-    return _with_global_random(cls, build, params.get("seed"), 0, ("restart", "advance"))
 
 
 def refuse_own_statistics(env: Environment) -> None:

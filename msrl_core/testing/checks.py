@@ -11,17 +11,8 @@ import attrs
 import numpy as np
 
 from msrl_core.arrays import Array
-from msrl_core.environment import (
-    BaseSpace,
-    BatchedEnvironment,
-    DictSpace,
-    MultiEnvironmentWrapper,
-    Space,
-    Spaces,
-    Step,
-    TupleSpace,
-)
-from msrl_core.environment.build import build_batch, build_copy
+from msrl_core.environment import BaseSpace, BatchedEnvironment, DictSpace, Space, Spaces, Step, TupleSpace
+from msrl_core.environment.build import batched, build_environment
 from msrl_core.errors import InputError
 
 __all__ = ["EnvironmentChecks", "Recipe", "random_actions"]
@@ -179,12 +170,8 @@ class EnvironmentChecks:
     @contextlib.contextmanager
     def _batch(self, environment: Recipe, seed: int = 0) -> Iterator[BatchedEnvironment]:
         cls, settings = environment
-        params = {**settings, "seed": seed}
-        if issubclass(cls, BatchedEnvironment):
-            env = build_batch(cls, params, self.copies)
-        else:
-            env = MultiEnvironmentWrapper(build_copy(cls, params, i) for i in range(self.copies))
-        with contextlib.closing(env):
+        section = {"type": cls, "params": {**settings, "seed": seed}, "number": self.copies}
+        with contextlib.closing(batched(build_environment(section))) as env:
             yield env
 
     def _play(self, env: BatchedEnvironment, *, reset: bool = True, alike: bool = False) -> Iterator[Step]:
