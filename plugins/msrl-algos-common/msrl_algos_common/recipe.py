@@ -1,15 +1,13 @@
 """The parts of a recipe that neural algorithms share. This module does not import MindSpore."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import attrs
 
 from msrl_algos_common.config import NeuralConfig, OffPolicyConfig, ReplayConfig, final_exploration
 from msrl_core import Algorithm, InputError
-
-if TYPE_CHECKING:
-    from msrl_core.environment import Spaces
+from msrl_core.environment import Spaces
 
 __all__ = ["NeuralAlgorithm", "ReplayAlgorithm"]
 

@@ -2,16 +2,15 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
 
 from msrl_algos_common.config import ReplayConfig, default
+from msrl_algos_common.joint import JointActions
 from msrl_algos_common.recipe import ReplayAlgorithm
 from msrl_core import Linear, Schedule, setting
-
-if TYPE_CHECKING:
-    from msrl_core.environment import Spaces
+from msrl_core.environment import Spaces
 
 
 @attrs.frozen(kw_only=True)
@@ -44,7 +43,5 @@ class DQN(ReplayAlgorithm):
         return {"huber": True, **super().upgrade(stored)}
 
     def check(self, spaces: "Spaces") -> None:
-        from msrl_algos_common.joint import JointActions
-
         super().check(spaces)
         JointActions(spaces.action)

@@ -2,16 +2,14 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import attrs
 
 from msrl_algos_common.config import OffPolicyConfig, default, teams_setting
 from msrl_algos_common.teams.recipe import TeamAlgorithm
 from msrl_core import InputError, Linear, Schedule, setting
-
-if TYPE_CHECKING:
-    from msrl_core.environment import Spaces
+from msrl_core.environment import Spaces
 
 
 @attrs.frozen(kw_only=True)

@@ -2,15 +2,13 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import attrs
 
 from msrl_algos_common.config import final_exploration
 from msrl_core import Algorithm, Linear, Schedule, setting
-
-if TYPE_CHECKING:
-    from msrl_core.environment import Spaces
+from msrl_core.environment import Spaces
 
 
 @attrs.frozen(kw_only=True)

@@ -2,16 +2,14 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import attrs
 
 from msrl_algos_common.config import ReplayConfig, default
 from msrl_algos_common.recipe import ReplayAlgorithm
 from msrl_core import InputError, Schedule, setting
-
-if TYPE_CHECKING:
-    from msrl_core.environment import Spaces
+from msrl_core.environment import Spaces
 
 _PRESETS = Path(__file__).parents[1] / "presets"
 _SPACES = _PRESETS.with_name("search_spaces")

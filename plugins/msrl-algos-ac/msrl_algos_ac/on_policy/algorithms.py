@@ -2,17 +2,16 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import attrs
 
 from msrl_algos_common.config import NeuralConfig, default, teams_setting
 from msrl_algos_common.recipe import NeuralAlgorithm
 from msrl_algos_common.teams.recipe import TeamAlgorithm
+from msrl_algos_common.teams.spaces import state_slices
 from msrl_core import InputError, Schedule, SettingError, setting
-
-if TYPE_CHECKING:
-    from msrl_core.environment import Spaces
+from msrl_core.environment import Spaces
 
 _PRESETS = Path(__file__).parents[1] / "presets"
 _SPACES = _PRESETS.with_name("search_spaces")
@@ -182,8 +181,6 @@ class IPPO(TeamAlgorithm, PPO):
     search_space = _SPACES / "teams.toml"
 
     def team_buffer(self, spaces: "Spaces", copies: int, agents: int) -> dict[str, Any]:
-        from msrl_algos_common.teams.spaces import state_slices
-
         section = self.buffer(spaces, copies * agents)
         section["params"]["group"] = state_slices(spaces)
         return section | {"sample_size": min(self.config.batch_size * agents, section["capacity"])}

@@ -1,14 +1,14 @@
 """Turns a recipe for rows into one for teams. This module does not import MindSpore."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from msrl_algos_common.recipe import NeuralAlgorithm
+from msrl_algos_common.teams.roles import roles_of
+from msrl_algos_common.teams.spaces import agent_spaces, teams_of
 from msrl_core import InputError
+from msrl_core.environment import Spaces
 from msrl_core.errors import suggest
-
-if TYPE_CHECKING:
-    from msrl_core.environment import Spaces
 
 __all__ = ["TeamAlgorithm"]
 
@@ -43,9 +43,6 @@ class TeamAlgorithm(NeuralAlgorithm):
         return [networks.models[name] for name in networks.learning]
 
     def check(self, spaces: "Spaces") -> None:
-        from msrl_algos_common.teams.roles import roles_of
-        from msrl_algos_common.teams.spaces import teams_of
-
         if len(spaces.action.batch_shape) != 1:
             raise InputError("This algorithm trains teams, but the environment has a single agent. Use ppo or dqn.")
         names = teams_of(spaces)
@@ -60,9 +57,6 @@ class TeamAlgorithm(NeuralAlgorithm):
         raise NotImplementedError
 
     def expand(self, spaces: "Spaces", copies: int) -> dict[str, Any]:
-        from msrl_algos_common.teams.roles import roles_of
-        from msrl_algos_common.teams.spaces import agent_spaces, teams_of
-
         roles, params = roles_of(self.config, spaces), {"config": self.config, "shows_state": self.shows_state}
         buffers = {
             f"team {name}": self.team_buffer(

@@ -19,6 +19,7 @@ from msrl_runs.config.environment import Copies, EnvironmentChoice
 from msrl_runs.config.reference import Setting, list_settings
 from msrl_runs.config.run import RunConfig, all_presets, find_preset
 from msrl_runs.config.settings import RunSettings, read_run
+from msrl_runs.environments import open_environment
 
 
 def describe(
@@ -79,8 +80,6 @@ def _describe_entry(entry: Entry) -> None:
 
 
 def _describe_environment(choice: EnvironmentChoice, with_settings: bool) -> None:
-    from msrl_runs.environments import open_environment
-
     with closing(open_environment(choice, 0, 1)) as env:
         if with_settings:
             _describe_entry(attrs.evolve(choice.entry, name=choice.name))
