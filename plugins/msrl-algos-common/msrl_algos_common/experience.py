@@ -1,7 +1,6 @@
 """How an actor's steps reach a buffer."""
 
 import math
-import pkgutil
 from collections.abc import Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -104,15 +103,8 @@ class Experience(Stateful):
         self._final = (*env.observation_space.leaves(result.final_state), extra[1])[: len(self.live)]
         self._addresses = row_table(self.live, self._final)[:, :2].T.copy()  # of the one, and of the other
         self.finals = Finals(self.live, self.buffer.capacity)
-        self.after = self.buffer.writer(
-            layout.ordered(
-                choice=choice,
-                reward=result.reward,
-                done=result.done,
-                terminated=result.terminated,
-                remembered=view.memory,
-            )
-        )
+        outcome = {"reward": result.reward, "done": result.done, "terminated": result.terminated}
+        self.after = self.buffer.writer(layout.ordered(choice=choice, remembered=view.memory, **outcome))
 
     def end(self, copies: list[int]) -> None:
         """Keep the final observations of these copies, whose episodes the step just recorded ended."""
@@ -132,8 +124,3 @@ class Experience(Stateful):
 
     def _newest(self, field: Array) -> Array:
         return field[(self.buffer.cursor.item(0) - self.copies) % self.buffer.capacity :][: self.copies]
-
-
-def experience_class(given: Any) -> Any:
-    """Return the class that a recipe's `experience` stands for: itself, or what its path `module:name` leads to."""
-    return pkgutil.resolve_name(given) if isinstance(given, str) else given

@@ -1,11 +1,12 @@
 """One model's part in a step of a batched environment."""
 
+import pkgutil
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from msrl_algos_common.experience import choice_field, experience_class
+from msrl_algos_common.experience import choice_field
 from msrl_algos_common.model import Model, ModelPolicy
 from msrl_algos_common.noise import Noise
 from msrl_algos_common.schedules import Schedules
@@ -115,7 +116,8 @@ class ModelPlayer(Player):
         }
 
     def _record(self, params: Mapping[str, Any], model: Model) -> None:
-        self.experience = experience_class(params["experience"])(params, self._view, self._choice)
+        cls = pkgutil.resolve_name(given) if isinstance(given := params["experience"], str) else given
+        self.experience = cls(params, self._view, self._choice)
         self.before += model.observers(self._view, self._env)
         self.before.append(self.experience.before)
         self.after.append(self.experience.after)

@@ -5,7 +5,7 @@ episode ended there, or still in the environment if the slot is the newest. Of a
 oldest: the later ones are the oldest of the steps that follow, and are found in the same way.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -81,7 +81,8 @@ class Replay(Experience):
         )  # fmt: skip
         fetch = bind(_fetch, table, self.finals.addresses, trail, buffer.indices, self.copies, buffer.capacity)
         read_choices = buffer.reader(layout.ordered(choice=self.batch.choice))
-        prefetch = bind_prefetch([field for field in buffer.storage if field is not slots.episode], buffer.indices)
+        fields = [field for field in buffer.storage if field is not slots.episode]
+        prefetch = bind(_prefetch_rows, row_table(fields, fields), buffer.indices)
         self._sampling = [buffer.draw, prefetch, follow, keeping(fetch, now), read_choices]
 
     def sample(self) -> None:
@@ -169,13 +170,9 @@ def _fetch(table: Array, finals: Array, trail: Array, indices: Array, copies: in
                     copy_bytes(into + frame * size, source, size)
 
 
-def bind_prefetch(storage: Sequence[Array], indices: Array) -> Call:
-    """Return a call that starts loading `storage[f][indices]` into the cache, so that the misses overlap."""
-    return keeping(bind(_prefetch_rows, row_table(storage, storage), indices), storage)
-
-
 @kernel
 def _prefetch_rows(table: Array, indices: Array) -> None:
+    """Start loading these rows of each field in `table` into the cache, so that the misses overlap."""
     for field in range(len(table)):
         for slot in indices:
             prefetch(table[field, 0] + slot * table[field, 2])

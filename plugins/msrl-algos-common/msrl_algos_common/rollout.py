@@ -62,6 +62,5 @@ class Rollout(Experience):
         if not len(truncated):
             return ends, successors
         finals = self.finals.take(slots.episode[truncated])
-        return np.concatenate((ends, truncated)), [
-            np.concatenate(pair) for pair in zip(successors, finals, strict=True)
-        ]
+        successors = [np.concatenate(pair) for pair in zip(successors, finals, strict=True)]
+        return np.concatenate((ends, truncated)), successors

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from msrl_core.arrays import Array, Shape
-from msrl_core.kernels import Call, bind, helper, kernel
+from msrl_core.kernels import Call, bind, kernel
 from msrl_core.state import Stateful
 
 CLIP = 10.0
@@ -70,8 +70,8 @@ class GridMoments(RangeMoments):
         return np.where(peak > 0, np.minimum(shared, peak), shared).reshape(-1)
 
 
-@helper
-def _add(count: Array, mean: Array, squares: Array, rows: Array) -> None:
+@kernel(forceinline=True)
+def _observe(count: Array, mean: Array, squares: Array, rows: Array) -> None:
     for row in range(len(rows)):
         count[0] += 1
         share = 1 / count[0]
@@ -82,16 +82,11 @@ def _add(count: Array, mean: Array, squares: Array, rows: Array) -> None:
 
 
 @kernel
-def _observe(count: Array, mean: Array, squares: Array, rows: Array) -> None:
-    _add(count, mean, squares, rows)
-
-
-@kernel
 def _observe_with_range(count: Array, mean: Array, squares: Array, low: Array, high: Array, rows: Array) -> None:
     if not count[0]:
         for i in range(len(mean)):
             low[i] = high[i] = rows[0, i]
-    _add(count, mean, squares, rows)
+    _observe(count, mean, squares, rows)
     for row in range(len(rows)):
         for i in range(len(mean)):
             low[i], high[i] = min(low[i], rows[row, i]), max(high[i], rows[row, i])

@@ -141,9 +141,8 @@ def _choose(analysis: Analysis) -> int:
     visits, values, solved = analysis.visits.tolist(), analysis.values.tolist(), analysis.solved
     tried = np.flatnonzero(visits).tolist()
     proven = max((move for move in tried if solved[move]), key=lambda move: (values[move], visits[move]), default=-1)
-    likely = max(
-        (move for move in tried if not solved[move]), key=lambda move: (visits[move], values[move]), default=-1
-    )
+    unsolved = (move for move in tried if not solved[move])
+    likely = max(unsolved, key=lambda move: (visits[move], values[move]), default=-1)
     if likely < 0 or analysis.outcome is not None or (proven >= 0 and values[proven] > values[likely]):
         return proven
     return likely

@@ -65,12 +65,9 @@ class QMIX(TeamAlgorithm):
     def team_buffer(self, spaces: "Spaces", copies: int, agents: int) -> dict[str, Any]:
         from msrl_algos_qmix.episodes import episode_layout
 
-        lane = (
-            self.config.longest_episode or spaces.episode_limit or 200
-        ) + 1  # an episode's final observation takes a row too
-        section = episode_layout(spaces, agents).section(
-            max(self.config.buffer_size, lane), self.config.batch_size * lane
-        )
+        config = self.config
+        lane = (config.longest_episode or spaces.episode_limit or 200) + 1  # the final observation takes a row too
+        section = episode_layout(spaces, agents).section(max(config.buffer_size, lane), config.batch_size * lane)
         return section | {"type": "episode", "params": {"sequence": lane}}
 
 

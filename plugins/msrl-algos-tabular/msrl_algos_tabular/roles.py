@@ -25,10 +25,8 @@ class TableActor(Actor):
         self.monitor = Monitor(self.env, params["progress"], params["log_info"])
         self._schedules = Schedules(params["progress"])
         result, space, copies = self.env.result, self.env.observation_space, self.env.number
-        self.now, self.next = (
-            StateIndexer(space, space.leaves(result.state)),
-            StateIndexer(space, space.leaves(result.state)),
-        )
+        self.now = StateIndexer(space, space.leaves(result.state))
+        self.next = StateIndexer(space, space.leaves(result.state))
         self.final = StateIndexer(space, space.leaves(result.final_state), result.truncated)
         self.masks = table.masks(result.mask, copies), table.masks(result.final_mask, copies)
         self.choices, self.promised = np.zeros(copies, np.int64), np.full(copies, -1)

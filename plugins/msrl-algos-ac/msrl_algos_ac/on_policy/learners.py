@@ -79,11 +79,8 @@ class WholeRolloutLearner(OnPolicyLearner):
         rows = min(padded_size(max(size, 64)), experience.buffer.capacity)
         if rows not in self._updates:
             share, steps = zeros(rows), experience.layout.named([field[:rows] for field in experience.buffer.storage])
-            batch = steps.observation, steps.mask, steps.choice, steps.log_prob, steps.advantage, steps.target
-            self._updates[rows] = (
-                share,
-                self.engine.bind(Update(self.loss, self.descent), self.rate, *batch, share, None),
-            )
+            batch = steps.observation, *_loss_inputs(steps), share, None
+            self._updates[rows] = share, self.engine.bind(Update(self.loss, self.descent), self.rate, *batch)
         share, (update, self.outputs) = self._updates[rows]
         share[:size], share[size:] = 1 / size, 0
         if size < rows:  # a layer that takes statistics over the batch must see real observations only
@@ -119,15 +116,7 @@ class PPOLearner(OnPolicyLearner):
         rows = rollout.layout.named(rollout.buffer.allocate(rollout.buffer.batch_size))
         unused = ("memory", "remembered", "reward", "terminated", "episode", "done" if rows.memory is None else "")
         read = rollout.buffer.reader(rollout.layout.ordered(**{**vars(rows), **dict.fromkeys(unused)}))
-        batch = (
-            rows.mask,
-            rows.choice,
-            rows.log_prob,
-            rows.advantage,
-            rows.target,
-            None,
-            self.schedules.add(self.config.clip),
-        )
+        batch = *_loss_inputs(rows), None, self.schedules.add(self.config.clip)
         if rows.memory is None:
             update = Update(self.loss, self.descent)
             run, self.outputs = self.engine.bind(update, self.rate, rows.observation, *batch)
@@ -139,3 +128,8 @@ class PPOLearner(OnPolicyLearner):
             unroll = Unroll(self.engine, self.model.remember, rows.observation, first, rows.done)
             learn = ThroughTime(unroll, self.loss, self.descent, self.rate, batch)
             self._calls, self.outputs = [read, recall, unroll.run, learn.run], learn.outputs
+
+
+def _loss_inputs(steps: Any) -> tuple[Any, ...]:
+    """Return the fields of a rollout that a loss takes after the observation."""
+    return steps.mask, steps.choice, steps.log_prob, steps.advantage, steps.target

@@ -58,13 +58,11 @@ class TeamAlgorithm(NeuralAlgorithm):
 
     def expand(self, spaces: "Spaces", copies: int) -> dict[str, Any]:
         roles, params = roles_of(self.config, spaces), {"config": self.config, "shows_state": self.shows_state}
-        buffers = {
-            f"team {name}": self.team_buffer(
-                agent_spaces(spaces, len(agents), self.shows_state, self.config), copies, len(agents)
-            )
-            for name, agents in teams_of(spaces).items()
-            if roles[name] == "learn"
-        }
+        buffers = {}
+        for name, agents in teams_of(spaces).items():
+            if roles[name] == "learn":
+                own = agent_spaces(spaces, len(agents), self.shows_state, self.config)
+                buffers[f"team {name}"] = self.team_buffer(own, copies, len(agents))
         module = "msrl_algos_common.teams"
         return {
             "policy_and_network": {"type": f"{module}.models:TeamModels", "params": params | {"model": self.model}},

@@ -46,15 +46,11 @@ class TeamRows(BatchedEnvironment):
         """Take in the step that the environment has just made."""
         mine, whole = self.result, self._env.result
         self._pull_view(mine.state, mine.mask, self.state, whole.state, whole.mask, whole.global_state)
-        self.by_copy(mine.reward)[...] = (
-            whole.reward[:, self._agents] if whole.reward.ndim > 1 else whole.reward[:, None]
-        )
-        for rows, flags in (
-            (mine.done, whole.done),
-            (mine.terminated, whole.terminated),
-            (mine.truncated, whole.truncated),
-        ):
-            self.by_copy(rows)[...] = flags[:, None]
+        reward = whole.reward[:, self._agents] if whole.reward.ndim > 1 else whole.reward[:, None]
+        self.by_copy(mine.reward)[...] = reward
+        self.by_copy(mine.done)[...] = whole.done[:, None]
+        self.by_copy(mine.terminated)[...] = whole.terminated[:, None]
+        self.by_copy(mine.truncated)[...] = whole.truncated[:, None]
 
     def pull_finals(self) -> None:
         """Take in the `final_` fields, after a step that ended an episode."""
