@@ -32,14 +32,10 @@ class SharedContext(contextlib.ContextDecorator):
                 self._stack.close()
 
 
-def collector_paused() -> SharedContext:
-    """Switch the garbage collector off. Importing and binding make many objects, which it would walk many times."""
-    return _collector_paused
-
-
 @SharedContext
 @contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
+    """Switch the garbage collector off. Importing and binding make many objects, which it would walk many times."""
     enabled = gc.isenabled()
     gc.disable()
     try:

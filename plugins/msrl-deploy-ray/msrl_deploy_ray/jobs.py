@@ -66,7 +66,7 @@ class Stepping:
 class Acting(Stepping):
     """Also acts in them, with the algorithm's own networks and actor. It has no buffer, and learns nothing."""
 
-    @collector_paused()
+    @collector_paused
     def begin(self, seed: int | None) -> None:
         """Build the actor, which resets the copies. With the run's own seed, it draws what the run's would."""
         from msrl_core.agent import Learner

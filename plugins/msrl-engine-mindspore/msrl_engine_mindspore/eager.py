@@ -19,7 +19,7 @@ class EagerEngine(Engine):
     name = "eager"
 
     def context(self) -> AbstractContextManager[None]:
-        return mindspore_settings()
+        return mindspore_settings
 
     def bind(self, cell: Any, *inputs: Input, into: Sequence[Array | None] = ()) -> Bound:
         check_inputs(inputs)

@@ -54,7 +54,7 @@ class JitEngine(EagerEngine):
             said.add(notice)
             log.warning(notice)
 
-    @collector_paused()
+    @collector_paused
     def _compile(self, cell: Any, inputs: Sequence[Input], into: Sequence[Array | None], reason: Any) -> Compiled:
         try:
             if reason is None:

@@ -9,7 +9,7 @@ import platform
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import ExitStack
 from pathlib import Path
 
 import mindspore as ms
@@ -22,14 +22,10 @@ _DNNL_AVX2 = 0x7
 _GLOG_FATAL = 3
 
 
-def mindspore_settings() -> AbstractContextManager[None]:
-    """Return a context in which MindSpore logs nothing, leaves no files and convolves quickly."""
-    return _mindspore_settings
-
-
 @SharedContext
 @contextlib.contextmanager
-def _mindspore_settings() -> Iterator[None]:
+def mindspore_settings() -> Iterator[None]:
+    """A context in which MindSpore logs nothing, leaves no files and convolves quickly."""
     _cap_onednn()
     with ExitStack() as stack:
         if "GLOG_v" not in os.environ:
@@ -81,5 +77,5 @@ def _dump_folder() -> str:
 @contextlib.contextmanager
 def using_mindspore() -> Iterator[None]:
     """Keep other threads out of MindSpore for the block, and keep it quiet."""
-    with mindspore_lock, mindspore_settings():
+    with mindspore_lock, mindspore_settings:
         yield

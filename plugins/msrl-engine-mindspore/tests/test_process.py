@@ -30,7 +30,7 @@ class Step(nn.Cell):
     def wrong(self, x):
         return x.reshape(7)
 
-with mindspore_settings():
+with mindspore_settings:
     JitEngine().compile(Step())(np.ones((1, 1)))
     try:
         export(Step().wrong, [np.ones(1, np.float32)])  # makes MindSpore write a dump
@@ -68,7 +68,7 @@ def test_onednn_takes_the_limit_after_mindspore_is_imported(tmp_path):
 import mindspore
 from msrl_engine_mindspore import settings
 settings._DNNL_AVX2 = SSE41 = 0x1  # below what any CPU that runs the test has
-with settings.mindspore_settings():
+with settings.mindspore_settings:
     print(settings._libraries("dnnl")[0].dnnl_get_effective_cpu_isa())
 """
     assert run(tmp_path, text).stdout == "1\n"

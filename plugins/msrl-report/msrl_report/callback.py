@@ -36,7 +36,7 @@ class Report(Callback):
         if params.directory is None:
             return
         with using_matplotlib():
-            with collector_paused():
+            with collector_paused:
                 from msrl_report.figures import run_figure, save
 
             try:

@@ -48,7 +48,7 @@ def with_absolute_paths(table: Table, home: Path) -> Table:
 
 
 @explain_failures()
-@collector_paused()
+@collector_paused
 def build_session(
     config: RunConfig, start: Checkpoint | None = None, home: Path | None = None
 ) -> tuple[RunConfig, Session]:
