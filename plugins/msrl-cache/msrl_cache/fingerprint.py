@@ -14,6 +14,8 @@ import numba
 import numpy as np
 from numba.core.registry import cpu_target
 
+__all__ = ["read_code"]
+
 _LIBRARIES = {*sys.stdlib_module_names, "llvmlite", "numba", "numpy"}  # their versions are part of the cache's key
 _PLAIN = {type(None), bool, int, float, complex, str, bytes}
 _UNREAD = {"__dict__", "__weakref__", "__doc__", "__annotations__", "__orig_bases__", "__slotnames__", "_abc_impl"}
@@ -65,7 +67,7 @@ class Fingerprint:
         scope = function.__globals__
         if _in_library(scope.get("__name__")):
             return _name(function), vars(function).get("__wrapped__")
-        code, names = _read_code(function.__code__)
+        code, names = read_code(function.__code__)
         self._names.update(names)
         read = [scope[name] for name in names if name in scope]
         captured = [cell.cell_contents for cell in function.__closure__ or () if cell != types.CellType()]
@@ -81,11 +83,8 @@ class Fingerprint:
             case type() if _in_library(item.__module__) or issubclass(item, BaseException):
                 return [_name(item)]
             case type():
-                return (
-                    _name(item),
-                    item.__bases__,
-                    {key: value for key, value in vars(item).items() if key not in _UNREAD},
-                )
+                members = {key: value for key, value in vars(item).items() if key not in _UNREAD}
+                return _name(item), item.__bases__, members
             case np.ndarray() | np.generic():
                 return str(item.dtype), item.shape, item.strides, hashlib.sha256(item.tobytes()).hexdigest()
             case numba.core.dispatcher.Dispatcher():
@@ -115,12 +114,12 @@ class Fingerprint:
 
 
 @functools.cache
-def _read_code(code: types.CodeType) -> tuple[str, tuple[str, ...]]:
+def read_code(code: types.CodeType) -> tuple[str, tuple[str, ...]]:
     """Return a hash of the instructions, and the globals and attributes that they name, with nested functions'."""
     names, constants = list(code.co_names), list[Any]()
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
-            constant, inner = _read_code(constant)
+            constant, inner = read_code(constant)
             names += inner
         constants.append(sorted(map(repr, constant)) if isinstance(constant, frozenset) else constant)
     arguments = code.co_argcount, code.co_kwonlyargcount, code.co_flags, code.co_varnames, code.co_freevars

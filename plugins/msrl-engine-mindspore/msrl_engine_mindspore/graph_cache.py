@@ -25,6 +25,7 @@ import numpy as np
 from mindspore import nn
 from mindspore.train.mind_ir_pb2 import ModelProto
 
+from msrl_cache.fingerprint import read_code
 from msrl_cache.store import cache_directory, read_entry, write_entry
 from msrl_core.engine import Engine, Input, layout, leaves
 from msrl_core.state import Stateful
@@ -95,20 +96,13 @@ def _code_digest(functions: Iterable[Sequence[str]]) -> str:
 
 def _identity(item: Any) -> Any:
     if isinstance(item, types.FunctionType):
-        return module_of(item), item.__qualname__, _instructions(item.__code__), _identity(item.__defaults__)
+        return module_of(item), item.__qualname__, read_code(item.__code__)[0], _identity(item.__defaults__)
     if isinstance(item, tuple):
         return [_identity(member) for member in item]
     if isinstance(item, walk.SCALARS) or (isinstance(item, ms.Tensor) and not isinstance(item, ms.Parameter)):
         return _Fingerprint(()).of(item)
     named = item if isinstance(item, type | types.ModuleType) else type(item)
     return module_of(named), named.__name__
-
-
-@functools.cache
-def _instructions(code: types.CodeType) -> str:
-    constants = (_instructions(item) if isinstance(item, types.CodeType) else item for item in code.co_consts)
-    ordered = [sorted(map(repr, item)) if isinstance(item, frozenset) else item for item in constants]
-    return hashlib.sha256(repr((code.co_code, code.co_names, ordered)).encode()).hexdigest()
 
 
 class _Fingerprint:
