@@ -1,5 +1,6 @@
 """The engine that uses MindSpore's own compiler, and the base of those that run its exported graphs."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -116,10 +117,8 @@ def first_that_agrees(build: Callable[[bool], tuple[Compiled, str | None]]) -> C
     compiled, difference = build(False)
     if difference is None:
         return compiled
-    try:
+    with contextlib.suppress(MsrlError):
         compiled, other = build(True)
-    except MsrlError:
-        other = difference
-    if other is not None:
-        raise EagerOnlyError(f"compiled, it differs from eager MindSpore in {difference}")
-    return compiled
+        if other is None:
+            return compiled
+    raise EagerOnlyError(f"compiled, it differs from eager MindSpore in {difference}")

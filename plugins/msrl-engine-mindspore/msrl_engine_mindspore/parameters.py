@@ -62,14 +62,11 @@ def memory(parameter: Any) -> Array:
 @contextlib.contextmanager
 def numbered(parameters: Sequence[Any]) -> Iterator[None]:
     """Name the Parameters `p0`, `p1` and so on for a while. Their own names change with nesting, and can clash."""
-    names = [parameter.name for parameter in parameters]
-    try:
+    with contextlib.ExitStack() as stack:
         for index, parameter in enumerate(parameters):
+            stack.callback(setattr, parameter, "name", parameter.name)
             parameter.name = f"p{index}"
         yield
-    finally:
-        for parameter, name in zip(parameters, names, strict=True):
-            parameter.name = name
 
 
 def read_all(parameters: Sequence[Any]) -> list[Array]:

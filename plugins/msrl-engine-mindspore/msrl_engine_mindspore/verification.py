@@ -11,7 +11,7 @@ from msrl_core.arrays import Array
 from msrl_core.engine import leaves
 from msrl_engine_mindspore.graph import first_line
 from msrl_engine_mindspore.randomness import Noise
-from msrl_engine_mindspore.reference import Observed, Reference
+from msrl_engine_mindspore.reference import Observed, Reference, types_of
 from msrl_engine_mindspore.trials import SIGNED, TAME, Trial
 
 Candidate = Callable[[Trial], Any]
@@ -57,7 +57,7 @@ def _compare_trial(reference: Reference, candidate: Candidate, kind: str, seed: 
         got = Observed(*reference.run_in(trial, lambda: candidate(trial)))
     except Exception as error:  # It is not tried again: after one failure, `ms.jit` can abort the process.
         raise EagerOnlyError(f"compiled, it fails ({first_line(error)})") from error
-    if _form(got.returned) != _form(expected.returned):
+    if types_of(got.returned) != types_of(expected.returned):
         return "the shapes or types of its outputs"
     outputs = len(_arrays(got.returned))
     names = [*(f"output {i}" for i in range(outputs)), *(f"the Parameter {p.name!r}" for p in reference.parameters)]
@@ -104,9 +104,3 @@ def _results(observed: Observed) -> list[Array]:
 def _changed(observed: Observed, trial: Trial) -> list[Array]:
     pairs = zip(observed.written, trial.parameters, strict=True)
     return [after for after, before in pairs if not np.array_equal(after, before)]
-
-
-def _form(returned: Any) -> Any:
-    if isinstance(returned, tuple):
-        return tuple(map(_form, returned))
-    return isinstance(returned, np.ndarray) and (returned.shape, returned.dtype)
