@@ -19,15 +19,8 @@ _DAMPING = 0.01
 class Quantize(Method):
     """Rounds each unit's weights to int8 multiples of a step of its own."""
 
-    name = "quantize"
-
-    @property
-    def stage(self) -> int:
-        return 2
-
-    @property
-    def needs(self) -> str:
-        return "a dense, convolution or GRU layer whose weights are not shared already"
+    name, stage = "quantize", 2
+    needs = "a dense, convolution or GRU layer whose weights are not shared already"
 
     def change(self, network: Network) -> bool:
         weights = [weight for weight in network.weights() if not _is_shared(weight.matrix)]
@@ -40,14 +33,10 @@ class Quantize(Method):
 class Share(Method):
     """Clusters each layer's weights by k-means, and replaces each with the centre of a cluster."""
 
-    name = "share"
+    name, stage = "share", 2
     clusters: int = setting(
         16, "The values that a layer's weights share. 2, 4, 16 and 256 fill their bits.", at_least=2, at_most=256
     )
-
-    @property
-    def stage(self) -> int:
-        return 2
 
     @property
     def needs(self) -> str:

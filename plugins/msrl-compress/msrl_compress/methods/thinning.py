@@ -56,12 +56,8 @@ class Prune(Trained):
 class Factorize(Trained):
     """Splits each layer into two of low rank, by the singular vectors of what it outputs on the data."""
 
-    name = "factorize"
+    name, stage = "factorize", 0
     rank: int = setting(16, "The units between the two halves. A layer that would not shrink stays.", at_least=1)
-
-    @property
-    def stage(self) -> int:
-        return 0
 
     @property
     def needs(self) -> str:
@@ -84,14 +80,10 @@ class Factorize(Trained):
 class Distill(Trained):
     """Trains a narrower network of the same layers, from fresh weights."""
 
-    name = "distill"
+    name, stage = "distill", 0
     steps: int = default(Trained, "steps", 10_000)
     learning_rate: float = default(Trained, "learning_rate", 1e-2)
     width: int = setting(32, "The most units or channels that a hidden layer keeps.", at_least=1)
-
-    @property
-    def stage(self) -> int:
-        return 0
 
     @property
     def needs(self) -> str:
