@@ -147,7 +147,8 @@ def _apply(
         changed = method.apply(data.networks)
         if isinstance(method, Trained) and method.steps:
             # Its errors lead it to states that the teacher never sees: Ross et al. 2011, arXiv:1011.0686.
-            visited = joined(visited, visit(student, env, states // 2, derive_seed(seed, f"student {number}")))
+            own = visit(student, env, states // 2, derive_seed(seed, f"student {number}"))
+            visited = View(*joined([visited, own]))
             data.use(visited)
             for network in changed:
                 network.fit(math.ceil(method.steps / 2), method.learning_rate / 2)

@@ -78,7 +78,7 @@ def export(
         states: How many visited states to check the file on.
         overwrite: Whether it may replace a file.
     """
-    path, format = _destination(out, format, overwrite)
+    path = _destination(out, format, overwrite)
     run, place = Run(run), Run(path)  # the environment may change the working directory
     if states < 1:
         raise InputError(f"states is {states}. Check the file on at least 1.")
@@ -97,14 +97,14 @@ def export(
             view = visit(agent, env, states, seed=0)
     expected = answers(agent, view)
     scales = [_action_scale(agent.spaces.action), *(1.0 for _ in expected[1:])]  # a memory lies within [-1, 1]
-    return _write(place.directory, format, policy, view, expected, scales, *policy_names(agent, view))
+    return _write(place.directory, policy, view, expected, scales, *policy_names(agent, view))
 
 
 def export_cell(
     cell: nn.Cell, inputs: Any, out: RunPath, *, format: str | None = None, overwrite: bool = False
 ) -> Export:
     """Write any Cell as `export` does, checked on `inputs`: an array of samples, or a tuple with one per argument."""
-    path, format = _destination(out, format, overwrite)
+    path = _destination(out, format, overwrite)
     arrays, training = as_inputs(inputs), cell.training
     try:
         expected = _run_all(_listed(CpuEngine().compile(cell.set_train(False))), arrays)
@@ -112,7 +112,7 @@ def export_cell(
         cell.set_train(training)
     scales = [_LEAST_SCALE * min(1.0, float(np.abs(output.astype(float)).max())) for output in expected]
     names = _numbered("input", arrays), _numbered("output", expected)
-    return _write(path, format, cell, arrays, expected, scales, *names)
+    return _write(path, cell, arrays, expected, scales, *names)
 
 
 def agent_overrides(overrides: Overrides) -> Table:
@@ -142,7 +142,7 @@ def build(format: str, cell: nn.Cell, inputs: Sequence[Input], *names: Sequence[
         raise UnsupportedError(f"The network cannot be written as {format}: {reason}. Try {other}.") from error
 
 
-def _destination(out: RunPath | None, format: str | None, overwrite: bool) -> tuple[Path, str]:
+def _destination(out: RunPath | None, format: str | None, overwrite: bool) -> Path:
     suffix = Path(out or "").suffix[1:]
     format = (format or (suffix if suffix in FORMATS else FORMATS[0])).lower()
     if format not in FORMATS:
@@ -154,20 +154,14 @@ def _destination(out: RunPath | None, format: str | None, overwrite: bool) -> tu
         raise InputError(f"{path} exists already. Choose another --out, or replace a file with --overwrite.")
     if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
         raise InputError(f"{path.parent} is not a folder that can be written to. Create it, or choose another --out.")
-    return path, format
+    return path
 
 
 def _write(
-    path: Path,
-    format: str,
-    cell: nn.Cell,
-    inputs: Sequence[Input],
-    expected: list[Array],
-    scales: list[Any],
-    *names: list[str],
+    path: Path, cell: nn.Cell, inputs: Sequence[Input], expected: list[Array], scales: list[Any], *names: list[str]
 ) -> Export:
     """A feature's scale is its largest expected size, or its entry in `scales` if that is more."""
-    content, run = build(format, cell, inputs, *names)
+    content, run = build(path.suffix[1:], cell, inputs, *names)
     arrays = leaves(inputs)
     try:  # the first row goes alone, since a batch of one is a case of its own
         alone, results = _run_all(run, [array[:1] for array in arrays]), _run_all(run, arrays)
@@ -191,7 +185,11 @@ def _write(
                 f"{path} is not written: its {name} differs {wrong}. Check that the network draws no noise, and "
                 "treats each member of a batch alone."
             )
-    _replace(path, content)
+    try:
+        with atomic_write(path) as draft:
+            draft.write_bytes(content)
+    except OSError as failure:
+        raise MsrlError(f"Cannot write {path}: {failure.strerror}.") from None
     inputs_named, outputs_named = map(tuple, names)
     checked = len(arrays[0]), min(shares, default=None), max(errors, default=None)
     return Export(path, len(content), inputs_named, outputs_named, *checked)
@@ -201,14 +199,6 @@ def _action_scale(space: Any) -> Any:
     """Return half the range of each feature of an action, or 1 if that is less."""
     low, high = (np.asarray(bound, float) for bound in space.boundary)
     return np.minimum(high / 2 - low / 2, 1)
-
-
-def _replace(path: Path, content: bytes) -> None:
-    try:
-        with atomic_write(path) as draft:
-            draft.write_bytes(content)
-    except OSError as error:
-        raise MsrlError(f"Cannot write {path}: {error.strerror}.") from None
 
 
 def _run_all(run: Any, arrays: Sequence[Array]) -> list[Array]:

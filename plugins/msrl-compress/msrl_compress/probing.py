@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from mindspore import Tensor, nn
 
-from msrl_compress.visits import chunks
+from msrl_compress.visits import chunks, joined
 from msrl_core.arrays import Array
 from msrl_core.engine import Input, layout, leaves, regroup
 
@@ -27,10 +27,7 @@ def arguments_of(root: nn.Cell, inputs: Sequence[Input], cells: Sequence[nn.Cell
     """Return the arguments that each of `cells` is called with, as arrays, if it is called at all."""
     calls: dict[nn.Cell, list[Any]] = {}
     watch(root, inputs, cells, lambda cell, arguments, _: calls.setdefault(cell, []).append(_arrays(arguments)))
-    return {
-        cell: regroup(layout(seen[0]), [np.concatenate(column) for column in zip(*map(leaves, seen), strict=True)])
-        for cell, seen in calls.items()
-    }
+    return {cell: joined(seen) for cell, seen in calls.items()}
 
 
 def sample(inputs: Sequence[Input], count: int) -> tuple[Any, ...]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from msrl_core.arrays import Array, zeros
-from msrl_core.engine import layout, leaves, regroup
+from msrl_core.engine import Input, layout, leaves, regroup
 from msrl_core.environment import BatchedEnvironment
 from msrl_evaluation.agents import BoundAgent, View
 from msrl_evaluation.evaluator import ENDLESS
@@ -52,10 +52,10 @@ def random_states(agent: BoundAgent, count: int) -> View:
     return view
 
 
-def joined(*views: View) -> View:
-    """Return the states of all the views as one."""
-    columns = zip(*map(leaves, views), strict=True)
-    return View(*regroup(layout(views[0]), [np.concatenate(column) for column in columns]))
+def joined(batches: Sequence[Sequence[Input]]) -> tuple[Any, ...]:
+    """Return the rows of several batches of inputs, such as views, as one batch."""
+    columns = zip(*map(leaves, batches), strict=True)
+    return regroup(layout(batches[0]), [np.concatenate(column) for column in columns])
 
 
 def chunks(arrays: Sequence[Array], size: int = _CHUNK) -> Iterator[list[Array]]:
