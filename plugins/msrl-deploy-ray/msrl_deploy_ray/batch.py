@@ -23,6 +23,8 @@ class RemoteBatch(JoinedBatch):
     job: ClassVar[type[Stepping]] = Stepping
     sent: ClassVar[tuple[str, ...]] = ("collect_environment",)
     """The sections of the `algorithm_config` that the job needs."""
+    in_sync = True
+    """Whether every worker's copies go on from the last step taken. A lost worker's do not, until the next reset."""
 
     def __init__(self, settings: RaySettings, alg_config: Mapping[str, Any], shares: Sequence[range]) -> None:
         config = {name: alg_config[name] for name in self.sent if name in alg_config}
@@ -44,7 +46,7 @@ class RemoteBatch(JoinedBatch):
         seed, self._seed = self._seed, None
         with self.marking_failure():
             self.show(self.ask_all("restart", seed))
-        self.failed, self.restorable = False, self.all_restorable
+        self.failed, self.restorable, self.in_sync = False, self.all_restorable, True
 
     def show(self, views: Sequence[bytes]) -> None:
         """Take in what each worker sees after a reset."""
@@ -66,12 +68,12 @@ class RemoteBatch(JoinedBatch):
 
     def save_state(self) -> State:
         """Nothing unless `restorable`: old observations must not be paired with copies that start anew."""
-        if not self.restorable:
+        if not (self.restorable and self.in_sync):
             return {}
         with self.marking_failure():
             saved = self.workers.call("save_state")
-        if lost := [index for index, each in enumerate(saved) if each is LOST]:
-            self.mark_lost(lost)
+        if any(each is LOST for each in saved):
+            self.in_sync = False
             return {}
         own = {f"worker{index}/{name}": array for index, each in enumerate(saved) for name, array in each.items()}
         return super().save_state() | own | {"saved_by": pack(self._kind)}
@@ -86,7 +88,3 @@ class RemoteBatch(JoinedBatch):
                 self.workers.ask(index, "restore_state", section(state, f"worker{index}")) for index in range(count)
             ]
             self.restorable = LOST not in self.workers.gather("restore_state", asked)
-
-    def mark_lost(self, lost: list[int]) -> None:
-        """These workers were replaced between two steps. Their copies have yet to be reset."""
-        raise NotImplementedError

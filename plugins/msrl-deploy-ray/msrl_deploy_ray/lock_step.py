@@ -14,25 +14,15 @@ from msrl_deploy_ray.workers import LOST
 class LockStepBatch(PlayedBatch):
     """All the workers' copies, side by side. A checkpoint holds any steps that were taken but not yet played."""
 
-    whole = True
-    """Whether every worker's copies go on from the last step queued."""
-
     def collect(self, order: Order, weights: bytes) -> None:
         """Queue the steps of all workers, unless one is lost."""
         recordings = self.workers.call("play", order, weights)
-        if lost := [index for index, recording in enumerate(recordings) if recording is LOST]:
-            self.mark_lost(lost)
+        if any(recording is LOST for recording in recordings):
+            self.in_sync = False
             return
         pairs = zip(self.shares, recordings, strict=True)
         ends = [end._replace(copy=share[end.copy]) for share, recording in pairs for end in recording.ends]
         self.queue(self.fields.step.merge(self.shares, [recording.steps for recording in recordings]), ends)
-
-    def mark_lost(self, lost: list[int]) -> None:
-        self.whole = self.restorable = False
-
-    def restart(self) -> None:
-        super().restart()
-        self.whole = True
 
     def save_state(self) -> State:
         saved = super().save_state()
@@ -61,7 +51,7 @@ class LockStepActor(PlaybackActor):
     def fetch(self, phase: int) -> None:
         env, progress = self.env, self.msrl.progress
         while not env.steps:
-            if not env.whole:
+            if not env.in_sync:
                 self.own.restart_episodes()
             steps = min(self.experiences[0].room(), (progress.until - progress.steps) / env.number)
             env.collect(self.order(phase, max(math.ceil(steps), 1)), self.weights())

@@ -1,12 +1,10 @@
 """Remote environments: the actor stays with the learner, and each step is a message to each worker."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from msrl_core import TrainingError
-from msrl_core.state import State
 from msrl_deploy_ray.batch import RemoteBatch
-from msrl_deploy_ray.settings import RaySettings
 from msrl_deploy_ray.workers import LOST
 
 
@@ -17,15 +15,11 @@ class StepLostError(TrainingError):
 class SteppedBatch(RemoteBatch):
     """A batch like any other. A step reaches `result` whole or not at all."""
 
-    def __init__(self, settings: RaySettings, alg_config: Mapping[str, Any], shares: Sequence[range]) -> None:
-        super().__init__(settings, alg_config, shares)
-        self._whole = True
-
     def advance(self) -> None:
         with self.marking_failure():
-            answers = self._step() if self._whole else [LOST]
+            answers = self._step() if self.in_sync else [LOST]
             if any(answer is LOST for answer in answers):
-                self._whole = False
+                self.in_sync = False
                 raise StepLostError("A worker was lost, and with it the episodes under way. Reset the environment.")
         for share, answer in zip(self.shares, answers, strict=True):
             step, finals, self.result.info[share.start : share.stop] = answer
@@ -33,21 +27,10 @@ class SteppedBatch(RemoteBatch):
             for copy, final in finals.items():
                 self.fields.final.write_share(share[copy : copy + 1], final)
 
-    def show(self, views: Sequence[bytes]) -> None:
-        super().show(views)
-        self._whole = True
-
-    def mark_lost(self, lost: list[int]) -> None:
-        self._whole = False
-
-    def save_state(self) -> State:
-        return super().save_state() if self._whole else {}
-
     def _step(self) -> list[Any]:
         actions = (self.action[share.start : share.stop].tobytes() for share in self.shares)
-        return self.workers.gather(
-            "step", [self.workers.ask(index, "step", each) for index, each in enumerate(actions)]
-        )
+        asked = [self.workers.ask(index, "step", each) for index, each in enumerate(actions)]
+        return self.workers.gather("step", asked)
 
 
 def act_with_retry(actor: Any, act: Callable[..., Any], env: SteppedBatch, *arguments: Any, **keywords: Any) -> Any:
