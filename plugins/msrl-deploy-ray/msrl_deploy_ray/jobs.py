@@ -5,16 +5,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from msrl_cache.collector import collector_paused
-from msrl_core import state
 from msrl_core.environment import BatchedEnvironment
 from msrl_core.environment.build import batched, build_environment
 from msrl_core.environment.members import Description
 from msrl_core.seeding import derive_seed
-from msrl_core.state import State
+from msrl_core.state import State, Stateful
 from msrl_deploy_ray.messages import End, Fields, Order, Recording, policy_rows
 
 
-class Stepping:
+class Stepping(Stateful):
     """Steps the copies `share` of a batch of `total`, as the section `collect_environment` describes them."""
 
     def __init__(self, config: Mapping[str, Any], share: range, total: int) -> None:
@@ -46,13 +45,8 @@ class Stepping:
         finals = {copy: self.fields.final.read_copy(copy) for copy in env.result.done.nonzero()[0].tolist()}
         return self.fields.step.read(), finals, env.result.info
 
-    def save_state(self) -> State:
-        """Return all that `restore_state` needs to go on exactly."""
-        return state.save(self.state_parts())
-
-    def restore_state(self, saved: State) -> None:
-        """Go back to what `save_state` gave."""
-        state.restore(self.state_parts(), {name: array.copy() for name, array in saved.items()})
+    def restore_state(self, state: State) -> None:
+        super().restore_state({name: array.copy() for name, array in state.items()})
 
     def state_parts(self) -> Mapping[str, Any]:
         """Name the live parts that a checkpoint holds."""

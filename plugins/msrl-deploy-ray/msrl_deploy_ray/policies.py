@@ -2,9 +2,10 @@
 
 import contextlib
 import functools
+import pkgutil
 from collections.abc import Mapping
 from concurrent.futures import Executor
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from msrl_core import InputError
 from msrl_core.arrays import even_shares
@@ -30,6 +31,8 @@ class RayDeployment(Deployment):
     """Shares the copies of `collect_environment` out among the workers, as evenly as they divide."""
 
     Config = RaySettings
+    batch: ClassVar[str]
+    """The import path of its `RemoteBatch`."""
 
     def __init__(self, name: str, settings: Mapping[str, Any]) -> None:
         if settings.get("fragment_file") or not settings.get("auto_distribution", True):
@@ -56,6 +59,9 @@ class RayDeployment(Deployment):
             )
         return even_shares(number, workers)
 
+    def environment(self, alg_config: Mapping[str, Any]) -> "BatchedEnvironment":
+        return pkgutil.resolve_name(self.batch)(self.config, alg_config, self.shares(alg_config))
+
     def executor(self) -> contextlib.AbstractContextManager[Executor]:
         from msrl_deploy_ray.executor import RayExecutor
 
@@ -65,10 +71,7 @@ class RayDeployment(Deployment):
 class SingleActorLearnerMultiEnvDP(RayDeployment):
     """The workers only step environments, without MindSpore. Each step is a message to each."""
 
-    def environment(self, alg_config: Mapping[str, Any]) -> "BatchedEnvironment":
-        from msrl_deploy_ray.stepping import SteppedBatch
-
-        return SteppedBatch(self.config, alg_config, self.shares(alg_config))
+    batch = "msrl_deploy_ray.stepping:SteppedBatch"
 
     def actor(self, msrl: "MSRL") -> Any:
         from msrl_deploy_ray.stepping import act_with_retry
@@ -85,18 +88,16 @@ class SingleActorLearnerMultiEnvHeterDP(SingleActorLearnerMultiEnvDP):
 class MultiActorSingleLearnerDP(RayDeployment):
     """Each worker acts in its copies for a whole rollout. The learner waits for all, then sends the new weights."""
 
+    batch = "msrl_deploy_ray.lock_step:LockStepBatch"
+
     def check(self, alg_config: Mapping[str, Any]) -> None:
         if not (_declares(alg_config.get("trainer"), "trainer", "whole_rollouts") and _acts_remotely(alg_config)):
+            fitting = "AsyncMultiActorSingleLearnerDP" if _feeds_replay(alg_config) else "SingleActorLearnerMultiEnvDP"
             raise InputError(
                 f"{self.name} needs an algorithm that keeps its weights for a whole rollout: ppo, a2c, ippo or mappo. "
-                f"Use deploy.type={_what_fits(alg_config)}."
+                f"Use deploy.type={fitting}."
             )
         super().check(alg_config)
-
-    def environment(self, alg_config: Mapping[str, Any]) -> "BatchedEnvironment":
-        from msrl_deploy_ray.lock_step import LockStepBatch
-
-        return LockStepBatch(self.config, alg_config, self.shares(alg_config))
 
     def actor(self, msrl: "MSRL") -> Any:
         from msrl_deploy_ray.lock_step import LockStepActor
@@ -108,6 +109,7 @@ class AsyncMultiActorSingleLearnerDP(RayDeployment):
     """Each worker acts in `env.number` copies of its own. The learner takes in whichever steps arrive first."""
 
     Config = AsyncSettings
+    batch = "msrl_deploy_ray.asynchronous:AsyncBatch"
 
     def check(self, alg_config: Mapping[str, Any]) -> None:
         if not _feeds_replay(alg_config):
@@ -121,19 +123,10 @@ class AsyncMultiActorSingleLearnerDP(RayDeployment):
         number = alg_config["collect_environment"].get("number", 1)
         return [range(i * number, (i + 1) * number) for i in range(self.config.worker_num)]
 
-    def environment(self, alg_config: Mapping[str, Any]) -> "BatchedEnvironment":
-        from msrl_deploy_ray.asynchronous import AsyncBatch
-
-        return AsyncBatch(self.config, alg_config, self.shares(alg_config))
-
     def actor(self, msrl: "MSRL") -> Any:
         from msrl_deploy_ray.asynchronous import AsyncActor
 
         return AsyncActor(msrl, self.config.chunk)
-
-
-def _what_fits(alg_config: Mapping[str, Any]) -> str:
-    return "AsyncMultiActorSingleLearnerDP" if _feeds_replay(alg_config) else "SingleActorLearnerMultiEnvDP"
 
 
 def _feeds_replay(alg_config: Mapping[str, Any]) -> bool:
