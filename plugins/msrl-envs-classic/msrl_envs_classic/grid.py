@@ -60,13 +60,9 @@ class GridWorld(Twin):
         letters = "".join(self._cells)
         self.observation_space = Space((), np.int32, 0, len(letters))
         slips = (-1, 0, 1) if settings.is_slippery else (0,)
-        self.outcomes = np.array(
-            [
-                [[self._outcome(letters, cell, (action + slip) % 4) for slip in slips] for action in range(4)]
-                for cell in range(len(letters))
-            ],
-            np.int32,
-        )
+        directions = [(action + slip) % 4 for action in range(4) for slip in slips]
+        outcomes = [self._outcome(letters, cell, way) for cell in range(len(letters)) for way in directions]
+        self.outcomes = np.array(outcomes, np.int32).reshape(len(letters), 4, len(slips), 3)
         return np.flatnonzero([letter == "S" for letter in letters]), self.outcomes
 
     def _outcome(self, letters: str, cell: int, direction: int) -> tuple[int, int, bool]:

@@ -86,21 +86,9 @@ class Twin(BatchedEnvironment):
         self.physics = zeros((number, self._variables), np.float64)
         self._random = streams(params.get("seed"), number)
         self._elapsed = zeros(number, np.int64)
-        result = self.result
-        batch = Batch(
-            self.physics,
-            self._random,
-            self._elapsed,
-            self.action,
-            result.state,
-            result.final_state,
-            result.reward,
-            result.terminated,
-            result.truncated,
-            result.done,
-            self.episode_limit or np.iinfo(np.int64).max,
-            rules,
-        )
+        results = {name: getattr(self.result, name) for name in Batch._fields if hasattr(self.result, name)}
+        limit = self.episode_limit or np.iinfo(np.int64).max
+        batch = Batch(self.physics, self._random, self._elapsed, self.action, limit=limit, rules=rules, **results)
         self._fields = tuple(batch)
         self.restart = bind(type(self)._kernel, self._fields, True)  # type: ignore[method-assign]
         self.advance = self._own_advance = bind(type(self)._kernel, self._fields, False)  # type: ignore[method-assign]

@@ -9,23 +9,17 @@ from gymnasium import wrappers
 
 Env = gymnasium.Env[Any, Any]
 
-_OBSERVATION_KEEPERS = {
-    gymnasium.Wrapper.step,
-    gymnasium.Wrapper.reset,
-    gymnasium.ActionWrapper.step,
-    gymnasium.RewardWrapper.step,
-    *(
-        getattr(wrapper, method)
-        for wrapper in (
-            wrappers.NormalizeReward,
-            wrappers.OrderEnforcing,
-            wrappers.PassiveEnvChecker,
-            wrappers.RecordEpisodeStatistics,
-            wrappers.TimeLimit,
-        )
-        for method in ("step", "reset")
-    ),
-}
+_TRANSPARENT = (
+    gymnasium.Wrapper,
+    gymnasium.ActionWrapper,
+    gymnasium.RewardWrapper,
+    wrappers.NormalizeReward,
+    wrappers.OrderEnforcing,
+    wrappers.PassiveEnvChecker,
+    wrappers.RecordEpisodeStatistics,
+    wrappers.TimeLimit,
+)
+_OBSERVATION_KEEPERS = {getattr(wrapper, method) for wrapper in _TRANSPARENT for method in ("step", "reset")}
 
 
 class CopyObservation(gymnasium.ObservationWrapper[Any, Any, Any]):

@@ -81,20 +81,14 @@ def standard_maps() -> list[str]:
     return list(_standard_tables())
 
 
-def standard_name(name: str) -> str:
-    """Return the name of a standard map as SMAC spells it."""
-    for known in standard_maps():
-        if known.lower() == name.lower():
-            return known
-    raise InputError(
-        f"There is no map {name!r}. {suggest(name, standard_maps())} A map file's name ends in {', '.join(_SUFFIXES)}."
-    )
-
-
 def load_scenario(name: str) -> Scenario:
     """Return the standard map `name`, or the map in the file `name`."""
     if not name.lower().endswith(_SUFFIXES):
-        return structure(Scenario, _standard_tables()[standard_name(name)])
+        for known, table in _standard_tables().items():
+            if known.lower() == name.lower():
+                return structure(Scenario, table)
+        nearest = suggest(name, standard_maps())
+        raise InputError(f"There is no map {name!r}. {nearest} A map file's name ends in {', '.join(_SUFFIXES)}.")
     table = read_file(name)
     try:
         return structure(Scenario, table)
