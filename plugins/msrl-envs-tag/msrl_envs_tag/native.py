@@ -7,9 +7,8 @@ import attrs
 import numpy as np
 
 from msrl_core import InputError, setting
-from msrl_core.arrays import Array
 from msrl_core.config.structure import structure
-from msrl_core.environment import Environment, Space, Step
+from msrl_core.environment import Space, Step, Wrapper
 from msrl_envs_tag.environment import Tag
 from msrl_envs_tag.settings import TagConfig
 
@@ -20,10 +19,10 @@ class NativeConfig(TagConfig):
     seed: int | None = setting(42, "Has no effect, as nothing in Tag is random.")
 
 
-class MsEnvironment(Environment):
+class MsEnvironment(Wrapper):
     """`environment_num` games of Tag behind spaces that include the axis of games. A finished game restarts at once.
 
-    Unlike a batch's, the arrays that `reset` and `step` return are the caller's to keep.
+    Unlike a batch's, the arrays that `reset` and `step` return are the caller's to keep. `render` shows game 0.
 
     Args:
         kwargs: `name`, which must be "Tag", and any of `environment_num`, `seed` and the settings of `TagConfig`.
@@ -43,31 +42,21 @@ class MsEnvironment(Environment):
         self._settings = structure(NativeConfig, own)
         number = self._settings.environment_num
         self.tag = tag = Tag({key: getattr(self._settings, key) for key in attrs.fields_dict(TagConfig)}, number)
+        super().__init__(lambda: tag)
         self.observation_space, self.action_space, self.reward_space = (
             space.with_batch((number, *space.batch_shape))
             for space in (*tag.observation_space.leaf_spaces, tag.action_space, tag.reward_space)
         )
         self.done_space = Space((), np.bool_, batch_shape=number)
-        self.teams = tag.teams
 
     @property
     def config(self) -> Mapping[str, Any]:
         return {**self.tag.config, **attrs.asdict(self._settings)}
 
-    def reset(self) -> Array:
-        return self.tag.reset()
-
     def step(self, action: Any) -> Step:
         step = self.tag.step(action)
         kept = ("state", "reward", "done", "terminated", "truncated", "info", "final_state")
         return Step(**{name: getattr(step, name) for name in kept})
-
-    def render(self) -> Array:
-        """Return a picture of the first game."""
-        return self.tag.render()
-
-    def close(self) -> None:
-        self.tag.close()
 
     def state_parts(self) -> Mapping[str, Any]:
         return {"tag": self.tag}
