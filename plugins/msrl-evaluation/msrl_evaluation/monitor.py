@@ -118,11 +118,8 @@ class Monitor(Stateful):
         return self._episodes([copy], self._returns[[copy]], self._lengths[[copy]])[0]
 
     def save_state(self) -> dict[str, Array]:
-        return {
-            **super().save_state(),
-            "info": pack(self._seen),
-            **({"failed": np.array(True)} if self.env.failed else {}),
-        }
+        failed = {"failed": np.array(True)} if self.env.failed else {}
+        return {**super().save_state(), "info": pack(self._seen), **failed}
 
     def restore_state(self, state: dict[str, Array]) -> None:
         super().restore_state(state)

@@ -25,11 +25,8 @@ def catalogue() -> dict[str, Any]:
 
 def providers(kind: str, name: str) -> list[str]:
     """Return the packages in the catalogue that provide `name`."""
-    return [
-        package
-        for package, names in catalogue().items()
-        if any(known.lower() in matching_names(name) for known in names.get(kind, ()))
-    ]
+    wanted = set(matching_names(name))
+    return [package for package, names in catalogue().items() if wanted & set(map(str.lower, names.get(kind, ())))]
 
 
 def is_installed(package: str) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import attrs
+import numpy as np
 
 from msrl_core import InputError, Linear, Run, state, value_at
 from msrl_core.agent import Trainer
@@ -14,22 +15,12 @@ from msrl_core.notices import log
 from msrl_core.state import Checkpoint
 from msrl_core.utils.callback import Callback, CallbackParam
 from msrl_runs import unsaved
-from msrl_runs.config.layers import RECORDED, Table
+from msrl_runs.config.layers import BUDGETS, RECORDED, Table
 from msrl_runs.config.run import RunConfig
 from msrl_runs.recorder import sync_summary
 from msrl_state.tracking import KEY
 
-_MAY_CHANGE = (
-    "steps",
-    "episodes",
-    "engine",
-    "checkpoint",
-    "callbacks",
-    "deploy",
-    "eval.stop_at",
-    "env.num_proc",
-    "env.timeout",
-)
+_MAY_CHANGE = (*BUDGETS, "engine", "checkpoint", "callbacks", "deploy", "eval.stop_at", "env.num_proc", "env.timeout")
 
 
 def resume_point(run: Run) -> Checkpoint | None:
@@ -126,15 +117,10 @@ def _trainable(checkpoint: Checkpoint) -> Checkpoint:
 
 def _form(space: Any, name: str) -> Any:
     """What weights depend on. The bounds of a continuous observation may differ."""
-    leaves = (
-        (
-            leaf.shape,
-            leaf.is_discrete,
-            [bound.tolist() for bound in leaf.boundary] if leaf.is_discrete or name == "action" else None,
-        )
+    return space.assemble(
+        (leaf.shape, leaf.is_discrete, (leaf.is_discrete or name == "action") and np.array(leaf.boundary).tolist())
         for leaf in space.leaf_spaces
     )
-    return space.assemble(leaves)
 
 
 def _refit_schedules(settings: Any, used: int, old: int, new: int) -> Any:

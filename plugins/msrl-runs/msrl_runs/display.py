@@ -152,12 +152,10 @@ class Status(Callback):
         parts = [f"{steps:,} steps"]
         if timed := steps - self._first_step:
             parts.append(f"{timed / seconds:,.{0 if timed >= 10 * seconds else 2}f}/s")
-        for label, name in (
-            ("return", "episode/return"),
-            ("eval", "eval/mean_return"),
-            (self._metric, f"eval/{self._metric}"),
-        ):
-            if name in self._latest and label != "mean_return":
+        labels = {"episode/return": "return", "eval/mean_return": "eval"}
+        labels.setdefault(f"eval/{self._metric}", self._metric)
+        for name, label in labels.items():
+            if name in self._latest:
                 value = self._latest[name]
                 parts.append(f"{label} {f'{value:,.1f}' if abs(value) >= 10 else figure(value, 3)}")
         return min(self._progress.done, 1), "  ".join(parts)

@@ -24,11 +24,6 @@ from msrl_state.tracking import nodes
 _ROWS = 64
 
 
-def callbacks(run: Run, config: RunConfig, msrl: MSRL) -> list[Callback]:
-    """Return the check, to follow the callbacks that save. A run of built-in parts needs none."""
-    return [ReloadCheck(run, config, msrl)] if getattr(msrl.tracker, "has_own_parts", False) else []
-
-
 class ReloadCheck(Callback):
     """Gathers observations until something is saved, then loads that and compares its answers with the live ones."""
 

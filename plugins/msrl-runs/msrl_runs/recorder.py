@@ -87,12 +87,9 @@ class Recorder(Callback):
 
     def iteration_begin(self, params: CallbackParam) -> None:
         """Save if it is time to. Every callback has finished with the iteration before."""
-        every = self._settings.checkpoint.every
-        if (
-            params["total_steps"] // every > self._saved_steps // every
-            if every
-            else time.perf_counter() > self._next_save
-        ):
+        every, steps = self._settings.checkpoint.every, params["total_steps"]
+        due = steps // every > self._saved_steps // every if every else time.perf_counter() > self._next_save
+        if due:
             self._unfinished += 1
             self._save(params)
             self._unfinished -= 1

@@ -19,7 +19,7 @@ from msrl_core.run import RunPath
 from msrl_core.state import Checkpoint
 from msrl_core.system.signals import on_interrupt
 from msrl_core.utils.callback import Callback, CallbackManager
-from msrl_runs import proof, unsaved
+from msrl_runs import unsaved
 from msrl_runs.building import build_session, title
 from msrl_runs.config.layers import RECORDED
 from msrl_runs.config.run import RunConfig
@@ -27,6 +27,7 @@ from msrl_runs.config.settings import read_run
 from msrl_runs.continuing import resume_point, resumed_config
 from msrl_runs.directory import check_unused, explain_disk_full, locked, new_run
 from msrl_runs.display import Status, in_notebook
+from msrl_runs.proof import ReloadCheck
 from msrl_runs.recorder import Recorder
 from msrl_runs.selection import BestPolicy
 
@@ -87,7 +88,9 @@ def _train(
             log.info("Action masks come from %s.", source)
         recorder = Recorder(run, settings, start, written)
         hooks = [*(session.callbacks or ()), *([BestPolicy(run, settings)] if settings.eval.every != 0 else [])]
-        hooks += [recorder, *proof.callbacks(run, config, session.msrl), *own, *(entry.load()() for entry in defaults)]
+        has_own_parts = getattr(session.msrl.tracker, "has_own_parts", False)  # built-in parts need no check
+        checks = [ReloadCheck(run, config, session.msrl)] if has_own_parts else []
+        hooks += [recorder, *checks, *own, *(entry.load()() for entry in defaults)]
         hooks += [Status()] if progress else []
         try:
             params = {"ckpt_path": start.path} if start else None

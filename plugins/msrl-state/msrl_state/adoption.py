@@ -58,11 +58,8 @@ def install() -> None:
                 set_registered(found.value, mode)
         return set_registered(cell, mode)
 
-    nn.Cell.parameters_and_names, nn.Cell.named_buffers, nn.Cell.set_train = (
-        parameters_and_names,
-        named_buffers,
-        set_train,
-    )
+    for method in (parameters_and_names, named_buffers, set_train):
+        setattr(nn.Cell, method.__name__, method)
 
 
 def declare_part(cls: Any) -> Any:

@@ -91,9 +91,7 @@ class SessionTracker(StateTracker):
 def _stateful(parts: Any) -> Any:
     """Return a nest of lists and dicts as dicts, with None for each part that cannot be saved."""
     if isinstance(parts, list | dict):
-        return {
-            str(key): _stateful(part) for key, part in (parts.items() if isinstance(parts, dict) else enumerate(parts))
-        }
+        return {key: _stateful(part) for key, part in members(parts).items()}
     return parts if hasattr(parts, "save_state") else None
 
 

@@ -1,5 +1,6 @@
 """Reads config files and `key=value` overrides into plain data."""
 
+import functools
 import json
 import os
 import re
@@ -81,10 +82,6 @@ def _explain(error: Exception, text: str) -> str:
     return f"{problem}. The line is {line[:120]!r}.{fix}"
 
 
-def _parse_json(text: str) -> Any:
-    return json.loads(text, object_pairs_hook=_unique)
-
-
 def _unique(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     table = {}
     for key, value in pairs:
@@ -108,7 +105,7 @@ def _parse_yaml(text: str) -> Any:
 
 _PARSERS: dict[str, Callable[[str], Any]] = {
     ".toml": tomllib.loads,
-    ".json": _parse_json,
+    ".json": functools.partial(json.loads, object_pairs_hook=_unique),
     ".yaml": _parse_yaml,
     ".yml": _parse_yaml,
 }

@@ -16,7 +16,7 @@ Table = dict[str, Any]
 COMPONENTS = ("algorithm", "env")
 RECORDED = "recorded"
 """The part of a run's config.json that is a record, not settings."""
-_BUDGETS = ("steps", "episodes")
+BUDGETS = ("steps", "episodes")
 
 
 def read_layers(source: Source, overrides: Overrides = ()) -> Table:
@@ -32,8 +32,8 @@ def overlay(*layers: Mapping[str, Any]) -> Table:
     """Merge configs, later ones winning. A budget replaces an earlier one of either kind."""
     merged: Table = {}
     for layer in layers:
-        if any(layer.get(budget) is not None for budget in _BUDGETS):
-            merged = {key: value for key, value in merged.items() if key not in _BUDGETS}
+        if any(layer.get(budget) is not None for budget in BUDGETS):
+            merged = {key: value for key, value in merged.items() if key not in BUDGETS}
         merged = _merge(merged, layer)
     return merged
 

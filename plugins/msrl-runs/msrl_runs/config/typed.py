@@ -110,11 +110,8 @@ def _write_setting(value: Any, kind: Any, takes_paths: bool) -> Any:
     """A library's setting that `takes_paths` imports a component, or the `type` of its table, from that path."""
     for option in typing.get_args(kind) if typing.get_origin(kind) in (typing.Union, types.UnionType) else (kind,):
         origin = typing.get_origin(option) or option
-        if (
-            origin in (tuple, list, Sequence)
-            and origin is not option
-            and type(value) is (list if origin is list else tuple)
-        ):
+        is_typed_sequence = origin in (tuple, list, Sequence) and origin is not option
+        if is_typed_sequence and type(value) is (list if origin is list else tuple):
             return [_write_setting(member, typing.get_args(option)[0], takes_paths) for member in value]
         if origin is type(value) and attrs.has(origin):
             return write_settings(origin, attrs.asdict(value, recurse=False))
