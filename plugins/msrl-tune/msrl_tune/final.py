@@ -7,7 +7,7 @@ The highest score of a search belongs to a lucky seed as often as to good settin
 import functools
 import math
 import statistics
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from optuna.trial import FrozenTrial
@@ -15,11 +15,10 @@ from optuna.trial import FrozenTrial
 from msrl_core import MsrlError
 from msrl_core.notices import log
 from msrl_deploy_local.pool import Pool
-from msrl_runs.config.layers import Table
 from msrl_runs.display import Display, progress_display
 from msrl_tune.plan import Plan
 from msrl_tune.study import Study
-from msrl_tune.trial import run_trial
+from msrl_tune.trial import Scores, run_trial
 
 SeedScores = dict[int, float | None]
 """A config's score with each seed, or None where the run failed."""
@@ -53,10 +52,19 @@ def run_final(plan: Plan, study: Study, pool: Pool, progress: bool) -> FinalResu
     def status() -> tuple[float, str]:
         return len(done) / total, f"{len(done)} of {total} runs"
 
+    def job(name: str, seed: int) -> Callable[[], Scores]:
+        return functools.partial(run_trial, plan.portable(configs[name]), [seed], plan.settings.evaluations)
+
     def score(names: Sequence[str], seeds: Sequence[int]) -> dict[str, SeedScores]:
         runs = [(name, seed) for name in names for seed in seeds if (name, seed) not in done]
-        for run, result in _train(plan, study, pool, configs, runs, display):
-            done[run] = result
+        done.update({run: kept for run in runs if (kept := study.recall(*run)) is not None})
+        for run, outcome in pool.run([(run, job(*run)) for run in runs if run not in done], display.update):
+            if isinstance(outcome, MsrlError):
+                log.warning("A run of %s, with seed %d, failed: %s", *run, str(outcome).partition("\n")[0])
+                done[run] = None
+            else:
+                study.keep(*run, outcome.score)
+                done[run] = outcome.score
         return {name: {seed: done[name, seed] for seed in seeds} for name in names}
 
     if progress:
@@ -69,30 +77,6 @@ def run_final(plan: Plan, study: Study, pool: Pool, progress: bool) -> FinalResu
             names = sorted(means, key=means.__getitem__, reverse=True)  # stable: the earlier order breaks ties
         fresh = score([names[0], _GIVEN], plan.fresh_seeds)
     return FinalResult(finalists[names[0]], fresh[names[0]], fresh[_GIVEN])
-
-
-def _train(
-    plan: Plan,
-    study: Study,
-    pool: Pool,
-    configs: Mapping[str, Table],
-    runs: Sequence[tuple[str, int]],
-    display: Display,
-) -> Iterator[tuple[tuple[str, int], float | None]]:
-    kept = {run: study.recall(*run) for run in runs}
-    yield from ((run, score) for run, score in kept.items() if score is not None)
-    jobs = (
-        (run, functools.partial(run_trial, plan.portable(configs[run[0]]), [run[1]], plan.settings.evaluations))
-        for run in runs
-        if kept[run] is None
-    )
-    for run, outcome in pool.run(jobs, display.update):
-        if isinstance(outcome, MsrlError):
-            log.warning("A run of %s, with seed %d, failed: %s", *run, str(outcome).partition("\n")[0])
-            yield run, None
-        else:
-            study.keep(*run, outcome.score)
-            yield run, outcome.score
 
 
 def _mean(scores: SeedScores) -> float:

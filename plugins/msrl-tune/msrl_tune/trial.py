@@ -105,12 +105,11 @@ class _ScoringCallback(Callback):
             score, enough = self._evaluate(params, due), self._settings.eval.stop_at
             if score is None:
                 return
+            threshold = self._thresholds.get(due - 1)
             if enough is not None and score >= enough:
                 self.curve += self.curve[-1:] * (self._evaluations - due)
                 params.stop()
-            elif (threshold := self._thresholds.get(due - 1)) is not None and max(
-                x for x in self.curve if x is not None
-            ) < threshold:
+            elif threshold is not None and max(x for x in self.curve if x is not None) < threshold:
                 self.pruned = True
                 params.stop()
 
