@@ -1,18 +1,15 @@
 """The settings and recipes of the off-policy algorithms."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import attrs
 
+from msrl_algos_ac import tuning_files
 from msrl_algos_common.config import ReplayConfig, default
 from msrl_algos_common.recipe import ReplayAlgorithm
 from msrl_core import InputError, Schedule, setting
 from msrl_core.environment import Spaces
-
-_PRESETS = Path(__file__).parents[1] / "presets"
-_SPACES = _PRESETS.with_name("search_spaces")
 
 
 @attrs.frozen(kw_only=True)
@@ -66,8 +63,7 @@ class DDPG(ContinuousAlgorithm):
     """Deep deterministic policy gradient: Lillicrap et al. 2016, arXiv:1509.02971."""
 
     Config: ClassVar[type] = DDPGConfig
-    presets = _PRESETS / "ddpg.toml"
-    search_space = _SPACES / "ddpg.toml"
+    presets, search_space = tuning_files("ddpg")
     model = "msrl_algos_ac.off_policy.deterministic:DeterministicModel"
     learner = "msrl_algos_ac.off_policy.deterministic:DeterministicLearner"
 
@@ -76,15 +72,13 @@ class TD3(DDPG):
     """Twin delayed DDPG: Fujimoto et al. 2018, arXiv:1802.09477."""
 
     Config = TD3Config
-    presets = _PRESETS / "td3.toml"
-    search_space = _SPACES / "td3.toml"
+    presets, search_space = tuning_files("td3")
 
 
 class SAC(ContinuousAlgorithm):
     """Soft actor-critic with a learned temperature: Haarnoja et al. 2018, arXiv:1812.05905."""
 
     Config = SACConfig
-    presets = _PRESETS / "sac.toml"
-    search_space = _SPACES / "sac.toml"
+    presets, search_space = tuning_files("sac")
     model = "msrl_algos_ac.off_policy.soft:SoftModel"
     learner = "msrl_algos_ac.off_policy.soft:SoftLearner"

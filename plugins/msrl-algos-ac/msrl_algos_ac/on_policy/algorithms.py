@@ -1,20 +1,17 @@
 """The settings and recipes of the on-policy algorithms."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import attrs
 
+from msrl_algos_ac import tuning_files
 from msrl_algos_common.config import NeuralConfig, default, teams_setting
 from msrl_algos_common.recipe import NeuralAlgorithm
 from msrl_algos_common.teams.recipe import TeamAlgorithm
 from msrl_algos_common.teams.spaces import state_slices
 from msrl_core import InputError, Schedule, SettingError, setting
 from msrl_core.environment import Spaces
-
-_PRESETS = Path(__file__).parents[1] / "presets"
-_SPACES = _PRESETS.with_name("search_spaces")
 
 
 @attrs.frozen(kw_only=True)
@@ -126,8 +123,7 @@ class AC(OnPolicyAlgorithm):
     """Actor-critic with one update after each episode."""
 
     Config: ClassVar[type] = ACConfig
-    presets = _PRESETS / "ac.toml"
-    search_space = _SPACES / "ac.toml"
+    presets, search_space = tuning_files("ac")
     trainer = "msrl_algos_ac.on_policy.trainers:EpisodeTrainer"
 
     def buffer(self, spaces: "Spaces", copies: int) -> dict[str, Any]:
@@ -142,8 +138,7 @@ class PG(AC):
     """REINFORCE: Williams 1992, doi:10.1007/BF00992696."""
 
     Config = PGConfig
-    presets = _PRESETS / "pg.toml"
-    search_space = _SPACES / "pg.toml"
+    presets, search_space = tuning_files("pg")
 
 
 class A2C(OnPolicyAlgorithm):
@@ -151,8 +146,7 @@ class A2C(OnPolicyAlgorithm):
 
     Config = A2CConfig
     defaults: ClassVar[Mapping[str, Any]] = {"env": {"number": 8}, "steps": 500_000}
-    presets = _PRESETS / "a2c.toml"
-    search_space = _SPACES / "a2c.toml"
+    presets, search_space = tuning_files("a2c")
     learner = "msrl_algos_ac.on_policy.learners:A2CLearner"
 
 
@@ -161,8 +155,7 @@ class PPO(OnPolicyAlgorithm):
 
     Config = PPOConfig
     defaults: ClassVar[Mapping[str, Any]] = {"env": {"number": 8}, "steps": 200_000}
-    presets = _PRESETS / "ppo.toml"
-    search_space = _SPACES / "ppo.toml"
+    presets, search_space = tuning_files("ppo")
     learner = "msrl_algos_ac.on_policy.learners:PPOLearner"
 
     def buffer(self, spaces: "Spaces", copies: int) -> dict[str, Any]:
@@ -177,8 +170,7 @@ class IPPO(TeamAlgorithm, PPO):
 
     Config = TeamPPOConfig
     defaults: ClassVar[Mapping[str, Any]] = {"env": {"number": 16}, "steps": 1_000_000}
-    presets = _PRESETS / "teams.toml"
-    search_space = _SPACES / "teams.toml"
+    presets, search_space = tuning_files("teams")
 
     def team_buffer(self, spaces: "Spaces", copies: int, agents: int) -> dict[str, Any]:
         section = self.buffer(spaces, copies * agents)
