@@ -5,14 +5,14 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from typing import Any
 
 from msrl_core import Run
 from msrl_core.notices import log
 from msrl_core.utils.callback import Callback, CallbackParam
 
-__all__ = ["Display", "in_notebook", "progress_display"]
+__all__ = ["in_notebook", "progress_display"]
 
 SECONDS_BETWEEN_LINES = 30
 SECONDS_BETWEEN_REDRAWS = 0.25
@@ -21,14 +21,11 @@ Reading = Callable[[], tuple[float, str]]
 """Returns the share of the work that is done, and a line of figures."""
 
 
-class Display:
+class Display(AbstractContextManager["Display"]):
     """Shows a reading while it is entered. This base shows nothing."""
 
     def __init__(self, read: Reading) -> None:
         self._read, self._began, self._first_share = read, time.perf_counter(), read()[0]
-
-    def __enter__(self) -> "Display":
-        return self
 
     def __exit__(self, *error: Any) -> None:
         pass
@@ -172,8 +169,10 @@ def in_notebook() -> bool:
     return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
 
 
-def progress_display(read: Reading) -> Display:
-    """Return the display that suits where output goes."""
+def progress_display(read: Reading, shown: bool = True) -> Display:
+    """Return the display that suits where output goes or, unless it is to be `shown`, a silent one."""
+    if not shown:
+        return Display(read)
     return NotebookBar(read) if in_notebook() else Bar(read) if sys.stderr.isatty() else Lines(read)
 
 

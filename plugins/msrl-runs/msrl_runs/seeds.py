@@ -21,7 +21,7 @@ from msrl_runs.config.run import upgraded
 from msrl_runs.config.settings import read_run
 from msrl_runs.continuing import resume_point, resumed_config
 from msrl_runs.directory import PLAN, check_unused, creating, locked, new_directory, write_json
-from msrl_runs.display import SECONDS_BETWEEN_REDRAWS, Display, in_notebook, progress_display, result_text
+from msrl_runs.display import SECONDS_BETWEEN_REDRAWS, in_notebook, progress_display, result_text
 from msrl_runs.recorder import sync_summary
 from msrl_runs.training import resume, train
 from msrl_runs.unsaved import saved_config
@@ -125,7 +125,7 @@ def _run(jobs: list[Job], group: Run, home: Path, workers: int, progress: bool) 
 
     pool = open_pool("seeds", count if count > 1 else 0, home, jobs[0].rehearse, jobs[0], hear)
     try:
-        with on_interrupt(), (progress_display if progress else Display)(status) as display, pool as running:
+        with on_interrupt(), progress_display(status, progress) as display, pool as running:
             for name, failure in running.run(((job.directory.name, job.run) for job in jobs), display.update):
                 shares[name] = 1
                 if failure:

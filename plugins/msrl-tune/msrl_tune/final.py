@@ -15,7 +15,7 @@ from optuna.trial import FrozenTrial
 from msrl_core import MsrlError
 from msrl_core.notices import log
 from msrl_deploy_local.pool import Pool
-from msrl_runs.display import Display, progress_display
+from msrl_runs.display import progress_display
 from msrl_tune.plan import Plan
 from msrl_tune.study import Study
 from msrl_tune.trial import Scores, run_trial
@@ -70,7 +70,7 @@ def run_final(plan: Plan, study: Study, pool: Pool, progress: bool) -> FinalResu
     if progress:
         first = f"Training the best {len(names)} trials again, then scoring the winner" if schedule else None
         log.info("%s on fresh seeds.", first or f"Scoring {names[0]}")
-    with (progress_display if progress else Display)(status) as display:
+    with progress_display(status, progress) as display:
         for left, seeds in schedule:
             scores = score(names[:left], plan.final_seeds(seeds))
             means = {name: _mean(each) for name, each in scores.items()}

@@ -8,7 +8,7 @@ from optuna import Trial
 from msrl_core import MsrlError
 from msrl_core.notices import log
 from msrl_deploy_local.pool import Pool
-from msrl_runs.display import Display, progress_display
+from msrl_runs.display import progress_display
 from msrl_tune.plan import Plan
 from msrl_tune.results import counts
 from msrl_tune.study import Study
@@ -31,7 +31,7 @@ def search(plan: Plan, study: Study, pool: Pool, progress: bool) -> None:
             config = plan.portable(plan.config(trial.params))
             yield trial, functools.partial(run_trial, config, seeds, plan.settings.evaluations, study.thresholds())
 
-    with (progress_display if progress else Display)(status) as display:
+    with progress_display(status, progress) as display:
         for trial, outcome in pool.run(jobs(), display.update):
             if isinstance(outcome, MsrlError):
                 study.fail(trial, str(outcome))
