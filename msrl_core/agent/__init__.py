@@ -1,21 +1,9 @@
 """The roles in training: acting, learning, and the trainer that alternates them."""
 
-from msrl_core.agent.evaluation import EvalSettings, Evaluation
+from msrl_core.agent.evaluation import Evaluation
 from msrl_core.agent.metrics import is_flag
 from msrl_core.agent.roles import COLLECT, EVAL, INIT, Actor, Agent, Learner
 from msrl_core.agent.trained import TrainedAgent
 from msrl_core.agent.trainer import Trainer
 
-__all__ = [
-    "COLLECT",
-    "EVAL",
-    "INIT",
-    "Actor",
-    "Agent",
-    "EvalSettings",
-    "Evaluation",
-    "Learner",
-    "TrainedAgent",
-    "Trainer",
-    "is_flag",
-]
+__all__ = ["COLLECT", "EVAL", "INIT", "Actor", "Agent", "Evaluation", "Learner", "TrainedAgent", "Trainer", "is_flag"]

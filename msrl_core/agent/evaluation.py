@@ -8,6 +8,8 @@ import attrs
 
 from msrl_core.config.settings import setting
 
+__all__ = ["EvalSettings"]
+
 
 @attrs.frozen
 class Evaluation:

@@ -69,7 +69,7 @@ def build_environment(section: Mapping[str, Any], first: int = 0, first_id: int 
     return env
 
 
-def build_copy(cls: Any, params: Mapping[str, Any], env_id: int, wrappers: Sequence[Any] = ()) -> Environment:
+def build_copy(cls: Any, params: Mapping[str, Any], env_id: int, wrappers: Sequence[Any]) -> Environment:
     """Build one copy, with its own state of the global generators."""
     build = functools.partial(_copy, cls, params, wrappers, env_id)
     return _with_global_random(cls, build, params.get("seed"), env_id, ("reset", "step"))

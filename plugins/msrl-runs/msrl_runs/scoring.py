@@ -6,7 +6,8 @@ from pathlib import Path
 import attrs
 
 from msrl_core import InputError, Run
-from msrl_core.agent import EvalSettings, Evaluation
+from msrl_core.agent import Evaluation
+from msrl_core.agent.evaluation import EvalSettings
 from msrl_core.api import Overrides
 from msrl_core.config.structure import structure
 from msrl_core.discovery import installed_registry

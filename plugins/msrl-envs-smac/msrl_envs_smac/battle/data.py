@@ -21,7 +21,7 @@ WEAPONS = ("instant", "missile", "beam", "burst", "heal")
 INSTANT, MISSILE, BEAM, BURST, HEAL = range(len(WEAPONS))
 TAGS = {"light": 1, "armoured": 2, "biological": 4}
 BIOLOGICAL = TAGS["biological"]
-FIRST_ENERGY, MOST_ENERGY = 50.0, 200.0
+MOST_ENERGY = 200.0
 
 
 def _record(floats: str, integers: str) -> np.dtype[Any]:

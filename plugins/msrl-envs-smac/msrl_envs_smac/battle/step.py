@@ -3,22 +3,12 @@
 from msrl_core.arrays import Array
 from msrl_core.kernels import below, helper, kernel, uniform
 from msrl_envs_smac.battle.combat import burst, deliver, engage, in_reach, recover, side
-from msrl_envs_smac.battle.data import (
-    BURST,
-    FIRST_ENERGY,
-    HEAL,
-    LOOPS_PER_STEP,
-    NOBODY,
-    Batch,
-    Field,
-    Scoring,
-    Scratch,
-    Views,
-)
+from msrl_envs_smac.battle.data import BURST, HEAL, LOOPS_PER_STEP, NOBODY, Batch, Field, Scoring, Scratch, Views
 from msrl_envs_smac.battle.movement import SURVEY_LOOPS, shift, survey, walk
 from msrl_envs_smac.battle.orders import choose_patient, choose_target, obey, retarget
 from msrl_envs_smac.battle.views import show
 
+FIRST_ENERGY = 50.0
 SCATTER = 0.1
 """How far from its place in the formation a unit may start, along each axis."""
 ARRIVAL = 0.5

@@ -6,7 +6,7 @@ from typing import Any
 import attrs
 
 from msrl_core import InputError, SettingError, setting
-from msrl_core.agent import EvalSettings
+from msrl_core.agent.evaluation import EvalSettings
 from msrl_core.api import Overrides, Source
 from msrl_core.config.structure import structure
 from msrl_runs.config.layers import Table, overlay, read_layers
