@@ -1,18 +1,20 @@
-"""The one builder: from an `algorithm_config` to live parts."""
+"""The one builder: from an `algorithm_config` to live parts. `load` builds its networks here too."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from typing import Any
 
 from msrl_core.arrays import Array
-from msrl_core.core.networks import build_engine, build_networks
 from msrl_core.core.sections import check_sections, named_buffers
 from msrl_core.deployment import Deployment, resolve_deployment
 from msrl_core.discovery import installed_registry
+from msrl_core.engine import Engine, seed_weights
+from msrl_core.environment import Space
 from msrl_core.environment.build import build_environment, find_environment, refuse_own_statistics
 from msrl_core.errors import InputError, suggest
 from msrl_core.imports import mindspore_lock
 from msrl_core.progress import Progress
+from msrl_core.registry import Registry
 from msrl_core.seeding import derive_seed
 from msrl_core.state import StateTracker
 
@@ -188,6 +190,27 @@ class MSRL:
             params[name] = getattr(networks, name)
         cls = self.tracker.declare(self._registry.find(kind, section["type"]).load())
         return cls(params | dict(section.get("params") or {}), *index)
+
+
+def build_engine(name: Any, registry: Registry) -> Engine | None:
+    """Return the named engine. `auto` is the installed one with the highest `priority`, or None if there is none."""
+    if str(name).lower() == "auto":
+        engines = [entry.load() for entry in registry.defaults("engine")]
+        return max(engines, key=lambda engine: engine.priority)() if engines else None
+    return None if name is None else registry.find("engine", name).load()()
+
+
+def build_networks(section: Mapping[str, Any], shared: Mapping[str, Any], registry: Registry) -> Any:
+    """Build a `policy_and_network` section. `shared` holds `spaces`, `engine`, `seed` and `environment_config`."""
+    params, spaces = {**shared, **(section.get("params") or {})}, shared["spaces"]
+    if isinstance(spaces.observation, Space) and spaces.observation.shape and not params.get("state_space_dim"):
+        params["state_space_dim"] = spaces.observation.shape[-1]
+    if not params.get("action_space_dim"):
+        params["action_space_dim"] = spaces.action.num_values
+    cls = StateTracker.installed().declare(registry.find("policy", section["type"]).load())
+    if shared["engine"]:
+        seed_weights(shared["seed"])
+    return cls(params)
 
 
 def _check_deployable(config: Mapping[str, Any], deployment: Deployment) -> None:

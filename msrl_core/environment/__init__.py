@@ -2,10 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from msrl_core.environment.base import Environment, Spaces, Step
+from msrl_core.environment.base import Environment, Spaces, Step, copy_seed, read_settings
 from msrl_core.environment.batch import BatchedEnvironment
 from msrl_core.environment.multi import MultiEnvironmentWrapper
-from msrl_core.environment.params import copy_seed, read_settings
 from msrl_core.environment.space import BaseSpace, DictSpace, Space, TupleSpace
 from msrl_core.environment.wrapper import Wrapper
 from msrl_core.imports import lazy_exports

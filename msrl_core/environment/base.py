@@ -1,4 +1,4 @@
-"""The contract of one copy of an environment."""
+"""The contract of one copy of an environment, and how it reads the `params` that it is built from."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from msrl_core.arrays import Array
-from msrl_core.environment.params import copy_seed
+from msrl_core.config.structure import structure
 from msrl_core.environment.randomness import reseed_generators
 from msrl_core.environment.space import BaseSpace, Space, space_from_json
 from msrl_core.errors import InputError
@@ -149,3 +149,13 @@ class Environment(Stateful):
 
     def close(self) -> None:
         """Release whatever the environment holds."""
+
+
+def copy_seed(seed: int | None, env_id: int) -> int | None:
+    """Return the seed of copy `env_id` among environments that were built with `seed`."""
+    return None if seed is None else int(seed) + 1000 * env_id
+
+
+def read_settings(config: Any, params: Mapping[str, Any]) -> Any:
+    """Return an instance of the attrs class `config`, from all that `params` holds besides `name` and `seed`."""
+    return structure(config, {key: value for key, value in params.items() if key not in ("name", "seed")})

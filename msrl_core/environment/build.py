@@ -9,11 +9,10 @@ from typing import Any
 import psutil
 
 from msrl_core.discovery import backend
-from msrl_core.environment.base import Environment
+from msrl_core.environment.base import Environment, copy_seed
 from msrl_core.environment.batch import BatchedEnvironment, batch_bytes
 from msrl_core.environment.members import check_members
 from msrl_core.environment.multi import DEFAULT_TIMEOUT, MultiEnvironmentWrapper
-from msrl_core.environment.params import copy_seed
 from msrl_core.environment.randomness import GlobalRandom
 from msrl_core.errors import InputError
 from msrl_core.notices import log
