@@ -1,4 +1,4 @@
-"""The loss and the learner of QMIX, VDN and independent Q-learning."""
+"""The loss, its targets and the learner of QMIX, VDN and independent Q-learning."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,12 +9,12 @@ from msrl_algos_common.distributions import best_value
 from msrl_algos_common.off_policy import ReplayLearner
 from msrl_algos_common.through_time import ThroughTime, Unroll
 from msrl_algos_common.updates import Descent, Follow, own_parameters
+from msrl_algos_common.values import normalized_reward
 from msrl_algos_qmix.model import TeamQModel
-from msrl_algos_qmix.targets import lambda_targets
 from msrl_core import value_at
 from msrl_core.arrays import Array, zeros
 from msrl_core.config.component import build_component
-from msrl_core.kernels import bind
+from msrl_core.kernels import bind, helper, kernel
 from msrl_core.schedules import Every
 
 
@@ -107,3 +107,44 @@ class MixedLearner(ReplayLearner):
     def state_parts(self) -> Mapping[str, Any]:
         own = {"optimizer": self._descent.state_parts(), "loss": own_parameters(self.loss, self.model)}
         return {**super().state_parts(), **own, "target": self._target_due}
+
+
+@helper
+def _mean(rewards: Array) -> float:
+    total = 0.0  # float32 would round a small difference between large rewards
+    for reward in rewards:
+        total += reward
+    return total / len(rewards)
+
+
+@kernel
+def lambda_targets(
+    target: Array,
+    share: Array,
+    value: Array,
+    reward: Array,
+    terminated: Array,
+    last: Array,
+    lanes: int,
+    units: Array,
+    gamma: float,
+    decay: float,
+) -> None:
+    """Write each row's TD(decay) target, and its share in the loss, which is 0 where it has no successor.
+
+    Rows are `[steps, lanes]`, flattened. `value` and `target` have one column, for which the agents' rewards are
+    averaged, or one for each agent.
+    """
+    columns, counted = target.shape[1], 0
+    for row in range(len(last) - 1, -1, -1):
+        counted += not last[row]
+        for column in range(columns):
+            if last[row]:
+                target[row, column] = value[row, column]
+                continue
+            earned = reward[row, column] if columns > 1 else _mean(reward[row])
+            future = (1 - decay) * value[row + lanes, column] + decay * target[row + lanes, column]
+            discount = 0.0 if terminated[row] else gamma
+            target[row, column] = normalized_reward(earned, discount, units) + discount * future
+    for row in range(len(last)):
+        share[row] = 0.0 if last[row] else 1 / counted

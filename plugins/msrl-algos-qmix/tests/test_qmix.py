@@ -4,8 +4,8 @@ import pytest
 from mindspore import Tensor
 
 import msrl_core
+from msrl_algos_qmix.learner import lambda_targets
 from msrl_algos_qmix.mixers import MonotonicMixer
-from msrl_algos_qmix.targets import lambda_targets
 from msrl_core.environment import Environment, Space, Step
 from msrl_core.testing import TeamAlgorithmSuite
 

@@ -8,8 +8,7 @@ import numpy as np
 from mindspore import Tensor, nn
 
 from msrl_algos_ac.on_policy.model import ActorCritic
-from msrl_algos_common.returns import generalized_advantages
-from msrl_algos_common.rollout import Rollout
+from msrl_algos_common.rollout import Rollout, generalized_advantages
 from msrl_core.arrays import Array, zeros
 from msrl_core.engine import Input, layout, leaves, regroup
 from msrl_core.kernels import bind
