@@ -6,8 +6,7 @@ from mindspore import Tensor, nn
 
 from msrl_compress.layers import cells_in, layers_in
 from msrl_compress.network import Network, is_float, outputs_of
-from msrl_compress.probing import arguments_of, sample, watch
-from msrl_compress.wiring import Wiring
+from msrl_compress.probing import Wiring, arguments_of, sample, watch
 from msrl_evaluation.agents import BoundAgent, View
 
 

@@ -1,11 +1,14 @@
 """Runs independent jobs, such as seeds and trials, in lasting worker processes where it can."""
 
 import contextlib
+import contextvars
 import functools
 import io
 import itertools
+import logging
 import os
 import pickle
+import signal
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ThreadPoolExecutor, wait
@@ -17,17 +20,18 @@ import psutil
 from msrl_core import InputError, MsrlError, TrainingError
 from msrl_core.notices import log
 from msrl_core.system.cgroups import memory_limits, usable_cpus
-from msrl_core.system.signals import on_interrupt
-from msrl_deploy_local.jobs import Jobs, listener
-from msrl_deploy_local.worker import Worker, portable_error
+from msrl_core.system.signals import on_interrupt, request_stop
+from msrl_deploy_local.worker import Send, Worker, portable_error
 
-__all__ = ["Pool", "open_pool", "worker_count"]
+__all__ = ["Pool", "listener", "open_pool", "worker_count"]
 
 Key = TypeVar("Key")
 Result = TypeVar("Result")
 _SECONDS_BETWEEN_TICKS = 0.1
 _WORKER_BYTES = 700 << 20
 """About what a process holds once it has imported MindSpore and exported a graph."""
+listener = contextvars.ContextVar[Callable[[Any], None]]("listener")
+"""While a job runs, what passes its reports of progress on to the caller of `open_pool`."""
 
 
 class Pool(NamedTuple):
@@ -158,6 +162,44 @@ class _ProcessExecutor(ThreadPoolExecutor):
         elif content not in self._notices and not self._stopping:
             self._notices.add(content)
             log.info("%s", content)
+
+
+class Jobs(logging.Handler):
+    """What a worker holds: it calls one function after another, and sends their notices to the parent.
+
+    When the lifeline ends it interrupts the job, so that a run saves.
+    """
+
+    def __init__(self, send: Send, lifeline: int) -> None:
+        super().__init__()
+        self._send, self._busy, self._stopped = send, False, False
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits that it is ignored.
+        log.handlers[:] = [self]
+        listener.set(lambda report: send("progress", report))
+        threading.Thread(target=self._watch, args=(lifeline,), daemon=True).start()
+
+    def call(self, packed: bytes) -> Any:
+        """Return what a pickled function returns."""
+        self._busy = True
+        try:
+            if self._stopped:
+                raise KeyboardInterrupt
+            try:
+                function = pickle.loads(packed)  # noqa: S301 (from the parent)
+            except Exception as error:  # This process lacks what the parent had set up.
+                raise InputError(str(error)) from None
+            return function()
+        finally:
+            self._busy = False
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._send("notice", record.getMessage())
+
+    def _watch(self, lifeline: int) -> None:
+        os.read(lifeline, 1)
+        self._stopped = True
+        if self._busy:
+            request_stop()
 
 
 class _InlineExecutor(Executor):

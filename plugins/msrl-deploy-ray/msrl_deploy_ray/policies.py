@@ -63,7 +63,7 @@ class RayDeployment(Deployment):
         return pkgutil.resolve_name(self.batch)(self.config, alg_config, self.shares(alg_config))
 
     def executor(self) -> contextlib.AbstractContextManager[Executor]:
-        from msrl_deploy_ray.executor import RayExecutor
+        from msrl_deploy_ray.workers import RayExecutor
 
         return RayExecutor(self.config)
 

@@ -2,9 +2,12 @@
 
 import collections
 import contextlib
+import functools
 import pickle
+import queue
 import threading
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import ray
@@ -190,6 +193,34 @@ class WorkerGroup:
                 f"CPU each. It has {ray.cluster_resources().get('CPU', 0):g} in all. "
                 "Lower deploy.worker_num, add a machine, or raise deploy.timeout."
             )
+
+
+class RayExecutor(ThreadPoolExecutor):
+    """Runs independent jobs, each from a thread that waits for it. Leaving the `with` block abandons unfinished jobs."""
+
+    def __init__(self, settings: RaySettings) -> None:
+        super().__init__(settings.worker_num, "msrl-deploy")
+        self._group, self._idle = WorkerGroup(settings), queue.SimpleQueue[int]()
+        for index in range(settings.worker_num):
+            self._idle.put(index)
+
+    def submit(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Future[Any]:
+        return super().submit(self._run, packed(functools.partial(function, *arguments, **keywords)))
+
+    def __exit__(self, *error: Any) -> None:
+        try:
+            self.shutdown(wait=False, cancel_futures=True)
+            self._group.kill()
+            self.shutdown()
+        finally:
+            self._group.close()
+
+    def _run(self, function: bytes) -> Any:
+        index = self._idle.get()
+        try:
+            return self._group.run(index, function)
+        finally:
+            self._idle.put(index)
 
 
 def packed(function: Callable[[], Any]) -> bytes:

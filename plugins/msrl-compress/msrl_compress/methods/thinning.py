@@ -11,7 +11,7 @@ from msrl_algos_common.config import default
 from msrl_compress.layers import bias_of, is_resizable, layers_in, resize, split
 from msrl_compress.methods.base import Trained
 from msrl_compress.network import Network
-from msrl_compress.wiring import Wiring
+from msrl_compress.probing import Wiring
 from msrl_core import setting
 from msrl_core.arrays import Array
 
