@@ -6,8 +6,7 @@ import numpy as np
 
 from msrl_core.environment import Space
 from msrl_core.kernels import helper, kernel
-from msrl_envs_classic.numerics import between, observe_physics
-from msrl_envs_classic.twin import Batch, Fields, Twin, play
+from msrl_envs_classic.twin import Batch, Fields, Twin, between, observe_physics, play
 
 GRAVITY = 9.8
 POLE_MASS = 0.1

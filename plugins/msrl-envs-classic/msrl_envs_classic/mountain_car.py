@@ -9,8 +9,7 @@ import numpy as np
 from msrl_core.arrays import Array
 from msrl_core.environment import Space
 from msrl_core.kernels import helper, kernel
-from msrl_envs_classic.numerics import between, clip, observe_physics
-from msrl_envs_classic.twin import Batch, Fields, Twin, play
+from msrl_envs_classic.twin import Batch, Fields, Twin, between, clip, observe_physics, play
 
 LEFT, RIGHT = -1.2, 0.6
 GOAL, CONTINUOUS_GOAL = 0.5, 0.45

@@ -7,8 +7,7 @@ import numpy as np
 from msrl_core.arrays import Array
 from msrl_core.environment import Space
 from msrl_core.kernels import helper, kernel
-from msrl_envs_classic.numerics import between, clip, wrap
-from msrl_envs_classic.twin import Batch, Fields, Twin, play
+from msrl_envs_classic.twin import Batch, Fields, Twin, between, clip, play, wrap
 
 GRAVITY = 10.0
 INERTIA = 1 / 3

@@ -1,5 +1,6 @@
-"""What all twins share: time limits, final states, resets, seeds and saving."""
+"""What all twins share: time limits, final states, resets, seeds, saving, and small helpers for their kernels."""
 
+import math
 import pkgutil
 from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
@@ -9,7 +10,7 @@ import numpy as np
 
 from msrl_core.arrays import Array, zeros
 from msrl_core.environment import BatchedEnvironment, CompiledStep, read_settings
-from msrl_core.kernels import bind, streams
+from msrl_core.kernels import bind, helper, streams, uniform
 from msrl_envs_classic.settings import TwinConfig
 
 
@@ -58,6 +59,31 @@ def play(fields: Fields, restart: bool, begin: Any, move: Any, observe: Any) -> 
             begin(batch, i)
             batch.elapsed[i] = 0
         observe(batch.physics, batch.state, i)
+
+
+@helper
+def between(random: Array, i: int, low: float, high: float) -> float:
+    """Draw uniformly from copy `i`'s stream."""
+    return low + (high - low) * uniform(random, i)
+
+
+@helper
+def clip(value: float, low: float, high: float) -> float:
+    """Bound `value`; NaN stays NaN."""
+    return low if value < low else high if value > high else value
+
+
+@helper
+def wrap(angle: float) -> float:
+    """Return the same direction as an angle from -pi to pi."""
+    return (angle + math.pi) % math.tau - math.pi
+
+
+@helper
+def observe_physics(physics: Array, states: Array, i: int) -> None:
+    """Observe a task that hides nothing."""
+    for j in range(physics.shape[1]):
+        states[i, j] = physics[i, j]
 
 
 class Twin(BatchedEnvironment):

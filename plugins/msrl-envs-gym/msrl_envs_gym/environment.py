@@ -13,7 +13,7 @@ from msrl_core.environment import DictSpace, Environment, Space, Step, copy_seed
 from msrl_core.notices import log
 from msrl_core.state import State, pack, restore, save, unpack
 from msrl_envs_gym import faults, layers, making, masks, normalization, reach, saving, spaces
-from msrl_envs_gym.precision import PrecisionCheck
+from msrl_envs_gym.faults import PrecisionCheck
 from msrl_envs_gym.settings import GymConfig
 
 _OWNERS: "weakref.WeakValueDictionary[int, GymEnvironment]" = weakref.WeakValueDictionary()

@@ -1,8 +1,7 @@
 """Registers Gymnasium's environments with msrl."""
 
 from msrl_core import Registry, hookimpl
-from msrl_envs_gym.settings import GymConfig
-from msrl_envs_gym.zoo.settings import PettingZooConfig
+from msrl_envs_gym.settings import GymConfig, PettingZooConfig
 
 
 @hookimpl

@@ -1,7 +1,7 @@
-"""The settings of a Gymnasium environment."""
+"""The settings of Gymnasium's and PettingZoo's environments."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import attrs
 
@@ -34,3 +34,25 @@ class GymConfig:
                 raise SettingError(
                     "wrappers", f"holds {wrapper!r}. Give a path `module:Class`, or a table whose `type` is one."
                 )
+
+
+@attrs.frozen(kw_only=True)
+class PettingZooConfig:
+    former_defaults: ClassVar = {"discrete_masks_only": True}
+    """What a stored run that lacks a setting was trained with."""
+    kwargs: dict[str, Any] = setting(attrs.Factory(dict), "Arguments for the module's parallel_env.")
+    max_episode_steps: int | None = setting(None, "Steps after which an episode is truncated.", at_least=1)
+    shared_reward: bool = setting(False, "Make all agents one team, whose reward is the mean of theirs.")
+    teams: dict[str, Any] | None = setting(
+        None, "Each team's list of agents. By default agents are grouped by name, as in adversary_0 and agent_0."
+    )
+    discrete_masks_only: bool = setting(False, "Discard `action_mask` unless the actions are Discrete.")
+    render: bool = setting(False, "Build it to draw RGB frames. `msrl eval` sets this for --render and --video.")
+
+    def __attrs_post_init__(self) -> None:
+        if self.teams is None:
+            return
+        if self.shared_reward:
+            raise SettingError("teams", "and shared_reward are both given, but a shared reward makes one team.")
+        if not all(isinstance(team, list | tuple) and team for team in self.teams.values()):
+            raise SettingError("teams", f"is {self.teams!r}. Give a table with a list of agents for each team.")

@@ -9,8 +9,7 @@ from msrl_core import InputError
 from msrl_core.arrays import Array
 from msrl_envs_smac.battle.data import KIND, LAYERS, LOOPS_PER_SECOND, TAGS, WEAPONS, Field
 from msrl_envs_smac.battle.routes import find_routes
-from msrl_envs_smac.maps import Group, Scenario
-from msrl_envs_smac.terrain import walkable
+from msrl_envs_smac.maps import Group, Scenario, walkable
 from msrl_envs_smac.units import UnitType
 
 _GAP = 0.05
