@@ -196,7 +196,7 @@ class WorkerGroup:
 
 
 class RayExecutor(ThreadPoolExecutor):
-    """Runs independent jobs, each from a thread that waits for it. Leaving the `with` block abandons unfinished jobs."""
+    """Runs independent jobs, each from a thread of its own. Leaving the `with` block abandons unfinished jobs."""
 
     def __init__(self, settings: RaySettings) -> None:
         super().__init__(settings.worker_num, "msrl-deploy")

@@ -1,24 +1,34 @@
-"""`tune`: from a config with a search space to the best config."""
+"""`tune`: from a config with a search space to the best config, in a directory that holds one search only."""
 
+import contextlib
+import functools
+import json
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from msrl_core import Run, TrainingError
+from optuna import Trial
+
+from msrl_core import InputError, MsrlError, Run, TrainingError
 from msrl_core.api import Overrides, Source
+from msrl_core.deployment import resolve_deployment
+from msrl_core.discovery import installed_registry
 from msrl_core.notices import log
 from msrl_core.run import RunPath
 from msrl_core.system.signals import on_interrupt
-from msrl_deploy_local.pool import Pool
+from msrl_deploy_local.pool import Pool, open_pool, worker_count
 from msrl_runs.building import title
-from msrl_runs.directory import write_json
-from msrl_runs.display import in_notebook
+from msrl_runs.config.files import read_file
+from msrl_runs.config.layers import Table
+from msrl_runs.directory import check_unused, creating, explain_disk_full, locked, new_directory, write_json
+from msrl_runs.display import in_notebook, progress_display
 from msrl_runs.viewing import using_matplotlib
-from msrl_tune.executors import open_workers
 from msrl_tune.final import run_final
-from msrl_tune.folder import PLAN, check_folder, open_folder, saved_plan
-from msrl_tune.plan import Plan
+from msrl_tune.plan import MAY_CHANGE, Plan
 from msrl_tune.results import TRIALS, Result, counts, write_best, write_trials
-from msrl_tune.search import search
 from msrl_tune.study import Study, open_study
+from msrl_tune.trial import Scores, rehearse, run_trial
+
+PLAN = "study.json"
 
 
 def tune(
@@ -68,6 +78,102 @@ def tune(
 def resume(study: RunPath, overrides: Overrides = (), *, workers: int | None = None, progress: bool = True) -> Result:
     """Go on with the study in a directory. An override of `tune.trials` is the new total."""
     return tune(saved_plan(study)["config"], overrides, out=study, workers=workers, progress=progress)
+
+
+@contextlib.contextmanager
+def open_workers(plan: Plan, workers: int | None) -> Iterator[Pool]:
+    """Yield workers that have built the config once."""
+    rehearsal = functools.partial(rehearse, plan.portable(plan.base))
+    if not plan.deploy:
+        count = min(worker_count(workers), max(plan.trials, 2 * plan.settings.fresh_seeds))
+        with open_pool("trials", count, plan.home, rehearsal, (plan.base, plan.space)) as pool:
+            yield pool
+        return
+    if workers is not None:
+        raise InputError("The config has a deploy table, whose worker_num counts the workers. Leave --workers out.")
+    table, entries = plan.deploy, installed_registry().entries("deployment")
+    one_package = len({entry.package for entry in entries}) == 1  # whose deployments all run jobs alike
+    if one_package and isinstance(table, dict) and not (table.get("type") or "distribution_policy" in table):
+        table = table | {"type": entries[0].name}
+    deployment = resolve_deployment(table)
+    with deployment.executor() as executor:
+        yield Pool(executor, deployment.config.worker_num).rehearse(rehearsal)
+
+
+def search(plan: Plan, study: Study, pool: Pool, progress: bool) -> None:
+    """Go on until the study has as many trials as the plan asks for."""
+
+    def status() -> tuple[float, str]:
+        parts = [f"{len(study.ended)} of {plan.trials} trials"]
+        parts += [f"{number} {state}" for state, number in counts(study.ended).items() if number]
+        parts += [f"best {best.value:.4g}" for best in study.ranking()[:1]]
+        return min(len(study.ended) / plan.trials, 1), "  ".join(parts)
+
+    def jobs() -> Iterator[tuple[Trial, Callable[[], Scores]]]:
+        for _ in range(plan.trials - len(study.ended)):
+            trial = study.ask()
+            seeds = plan.trial_seeds(trial.number)
+            config = plan.portable(plan.config(trial.params))
+            yield trial, functools.partial(run_trial, config, seeds, plan.settings.evaluations, study.thresholds())
+
+    with progress_display(status, progress) as display:
+        for trial, outcome in pool.run(jobs(), display.update):
+            if isinstance(outcome, MsrlError):
+                study.fail(trial, str(outcome))
+                log.warning("Trial %d failed: %s", trial.number, str(outcome).partition("\n")[0])
+            else:
+                study.tell(trial, outcome)
+
+
+def saved_plan(folder: RunPath) -> Table:
+    """Return what `Plan.to_json` gave for the study in `folder`."""
+    path = Path(folder, PLAN)
+    if not path.is_file():
+        raise InputError(f"{folder} is not a study: it has no {PLAN}. Give the folder that `msrl tune` made.")
+    saved = read_file(path)
+    if not all(isinstance(saved.get(part), dict) for part in ("config", "fixed")):
+        raise InputError(f"`msrl tune` did not write {path}. Restore it from a copy, or choose another --out.")
+    return saved
+
+
+def check_folder(folder: RunPath, plan: Plan) -> None:
+    """Refuse a folder that is neither unused nor a study of the same config and space."""
+    if not Path(folder, PLAN).exists():
+        check_unused(folder)
+        return
+    was, now = saved_plan(folder)["fixed"], plan.to_json()["fixed"]
+    changes = [
+        f"{key} was {_shown(was, key)} and is now {_shown(now, key)}"
+        for key in was | now
+        if was.get(key) != now.get(key) and (key in was or not _is_setting(key))
+    ]
+    if changes:
+        raise InputError(
+            f"{folder} holds a study of another config: {'; '.join(changes[:5])}. Its trials would not compare. "
+            f"Choose another --out, or change only {', '.join(MAY_CHANGE)} and deploy."
+        )
+
+
+@contextlib.contextmanager
+def open_folder(out: Run | None, plan: Plan) -> Iterator[Run]:
+    """Make the folder if need be, and lock it."""
+    with creating():
+        folder = out or new_directory(f"tune {title(plan.resolved, ' ')}", plan.home)
+        folder.directory.mkdir(parents=True, exist_ok=True)
+    with explain_disk_full(folder), locked(folder):
+        check_folder(folder.directory, plan)  # Another process may have chosen the same path.
+        if not (folder.path / PLAN).exists():
+            write_json(folder, PLAN, plan.to_json())
+        yield folder
+
+
+def _is_setting(key: str) -> bool:
+    """Every setting is stored, so one that a study lacks is newer than it. A key inside a table is the user's."""
+    return key.count(".") < 2
+
+
+def _shown(settings: Table, key: str) -> str:
+    return json.dumps(settings[key]) if key in settings else "absent"
 
 
 def _finish(plan: Plan, folder: Run, study: Study, pool: Pool, progress: bool) -> Result:

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from msrl_tune import figures, final, search
+from msrl_tune import figures, final, tuning
 from msrl_tune.trial import Scores
 
 
@@ -51,7 +51,7 @@ def scripted(here, no_figures, monkeypatch):
             return Scores([score(x, seed)] * evaluations, False, 1)
 
         runs = []
-        for module in (search, final):
+        for module in (tuning, final):
             monkeypatch.setattr(module, "run_trial", run_trial)
         return runs
 
