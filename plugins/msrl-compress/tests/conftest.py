@@ -14,7 +14,7 @@ from msrl_runs.config.layers import read_layers
 from msrl_runs.config.run import RunConfig
 from msrl_runs.directory import write_json
 from msrl_runs.environments import open_environment
-from msrl_state.policy import PolicyState
+from msrl_state.session import PolicyState
 
 
 @pytest.fixture

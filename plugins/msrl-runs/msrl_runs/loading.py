@@ -17,7 +17,7 @@ from msrl_evaluation.agents import BoundAgent, trained_agent
 from msrl_runs.config.layers import RECORDED
 from msrl_runs.config.run import resolve_algorithm
 from msrl_runs.unsaved import saved_config, saved_env_config
-from msrl_state.policy import PolicyState
+from msrl_state.session import PolicyState
 
 __all__ = ["load"]
 
