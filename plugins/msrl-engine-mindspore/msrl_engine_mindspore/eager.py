@@ -7,10 +7,10 @@ from typing import Any
 from msrl_core.arrays import Array
 from msrl_core.engine import Bound, Engine, Input, leaves
 from msrl_engine_mindspore.binding import Binding
+from msrl_engine_mindspore.graph import signature
 from msrl_engine_mindspore.outputs import check_inputs, make_outputs
 from msrl_engine_mindspore.reference import Reference, types_of
 from msrl_engine_mindspore.settings import mindspore_settings, using_mindspore
-from msrl_engine_mindspore.tracing import signature
 
 
 class EagerEngine(Engine):

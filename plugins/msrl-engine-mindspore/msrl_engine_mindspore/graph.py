@@ -1,23 +1,25 @@
 """Exports a Cell, with its gradients and optimisers, as a list of operators whose shapes are known."""
 
+import zlib
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import mindspore as ms
 import numpy as np
+from mindspore import ops
 
 from msrl_core import MsrlError
-from msrl_core.engine import Input, leaves
+from msrl_core.engine import Input, layout, leaves, regroup
 from msrl_engine_mindspore.outputs import TensorType
-from msrl_engine_mindspore.parameters import numbered, pin_all
+from msrl_engine_mindspore.parameters import numbered, owner, pin_all
 from msrl_engine_mindspore.patches import compiler_fixes
 from msrl_engine_mindspore.settings import using_mindspore
-from msrl_engine_mindspore.tracing import entry_point
 
 __all__ = ["Graph", "NoGraphError", "Node", "export", "write_mindir"]
 
 # MindIR's numbers for the types of tensors.
 _DTYPES = {1: "f4", 2: "u1", 3: "i1", 4: "u2", 5: "i2", 6: "i4", 7: "i8", 9: "?", 10: "f2", 11: "f8", 17: "f8"}
+_assign = ops.Assign()
 
 
 class NoGraphError(MsrlError):
@@ -84,6 +86,44 @@ def read_graph(model: Any, parameters: Sequence[Any]) -> Graph:
     nodes = [node._replace(op="UpdateState") if anchors.intersection(node.inputs) else node for node in graph.nodes]
     held = {name: parameter for name, parameter in graph.parameters.items() if name not in anchors}
     return graph._replace(nodes=nodes, parameters=held, constants=graph.constants | dict.fromkeys(anchors))
+
+
+def entry_point(cell: Any, inputs: Sequence[Input]) -> tuple[Callable[..., Any], Any]:
+    """Return `cell` as a function of the leaves of `inputs`, and its anchor.
+
+    The function is new each time, since a Cell's own graph is cached and ignores later changes to the Cell.
+
+    When the last effect in a function is a read of a Parameter whose result is not used, the compiler can discard the
+    chain that orders effects, and with it an optimiser's whole step, without a word. So the function ends with a write
+    to a Parameter of its own, the anchor, which holds the chain in place.
+    """
+    slots = layout(inputs)
+    anchor = ms.Parameter(ms.Tensor(np.zeros(1, np.float32)), name="anchor", requires_grad=False)
+    one = ms.Tensor(np.ones(1, np.float32))
+
+    def call(*flat: Any) -> Any:
+        result = cell(*regroup(slots, flat))
+        _assign(anchor, one)
+        return result
+
+    def call_plainly(*flat: Any) -> Any:  # compiles sooner
+        result = cell(*flat)
+        _assign(anchor, one)
+        return result
+
+    return call_plainly if slots == tuple(range(len(slots))) else call, anchor
+
+
+def describe(cell: Any) -> str:
+    """Return the name of a Cell or of its method, for a message."""
+    name = type(owner(cell)).__name__
+    return name if cell is owner(cell) else f"{name}.{cell.__name__}"
+
+
+def signature(cell: Any, inputs: Sequence[Input]) -> str:
+    """Return a name for one binding of a Cell, which is the same in every process."""
+    shapes = layout(inputs), [leaf.shape for leaf in leaves(inputs)]
+    return f"{describe(cell)}-{zlib.crc32(repr(shapes).encode()):08x}"
 
 
 def first_line(error: Exception) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 from msrl_core.arrays import Array, zeros
 from msrl_core.engine import Bound, Input, aligned_copy, leaves
 from msrl_engine_mindspore.binding import Compiled
-from msrl_engine_mindspore.graph import Graph, export_model, first_line, read_graph
+from msrl_engine_mindspore.graph import Graph, describe, export_model, first_line, read_graph, signature
 from msrl_engine_mindspore.graph_cache import CachedGraph
 from msrl_engine_mindspore.jit import JitEngine, check_stateless, first_that_agrees
 from msrl_engine_mindspore.modes import in_modes
@@ -14,7 +14,6 @@ from msrl_engine_mindspore.parameters import pin_all
 from msrl_engine_mindspore.patches import compiler_fixes
 from msrl_engine_mindspore.randomness import with_noise_inputs
 from msrl_engine_mindspore.reference import Reference, Trial
-from msrl_engine_mindspore.tracing import describe, signature
 from msrl_engine_mindspore.verification import find_difference
 
 __all__ = ["GraphEngine"]

@@ -14,14 +14,13 @@ from msrl_core.engine import Bound, Input, leaves
 from msrl_core.notices import log
 from msrl_engine_mindspore.binding import Binding, Compiled
 from msrl_engine_mindspore.eager import EagerEngine, bind_eagerly, bind_function
-from msrl_engine_mindspore.graph import NoGraphError, first_line
+from msrl_engine_mindspore.graph import NoGraphError, describe, entry_point, first_line
 from msrl_engine_mindspore.modes import in_modes
 from msrl_engine_mindspore.outputs import check_inputs
 from msrl_engine_mindspore.parameters import numbered
 from msrl_engine_mindspore.patches import JIT_FIXES, compiler_fixes, patched
 from msrl_engine_mindspore.reference import Reference, call_on_arrays, types_of
 from msrl_engine_mindspore.settings import using_mindspore
-from msrl_engine_mindspore.tracing import describe, entry_point
 from msrl_engine_mindspore.verification import EagerOnlyError, find_difference
 
 
