@@ -1,10 +1,12 @@
 """Builds a Gymnasium environment with its wrappers."""
 
 import copy
+import ctypes.util
 import dataclasses
 import functools
 import importlib
 import inspect
+import os
 import sys
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -15,8 +17,8 @@ from gymnasium import wrappers
 from gymnasium.envs.registration import EnvSpec
 
 from msrl_core import InputError
+from msrl_core.notices import log
 from msrl_core.registry import import_path
-from msrl_envs_gym import mujoco_setup
 from msrl_envs_gym.layers import CopyObservation, Env, layers
 from msrl_envs_gym.names import find, load
 from msrl_envs_gym.settings import GymConfig
@@ -76,7 +78,7 @@ def _task(source: Any, settings: GymConfig) -> Env:
         raise InputError(f"The environment is given as an instance. {SHARED}")
     if isinstance(source, EnvSpec) and isinstance(source.entry_point, str):
         importlib.import_module(source.entry_point.partition(":")[0])
-    mujoco_setup.route_warnings()  # after the task's imports, and before it loads a model
+    _route_mujoco_warnings()  # after the task's imports, and before it loads a model
     if isinstance(source, EnvSpec):
         return _from_spec(source, settings)
     env = _build(source, (), settings.kwargs, "env.kwargs")
@@ -100,7 +102,7 @@ def _drawing_task(source: Any, settings: GymConfig) -> Env:
             "metadata['render_modes'], and have `render` return uint8 of shape (height, width, 3)."
         )
     if hasattr(env.unwrapped, "mujoco_renderer"):
-        mujoco_setup.choose_renderer()
+        _choose_mujoco_renderer()
     try:
         drawing = _task(source, attrs.evolve(settings, kwargs=kwargs | {"render_mode": "rgb_array"}))
     except InputError:  # It takes no such argument, like a factory without parameters.
@@ -159,3 +161,20 @@ def _build(
             f"{label} gave a {import_path(type(env))}. It must give an instance of gymnasium.Env. {NEW_API}"
         )
     return env
+
+
+def _route_mujoco_warnings() -> None:
+    """Unless the user has set a handler, MuJoCo appends its warnings to MUJOCO_LOG.TXT in the working directory."""
+    mujoco = sys.modules.get("mujoco")
+    if mujoco and mujoco.get_mju_user_warning() is None:
+        mujoco.set_mju_user_warning(functools.partial(log.warning, "MuJoCo: %s"))
+
+
+def _choose_mujoco_renderer() -> None:
+    """Gymnasium tries GLFW first, which fails too late to fall back from if there is no display. MUJOCO_GL wins."""
+    if sys.platform != "linux" or any(map(os.environ.get, ("MUJOCO_GL", "DISPLAY", "WAYLAND_DISPLAY"))):
+        return
+    library = next(filter(ctypes.util.find_library, ("EGL", "OSMesa")), None)
+    if library is None:
+        raise InputError("MuJoCo needs a display, EGL or OSMesa to render. On Debian, run `apt install libosmesa6`.")
+    os.environ["MUJOCO_GL"] = library.lower()
