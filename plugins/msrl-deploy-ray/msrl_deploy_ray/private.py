@@ -80,29 +80,24 @@ def loopback_node(cpus: int, **params: Any) -> Iterator[Node]:
             node.__init__(ray_params, head="gcs_address" not in params, shutdown_at_exit=False)  # type: ignore[misc]
         yield node
     finally:
-        _end([info.process.pid for infos in node.all_processes.values() for info in infos])
-        for infos in node.all_processes.values():
-            for info in infos:
-                info.process.poll()
+        processes = [info.process for infos in node.all_processes.values() for info in infos]
+        _end([process.pid for process in processes])
+        for process in processes:
+            process.poll()
 
 
 @contextlib.contextmanager
 def variables(**values: str | None) -> Iterator[None]:
     """Set or remove these environment variables for a while."""
-    before = {name: os.environ.get(name) for name in values}
-
-    def assign(table: dict[str, str | None]) -> None:
-        for name, value in table.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
-
-    assign(values)
-    try:
+    with contextlib.ExitStack() as stack:
+        for name, value in values.items():
+            stack.callback(_set_variable, name, os.environ.get(name))
+            _set_variable(name, value)
         yield
-    finally:
-        assign(before)
+
+
+def _set_variable(name: str, value: str | None) -> None:
+    os.environ.pop(name, None) if value is None else os.environ.update({name: value})
 
 
 class _QuietNode(Node):

@@ -135,9 +135,13 @@ class Reference:
         """Return the inputs of `probe`."""
         return self._first_that_runs(self.modes)[0]
 
-    def observe(self, kind: str, seed: int) -> tuple[Trial, Observed]:
-        """Return seeded inputs of one kind, and what the Cell does with them."""
-        return self._observe(kind, seed, self.modes)
+    def observe(self, kind: str, seed: int, modes: Modes) -> tuple[Trial, Observed]:
+        """Return seeded inputs of one kind, and what the Cell does with them in these modes."""
+        key = kind, seed, *(training for _, training in modes)
+        if key not in self._observed:
+            trial = make_trial(kind, seed, leaves(self.inputs), self.parameters)
+            self._observed[key] = trial, self.attempt(trial, modes)
+        return self._observed[key]
 
     def attempt(self, trial: Trial, modes: Modes | None = None) -> Observed:
         """Return what the Cell does in `trial`."""
@@ -191,15 +195,8 @@ class Reference:
 
     def _first_that_runs(self, modes: Modes) -> tuple[Trial, Observed]:
         with contextlib.suppress(Exception):  # it may need positive numbers, or indices in a narrow range
-            return self._observe(SIGNED, 0, modes)
-        return self._observe(TAME, 0, modes)
-
-    def _observe(self, kind: str, seed: int, modes: Modes) -> tuple[Trial, Observed]:
-        key = kind, seed, *(training for _, training in modes)
-        if key not in self._observed:
-            trial = make_trial(kind, seed, leaves(self.inputs), self.parameters)
-            self._observed[key] = trial, self.attempt(trial, modes)
-        return self._observed[key]
+            return self.observe(SIGNED, 0, modes)
+        return self.observe(TAME, 0, modes)
 
 
 def types_of(returned: Any) -> Any:

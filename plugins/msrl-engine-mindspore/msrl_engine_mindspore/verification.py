@@ -49,7 +49,7 @@ def find_difference(reference: Reference, candidate: Candidate, noise: Sequence[
 def _compare_trial(reference: Reference, candidate: Candidate, kind: str, seed: int) -> str | None:
     """Return what differs in one trial, "" if nothing does, or None if its inputs do not suit the Cell."""
     try:
-        trial, expected = reference.observe(kind, seed)
+        trial, expected = reference.observe(kind, seed, reference.modes)
     except Exception:
         return None
     try:

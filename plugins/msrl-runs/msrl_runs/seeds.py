@@ -1,5 +1,6 @@
 """`train_seeds`: one config with several seeds, side by side, in a folder of runs."""
 
+import functools
 import threading
 import time
 from collections.abc import Iterable
@@ -32,10 +33,6 @@ class Job(NamedTuple):
     directory: Path
     config: Table
     changes: Table | None = None
-
-    def rehearse(self) -> None:
-        """Fail if this process could not train it."""
-        check_run(self.config)
 
     def run(self) -> None:
         """Train it."""
@@ -122,7 +119,8 @@ def _run(jobs: list[Job], group: Run, home: Path, workers: int, progress: bool) 
         if threading.current_thread() is caller:
             display.update()
 
-    pool = open_pool("seeds", count if count > 1 else 0, home, jobs[0].rehearse, jobs[0], hear)
+    rehearsal = functools.partial(check_run, jobs[0].config)
+    pool = open_pool("seeds", count if count > 1 else 0, home, rehearsal, jobs[0], hear)
     try:
         with on_interrupt(), progress_display(status, progress) as display, pool as running:
             for name, failure in running.run(((job.directory.name, job.run) for job in jobs), display.update):

@@ -5,7 +5,6 @@ from typing import Any
 import gymnasium
 
 from msrl_core import InputError
-from msrl_core.arrays import Array
 from msrl_envs_gym.export.source import Source, gymnasium_space, gymnasium_value
 from msrl_envs_gym.masks import KEY
 
@@ -31,11 +30,12 @@ class AsGymnasium(gymnasium.Env[Any, Any]):
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         self._source.reset(seed)
-        return self._observation(), self._info({})
+        return self._observe({})
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         reward, terminated, truncated, info = self._source.step(action)
-        return self._observation(), reward.item(), terminated, truncated, self._info(info)
+        observation, info = self._observe(info)
+        return observation, reward.item(), terminated, truncated, info
 
     def render(self) -> Any:
         return self._source.render()
@@ -43,9 +43,6 @@ class AsGymnasium(gymnasium.Env[Any, Any]):
     def close(self) -> None:
         self._source.env.close()
 
-    def _observation(self) -> Any:
-        return gymnasium_value(self._source.env.observation_space, self._source.view.state)
-
-    def _info(self, info: dict[str, Any]) -> dict[str, Any]:
-        mask: Array | None = self._source.view.mask
-        return info if mask is None else {**info, KEY: mask}
+    def _observe(self, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        state, mask, _ = self._source.view
+        return gymnasium_value(self._source.env.observation_space, state), info if mask is None else {**info, KEY: mask}
