@@ -59,9 +59,8 @@ class _Suite:
         resumed = self.train(tmp_path, None, StopAt(run.config["steps"] // 2 + 9))
         assert resumed.summary["steps"] < run.summary["steps"]
         msrl_core.resume(resumed, {"env": self.task()}, progress=False)
-        np.testing.assert_equal(
-            resumed.checkpoints.find("last").read("policy"), run.checkpoints.find("last").read("policy")
-        )
+        policy, expected = (each.checkpoints.find("last").read("policy") for each in (resumed, run))
+        np.testing.assert_equal(policy, expected)
         np.testing.assert_equal(resumed.episodes, run.episodes)
 
 

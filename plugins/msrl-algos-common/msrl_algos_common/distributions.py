@@ -89,10 +89,8 @@ class Box(nn.Cell):
         bounded = np.maximum(abs(low), abs(high)) < np.finfo(np.float32).max
         ends = np.where(bounded, low, -1), np.where(bounded, high, 1)
         self.size = len(low)
-        self.centre, self.radius, self.low, self.high = (
-            Tensor(values.astype(np.float32))
-            for values in ((ends[1] + ends[0]) / 2, (ends[1] - ends[0]) / 2, low, high)
-        )
+        arrays = (ends[1] + ends[0]) / 2, (ends[1] - ends[0]) / 2, low, high
+        self.centre, self.radius, self.low, self.high = (Tensor(values.astype(np.float32)) for values in arrays)
 
     def action(self, choice: Tensor) -> Tensor:
         """Return the environment's action for `choice`, within its bounds."""

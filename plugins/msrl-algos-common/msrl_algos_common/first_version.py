@@ -13,9 +13,8 @@ def picture_axes(space: Space) -> tuple[int, ...] | None:
     rank = len(space.shape)
     if not 2 <= rank <= 4 or (space.np_dtype != np.uint8 and rank - space.stacked != 3):
         return None
-    channels_last = (rank - space.stacked == 3 and space.shape[-1] < space.shape[-3]) or (
-        rank == 4 and not space.stacked
-    )
+    coloured = rank - space.stacked == 3
+    channels_last = (coloured and space.shape[-1] < space.shape[-3]) or (rank == 4 and not space.stacked)
     axes = (*range(rank - 3), rank - 1, rank - 3, rank - 2) if channels_last else tuple(range(rank))
     if rank - space.stacked < 2 or min(space.shape[axis] for axis in axes[-2:]) < SMALLEST_PICTURE:
         return None

@@ -70,11 +70,8 @@ def _part(space: Space, config: NeuralConfig) -> nn.Cell:
         return _Scaled(arrange, 1 / 255 if axes and space.np_dtype == np.uint8 else 1.0)
     if former:
         return _Standardised(arrange, first_version.PriorMoments(math.prod(space.shape)), np.float32)
-    moments = (
-        GridMoments(space.shape, axes[-2:] if axes else ())
-        if len(space.shape) > 1 or space.np_dtype.kind != "f"
-        else RangeMoments(math.prod(space.shape))
-    )
+    is_grid = len(space.shape) > 1 or space.np_dtype.kind != "f"
+    moments = GridMoments(space.shape, axes[-2:] if axes else ()) if is_grid else RangeMoments(math.prod(space.shape))
     cell = _WithinRange if isinstance(config, OffPolicyConfig) and not axes else _Standardised
     return cell(arrange, moments, space.np_dtype)
 

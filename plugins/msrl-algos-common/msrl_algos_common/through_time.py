@@ -90,9 +90,8 @@ class ThroughTime:
         varies = depends_on_mode(walk.cells(unroll.remember).values()) or bool(engine.save_state())
         backward = _Backward(unroll.remember, ParameterTuple(weights[index] for index in recurrent), varies)
         inputs = unroll.seen, unroll.carry, unroll.kept, self._memory_gradient, own
-        self._backward = engine.bind(
-            backward, *inputs, into=[self._memory_gradient, *own, *[unroll.carry] * varies]
-        ).run
+        into = [self._memory_gradient, *own, *[unroll.carry] * varies]
+        self._backward = engine.bind(backward, *inputs, into=into).run
         if varies:
             unroll.step_with(self._backward)
         self._descend = engine.bind(descent, rate, totals).run

@@ -44,9 +44,8 @@ class QLoss(nn.Cell):
         following = model.prepare(next_observation)
         target_q = model.target(following)
         selecting_q = ops.stop_gradient(model.online(following)) if self.double_q else target_q
-        target = ops.stop_gradient(
-            reward + discount * best_value(target_q, selecting_q, model.actions.legal(next_mask))
-        )
+        next_value = best_value(target_q, selecting_q, model.actions.legal(next_mask))
+        target = ops.stop_gradient(reward + discount * next_value)
         taken = ops.gather_elements(model.online(model.prepare(observation)), 1, model.actions.number(choice))
         error = taken.reshape(-1) - target
         losses = huber(error) if self.robust else 0.5 * ops.square(error)

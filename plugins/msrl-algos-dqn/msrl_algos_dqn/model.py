@@ -30,9 +30,8 @@ class QModel(Model):
         self.noise_size, self.exploration = 1 + self.actions.count, config.epsilon
 
     def choose(self, seen: Any, mask: Tensor | None, noise: Tensor | None, exploration: Tensor | None) -> Tensor:
-        return self.actions.choice(
-            epsilon_greedy(self.q_values(seen, mask), self.actions.legal(mask), noise, exploration)
-        )
+        number = epsilon_greedy(self.q_values(seen, mask), self.actions.legal(mask), noise, exploration)
+        return self.actions.choice(number)
 
     def choose_at_random(self, seen: Any, mask: Tensor | None, noise: Tensor, exploration: Tensor) -> Tensor:
         return self.actions.choice(best(masked(noise[:, 1:], self.actions.legal(mask))))

@@ -30,9 +30,8 @@ class RemoteBatch(JoinedBatch):
         config = {name: alg_config[name] for name in self.sent if name in alg_config}
         self.shares, self._kind = shares, [self.job.__name__, len(shares)]
         self._seed: int | None = None
-        self.workers = WorkerGroup(
-            settings, [functools.partial(self.job, config, share, shares[-1].stop) for share in shares]
-        )
+        jobs = [functools.partial(self.job, config, share, shares[-1].stop) for share in shares]
+        self.workers = WorkerGroup(settings, jobs)
         with contextlib.ExitStack() as unless_built:
             unless_built.callback(self.workers.close)
             self.describe_as(self.ask_all("describe"), config["collect_environment"].get("number", 1), "worker")

@@ -39,9 +39,8 @@ class LockStepBatch(PlayedBatch):
         super().restore_state(state)
         self.steps.clear()
         if self.restorable and "unplayed" in state:
-            ends = [
-                End(step, copy, bytes.fromhex(last), info) for step, copy, last, info in unpack(state["unplayed_ends"])
-            ]
+            saved = unpack(state["unplayed_ends"])
+            ends = [End(step, copy, bytes.fromhex(last), info) for step, copy, last, info in saved]
             self.queue(state["unplayed"], ends)
 
 

@@ -174,7 +174,6 @@ def _name(code: Any) -> str:
 
 @functools.cache
 def _source_digest(package: str) -> str:
-    sources = sorted(
-        path for folder in getattr(sys.modules[package], "__path__", ()) for path in Path(folder).rglob("*.py")
-    )
+    folders = getattr(sys.modules[package], "__path__", ())
+    sources = sorted(path for folder in folders for path in Path(folder).rglob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()

@@ -186,9 +186,8 @@ class Watch:
         if users:
             self._visit(cls, True)
             if _has_library_code(cls):  # which may call any of its methods
-                self._name(
-                    name for base in filter(may_read_state, cls.__mro__) for name in vars(base) if name[0] != "_"
-                )
+                bases = filter(may_read_state, cls.__mro__)
+                self._name(name for base in bases for name in vars(base) if name[0] != "_")
         for name, member in walk.attributes(cell).items():
             if not users or is_cell(member) or is_parameter(member):
                 self._visit(member, False)

@@ -47,9 +47,8 @@ class GymEnvironment(Environment):
         self._outcome: Any = None
         self._unread = not env_id
         self._seed = copy_seed(params.get("seed"), env_id)
-        self.observation_space = spaces.observation_space(
-            getattr(env, "observation_space", None), layers.is_frame_stack(env)
-        )
+        stacked = layers.is_frame_stack(env)
+        self.observation_space = spaces.observation_space(getattr(env, "observation_space", None), stacked)
         self.action_space = spaces.action_space(getattr(env, "action_space", None))
         normalized = normalization.normalized(env)
         if settings.normalize_in_agent and normalized:

@@ -54,9 +54,8 @@ class AttackNearest:
         dx, dy = _pick(dx, targets), _pick(dy, targets)
         across, along = np.where(dx > 0, EAST, WEST), np.where(dy > 0, NORTH, SOUTH)
         wide = np.abs(dx) > np.abs(dy)
-        attack = FIRST_TARGET + np.clip(
-            targets - np.where(self._heals, 0, allies), 0, mask.shape[-1] - FIRST_TARGET - 1
-        )
+        place = targets - np.where(self._heals, 0, allies)
+        attack = FIRST_TARGET + np.clip(place, 0, mask.shape[-1] - FIRST_TARGET - 1)
         actions = mask.argmax(-1)  # Stop, or the no-op of the dead. Each choice below is better than the last.
         for choice in (np.where(wide, along, across), np.where(wide, across, along), attack):
             actions = np.where((targets != NOBODY) & _pick(mask, choice), choice, actions)

@@ -63,9 +63,8 @@ class Evaluator:
                         break
             played += [ended.get(copy) or monitor.episode(copy) for copy in range(wanted)]
             truncated += [episode for copy, episode in enumerate(played[-wanted:]) if copy not in ended]
-        info = {
-            key: _info_mean(key, played, truncated) for key in self._info_keys if any(key in e.info for e in played)
-        }
+        reported = [key for key in self._info_keys if any(key in episode.info for episode in played)]
+        info = {key: _info_mean(key, played, truncated) for key in reported}
         return Evaluation([e.total_reward for e in played], [e.length for e in played], info, len(truncated))
 
 

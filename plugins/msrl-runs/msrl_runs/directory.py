@@ -51,9 +51,8 @@ def check_unused(out: RunPath) -> None:
     """Refuse a path that holds anything, except what a run leaves if it is killed before it has written its config."""
     path = Path(out)
     if path.exists() and not (path.is_dir() and all(map(_is_leftover, path.iterdir()))):
-        resume = (
-            f", or go on with --resume {path}" if any((path / name).exists() for name in ("config.json", PLAN)) else ""
-        )
+        resumable = any((path / name).exists() for name in ("config.json", PLAN))
+        resume = f", or go on with --resume {path}" if resumable else ""
         raise InputError(f"{path} exists already, and is never overwritten. Choose another --out{resume}.")
 
 

@@ -148,12 +148,9 @@ def _has_attributes(cls: type) -> bool:
     """Engines, operators and the standard library's loggers, files and threads hold no part of a network."""
     if package_of(cls) in sys.stdlib_module_names - {"__main__", "abc", "types"}:
         return cls is types.SimpleNamespace
-    closed = (
-        loaded_class("mindspore.common.tensor", "Tensor"),
-        loaded_class("mindspore.ops.primitive", "Primitive"),
-        Engine,
-    )
-    return not issubclass(cls, (type, types.ModuleType, *SCALARS, *GENERATORS, *closed))
+    tensor = loaded_class("mindspore.common.tensor", "Tensor")
+    operator = loaded_class("mindspore.ops.primitive", "Primitive")
+    return not issubclass(cls, (type, types.ModuleType, *SCALARS, *GENERATORS, tensor, operator, Engine))
 
 
 @functools.lru_cache(1024)

@@ -51,13 +51,12 @@ class Range:
 
     def grid(self, points: int) -> Iterator[Any]:
         """Yield every step, or without steps that many evenly spaced values."""
-        gaps = round((self.high - self.low) / self.step) if self.step else points - 1
+        low, high = self.low, self.high
+        gaps = round((high - low) / self.step) if self.step else points - 1
         for index in range(gaps + 1):
             share = index / gaps
-            exact = (
-                self.low * (self.high / self.low) ** share if self.log else self.low + (self.high - self.low) * share
-            )
-            yield min(max(float(f"{exact:.12g}"), self.low), self.high)
+            exact = low * (high / low) ** share if self.log else low + (high - low) * share
+            yield min(max(float(f"{exact:.12g}"), low), high)
 
 
 class WholeRange(Range):

@@ -112,9 +112,8 @@ class ContinuousLearner(ReplayLearner):
     def bind(self, batch: Batch) -> None:
         engine, (critic_noise, actor_noise) = self.engine, self._noise.values
         critics = Update(CriticLoss(self.model), self._critic_descent)
-        self._critics, (loss, _, value) = engine.bind(
-            critics, self.rate, *batch, critic_noise, into=(None, self.errors)
-        )
+        into = None, self.errors
+        self._critics, (loss, _, value) = engine.bind(critics, self.rate, *batch, critic_noise, into=into)
         self.logged = {"loss": loss, "q_value": value}
         actor = Update(self._actor_loss, self._actor_descent)
         self._actor, outputs = engine.bind(actor, self.rate, batch.observation, actor_noise)

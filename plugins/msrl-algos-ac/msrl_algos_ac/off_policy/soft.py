@@ -26,9 +26,8 @@ class SoftModel(ContinuousModel):
     def sample(self, prepared: tuple[Tensor, ...], noise: Tensor) -> tuple[Tensor, Tensor]:
         """Return a choice for each row and its log-density `[B]`."""
         outputs = self.actor(prepared)
-        return squashed_sample(
-            outputs[:, : self.noise_size], ops.clamp(outputs[:, self.noise_size :], -20.0, 2.0), noise
-        )
+        mean, log_std = outputs[:, : self.noise_size], outputs[:, self.noise_size :]
+        return squashed_sample(mean, ops.clamp(log_std, -20.0, 2.0), noise)
 
     def choose(self, seen: Any, mask: Tensor | None, noise: Tensor | None, exploration: Tensor | None) -> Tensor:
         if noise is None:

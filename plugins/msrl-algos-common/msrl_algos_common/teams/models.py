@@ -73,11 +73,9 @@ class _TeamsAgent(BoundAgent):
         seen = spaces.observation.zeros(rows)
         seen["agent"][...] = np.tile(np.arange(len(agents)), copies)
         memory = None if view.memory is None else view.memory.reshape(copies, -1, model.memory_size)
-        own = View(
-            spaces.observation.leaves(seen),
-            None if spaces.mask is None else spaces.mask.zeros(rows),
-            None if memory is None else zeros((rows, model.memory_size)),
-        )
+        own_mask = None if spaces.mask is None else spaces.mask.zeros(rows)
+        own_memory = None if memory is None else zeros((rows, model.memory_size))
+        own = View(spaces.observation.leaves(seen), own_mask, own_memory)
         choose, (chosen, *_) = model.trained_agent().bind(query, own)
         inputs = zip(
             (*own.observation[: len(view.observation)], *own[1:]), (*view.observation, view.mask, memory), strict=True

@@ -46,13 +46,8 @@ def agent_spaces(spaces: Spaces, agents: int, shows_state: bool, config: NeuralC
     sliced = splits and len(state.shape) == 1 and state.np_dtype == np.float32 and state.shape[0] > agents
     shown = Space(math.ceil(state.shape[0] / agents), np.float32) if sliced else state
     observation = DictSpace(parts | ({"global_state": shown} if shows_state else {}))
-    return Spaces(
-        observation,
-        spaces.action.with_batch(()),
-        mask=spaces.mask and spaces.mask.with_batch(()),
-        global_state=state,
-        episode_limit=spaces.episode_limit,
-    )
+    action, mask = spaces.action.with_batch(()), spaces.mask and spaces.mask.with_batch(())
+    return Spaces(observation, action, mask=mask, global_state=state, episode_limit=spaces.episode_limit)
 
 
 def roles_of(config: Any, spaces: Spaces) -> dict[str, str | Script]:
@@ -73,9 +68,8 @@ class Scripted:
     def __call__(self) -> None:
         agents, space = self._agents, self._spaces.action
         observation = self._spaces.observation.assemble(leaf[:, agents] for leaf in self._leaves)
-        actions = np.asarray(
-            self._script(observation, None if self._mask is None else self._mask[:, agents], self.generator)
-        )
+        mask = None if self._mask is None else self._mask[:, agents]
+        actions = np.asarray(self._script(observation, mask, self.generator))
         shape = (len(self._action), len(agents), *space.feature_shape)
         if actions.shape != shape or not np.all((actions >= space.low) & (actions <= space.high - space.is_discrete)):
             raise InputError(f"A team's script returned {actions!r:.80}. Return shape {shape}, within {space}.")

@@ -98,10 +98,8 @@ class PettingZooEnvironment(Environment):
         info = common | {key: value for own in by_agent for key, value in own.items()}
         if done:
             self._steps = None
-        shared = self._settings.shared_reward
-        return Step(
-            state, reward.mean() if shared else reward, done, done and bool(present or cut), info | {"agents": infos}
-        )
+        reward = reward.mean() if self._settings.shared_reward else reward
+        return Step(state, reward, done, done and bool(present or cut), info | {"agents": infos})
 
     def action_mask(self) -> Array:
         if self._mask is None:

@@ -58,9 +58,8 @@ class RunConfig:
         algorithm = resolve_algorithm(table["algorithm"], registry)
         algorithm.given = given
         deployment = None if settings.deploy is None else resolve_deployment(settings.deploy)
-        settings = attrs.evolve(
-            settings, deploy=deployment and {"type": deployment.name, **unstructure(deployment.config)}
-        )
+        deploy = deployment and {"type": deployment.name, **unstructure(deployment.config)}
+        settings = attrs.evolve(settings, deploy=deploy)
         return cls(entry.name, algorithm, EnvironmentChoice.resolve(table["env"], registry), settings, deployment)
 
     def recording(self, keys: Sequence[str]) -> "RunConfig":
@@ -79,11 +78,8 @@ class RunConfig:
             copies |= {"timeout": self.env.timeout}
         own = write_settings(self.env.entry.load_config() or NoSettings, self.env.settings)
         table = write_table({"algorithm": self.algorithm.config, "env": {"type": self.env.name}, "run": self.settings})
-        return {
-            "algorithm": {"type": self.algorithm_name, **table["algorithm"]},
-            "env": table["env"] | copies | own,
-            **table["run"],
-        }
+        algorithm = {"type": self.algorithm_name, **table["algorithm"]}
+        return {"algorithm": algorithm, "env": table["env"] | copies | own, **table["run"]}
 
 
 def resolve_algorithm(table: Mapping[str, Any], registry: Registry) -> Algorithm:

@@ -43,9 +43,8 @@ class Initialisers:
 def optimizers_in(value: Any, known: Mapping[int, str]) -> list[Any]:
     """Return the optimisers in `value` that are not `known`, but whose weights all are."""
     found = (each.value for each in walk.walk(value, lambda each: id(each.value) not in known))
-    return [
-        each for each in found if walk.is_optimizer(each) and all(id(weight) in known for weight in each.parameters)
-    ]
+    optimizers = filter(walk.is_optimizer, found)
+    return [each for each in optimizers if all(id(weight) in known for weight in each.parameters)]
 
 
 def slots(optimizer: Any) -> dict[str, Any]:

@@ -171,9 +171,8 @@ class Tracker:
 
     def _save_values(self, codec: ObjectCodec) -> dict[str, Any]:
         encoded, unsaved = changes.encode(self._nodes, codec)
-        initialisers = lazy.Initialisers(
-            (changes.attribute_of(node, key) for _, node, key, _ in unsaved), self._repeated
-        )
+        holders = (changes.attribute_of(node, key) for _, node, key, _ in unsaved)
+        initialisers = lazy.Initialisers(holders, self._repeated)
         kept, lost, optimizers = [], [], list(self._pending)
         for path, node, key, member, data in encoded:
             start = getattr(type(node.value), str(key), None) if node.started_as(key) is UNSET else node.started_as(key)
@@ -194,10 +193,8 @@ class Tracker:
 
     def _is_lost(self, member: Any, known: set[int]) -> bool:
         """Whether a value that cannot be saved has weights, or is anything but code, open files and other parts."""
-        found = [
-            each.value for each in walk.walk(member, lambda it: not (id(it.value) in known or self._apart(it.value)))
-        ]
-        if self._apart(member) or not any(map(is_parameter, found)):
+        found = walk.walk(member, lambda it: not (id(it.value) in known or self._apart(it.value)))
+        if self._apart(member) or not any(is_parameter(each.value) for each in found):
             held = (each.value for each in walk.walk(member, lambda it: not callable(it.parent and it.parent.value)))
             return not any(callable(each) or self._apart(each) or changes.is_resource(each) for each in held)
         return True
