@@ -13,7 +13,6 @@ from msrl_envs_classic.mountain_car import LEFT, RIGHT
 
 Config = Mapping[str, Any]
 
-_CELLS = {"S": "#cfe8d9", "F": "#e1ebf7", "H": "#e1ebf7", "C": INK, "G": "#fbe8b5"}
 Point = tuple[float, float]
 
 PAPER, INK, MIST = "#f7f8fa", "#2b3445", "#d3d9e3"
@@ -21,6 +20,7 @@ BLUE, ORANGE, GREEN, RED = "#3b7dd8", "#f08c3a", "#3aa675", "#d9534f"
 
 _FINE = 3
 """Pillow draws jagged edges, so a frame is drawn this much larger and then reduced."""
+_CELLS = {"S": "#cfe8d9", "F": "#e1ebf7", "H": "#e1ebf7", "C": INK, "G": "#fbe8b5"}
 
 
 class Canvas:
