@@ -37,12 +37,12 @@ def play(
             env = cls({"name": game, "seed": seed}, 0)
             if hasattr(env, "close"):
                 stack.callback(env.close)
-            _contest(env, int(second), simulations, seed)
+            _play_game(env, int(second), simulations, seed)
     except (EOFError, KeyboardInterrupt):
         print("\nYou left the game.")
 
 
-def _contest(env: Any, person: int, simulations: int, seed: int | None) -> None:
+def _play_game(env: Any, person: int, simulations: int, seed: int | None) -> None:
     from msrl_algos_mcts.search import MCTS
 
     search, scores = MCTS(env, max_iteration=simulations, seed=seed), np.zeros(int(scalar(env.total_num_player())))

@@ -84,12 +84,12 @@ class MixedLearner(ReplayLearner):
         mask, state = None if batch.mask is None else by_agent(batch.mask), batch.state.reshape(rows, -1)
         evaluate, (value,) = engine.bind(_TargetValue(model), online.memories, frozen.memories, mask, state)
         target, share = zeros(value.shape), zeros(rows)
-        aim = bind(
+        fill_targets = bind(
             lambda_targets, target, share, value, batch.reward, batch.terminated, batch.last, config.batch_size,
             model.value_units, config.gamma, config.td_lambda,
         )  # fmt: skip
         learn = ThroughTime(online, self.loss, self._descent, self.rate, (by_agent(batch.choice), state, target, share))
-        self._calls = [online.run, frozen.run, evaluate, aim, learn.run]
+        self._calls = [online.run, frozen.run, evaluate, fill_targets, learn.run]
         targets = [model.target_remember, model.target_head, model.target_mixer]
         self._follow = engine.bind(Follow(targets, model.trained(), config.tau)).run
         self.logged = dict(zip(self.loss.terms, learn.outputs, strict=True))

@@ -42,11 +42,11 @@ class StateIndexer:
         size = np.concatenate([leaf.sizes for leaf in space.leaf_spaces])
         leaves = tuple(leaf.reshape(len(self.states), -1) for leaf in observation)
         self.arguments = self.states, leaves, low, size, self.states == 0 if wanted is None else wanted
-        self._number = bind(kernels.index_states, *self.arguments)
+        self._index = bind(kernels.index_states, *self.arguments)
 
     def run(self) -> None:
         """Number the observations as they are now."""
-        if not self._number():
+        if not self._index():
             raise TrainingError(f"The environment gave an observation outside {self._space}. Widen it.")
 
 

@@ -30,14 +30,14 @@ class DistillationData:
         last = set(Wiring(policy, view).last_layers()) if teacher.spaces.action.is_discrete else set()
         self._models = [theirs[cell] for cell in cells]
         self.networks = [
-            Network(cell, *lesson, scores=not last.isdisjoint(layers_in(cell)), seed=seed)
-            for cell, lesson in zip(cells, self._examples(view), strict=True)
+            Network(cell, *examples, scores=not last.isdisjoint(layers_in(cell)), seed=seed)
+            for cell, examples in zip(cells, self._examples(view), strict=True)
         ]
 
     def use(self, view: View) -> None:
         """Make each network's data what the teacher's is given, and gives, in these states."""
-        for network, lesson in zip(self.networks, self._examples(view), strict=True):
-            network.inputs, network.targets = lesson
+        for network, examples in zip(self.networks, self._examples(view), strict=True):
+            network.inputs, network.targets = examples
 
     def _examples(self, view: View) -> list[tuple[Any, Any]]:
         inputs = arguments_of(self._teacher, view, self._models)

@@ -68,7 +68,7 @@ class Pool(NamedTuple):
 
 @contextlib.contextmanager
 def open_pool(
-    what: str, count: int, home: Path, rehearsal: Callable[[], Any], needs: Any, hear: Callable[[Any], Any] = id
+    what: str, count: int, home: Path, rehearsal: Callable[[], Any], needs: Any, on_progress: Callable[[Any], Any] = id
 ) -> Iterator[Pool]:
     """Start `count` workers in the folder `home`. With 0, or if they cannot do the work, jobs run in this process.
 
@@ -76,11 +76,11 @@ def open_pool(
         what: What the jobs are, for a message.
         rehearsal: Fails in a process that lacks something which the jobs need. Each worker calls it first.
         needs: All that the jobs will be sent.
-        hear: Takes the jobs' reports of progress, in any thread.
+        on_progress: Takes the jobs' reports of progress, in any thread.
     """
     reason = "the config holds a class or function that only it has. Move that into a module to use every core."
     if count and os.name == "posix" and is_importable(needs):
-        with _ProcessExecutor(count, home, hear) as executor:
+        with _ProcessExecutor(count, home, on_progress) as executor:
             try:
                 pool = Pool(executor, count).rehearse(rehearsal)
             except MsrlError as error:
@@ -91,7 +91,7 @@ def open_pool(
     if count:
         rehearsal()
         log.info("The %s run in this process, one after another, since %s", what, reason)
-    listener.set(hear)
+    listener.set(on_progress)
     yield Pool(_InlineExecutor(), 1)
 
 
@@ -119,11 +119,11 @@ class _ProcessExecutor(ThreadPoolExecutor):
     Leaving the `with` block interrupts the calls that are still running, and waits while they save.
     """
 
-    def __init__(self, count: int, home: Path, hear: Callable[[Any], Any]) -> None:
+    def __init__(self, count: int, home: Path, on_progress: Callable[[Any], Any]) -> None:
         super().__init__(count)
         self._home, self._variables = home, os.environ if count == 1 else {**os.environ, "MSRL_THREADS": "1"}
         self._own, self._starting, self._stopping = threading.local(), threading.Lock(), False
-        self._workers, self._notices, self._hear = list[Worker](), set[str](), hear
+        self._workers, self._notices, self._on_progress = list[Worker](), set[str](), on_progress
 
     def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         return super().submit(self._call, functools.partial(function, *args, **kwargs))
@@ -158,7 +158,7 @@ class _ProcessExecutor(ThreadPoolExecutor):
 
     def _take_message(self, kind: str, content: Any) -> None:
         if kind == "progress":
-            self._hear(content)
+            self._on_progress(content)
         elif content not in self._notices and not self._stopping:
             self._notices.add(content)
             log.info("%s", content)

@@ -65,9 +65,9 @@ class Worker:
         self.pending += 1
         self._post((method, arguments))
 
-    def answer(self, hear: Send | None = None) -> Any:
-        """Wait for what the call returned, or raise its failure here. Messages on the way go to `hear`."""
-        kind, content = self._read(hear)
+    def answer(self, on_message: Send | None = None) -> Any:
+        """Wait for what the call returned, or raise its failure here. Messages on the way go to `on_message`."""
+        kind, content = self._read(on_message)
         if kind == "raised":
             raise content
         return content if kind == "returned" else pickle.loads(content)  # noqa: S301 (from our own child)
@@ -105,14 +105,14 @@ class Worker:
         except (BrokenPipeError, ValueError):  # It has died or been stopped, which reading finds out.
             pass
 
-    def _read(self, hear: Send | None = None) -> tuple[str, Any]:
+    def _read(self, on_message: Send | None = None) -> tuple[str, Any]:
         while (message := next(self._answers, None)) is None or message[0] not in ("returned", "packed", "raised"):
             if message is None:
                 self.stop()
                 self.process.wait()
                 self.check_alive()
-            elif hear:
-                hear(*message)
+            elif on_message:
+                on_message(*message)
         self.pending -= 1
         return message
 

@@ -114,8 +114,8 @@ class _QuietNode(Node):
         def command(component: str, *rest: Any) -> list[str]:
             if component == ray_constants.PROCESS_TYPE_DASHBOARD_AGENT:
                 return [sys.executable, "-ISc", "open(0).read()"]
-            mortal = [sys.executable, "-ISc", _DIE_WITH_PARENT] if sys.platform == "linux" else []
-            return [*mortal, *python(component, *rest)]
+            launcher = [sys.executable, "-ISc", _DIE_WITH_PARENT] if sys.platform == "linux" else []
+            return [*launcher, *python(component, *rest)]
 
         with mock.patch.object(services, python.__name__, command):
             super().start_raylet(*arguments, **keywords)

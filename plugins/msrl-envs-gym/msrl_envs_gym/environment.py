@@ -45,7 +45,7 @@ class GymEnvironment(Environment):
             )
         self._env_id, self._closed = env_id, False
         self._outcome: Any = None
-        self._unread = not env_id
+        self._check_next_reset = not env_id
         self._seed = copy_seed(params.get("seed"), env_id)
         stacked = layers.is_frame_stack(env)
         self.observation_space = spaces.observation_space(getattr(env, "observation_space", None), stacked)
@@ -82,8 +82,8 @@ class GymEnvironment(Environment):
         observation, info = self._reset()
         self._seed = None
         state = self._observe(observation, info, False)
-        if self._unread:
-            self._unread = False
+        if self._check_next_reset:
+            self._check_next_reset = False
             for fault in faults.observation_faults(self.env.observation_space, observation):
                 log.warning("%s", fault)
         return state

@@ -34,7 +34,7 @@ class StarCraft2Environment(Environment):
     Config = GameConfig
     _steps: int | None  # in the battle under way, if there is one
     _finished_one: bool  # since the game was launched
-    _spoilt: bool  # by a crash or a new seed, so that it must be launched again
+    _needs_relaunch: bool  # after a crash or a new seed
 
     def __init__(self, params: Mapping[str, Any], env_id: int = 0) -> None:
         settings = read_settings(GameConfig, params)
@@ -62,11 +62,11 @@ class StarCraft2Environment(Environment):
         return team_config(self, self._limit)
 
     def reset(self) -> Array:
-        if self._steps == 0 and not self._spoilt:
+        if self._steps == 0 and not self._needs_relaunch:
             return self._state  # SMAC does not cope with two resets in a row.
         while True:
             # Until a battle has finished, each of SMAC's resets launches another game and shrinks all later rewards.
-            if self._spoilt or (self._steps is not None and not self._finished_one):
+            if self._needs_relaunch or (self._steps is not None and not self._finished_one):
                 self._game.close()
                 self._connect()
             if (reply := self._game.ask("reset")) is not None:
@@ -107,7 +107,7 @@ class StarCraft2Environment(Environment):
 
     def seed(self, seed: int) -> None:
         """SMAC takes a seed only at launch, so the next `reset` launches the game again."""
-        self._seed, self._spoilt = copy_seed(seed, self._env_id), True
+        self._seed, self._needs_relaunch = copy_seed(seed, self._env_id), True
 
     def close(self) -> None:
         self._game.close()
@@ -116,7 +116,7 @@ class StarCraft2Environment(Environment):
         seed = None if self._seed is None else self._seed % 2**32
         self._game = Connection(self._python, {**self._arguments, "seed": seed})
         self._seed = None if seed is None else seed + 1  # A game launched again must not repeat its battles.
-        self._spoilt = self._finished_one = False
+        self._needs_relaunch = self._finished_one = False
         self._steps = None
 
     def _checked(self, action: Any) -> list[int]:
@@ -137,7 +137,7 @@ class StarCraft2Environment(Environment):
         return self._state
 
     def _note_crash(self) -> None:
-        self._spoilt, self._crashes = True, self._crashes + 1
+        self._needs_relaunch, self._crashes = True, self._crashes + 1
         if self._crashes >= MOST_CRASHES:
             raise TrainingError(
                 f"StarCraft II crashed {self._crashes} times without finishing a battle. Check that it runs with SMAC "

@@ -114,13 +114,13 @@ def _run(jobs: list[Job], group: Run, home: Path, workers: int, progress: bool) 
         done = sum(share == 1 for share in shares.values()) - len(failed)
         return sum(shares.values()) / len(shares), f"{done} of {len(shares)} seeds done"
 
-    def hear(report: dict[str, float]) -> None:
+    def on_progress(report: dict[str, float]) -> None:
         shares.update(report)
         if threading.current_thread() is caller:
             display.update()
 
     rehearsal = functools.partial(check_run, jobs[0].config)
-    pool = open_pool("seeds", count if count > 1 else 0, home, rehearsal, jobs[0], hear)
+    pool = open_pool("seeds", count if count > 1 else 0, home, rehearsal, jobs[0], on_progress)
     try:
         with on_interrupt(), progress_display(status, progress) as display, pool as running:
             for name, failure in running.run(((job.directory.name, job.run) for job in jobs), display.update):

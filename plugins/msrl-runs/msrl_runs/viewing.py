@@ -62,10 +62,10 @@ def using_matplotlib() -> Iterator[None]:
 
     Its import makes folders in the home directory. For someone who has none, it uses msrl's cache instead.
     """
-    config, housed = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "matplotlib"), False
+    config, has_home = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "matplotlib"), False
     with suppress(OSError, RuntimeError):  # There may be no home directory to look in.
-        housed = any(os.access(folder.expanduser(), os.W_OK) for folder in (config, Path("~/.matplotlib")))
-    if not housed:
+        has_home = any(os.access(folder.expanduser(), os.W_OK) for folder in (config, Path("~/.matplotlib")))
+    if not has_home:
         os.environ.setdefault("MPLCONFIGDIR", str(cache_directory() / "matplotlib"))
     with mindspore_lock:
         yield

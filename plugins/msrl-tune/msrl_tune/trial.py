@@ -41,7 +41,7 @@ def run_trial(config: Table, seeds: Sequence[int], evaluations: int, thresholds:
     """Train with each seed in turn, writing nothing.
 
     Args:
-        bars: For each point of the curve, None or the score that the seed in training must have reached by then.
+        thresholds: For each point of the curve, None or the score that the seed in training must have reached by then.
     """
     scores = Scores([], False, 0)
     for seed in seeds:

@@ -29,8 +29,8 @@ class DeterministicModel(ContinuousModel):
     def next_value(self, prepared: tuple[Tensor, ...], noise: Tensor) -> Tensor:
         choice = ops.tanh(self.target_actor(prepared))
         if self.smoothing:
-            nudge = ops.clamp(self.smoothing * noise, -self.smoothing_clip, self.smoothing_clip)
-            choice = ops.clamp(choice + nudge, -1.0, 1.0)
+            clipped_noise = ops.clamp(self.smoothing * noise, -self.smoothing_clip, self.smoothing_clip)
+            choice = ops.clamp(choice + clipped_noise, -1.0, 1.0)
         return self.target_critics(prepared, choice)
 
 

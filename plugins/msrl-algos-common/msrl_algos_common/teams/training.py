@@ -16,7 +16,7 @@ from msrl_core.seeding import derive_seed
 
 
 class TeamActor(PolicyActor):
-    """Seats a player for each team."""
+    """Makes a player for each team."""
 
     def make_players(self, params: Mapping[str, Any]) -> list[Player]:
         roles = params["policy_and_network"].roles

@@ -80,11 +80,11 @@ def walk(field: Field, units: Array, scratch: Scratch, i: int, x: float, y: floa
     else:
         unit.turn = 0
     shift(field.walkable, unit, kind.layer, dx * kind.speed, dy * kind.speed)
-    _jostle(field, units, scratch, i, dx, dy)
+    _resolve_overlaps(field, units, scratch, i, dx, dy)
 
 
 @helper
-def _jostle(field: Field, units: Array, scratch: Scratch, i: int, heading_x: float, heading_y: float) -> None:
+def _resolve_overlaps(field: Field, units: Array, scratch: Scratch, i: int, heading_x: float, heading_y: float) -> None:
     """Undo the overlaps of a unit that has moved. Friends give way by half, unless they are attacking or immobile."""
     unit, kind = units[i], field.kinds[i]
     back_x = back_y = unit.away_x = unit.away_y = 0.0
