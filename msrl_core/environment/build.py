@@ -9,11 +9,10 @@ from typing import Any
 import psutil
 
 from msrl_core.discovery import backend
-from msrl_core.environment.base import Environment
+from msrl_core.environment.base import Environment, copy_seed
 from msrl_core.environment.batch import BatchedEnvironment, batch_bytes
 from msrl_core.environment.members import check_members
 from msrl_core.environment.multi import DEFAULT_TIMEOUT, MultiEnvironmentWrapper
-from msrl_core.environment.params import copy_seed
 from msrl_core.environment.randomness import GlobalRandom
 from msrl_core.errors import InputError
 from msrl_core.notices import log
@@ -56,7 +55,8 @@ def build_environment(section: Mapping[str, Any], first: int = 0, first_id: int 
         else:
             return MultiEnvironmentWrapper.of_workers(workers)
     if _is_batched(cls):
-        return build_batch(cls, params, number)
+        build = functools.partial(cls, params, number)
+        return _with_global_random(cls, build, params.get("seed"), 0, ("restart", "advance"))
     with ExitStack() as unless_built:
         copies = _copies(make, every, number)
         for copy in copies:
@@ -68,16 +68,10 @@ def build_environment(section: Mapping[str, Any], first: int = 0, first_id: int 
     return env
 
 
-def build_copy(cls: Any, params: Mapping[str, Any], env_id: int, wrappers: Sequence[Any] = ()) -> Environment:
+def build_copy(cls: Any, params: Mapping[str, Any], env_id: int, wrappers: Sequence[Any]) -> Environment:
     """Build one copy, with its own state of the global generators."""
     build = functools.partial(_copy, cls, params, wrappers, env_id)
     return _with_global_random(cls, build, params.get("seed"), env_id, ("reset", "step"))
-
-
-def build_batch(cls: Any, params: Mapping[str, Any], number: int) -> BatchedEnvironment:
-    """Build a `BatchedEnvironment`, with its own state of the global generators."""
-    build = functools.partial(cls, params, number)
-    return _with_global_random(cls, build, params.get("seed"), 0, ("restart", "advance"))
 
 
 def refuse_own_statistics(env: Environment) -> None:

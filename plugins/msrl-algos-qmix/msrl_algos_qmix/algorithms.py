@@ -2,16 +2,14 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import attrs
 
 from msrl_algos_common.config import OffPolicyConfig, default, teams_setting
 from msrl_algos_common.teams.recipe import TeamAlgorithm
 from msrl_core import InputError, Linear, Schedule, setting
-
-if TYPE_CHECKING:
-    from msrl_core.environment import Spaces
+from msrl_core.environment import Spaces
 
 
 @attrs.frozen(kw_only=True)
@@ -67,12 +65,9 @@ class QMIX(TeamAlgorithm):
     def team_buffer(self, spaces: "Spaces", copies: int, agents: int) -> dict[str, Any]:
         from msrl_algos_qmix.episodes import episode_layout
 
-        lane = (
-            self.config.longest_episode or spaces.episode_limit or 200
-        ) + 1  # an episode's final observation takes a row too
-        section = episode_layout(spaces, agents).section(
-            max(self.config.buffer_size, lane), self.config.batch_size * lane
-        )
+        config = self.config
+        lane = (config.longest_episode or spaces.episode_limit or 200) + 1  # the final observation takes a row too
+        section = episode_layout(spaces, agents).section(max(config.buffer_size, lane), config.batch_size * lane)
         return section | {"type": "episode", "params": {"sequence": lane}}
 
 

@@ -1,5 +1,6 @@
 """The engine that uses MindSpore's own compiler, and the base of those that run its exported graphs."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -13,14 +14,13 @@ from msrl_core.engine import Bound, Input, leaves
 from msrl_core.notices import log
 from msrl_engine_mindspore.binding import Binding, Compiled
 from msrl_engine_mindspore.eager import EagerEngine, bind_eagerly, bind_function
-from msrl_engine_mindspore.graph import NoGraphError, first_line
+from msrl_engine_mindspore.graph import NoGraphError, describe, entry_point, first_line
 from msrl_engine_mindspore.modes import in_modes
 from msrl_engine_mindspore.outputs import check_inputs
 from msrl_engine_mindspore.parameters import numbered
 from msrl_engine_mindspore.patches import JIT_FIXES, compiler_fixes, patched
 from msrl_engine_mindspore.reference import Reference, call_on_arrays, types_of
 from msrl_engine_mindspore.settings import using_mindspore
-from msrl_engine_mindspore.tracing import describe, entry_point
 from msrl_engine_mindspore.verification import EagerOnlyError, find_difference
 
 
@@ -54,7 +54,7 @@ class JitEngine(EagerEngine):
             said.add(notice)
             log.warning(notice)
 
-    @collector_paused()
+    @collector_paused
     def _compile(self, cell: Any, inputs: Sequence[Input], into: Sequence[Array | None], reason: Any) -> Compiled:
         try:
             if reason is None:
@@ -116,10 +116,8 @@ def first_that_agrees(build: Callable[[bool], tuple[Compiled, str | None]]) -> C
     compiled, difference = build(False)
     if difference is None:
         return compiled
-    try:
+    with contextlib.suppress(MsrlError):
         compiled, other = build(True)
-    except MsrlError:
-        other = difference
-    if other is not None:
-        raise EagerOnlyError(f"compiled, it differs from eager MindSpore in {difference}")
-    return compiled
+        if other is None:
+            return compiled
+    raise EagerOnlyError(f"compiled, it differs from eager MindSpore in {difference}")

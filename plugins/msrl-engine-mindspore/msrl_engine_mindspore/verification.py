@@ -11,8 +11,7 @@ from msrl_core.arrays import Array
 from msrl_core.engine import leaves
 from msrl_engine_mindspore.graph import first_line
 from msrl_engine_mindspore.randomness import Noise
-from msrl_engine_mindspore.reference import Observed, Reference
-from msrl_engine_mindspore.trials import SIGNED, TAME, Trial
+from msrl_engine_mindspore.reference import SIGNED, TAME, Observed, Reference, Trial, types_of
 
 Candidate = Callable[[Trial], Any]
 """Runs the compiled Cell on a trial's inputs and noise, and returns an array or a tuple of them."""
@@ -50,14 +49,14 @@ def find_difference(reference: Reference, candidate: Candidate, noise: Sequence[
 def _compare_trial(reference: Reference, candidate: Candidate, kind: str, seed: int) -> str | None:
     """Return what differs in one trial, "" if nothing does, or None if its inputs do not suit the Cell."""
     try:
-        trial, expected = reference.observe(kind, seed)
+        trial, expected = reference.observe(kind, seed, reference.modes)
     except Exception:
         return None
     try:
         got = Observed(*reference.run_in(trial, lambda: candidate(trial)))
     except Exception as error:  # It is not tried again: after one failure, `ms.jit` can abort the process.
         raise EagerOnlyError(f"compiled, it fails ({first_line(error)})") from error
-    if _form(got.returned) != _form(expected.returned):
+    if types_of(got.returned) != types_of(expected.returned):
         return "the shapes or types of its outputs"
     outputs = len(_arrays(got.returned))
     names = [*(f"output {i}" for i in range(outputs)), *(f"the Parameter {p.name!r}" for p in reference.parameters)]
@@ -104,9 +103,3 @@ def _results(observed: Observed) -> list[Array]:
 def _changed(observed: Observed, trial: Trial) -> list[Array]:
     pairs = zip(observed.written, trial.parameters, strict=True)
     return [after for after, before in pairs if not np.array_equal(after, before)]
-
-
-def _form(returned: Any) -> Any:
-    if isinstance(returned, tuple):
-        return tuple(map(_form, returned))
-    return isinstance(returned, np.ndarray) and (returned.shape, returned.dtype)

@@ -1,5 +1,6 @@
-"""What all twins share: time limits, final states, resets, seeds and saving."""
+"""What all twins share: time limits, final states, resets, seeds, saving, and small helpers for their kernels."""
 
+import math
 import pkgutil
 from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
@@ -9,7 +10,7 @@ import numpy as np
 
 from msrl_core.arrays import Array, zeros
 from msrl_core.environment import BatchedEnvironment, CompiledStep, read_settings
-from msrl_core.kernels import bind, streams
+from msrl_core.kernels import bind, helper, streams, uniform
 from msrl_envs_classic.settings import TwinConfig
 
 
@@ -60,6 +61,31 @@ def play(fields: Fields, restart: bool, begin: Any, move: Any, observe: Any) -> 
         observe(batch.physics, batch.state, i)
 
 
+@helper
+def between(random: Array, i: int, low: float, high: float) -> float:
+    """Draw uniformly from copy `i`'s stream."""
+    return low + (high - low) * uniform(random, i)
+
+
+@helper
+def clip(value: float, low: float, high: float) -> float:
+    """Bound `value`; NaN stays NaN."""
+    return low if value < low else high if value > high else value
+
+
+@helper
+def wrap(angle: float) -> float:
+    """Return the same direction as an angle from -pi to pi."""
+    return (angle + math.pi) % math.tau - math.pi
+
+
+@helper
+def observe_physics(physics: Array, states: Array, i: int) -> None:
+    """Observe a task that hides nothing."""
+    for j in range(physics.shape[1]):
+        states[i, j] = physics[i, j]
+
+
 class Twin(BatchedEnvironment):
     """Copies of a classic task, stepped by one kernel.
 
@@ -86,21 +112,9 @@ class Twin(BatchedEnvironment):
         self.physics = zeros((number, self._variables), np.float64)
         self._random = streams(params.get("seed"), number)
         self._elapsed = zeros(number, np.int64)
-        result = self.result
-        batch = Batch(
-            self.physics,
-            self._random,
-            self._elapsed,
-            self.action,
-            result.state,
-            result.final_state,
-            result.reward,
-            result.terminated,
-            result.truncated,
-            result.done,
-            self.episode_limit or np.iinfo(np.int64).max,
-            rules,
-        )
+        results = {name: getattr(self.result, name) for name in Batch._fields if hasattr(self.result, name)}
+        limit = self.episode_limit or np.iinfo(np.int64).max
+        batch = Batch(self.physics, self._random, self._elapsed, self.action, limit=limit, rules=rules, **results)
         self._fields = tuple(batch)
         self.restart = bind(type(self)._kernel, self._fields, True)  # type: ignore[method-assign]
         self.advance = self._own_advance = bind(type(self)._kernel, self._fields, False)  # type: ignore[method-assign]

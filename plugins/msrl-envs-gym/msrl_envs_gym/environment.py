@@ -13,7 +13,7 @@ from msrl_core.environment import DictSpace, Environment, Space, Step, copy_seed
 from msrl_core.notices import log
 from msrl_core.state import State, pack, restore, save, unpack
 from msrl_envs_gym import faults, layers, making, masks, normalization, reach, saving, spaces
-from msrl_envs_gym.precision import PrecisionCheck
+from msrl_envs_gym.faults import PrecisionCheck
 from msrl_envs_gym.settings import GymConfig
 
 _OWNERS: "weakref.WeakValueDictionary[int, GymEnvironment]" = weakref.WeakValueDictionary()
@@ -45,11 +45,10 @@ class GymEnvironment(Environment):
             )
         self._env_id, self._closed = env_id, False
         self._outcome: Any = None
-        self._unread = not env_id
+        self._check_next_reset = not env_id
         self._seed = copy_seed(params.get("seed"), env_id)
-        self.observation_space = spaces.observation_space(
-            getattr(env, "observation_space", None), layers.is_frame_stack(env)
-        )
+        stacked = layers.is_frame_stack(env)
+        self.observation_space = spaces.observation_space(getattr(env, "observation_space", None), stacked)
         self.action_space = spaces.action_space(getattr(env, "action_space", None))
         normalized = normalization.normalized(env)
         if settings.normalize_in_agent and normalized:
@@ -83,8 +82,8 @@ class GymEnvironment(Environment):
         observation, info = self._reset()
         self._seed = None
         state = self._observe(observation, info, False)
-        if self._unread:
-            self._unread = False
+        if self._check_next_reset:
+            self._check_next_reset = False
             for fault in faults.observation_faults(self.env.observation_space, observation):
                 log.warning("%s", fault)
         return state

@@ -6,7 +6,8 @@ from pathlib import Path
 import attrs
 
 from msrl_core import InputError, Run
-from msrl_core.agent import EvalSettings, Evaluation
+from msrl_core.agent import Evaluation
+from msrl_core.agent.evaluation import EvalSettings
 from msrl_core.api import Overrides
 from msrl_core.config.structure import structure
 from msrl_core.discovery import installed_registry
@@ -34,14 +35,13 @@ __all__ = ["run_environment"]
 @on_interrupt()
 def evaluate(
     run: RunPath,
-    overrides: Overrides = (),
-    *,
-    episodes: int | None = None,
-    checkpoint: str = "best",
-    seed: int = 0,
-    render: bool = False,
-    video: RunPath | None = None,
-    overwrite: bool = False,
+    overrides: Overrides,
+    episodes: int | None,
+    checkpoint: str,
+    seed: int,
+    render: bool,
+    video: RunPath | None,
+    overwrite: bool,
 ) -> Evaluation:
     """Implement `msrl_core.evaluate`."""
     run, video = Run(run), None if video is None else Path(video).absolute()  # an environment may change directory

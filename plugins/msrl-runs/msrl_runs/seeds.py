@@ -1,5 +1,6 @@
 """`train_seeds`: one config with several seeds, side by side, in a folder of runs."""
 
+import functools
 import threading
 import time
 from collections.abc import Iterable
@@ -13,15 +14,14 @@ from msrl_core.notices import log
 from msrl_core.run import RunPath
 from msrl_core.system.signals import on_interrupt
 from msrl_core.utils.callback import Callback, CallbackParam
-from msrl_deploy_local.jobs import listener
-from msrl_deploy_local.pool import open_pool, worker_count
+from msrl_deploy_local.pool import listener, open_pool, worker_count
 from msrl_runs.building import check_run, title, with_absolute_paths
 from msrl_runs.config.layers import Table, read_layers
 from msrl_runs.config.run import upgraded
 from msrl_runs.config.settings import read_run
 from msrl_runs.continuing import resume_point, resumed_config
 from msrl_runs.directory import PLAN, check_unused, creating, locked, new_directory, write_json
-from msrl_runs.display import SECONDS_BETWEEN_REDRAWS, Display, in_notebook, progress_display, result_text
+from msrl_runs.display import SECONDS_BETWEEN_REDRAWS, in_notebook, progress_display, result_text
 from msrl_runs.recorder import sync_summary
 from msrl_runs.training import resume, train
 from msrl_runs.unsaved import saved_config
@@ -34,26 +34,17 @@ class Job(NamedTuple):
     config: Table
     changes: Table | None = None
 
-    def rehearse(self) -> None:
-        """Fail if this process could not train it."""
-        check_run(self.config)
-
     def run(self) -> None:
         """Train it."""
         callbacks = [_ReportProgress(self.directory.name)]
         if self.changes is None:
-            train(self.config, out=self.directory, callbacks=callbacks, progress=False)
+            train(self.config, (), out=self.directory, callbacks=callbacks, progress=False)
         else:
             resume(self.directory, self.changes, callbacks=callbacks, progress=False)
 
 
 def train_seeds(
-    config: Source,
-    overrides: Overrides = (),
-    *,
-    out: RunPath | None = None,
-    workers: int | None = None,
-    progress: bool = True,
+    config: Source, overrides: Overrides, out: RunPath | None, workers: int | None, progress: bool
 ) -> list[Run]:
     """Implement `msrl_core.train_seeds`."""
     table, home = read_run(config, overrides), Path.cwd()
@@ -75,9 +66,7 @@ def train_seeds(
     return _runs(folder, jobs)
 
 
-def resume_seeds(
-    folder: RunPath, overrides: Overrides = (), *, workers: int | None = None, progress: bool = True
-) -> list[Run]:
+def resume_seeds(folder: RunPath, overrides: Overrides, workers: int | None, progress: bool) -> list[Run]:
     """Implement `msrl_core.resume_seeds`."""
     folder, changes, home = Run(folder), read_layers({}, overrides), Path.cwd()
     if changes.keys() & {"seed", "seeds"}:
@@ -125,14 +114,15 @@ def _run(jobs: list[Job], group: Run, home: Path, workers: int, progress: bool) 
         done = sum(share == 1 for share in shares.values()) - len(failed)
         return sum(shares.values()) / len(shares), f"{done} of {len(shares)} seeds done"
 
-    def hear(report: dict[str, float]) -> None:
+    def on_progress(report: dict[str, float]) -> None:
         shares.update(report)
         if threading.current_thread() is caller:
             display.update()
 
-    pool = open_pool("seeds", count if count > 1 else 0, home, jobs[0].rehearse, jobs[0], hear)
+    rehearsal = functools.partial(check_run, jobs[0].config)
+    pool = open_pool("seeds", count if count > 1 else 0, home, rehearsal, jobs[0], on_progress)
     try:
-        with on_interrupt(), (progress_display if progress else Display)(status) as display, pool as running:
+        with on_interrupt(), progress_display(status, progress) as display, pool as running:
             for name, failure in running.run(((job.directory.name, job.run) for job in jobs), display.update):
                 shares[name] = 1
                 if failure:

@@ -19,17 +19,15 @@ from msrl_core.run import RunPath
 from msrl_core.state import Checkpoint
 from msrl_core.system.signals import on_interrupt
 from msrl_core.utils.callback import Callback, CallbackManager
-from msrl_runs import proof, unsaved
-from msrl_runs.building import (
-    build_session,
-    title,
-)
+from msrl_runs import unsaved
+from msrl_runs.building import build_session, title
 from msrl_runs.config.layers import RECORDED
 from msrl_runs.config.run import RunConfig
 from msrl_runs.config.settings import read_run
 from msrl_runs.continuing import resume_point, resumed_config
 from msrl_runs.directory import check_unused, explain_disk_full, locked, new_run
 from msrl_runs.display import Status, in_notebook
+from msrl_runs.proof import ReloadCheck
 from msrl_runs.recorder import Recorder
 from msrl_runs.selection import BestPolicy
 
@@ -37,12 +35,7 @@ from msrl_runs.selection import BestPolicy
 @collecting_new_objects()
 @explain_failures()
 def train(
-    config: Source,
-    overrides: Overrides = (),
-    *,
-    out: RunPath | None = None,
-    callbacks: Iterable[Callback] = (),
-    progress: bool = True,
+    config: Source, overrides: Overrides, out: RunPath | None, callbacks: Iterable[Callback], progress: bool
 ) -> Run:
     """Implement `msrl_core.train`."""
     home = Path.cwd()  # Importing or running an environment may change it.
@@ -57,9 +50,7 @@ def train(
 
 @collecting_new_objects()
 @explain_failures()
-def resume(
-    run: RunPath, overrides: Overrides = (), *, callbacks: Iterable[Callback] = (), progress: bool = True
-) -> Run:
+def resume(run: RunPath, overrides: Overrides, callbacks: Iterable[Callback], progress: bool) -> Run:
     """Implement `msrl_core.resume`."""
     run, home = Run(run), Path.cwd()
     changed = unsaved.saved_config(run, overrides)
@@ -97,7 +88,9 @@ def _train(
             log.info("Action masks come from %s.", source)
         recorder = Recorder(run, settings, start, written)
         hooks = [*(session.callbacks or ()), *([BestPolicy(run, settings)] if settings.eval.every != 0 else [])]
-        hooks += [recorder, *proof.callbacks(run, config, session.msrl), *own, *(entry.load()() for entry in defaults)]
+        has_own_parts = getattr(session.msrl.tracker, "has_own_parts", False)  # built-in parts need no check
+        checks = [ReloadCheck(run, config, session.msrl)] if has_own_parts else []
+        hooks += [recorder, *checks, *own, *(entry.load()() for entry in defaults)]
         hooks += [Status()] if progress else []
         try:
             params = {"ckpt_path": start.path} if start else None

@@ -41,7 +41,7 @@ def run_trial(config: Table, seeds: Sequence[int], evaluations: int, thresholds:
     """Train with each seed in turn, writing nothing.
 
     Args:
-        bars: For each point of the curve, None or the score that the seed in training must have reached by then.
+        thresholds: For each point of the curve, None or the score that the seed in training must have reached by then.
     """
     scores = Scores([], False, 0)
     for seed in seeds:
@@ -105,12 +105,11 @@ class _ScoringCallback(Callback):
             score, enough = self._evaluate(params, due), self._settings.eval.stop_at
             if score is None:
                 return
+            threshold = self._thresholds.get(due - 1)
             if enough is not None and score >= enough:
                 self.curve += self.curve[-1:] * (self._evaluations - due)
                 params.stop()
-            elif (threshold := self._thresholds.get(due - 1)) is not None and max(
-                x for x in self.curve if x is not None
-            ) < threshold:
+            elif threshold is not None and max(x for x in self.curve if x is not None) < threshold:
                 self.pruned = True
                 params.stop()
 
