@@ -8,9 +8,8 @@ import numpy as np
 import pytest
 
 from msrl_core import InputError, TrainingError
-from msrl_core.environment import BatchedEnvironment, Environment, Space, Step
+from msrl_core.environment import BatchedEnvironment, Environment, MultiEnvironmentWrapper, Space, Step
 from msrl_core.environment.build import batched, build_environment
-from msrl_core.environment.multi import MultiEnvironmentWrapper
 from msrl_core.progress import Progress
 from msrl_core.testing.tasks import Match
 from msrl_evaluation.monitor import Monitor

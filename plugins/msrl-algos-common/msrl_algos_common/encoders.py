@@ -1,6 +1,5 @@
-"""Encoders join the prepared leaves of an observation into one vector of `size` features, which a memory may follow."""
+"""Encoders join the prepared leaves of an observation into one vector of `size` features."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,8 +11,6 @@ from msrl_core import InputError
 from msrl_core.arrays import Shape
 from msrl_core.config.component import build_component
 from msrl_core.environment import BaseSpace
-
-__all__ = ["Recurrent"]
 
 # Channels, kernel and stride. The first is the network of Mnih et al. 2015.
 _NATURE = ((32, 8, 4), (64, 4, 2), (64, 3, 1)), 512
@@ -57,24 +54,6 @@ class UserEncoder(nn.Cell):
 
     def construct(self, leaves: tuple[Tensor, ...]) -> Tensor:
         return self.cell(_assemble(self.form, leaves))
-
-
-class Recurrent(nn.Cell):
-    """For each encoder, one hidden layer and a GRU of `width`. The memory is theirs side by side."""
-
-    def __init__(self, prepare: nn.Cell, encoders: Sequence[nn.Cell], width: int, layers: Layers) -> None:
-        super().__init__()
-        self.prepare, self.width = prepare, width
-        self.encoders = nn.CellList(list(encoders))
-        self.hidden = nn.CellList([layers.activated(encoder.size, width) for encoder in encoders])
-        self.grus = nn.CellList([nn.GRUCell(width, width) for _ in encoders])
-
-    def construct(self, observation: tuple[Tensor, ...], memory: Tensor) -> Tensor:
-        prepared, parts = self.prepare(observation), []
-        for i in range(len(self.grus)):
-            own = memory[:, i * self.width : (i + 1) * self.width]
-            parts.append(self.grus[i](self.hidden[i](self.encoders[i](prepared)), own))
-        return parts[0] if len(parts) == 1 else ops.concat(parts, 1)
 
 
 class _Unchanged(nn.Cell):

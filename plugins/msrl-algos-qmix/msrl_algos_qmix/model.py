@@ -9,7 +9,7 @@ import numpy as np
 from mindspore import Tensor, nn
 
 from msrl_algos_common.distributions import Categorical, best, epsilon_greedy, masked
-from msrl_algos_common.encoders import Recurrent
+from msrl_algos_common.memory import Recurrent
 from msrl_algos_common.model import Model
 from msrl_algos_common.observations import Preprocess
 from msrl_algos_common.updates import frozen_copy

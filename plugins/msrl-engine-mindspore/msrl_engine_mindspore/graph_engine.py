@@ -13,7 +13,8 @@ from msrl_engine_mindspore.modes import in_modes
 from msrl_engine_mindspore.parameters import pin_all
 from msrl_engine_mindspore.patches import compiler_fixes
 from msrl_engine_mindspore.randomness import with_noise_inputs
-from msrl_engine_mindspore.reference import Reference, Trial
+from msrl_engine_mindspore.reference import Reference
+from msrl_engine_mindspore.trials import Trial
 from msrl_engine_mindspore.verification import find_difference
 
 __all__ = ["GraphEngine"]

@@ -11,7 +11,8 @@ from msrl_core.arrays import Array
 from msrl_core.engine import leaves
 from msrl_engine_mindspore.graph import first_line
 from msrl_engine_mindspore.randomness import Noise
-from msrl_engine_mindspore.reference import SIGNED, TAME, Observed, Reference, Trial, types_of
+from msrl_engine_mindspore.reference import Observed, Reference, types_of
+from msrl_engine_mindspore.trials import SIGNED, TAME, Trial
 
 Candidate = Callable[[Trial], Any]
 """Runs the compiled Cell on a trial's inputs and noise, and returns an array or a tuple of them."""

@@ -18,7 +18,7 @@ _COMMANDS = {
     "eval": ("evaluate:evaluate", "Score a run."),
     "list": ("listing:list_names", "List the names that configs can use."),
     "describe": ("describe:describe", "Show settings, or what a run will use."),
-    "plugins": ("listing:plugins", "Show the installed packages."),
+    "plugins": ("plugins:plugins", "Show the installed packages."),
 }
 
 

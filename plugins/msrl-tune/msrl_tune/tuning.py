@@ -1,8 +1,7 @@
-"""`tune`: from a config with a search space to the best config, in a directory that holds one search only."""
+"""`tune`: from a config with a search space to the best config."""
 
 import contextlib
 import functools
-import json
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -17,18 +16,15 @@ from msrl_core.run import RunPath
 from msrl_core.system.signals import on_interrupt
 from msrl_deploy_local.pool import Pool, open_pool, worker_count
 from msrl_runs.building import title
-from msrl_runs.config.files import read_file
-from msrl_runs.config.layers import Table
-from msrl_runs.directory import check_unused, creating, explain_disk_full, locked, new_directory, write_json
+from msrl_runs.directory import write_json
 from msrl_runs.display import in_notebook, progress_display
 from msrl_runs.viewing import using_matplotlib
 from msrl_tune.final import run_final
-from msrl_tune.plan import MAY_CHANGE, Plan
+from msrl_tune.folder import PLAN, check_folder, open_folder, saved_plan
+from msrl_tune.plan import Plan
 from msrl_tune.results import TRIALS, Result, counts, write_best, write_trials
 from msrl_tune.study import Study, open_study
 from msrl_tune.trial import Scores, rehearse, run_trial
-
-PLAN = "study.json"
 
 
 def tune(
@@ -123,57 +119,6 @@ def search(plan: Plan, study: Study, pool: Pool, progress: bool) -> None:
                 log.warning("Trial %d failed: %s", trial.number, str(outcome).partition("\n")[0])
             else:
                 study.tell(trial, outcome)
-
-
-def saved_plan(folder: RunPath) -> Table:
-    """Return what `Plan.to_json` gave for the study in `folder`."""
-    path = Path(folder, PLAN)
-    if not path.is_file():
-        raise InputError(f"{folder} is not a study: it has no {PLAN}. Give the folder that `msrl tune` made.")
-    saved = read_file(path)
-    if not all(isinstance(saved.get(part), dict) for part in ("config", "fixed")):
-        raise InputError(f"`msrl tune` did not write {path}. Restore it from a copy, or choose another --out.")
-    return saved
-
-
-def check_folder(folder: RunPath, plan: Plan) -> None:
-    """Refuse a folder that is neither unused nor a study of the same config and space."""
-    if not Path(folder, PLAN).exists():
-        check_unused(folder)
-        return
-    was, now = saved_plan(folder)["fixed"], plan.to_json()["fixed"]
-    changes = [
-        f"{key} was {_shown(was, key)} and is now {_shown(now, key)}"
-        for key in was | now
-        if was.get(key) != now.get(key) and (key in was or not _is_setting(key))
-    ]
-    if changes:
-        raise InputError(
-            f"{folder} holds a study of another config: {'; '.join(changes[:5])}. Its trials would not compare. "
-            f"Choose another --out, or change only {', '.join(MAY_CHANGE)} and deploy."
-        )
-
-
-@contextlib.contextmanager
-def open_folder(out: Run | None, plan: Plan) -> Iterator[Run]:
-    """Make the folder if need be, and lock it."""
-    with creating():
-        folder = out or new_directory(f"tune {title(plan.resolved, ' ')}", plan.home)
-        folder.directory.mkdir(parents=True, exist_ok=True)
-    with explain_disk_full(folder), locked(folder):
-        check_folder(folder.directory, plan)  # Another process may have chosen the same path.
-        if not (folder.path / PLAN).exists():
-            write_json(folder, PLAN, plan.to_json())
-        yield folder
-
-
-def _is_setting(key: str) -> bool:
-    """Every setting is stored, so one that a study lacks is newer than it. A key inside a table is the user's."""
-    return key.count(".") < 2
-
-
-def _shown(settings: Table, key: str) -> str:
-    return json.dumps(settings[key]) if key in settings else "absent"
 
 
 def _finish(plan: Plan, folder: Run, study: Study, pool: Pool, progress: bool) -> Result:

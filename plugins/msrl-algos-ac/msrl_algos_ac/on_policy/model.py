@@ -7,7 +7,7 @@ from mindspore import Tensor, nn
 
 from msrl_algos_ac.on_policy.algorithms import memory_size
 from msrl_algos_common.distributions import Categorical, Gaussian
-from msrl_algos_common.encoders import Recurrent
+from msrl_algos_common.memory import Recurrent
 from msrl_algos_common.model import Model
 
 

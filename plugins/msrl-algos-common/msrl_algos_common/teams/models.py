@@ -9,7 +9,8 @@ import numpy as np
 from mindspore import Tensor, nn, ops
 
 from msrl_algos_common.model import Model
-from msrl_algos_common.teams.spaces import Scripted, agent_spaces, roles_of, teams_of
+from msrl_algos_common.teams.roles import Scripted, roles_of
+from msrl_algos_common.teams.spaces import agent_spaces, teams_of
 from msrl_core.arrays import Array, zeros
 from msrl_core.discovery import installed_registry
 from msrl_core.engine import Bound

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from msrl_algos_common.recipe import NeuralAlgorithm
-from msrl_algos_common.teams.spaces import agent_spaces, roles_of, teams_of
+from msrl_algos_common.teams.roles import roles_of
+from msrl_algos_common.teams.spaces import agent_spaces, teams_of
 from msrl_core import InputError
 from msrl_core.environment import Spaces
 from msrl_core.errors import suggest

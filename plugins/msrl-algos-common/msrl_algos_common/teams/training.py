@@ -6,8 +6,8 @@ from typing import Any
 from msrl_algos_common.actor import PolicyActor
 from msrl_algos_common.player import ModelPlayer, Player
 from msrl_algos_common.teams.models import TeamModels
+from msrl_algos_common.teams.roles import Script, Scripted
 from msrl_algos_common.teams.rows import TeamRows
-from msrl_algos_common.teams.spaces import Script, Scripted
 from msrl_core import value_at
 from msrl_core.agent import COLLECT, Learner
 from msrl_core.discovery import installed_registry

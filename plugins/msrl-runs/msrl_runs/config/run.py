@@ -10,11 +10,12 @@ from msrl_core.config.structure import structure
 from msrl_core.deployment import Deployment, resolve_deployment
 from msrl_core.environment.build import find_environment
 from msrl_core.registry import Entry
-from msrl_runs.config.environment import Copies, EnvironmentChoice, NoSettings, refuse_local_paths, type_name, without
+from msrl_runs.config.environment import Copies, EnvironmentChoice
 from msrl_runs.config.files import read_file
 from msrl_runs.config.layers import COMPONENTS, RECORDED, Table, overlay
 from msrl_runs.config.plain import unstructure
 from msrl_runs.config.settings import RunSettings
+from msrl_runs.config.tables import NoSettings, refuse_local_paths, type_name, without
 from msrl_runs.config.typed import write_settings, write_table
 
 __all__ = ["RunConfig", "resolve_algorithm", "upgraded"]
