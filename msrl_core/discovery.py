@@ -76,8 +76,8 @@ def backend(name: str) -> Any:
     if entry := installed_registry().get("backend", name):
         return entry.load()
     raise InputError(
-        f"msrl-core holds only interfaces, and no installed plugin implements `{name}`. "
-        'Install it with the extras that you need. In a clone of msrl: `pip install ".[ppo,gym]"`.'
+        f"This needs a plugin, and none that is installed implements `{name}`. "
+        'Install msrl-core again with extras, as in `pip install ".[ppo,gym]"`: see docs/plugins.md.'
     )
 
 

@@ -7,10 +7,11 @@ from typing import Any
 from msrl_core.arrays import Array
 from msrl_core.core.sections import check_sections, named_buffers
 from msrl_core.deployment import Deployment, resolve_deployment
-from msrl_core.discovery import installed_registry
+from msrl_core.discovery import backend, installed_registry
 from msrl_core.engine import Engine, seed_weights
 from msrl_core.environment import Space
 from msrl_core.environment.build import build_environment, find_environment, refuse_own_statistics
+from msrl_core.environment.randomness import GlobalRandom
 from msrl_core.errors import InputError, suggest
 from msrl_core.imports import mindspore_lock
 from msrl_core.progress import Progress
@@ -82,7 +83,7 @@ class MSRL:
         return self.learner.learn(experience)
 
     def get_replay_buffer(self) -> Any:
-        """Return the buffer, or None if there is none."""
+        """Return the buffer, if there is any."""
         return self.buffers
 
     def get_replay_buffer_elements(
@@ -192,11 +193,18 @@ class MSRL:
         return cls(params | dict(section.get("params") or {}), *index)
 
 
+class _NoEngine(Engine):
+    name = "none"
+
+    def bind(self, *arguments: Any, **options: Any) -> Any:
+        return backend("engine")  # which raises the error that says what to install
+
+
 def build_engine(name: Any, registry: Registry) -> Engine | None:
-    """Return the named engine. `auto` is the installed one with the highest `priority`, or None if there is none."""
+    """Return the named engine. `auto` is the installed one with the highest `priority`, if there is any."""
     if str(name).lower() == "auto":
         engines = [entry.load() for entry in registry.defaults("engine")]
-        return max(engines, key=lambda engine: engine.priority)() if engines else None
+        return max(engines, key=lambda engine: engine.priority)() if engines else _NoEngine()
     return None if name is None else registry.find("engine", name).load()()
 
 
@@ -210,7 +218,7 @@ def build_networks(section: Mapping[str, Any], shared: Mapping[str, Any], regist
     cls = StateTracker.installed().declare(registry.find("policy", section["type"]).load())
     if shared["engine"]:
         seed_weights(shared["seed"])
-    return cls(params)
+    return GlobalRandom(shared["seed"]).call(cls, params)  # it may draw weights from `np.random`
 
 
 def _check_deployable(config: Mapping[str, Any], deployment: Deployment) -> None:

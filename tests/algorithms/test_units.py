@@ -5,7 +5,7 @@ import pytest
 
 import msrl_core
 from msrl_core.environment import Space, Step
-from msrl_core.testing.tasks import Endless, Task
+from msrl_core.testing.tasks import Endless, Match, Task
 
 DQN = {"type": "dqn", "hidden": [16], "learning_rate": {"start": 3e-3}, "learning_starts": 200, "target_every": 10}
 
@@ -63,3 +63,17 @@ class Wage(Task):
 def test_centring_rewards_does_not_make_ending_look_better(tmp_path, algorithm):
     agent = trained(tmp_path, algorithm | {"gamma": 0.5}, Wage, 4000)
     np.testing.assert_allclose(agent.q_values(0), [2000, 1001], rtol=0.02)
+
+
+class Salaried(Match):
+    """Every episode terminates after four steps, each of which pays a thousand more."""
+
+    def reward(self, action):
+        return 1000 + super().reward(action)
+
+
+@pytest.mark.parametrize("algorithm", [DQN | {"n_step": 2}, {"type": "ppo", "hidden": [16], "learning_rate": 3e-3}])
+def test_rewards_far_from_zero_are_learned_in_episodes_that_terminate_at_one_length(tmp_path, algorithm):
+    agent = trained(tmp_path, algorithm | {"gamma": 0.5}, Salaried, 6000)
+    assert agent.predict([0, 1, 2]).tolist() == [5, 6, 7]
+    np.testing.assert_allclose(agent.value([0, 1, 2]), 1001 / (1 - 0.5 * 3 / 4), atol=5)

@@ -74,6 +74,21 @@ def test_saving_is_refused_before_the_first_step(tmp_path):
     assert session.msrl.progress.steps == 0
 
 
+def test_compiling_a_cell_says_what_to_install():
+    with pytest.raises(InputError, match="pip install"):
+        Session(CONFIG).msrl.engine.compile(None)(0)
+
+
+def test_the_seed_reaches_what_networks_draw_from_numpy():
+    class Drawn:
+        def __init__(self, params):
+            self.values = np.random.rand(3, 3)  # noqa: NPY002
+
+    configs = (CONFIG | {"policy_and_network": {"type": Drawn}, "seed": seed} for seed in (0, 0, 1))
+    first, again, other = (Session(config).msrl.policy_and_network.values[0, 0] for config in configs)
+    assert first == again != other
+
+
 def test_a_function_or_command_without_its_backend_says_what_to_install(capsys):
     with pytest.raises(InputError, match=r"implements `train`.*pip install"):
         msrl_core.train({})

@@ -58,7 +58,7 @@ class Model(nn.Cell):
         self.state_slices = state_slices(self.spaces) if self.shows_state else 1
         self.prepare = Preprocess(self.spaces.observation, config, self.state_slices)
         self.first_version = config.preprocessing == 1
-        self.value_units, self.return_moments = np.zeros(2), None
+        self.value_units, self.return_moments = np.zeros(3), None
         if config.normalize_rewards:
             # Replay resolves small gaps between actions better with rewards near 1, a rollout with returns near 1.
             decay = 0 if isinstance(config, OffPolicyConfig) and not self.first_version else config.gamma

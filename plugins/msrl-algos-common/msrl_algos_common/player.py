@@ -75,7 +75,7 @@ class ModelPlayer(Player):
         memory = zeros((env.number, model.memory_size)) if model.memory_size else None
         self._view = View(env.observation_space.leaves(env.result.state), env.result.mask, memory)
         field = choice_field(env.action_space)
-        self._choice, self._returns = zeros((env.number, *field.shape), field.dtype), np.zeros((2, env.number))
+        self._choice, self._returns = zeros((env.number, *field.shape), field.dtype), np.zeros((4, env.number))
         self.decided = [array for array in (self._choice, memory) if array is not None]
         self.running = [self._returns]
         if params["experience"]:

@@ -128,10 +128,10 @@ def _follow(
     capacity = len(reward)
     newest = (cursor[0] if cursor[0] else capacity) - copies
     for row in range(len(indices)):
-        slot, walked, summed, weight, beyond = indices[row], 0, 0.0, 1.0, 0
+        slot, walked, summed, steps, weight, beyond = indices[row], 0, 0.0, 0.0, 1.0, 0
         while walked < n_step + depth:
             if walked < n_step:
-                summed += weight * reward[slot]
+                summed, steps = summed + weight * reward[slot], steps + weight
                 weight *= 0.0 if terminated[slot] else gamma
             walked += 1
             if done[slot]:
@@ -142,7 +142,7 @@ def _follow(
                 break
             slot = slot + copies if slot + copies < capacity else slot + copies - capacity
         trail[row, 0], trail[row, 1], trail[row, 2] = min(walked, n_step), walked, beyond
-        total[row], discount[row] = normalized_reward(summed, weight, units), weight
+        total[row], discount[row] = normalized_reward(summed, weight, units, steps), weight
 
 
 @kernel

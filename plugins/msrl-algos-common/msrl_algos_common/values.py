@@ -2,7 +2,8 @@
 
 As in PopArt (van Hasselt et al. 2016, arXiv:1602.07714), targets are shifted and scaled but never clipped. Here the
 statistics come from the rewards, and the change is folded into each reward, so any loss gets it unaltered. The offset
-is a constant potential (Ng et al. 1999): a termination pays it back, so the best policy stays the same.
+is a constant potential (Ng et al. 1999): a termination pays it back, so the best policy stays the same. While all
+episodes have had one length, no action can win or lose that payment, so each step pays an equal part of it instead.
 """
 
 import math
@@ -19,18 +20,20 @@ __all__ = ["TOTALS", "add_reward", "normalized_reward", "rewards_vary", "value_o
 
 TOTALS = 5
 """The length of the array that `add_reward` keeps."""
-_COUNT, _REWARD, _LOST, _LOW, _HIGH = range(TOTALS)
+_COUNT, _REWARD, _LOST, _LOW, _HIGH, _SHORTEST, _LONGEST = range(TOTALS + 2)  # `ReturnMoments` adds the last two
 _LARGEST_MEAN = 4.0  # in deviations; it sets the scale of returns that hardly vary
 _SAME_UNITS = 30.0  # how far the size of returns may move from an inherited scale
 
 
 @helper
-def normalized_reward(reward: float, discount: float, units: Array) -> float:
+def normalized_reward(reward: float, discount: float, units: Array, steps: float = 1.0) -> float:
     """Return the reward that makes `reward + discount * next value` a normalised target.
 
-    `units` holds the scale and the offset. A scale of 0 means that values are not normalised.
+    `units` holds the scale, the offset, and a step's equal part of it or else 0. A scale of 0 means that values are
+    not normalised. `steps` is the discounted count of the steps that `reward` sums.
     """
-    return (reward - (1 - discount) * units[1]) * units[0] if units[0] else reward
+    paid = steps * units[2] if units[2] else (1 - discount) * units[1]
+    return (reward - paid) * units[0] if units[0] else reward
 
 
 def denormalized(value: Any, units: Array) -> Any:
@@ -70,7 +73,7 @@ def value_offset(totals: Array) -> float:
 class ReturnMoments(Stateful):
     """Keeps `units` at the offset, and at 1 / deviation of the running return of rewards with that offset.
 
-    That return is linear in the offset, so its two terms are followed apart, with their covariance.
+    That return is linear in the offset, so its terms are followed apart, with their covariance, for both ways to pay.
 
     Args:
         decay: The discount of the running return.
@@ -79,11 +82,11 @@ class ReturnMoments(Stateful):
 
     def __init__(self, units: Array, gamma: float, decay: float, centred: bool = True) -> None:
         self._units, self._gamma, self._decay, self.centred = units, float(gamma), float(decay), centred
-        self._totals, self._mean, self._squares = np.zeros(TOTALS), np.zeros(2), np.zeros(3)
+        self._totals, self._mean, self._squares = np.zeros(TOTALS + 2), np.zeros((2, 2)), np.zeros((2, 3))
         self._inherited = np.zeros(1, np.bool_)
 
     def observer(self, returns: Array, reward: Array, done: Array, terminated: Array) -> Call:
-        """Return a call that takes in a step of each copy. `returns` `[2, copies]` holds their running terms."""
+        """Return a call that takes in a step of each copy. `returns` `[4, copies]` holds their running terms."""
         moments = self._totals, self._mean, self._squares
         return bind(_observe, *moments, returns, reward, done, terminated, self._gamma, self._decay)
 
@@ -101,7 +104,7 @@ class ReturnMoments(Stateful):
 
     def state_parts(self) -> Mapping[str, Any]:
         if not self.centred:
-            return {"count": self._totals[:1], "mean": self._mean[:1], "squares": self._squares[:1]}
+            return {"count": self._totals[:1], "mean": self._mean[0, :1], "squares": self._squares[0, :1]}
         moments = {"totals": self._totals, "mean": self._mean, "squares": self._squares}
         return {**moments, "offset": self._units[1:], "inherited": self._inherited}
 
@@ -121,14 +124,20 @@ def _observe(
     for copy in range(len(done)):
         discount = 0.0 if terminated[copy] else gamma
         add_reward(totals, np.float64(reward[copy]), discount)
-        earned, lost = decay * returns[0, copy] + reward[copy], decay * returns[1, copy] + 1 - discount
-        first, second = earned - mean[0], lost - mean[1]
-        mean[0] += first / totals[_COUNT]
-        mean[1] += second / totals[_COUNT]
-        squares[0] += first * (earned - mean[0])
-        squares[1] += first * (lost - mean[1])
-        squares[2] += second * (lost - mean[1])
-        returns[0, copy], returns[1, copy] = (0.0, 0.0) if done[copy] else (earned, lost)
+        earned, length = decay * returns[0, copy] + reward[copy], returns[3, copy] + 1
+        for way, kept in enumerate((discount, 0.0)):
+            lost = decay * returns[1 + way, copy] + 1 - kept
+            first, second = earned - mean[way, 0], lost - mean[way, 1]
+            mean[way, 0] += first / totals[_COUNT]
+            mean[way, 1] += second / totals[_COUNT]
+            squares[way, 0] += first * (earned - mean[way, 0])
+            squares[way, 1] += first * (lost - mean[way, 1])
+            squares[way, 2] += second * (lost - mean[way, 1])
+            returns[1 + way, copy] = 0.0 if done[copy] else lost
+        returns[0, copy], returns[3, copy] = (0.0, 0.0) if done[copy] else (earned, length)
+        totals[_LONGEST] = max(totals[_LONGEST], length)
+        if done[copy]:
+            totals[_SHORTEST] = min(totals[_SHORTEST] or length, length)
 
 
 @helper
@@ -141,10 +150,12 @@ def _deviation(totals: Array, mean: Array, squares: Array, offset: float, least:
 def _publish(
     units: Array, inherited: Array, totals: Array, mean: Array, squares: Array, centred: bool, least: float
 ) -> None:
+    way = int(totals[_SHORTEST] == totals[_LONGEST] > 0)
+    part = totals[_LOST] / totals[_COUNT] if way else 1.0
     if inherited[0]:
-        size = units[0] * _deviation(totals, mean, squares, units[1], least)
-        if size < _SAME_UNITS and (size > 1 / _SAME_UNITS or not rewards_vary(totals)):
-            return
-        inherited[0] = False
-    offset = value_offset(totals) if centred else 0.0
-    units[0], units[1] = 1 / (_deviation(totals, mean, squares, offset, least) or 1.0), offset
+        size = units[0] * _deviation(totals, mean[way], squares[way], units[1] * part, least)
+        inherited[0] = size < _SAME_UNITS and (size > 1 / _SAME_UNITS or not rewards_vary(totals))
+    if not inherited[0]:
+        units[1] = value_offset(totals) if centred else 0.0
+        units[0] = 1 / (_deviation(totals, mean[way], squares[way], units[1] * part, least) or 1.0)
+    units[2] = way * units[1] * part

@@ -58,7 +58,7 @@ def record(steps, copies=1, rows=8, depth=1, n_step=1, ending=0.2, seed=0):
     result, choice = env.result, np.zeros((copies, 1), np.int32)
     params = {"spaces": env.spaces, "collect_environment": env, "replay_buffer": buffer, "progress": progress}
     params["config"] = ReplayConfig(gamma=0.5, n_step=n_step)
-    params["policy_and_network"] = SimpleNamespace(value_units=np.zeros(2))
+    params["policy_and_network"] = SimpleNamespace(value_units=np.zeros(3))
     replay = Replay(params, View(tuple(result.state.values()), result.mask, None), choice)
     history = [[] for _ in range(copies)]
     for _ in range(steps):

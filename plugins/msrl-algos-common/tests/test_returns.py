@@ -11,7 +11,7 @@ def estimate(reward, value, final_value, done, terminated, copies=1, units=(0.0,
     numbers = (np.array(array, np.float32) for array in (reward, value, final_value))
     flags = np.array(done, bool), np.array(terminated, bool)
     cursor = np.array([0, len(reward)])
-    generalized_advantages(advantage, target, *numbers, *flags, cursor, copies, np.array(units), gamma, decay)
+    generalized_advantages(advantage, target, *numbers, *flags, cursor, copies, np.array([*units, 0]), gamma, decay)
     return advantage, target
 
 

@@ -61,7 +61,7 @@ def test_an_episode_longer_than_a_lane_is_refused(tmp_path):
 def targets(value, reward, terminated, last, lanes=1):
     target, share = np.zeros_like(value, np.float32), np.zeros(len(last), np.float32)
     numbers, flags = (np.array(x, np.float32) for x in (value, reward)), (np.array(x, bool) for x in (terminated, last))
-    lambda_targets(target, share, *numbers, *flags, lanes, np.zeros(2), 0.5, 0.25)
+    lambda_targets(target, share, *numbers, *flags, lanes, np.zeros(3), 0.5, 0.25)
     return target[share > 0].tolist(), share.tolist()
 
 

@@ -126,7 +126,14 @@ class _PolicyAgent(BoundAgent):
     def bind(self, query: str, view: View, into: Array | None = None) -> Bound:
         if query != "action":
             return super().bind(query, view, into)
-        return self._engine.bind(self.policy(), *view, into=[into])
+        (choose, outputs), space = self._engine.bind(self.policy(), *view, into=[into]), self.spaces.action
+
+        def choose_and_check() -> None:
+            choose()
+            if space.is_discrete and ((outputs[0] < space.low) | (outputs[0] >= space.high)).any():
+                raise InputError(f"`evaluate_policy` chose an action outside {space}. To an index, add its `low`.")
+
+        return Bound(choose_and_check, outputs)
 
     def policy(self) -> Any:
         from msrl_evaluation.acting import Acting

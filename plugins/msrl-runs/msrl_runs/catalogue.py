@@ -37,12 +37,14 @@ def is_installed(package: str) -> bool:
 def install_advice(packages: Iterable[str]) -> str:
     """Return how to install packages of the catalogue: as extras of the core, which name no package on an index."""
     extras = ",".join(sorted(package.rpartition("-")[2] for package in packages))
-    return f'In a clone of msrl, run `pip install ".[{extras}]"`.'
+    return f'Add it as an extra to the command that installed msrl, as in `pip install ".[{extras}]"`.'
 
 
 def absent_provider(registry: Registry, kind: str, name: str | None) -> str | None:
     """Name the missing package that provides `name`, or with None all other names, and say how to get it."""
     packages = [] if name == ANY else providers(kind, name or ANY)
+    if name is None and not registry.entries(kind):
+        packages = packages or [package for package, names in catalogue().items() if kind in names]
     if not packages or any(entry.package in packages for entry in registry):
         return None
     if is_installed(packages[0]):

@@ -99,9 +99,12 @@ def _train(
             if (run.path / "config.json").exists():
                 log.info("Interrupted. Go on with: %s", _how_to_resume(run))
             raise
-        except Exception:
+        except Exception as error:
             if recorder.saved_on_failure:
-                log.info("Saved at step %s. Go on with: %s", f"{session.msrl.progress.steps:,}", _how_to_resume(run))
+                after = "Once the cause is mended, go" if isinstance(error, InputError) else "Go"
+                log.info(
+                    "Saved at step %s. %s on with: %s", f"{session.msrl.progress.steps:,}", after, _how_to_resume(run)
+                )
             raise
     if not (session.msrl.progress.updates or session.msrl.progress.stopped):
         log.warning("The budget ended before the first update, so nothing was learned. Raise steps.")

@@ -3,11 +3,13 @@
 Numbers, text, None and lists stand for themselves. Any other value is a table with one key, which names its type.
 """
 
+import ast
 import collections
 import datetime
 import decimal
 import enum
 import fractions
+import itertools
 import math
 import pathlib
 import random
@@ -62,6 +64,8 @@ class Codec:
             return {"defaultdict": [value.default_factory.__name__, self.encode_items(value)]}
         if cls is collections.deque:
             return {"deque": [self._all(value), value.maxlen]}
+        if cls is itertools.count:
+            return {"count": self._all(ast.literal_eval(f"{repr(value)[6:-1]},"))}  # only its repr tells where it is
         if cls in (range, slice):
             return {cls.__name__: self._all((value.start, value.stop, value.step))}
         if isinstance(value, enum.Enum):
@@ -96,8 +100,8 @@ class Codec:
                 return collections.defaultdict(_FACTORIES[content[0]], self.decode(content[1]))
             case "deque":
                 return collections.deque(*self.decode(content))
-            case "range" | "slice":
-                return (range if kind == "range" else slice)(*self.decode(content))
+            case "range" | "slice" | "count":
+                return {"range": range, "slice": slice, "count": itertools.count}[kind](*self.decode(content))
             case "enum":
                 return self.decode_class(content[0], enum.Enum)(self.decode(content[1]))
             case "namedtuple":

@@ -5,6 +5,7 @@ import copy
 import dataclasses
 import enum
 import io
+import itertools
 import logging
 import random
 
@@ -256,3 +257,16 @@ def test_what_cannot_be_restored_is_named(tmp_path, caplog):
 
     straight_and_resumed(tmp_path, Grower)
     assert "cannot restore learner.head" in caplog.text
+
+
+def test_a_count_goes_on_and_any_other_iterator_is_named(tmp_path, capsys):
+    class Counting(Learner):
+        def __init__(self, params):
+            self.ticks, self.rates = itertools.count(10, 2), (0.5**power for power in range(99))
+
+        def learn(self, experience):
+            self.last = next(self.ticks), next(self.rates)
+
+    straight, resumed = (msrl.learner for msrl in straight_and_resumed(tmp_path, Counting))
+    assert straight.last[0] == resumed.last[0] == 20
+    assert "cannot restore learner.rates." in capsys.readouterr().err

@@ -84,8 +84,10 @@ def _free_batch(graph: Any, other: Any) -> None:
         name, small, large = ours.name, numpy_helper.to_array(ours), numpy_helper.to_array(theirs)
         if small.shape != large.shape:
             axis = (np.array(small.shape) != large.shape).astype(np.int64)
-            block = constant(f"{name} block", np.split(small, _TRACED[0], int(axis.argmax()))[0])
-            step("Tile", [block, sizes(1 - axis, axis, name)], name)
+            block, second = np.split(small, _TRACED[0], int(axis.argmax()))
+            if not np.array_equal(block, second):
+                raise InputError("The network numbers a batch's rows, as `x[:, [2, 0]]` does. Use `ops.gather` there.")
+            step("Tile", [constant(f"{name} block", block), sizes(1 - axis, axis, name)], name)
         elif small.tobytes() != large.tobytes():
             growth = large - small
             step("Cast", [sizes(small - _TRACED[0] * growth, growth, name)], name, to=ours.data_type)

@@ -8,7 +8,7 @@ import numpy as np
 
 from msrl_state import walk
 from msrl_state.tracking.nodes import UNSET, WHOLE, Items, Node
-from msrl_state.tracking.objects import Encoded, ObjectCodec
+from msrl_state.tracking.objects import Encoded, ObjectCodec, is_opaque
 from msrl_state.values import UnsupportedError
 
 
@@ -61,8 +61,8 @@ def encode_constants(nodes: Mapping[str, Node], codec: ObjectCodec) -> Iterator[
 
 def is_resource(item: Any) -> bool:
     """Return whether `item` belongs to this process, as an open file or a lock does."""
-    is_system = walk.package_of(type(item)) in ("logging", "threading", "_thread", "queue", "datetime")
-    return is_system or isinstance(item, Encoded) or hasattr(type(item), "close")
+    is_system = walk.package_of(type(item)) in ("logging", "threading", "_thread", "datetime")
+    return is_system or isinstance(item, Encoded) or (hasattr(type(item), "close") and not is_opaque(item))
 
 
 def _is_numbers(member: Any) -> bool:

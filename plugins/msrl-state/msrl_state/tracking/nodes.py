@@ -12,6 +12,7 @@ from msrl_core.arrays import is_cell, is_parameter, is_tensor
 from msrl_core.state import GENERATORS
 from msrl_state import walk
 from msrl_state.authorship import is_installed, is_library, is_users, shared_values
+from msrl_state.tracking.objects import is_opaque
 
 __all__ = ["is_leaf"]
 
@@ -184,7 +185,7 @@ def _is_record(item: Any) -> bool:
 
 def _same(one: Any, other: Any) -> bool:
     if one is other:
-        return True
+        return not is_opaque(one)
     if type(one) is not type(other):
         return False
     if isinstance(one, tuple | Items):

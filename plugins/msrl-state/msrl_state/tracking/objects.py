@@ -2,8 +2,10 @@
 
 import copy
 import functools
+import io
+import queue
 import types
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -54,7 +56,7 @@ class ObjectCodec(Codec):
             raise UnsupportedError(value) from error
 
     def encode(self, value: Any) -> Any:
-        if id(value) in self.paths:
+        if id(value) in self.paths and not is_opaque(value):
             return {"known": self.paths[id(value)]}
         if isinstance(value, (*walk.SCALARS, tuple, frozenset)):
             return super().encode(value)
@@ -153,6 +155,11 @@ class ObjectCodec(Codec):
             return True
         python_only = cls.__new__ is object.__new__ and not hasattr(cls, "__del__") and cls is not object
         return python_only and (not is_installed(cls) or walk.package_of(cls) in self._packages)
+
+
+def is_opaque(item: Any) -> bool:
+    """Return whether `item` changes where no search can see, as an iterator does. A file is no state."""
+    return isinstance(item, Iterator | queue.Queue) and not isinstance(item, io.IOBase)
 
 
 def _class_name(cls: type) -> str:
