@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+__all__ = ["DRAFT", "atomic_write", "to_json"]
+
 DRAFT = ".draft"
 """How the name of whatever is still being written begins."""
 _STRING_OR_CONSTANT = re.compile(r'"(?:[^"\\]|\\.)*"|NaN|Infinity')

@@ -1,7 +1,6 @@
 """Saving and restoring as named arrays: the one form in which any part reaches a checkpoint."""
 
 import json
-import random
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from msrl_core.arrays import Array, as_array, is_cell, is_parameter, is_tensor
 from msrl_core.errors import InputError
+from msrl_core.state.generators import GENERATORS, generator_state, set_generator_state
 
 State = dict[str, Array]
 
@@ -91,36 +91,6 @@ def pack(data: Any) -> Array:
 def unpack(array: Array) -> Any:
     """Return the data that `pack` was given."""
     return json.loads(array.tobytes())
-
-
-def generator_state(generator: Any) -> Any:
-    """Return the state of one of `GENERATORS` as JSON data."""
-    if isinstance(generator, random.Random):
-        return _listed(generator.getstate())
-    if isinstance(generator, np.random.RandomState):
-        return _listed(generator.get_state(legacy=False))
-    return _listed(getattr(generator, "bit_generator", generator).state)
-
-
-def set_generator_state(generator: Any, state: Any) -> None:
-    """Take back what `generator_state` gave."""
-    if isinstance(generator, random.Random):
-        generator.setstate((state[0], tuple(state[1]), state[2]))
-    elif isinstance(generator, np.random.RandomState):
-        generator.set_state(state)
-    else:
-        getattr(generator, "bit_generator", generator).state = state
-
-
-def _listed(state: Any) -> Any:
-    if isinstance(state, dict):
-        return {key: _listed(member) for key, member in state.items()}
-    if isinstance(state, tuple):
-        return [_listed(member) for member in state]
-    return state.tolist() if isinstance(state, np.ndarray) else state
-
-
-GENERATORS = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random)
 
 
 def _is_array(part: Any) -> bool:

@@ -8,7 +8,7 @@ from msrl_core import InputError, discovery
 from msrl_core.agent import COLLECT, Actor, Learner, Trainer
 from msrl_core.cli import main
 from msrl_core.core import Session
-from msrl_core.state import atomic_write
+from msrl_core.state.files import atomic_write
 from msrl_core.testing.tasks import Match
 from msrl_core.utils.callback import CheckpointCallback
 

@@ -11,7 +11,7 @@ import msrl_core
 import msrl_tune
 from msrl_algos_tabular.algorithms import QLearning
 from msrl_algos_tabular.training import TableTrainer
-from msrl_core.state import to_json
+from msrl_core.state.files import to_json
 from msrl_core.testing.tasks import Match
 from msrl_core.utils.callback import Callback
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import platformdirs
 
 from msrl_core.notices import log
-from msrl_core.state import atomic_write
+from msrl_core.state.files import atomic_write
 
 __all__ = ["cache_directory", "read_entry", "write_entry"]
 

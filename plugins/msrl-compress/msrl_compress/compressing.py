@@ -26,7 +26,7 @@ from msrl_core.environment import BatchedEnvironment
 from msrl_core.notices import log
 from msrl_core.run import RunPath
 from msrl_core.seeding import derive_seed
-from msrl_core.state import atomic_write
+from msrl_core.state.files import atomic_write
 from msrl_evaluation.agents import BoundAgent, View
 from msrl_runs.config.layers import Table
 from msrl_runs.directory import creating, write_json

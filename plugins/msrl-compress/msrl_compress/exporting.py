@@ -20,7 +20,7 @@ from msrl_core.engine import Input, leaves
 from msrl_core.errors import suggest
 from msrl_core.notices import log
 from msrl_core.run import RunPath
-from msrl_core.state import atomic_write
+from msrl_core.state.files import atomic_write
 from msrl_engine_cpu.engine import CpuEngine
 from msrl_evaluation.agents import BoundAgent, View
 from msrl_runs.config.layers import Table, read_layers

@@ -16,7 +16,7 @@ from msrl_core.engine import Bound
 from msrl_evaluation.agents import BoundAgent, View
 from msrl_state import walk
 from msrl_state.session import is_apart
-from msrl_state.tracking import KEY, Tracker
+from msrl_state.tracking.tracker import KEY, Tracker
 
 _ENCODING = {"policy": "compressed", "package": "msrl-compress", "version": 1}
 

@@ -18,7 +18,7 @@ import numpy as np
 from mindspore import nn
 
 from msrl_core.arrays import is_cell, is_parameter, is_tensor
-from msrl_core.state import GENERATORS, generator_state, set_generator_state
+from msrl_core.state.generators import GENERATORS, generator_state, set_generator_state
 from msrl_engine_mindspore.modes import depends_on_mode
 from msrl_state import walk
 from msrl_state.authorship import is_installed, may_read_state, names_in

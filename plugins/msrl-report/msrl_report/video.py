@@ -10,7 +10,7 @@ from PIL import GifImagePlugin, Image, ImageChops
 
 from msrl_core import InputError, MsrlError
 from msrl_core.arrays import Array
-from msrl_core.state import atomic_write
+from msrl_core.state.files import atomic_write
 from msrl_runs.viewing import Viewer
 
 Encoder = Generator[None, Image.Image, None]

@@ -18,7 +18,7 @@ from msrl_runs import unsaved
 from msrl_runs.config.layers import BUDGETS, RECORDED, Table
 from msrl_runs.config.run import RunConfig
 from msrl_runs.recorder import sync_summary
-from msrl_state.tracking import KEY
+from msrl_state.tracking.tracker import KEY
 
 _MAY_CHANGE = (*BUDGETS, "engine", "checkpoint", "callbacks", "deploy", "eval.stop_at", "env.num_proc", "env.timeout")
 

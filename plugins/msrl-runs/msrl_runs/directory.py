@@ -14,7 +14,7 @@ import filelock
 
 from msrl_core import InputError, Run, TrainingError
 from msrl_core.run import RunPath
-from msrl_core.state import DRAFT, atomic_write, to_json
+from msrl_core.state.files import DRAFT, atomic_write, to_json
 
 __all__ = ["check_unused", "creating", "explain_disk_full", "locked", "new_directory", "write_json"]
 

@@ -12,7 +12,7 @@ from msrl_core import InputError, Run, state
 from msrl_core.arrays import Array, as_array
 from msrl_core.core import MSRL
 from msrl_core.notices import log
-from msrl_core.state import GENERATORS
+from msrl_core.state.generators import GENERATORS
 from msrl_core.utils.callback import Callback, CallbackParam
 from msrl_evaluation.agents import BoundAgent, live_agent
 from msrl_runs import unsaved

@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from msrl_core.arrays import Array, is_parameter, is_tensor
-from msrl_core.state import generator_state, set_generator_state
+from msrl_core.state.generators import generator_state, set_generator_state
 
 __all__ = ["Codec", "UnsupportedError"]
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from msrl_core.arrays import is_cell, is_parameter, is_tensor, loaded_class
 from msrl_core.engine import Engine
-from msrl_core.state import GENERATORS
+from msrl_core.state.generators import GENERATORS
 
 __all__ = ["SCALARS", "SEQUENCES", "attributes", "cells", "is_container", "members", "package_of", "parameters", "walk"]
 

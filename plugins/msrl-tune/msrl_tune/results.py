@@ -14,7 +14,7 @@ import tomli_w
 from optuna.trial import FrozenTrial, TrialState
 
 from msrl_core import Run
-from msrl_core.state import to_json
+from msrl_core.state.files import to_json
 from msrl_runs.config.layers import Table
 from msrl_runs.config.plain import unstructure
 from msrl_runs.config.typed import write_table

@@ -18,7 +18,7 @@ from sqlalchemy.exc import DatabaseError
 
 from msrl_core import InputError
 from msrl_core.seeding import derive_seed
-from msrl_core.state import atomic_write
+from msrl_core.state.files import atomic_write
 from msrl_runs.config.layers import Table
 from msrl_tune.plan import Plan
 from msrl_tune.trial import Scores

@@ -13,7 +13,7 @@ from msrl_core import InputError
 from msrl_core.discovery import installed_registry
 from msrl_core.errors import suggest
 from msrl_core.registry import Entry
-from msrl_core.state import to_json
+from msrl_core.state.files import to_json
 from msrl_runs.cli.words import config_source, names_a_file, split_words
 from msrl_runs.config.environment import Copies, EnvironmentChoice
 from msrl_runs.config.reference import Setting, list_settings

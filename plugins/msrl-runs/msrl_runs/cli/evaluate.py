@@ -14,7 +14,7 @@ import msrl_core
 from msrl_core import InputError, Run
 from msrl_core.notices import log
 from msrl_core.run import runs_in
-from msrl_core.state import to_json
+from msrl_core.state.files import to_json
 from msrl_runs.display import figure
 
 

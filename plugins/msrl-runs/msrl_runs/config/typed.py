@@ -17,7 +17,7 @@ from msrl_core import InputError
 from msrl_core.arrays import is_tensor
 from msrl_core.imports import import_name
 from msrl_core.registry import import_path
-from msrl_core.state import GENERATORS
+from msrl_core.state.generators import GENERATORS
 from msrl_runs.config.plain import MAX_VALUES
 from msrl_state import walk
 from msrl_state.authorship import is_library

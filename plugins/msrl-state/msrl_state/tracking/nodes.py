@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from msrl_core.arrays import is_cell, is_parameter, is_tensor
-from msrl_core.state import GENERATORS
+from msrl_core.state.generators import GENERATORS
 from msrl_state import walk
 from msrl_state.authorship import is_installed, is_library, is_users, shared_values
 from msrl_state.tracking.objects import is_opaque

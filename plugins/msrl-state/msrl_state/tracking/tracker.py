@@ -9,12 +9,15 @@ import numpy as np
 from msrl_core import InputError, state
 from msrl_core.arrays import as_array, is_cell, is_parameter, is_tensor
 from msrl_core.notices import log
-from msrl_core.state import GENERATORS, State, Stateful
+from msrl_core.state import State, Stateful
+from msrl_core.state.generators import GENERATORS
 from msrl_state import walk
 from msrl_state.tracking import changes, lazy
 from msrl_state.tracking.nodes import UNSET, WHOLE, Node, is_leaf, members, search
 from msrl_state.tracking.objects import Encoded, ObjectCodec
 from msrl_state.values import UnsupportedError
+
+__all__ = ["KEY", "Tracker"]
 
 KEY = "@attributes"
 """The name of a tracker among the parts of a checkpoint. It comes last, and no attribute can have its name."""
