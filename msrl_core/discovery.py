@@ -1,6 +1,8 @@
 """Finds the installed plugins through their entry points."""
 
 import functools
+import re
+from collections.abc import Iterable
 from importlib import metadata
 from typing import Any
 
@@ -83,10 +85,11 @@ def backend(name: str) -> Any:
 
 def _load(point: metadata.EntryPoint) -> Plugin:
     assert point.dist is not None
-    package, version = point.dist.name, point.dist.version
+    fields = point.dist.metadata  # each reading parses the file again
+    package, version = fields["Name"], fields["Version"]
     registry = Registry(package)
     try:
-        _check_core_version(point.dist)
+        _check_core_version(fields.get_all("Requires-Dist") or ())
         manager = pluggy.PluginManager("msrl")  # one each, so that a failure has an owner
         manager.add_hookspecs(_Hooks)
         manager.register(point.load())
@@ -99,12 +102,15 @@ def _load(point: metadata.EntryPoint) -> Plugin:
     return Plugin(package, version, tuple(registry))
 
 
-def _check_core_version(distribution: metadata.Distribution) -> None:
-    from packaging.requirements import Requirement
-    from packaging.utils import canonicalize_name
+def _check_core_version(requirements: Iterable[str]) -> None:
+    for line in requirements:
+        if re.match(r"msrl[-_.]core(?![\w.-])", line, re.IGNORECASE) and (wanted := _unmet(line)):
+            raise ImportError(f"it needs {wanted}, but {metadata.version(CORE)} is installed")
 
-    for requirement in (Requirement(line) for line in distribution.requires or () if "msrl" in line.lower()):
-        if canonicalize_name(requirement.name) == CORE:
-            installed = metadata.version(CORE)
-            if not requirement.specifier.contains(installed, prereleases=True):
-                raise ImportError(f"it needs {requirement}, but {installed} is installed")
+
+@functools.cache
+def _unmet(line: str) -> str | None:
+    from packaging.requirements import Requirement
+
+    requirement = Requirement(line)
+    return None if requirement.specifier.contains(metadata.version(CORE), prereleases=True) else str(requirement)

@@ -6,8 +6,6 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-import psutil
-
 from msrl_core.discovery import backend
 from msrl_core.environment.base import Environment, copy_seed
 from msrl_core.environment.batch import BatchedEnvironment, batch_bytes
@@ -17,7 +15,7 @@ from msrl_core.environment.randomness import GlobalRandom
 from msrl_core.errors import InputError
 from msrl_core.notices import log
 from msrl_core.registry import Entry, Registry
-from msrl_core.system.memory import require_memory
+from msrl_core.system.memory import require_memory, resident_bytes
 
 __all__ = ["batched", "build_environment", "find_environment"]
 
@@ -151,9 +149,9 @@ def _copies(make: _Maker, rows: range, number: int) -> list[Environment]:
             if len(copies) == 1 < number:
                 check_members(copies, row)
                 batch_bytes(copies[0], number)
-                before = psutil.Process().memory_info().rss  # without what the first copy imported
+                before = resident_bytes()  # without what the first copy imported
             elif len(copies) % _COPIES_TO_WEIGH == 0:  # again and again, as the first may only reuse freed memory
-                each = (psutil.Process().memory_info().rss - before) // len(copies)
+                each = (resident_bytes() - before) // len(copies)
                 require_memory(each * number, f"Building {number:,} copies of the environment", "Lower env.number.")
         unless_built.pop_all()
     return copies

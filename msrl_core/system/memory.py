@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-import psutil
-
 from msrl_core.errors import InputError
 from msrl_core.system.cgroups import memory_limits
 
@@ -17,7 +15,16 @@ def require_memory(size: int, what: str, fix: str) -> None:
         raise InputError(f"{what} needs {size / 2**30:,.1f} GiB, but {source} {room / 2**30:,.1f} GiB. {fix}")
 
 
+def resident_bytes() -> int:
+    """Return the memory that this process occupies."""
+    import psutil
+
+    return psutil.Process().memory_info().rss
+
+
 def _limits() -> Iterator[tuple[int, str]]:
+    import psutil  # which commands that build nothing are spared
+
     yield min([psutil.virtual_memory().total, *memory_limits()]), "this machine has"
     if psutil.LINUX:
         process = psutil.Process()
