@@ -84,7 +84,7 @@ def test_td3_smooths_the_target_action_and_takes_the_lower_critic(config, bootst
         set_line(target, [[0, 1]], bias)  # the bias plus the choice, which noise moves by 0.4 and at most -0.5
     seen = (floats([[0], [0]]),)
     batch = seen, floats([[0], [0]]), floats([1, 2]), floats([0.5, 1]), seen, None, None
-    loss, errors, _ = CriticLoss(model)(*batch, floats([[2], [-9]]))
+    loss, errors, _ = CriticLoss(model, config)(*batch, floats([[2], [-9]]))
     expected = np.array([1, 2]) + np.array([0.5, 1]) * bootstrap - 1
     np.testing.assert_allclose(errors.asnumpy(), expected, rtol=1e-5)
     assert loss.asnumpy() == pytest.approx(len(model.critics.each) * np.mean(expected**2), rel=1e-5)
@@ -98,7 +98,7 @@ def test_sac_pays_for_entropy_and_moves_its_temperature_towards_the_target():
             set_line(critic, 0, bias)
     seen, noise, entropy = (floats([[0]]),), floats([[0]]), 0.5 * math.log(2 * math.pi)
     assert model.next_value(seen, noise).asnumpy() == pytest.approx([8 + 2 * entropy], rel=1e-5)
-    gradient = ms.value_and_grad(SoftLoss(model, -1.0), None, model.log_temperature, has_aux=True)
+    gradient = ms.value_and_grad(SoftLoss(model, SACConfig()), None, model.log_temperature, has_aux=True)
     (loss, *_), slope = gradient(seen, noise)
     assert loss.asnumpy() == pytest.approx(-8 - 2 * entropy, rel=1e-5)
     assert slope.asnumpy() == pytest.approx([entropy + 1], rel=1e-5)

@@ -4,9 +4,65 @@ from typing import Any, Literal
 
 import attrs
 
-from msrl_core import Linear, Schedule, setting
+from msrl_algos_common.components import chosen, component_setting
+from msrl_core import Linear, Schedule, SettingError, setting
+from msrl_core.errors import suggest
 
-__all__ = ["NeuralConfig", "OffPolicyConfig", "ReplayConfig", "default", "final_exploration", "teams_setting"]
+__all__ = [
+    "NeuralConfig",
+    "OffPolicyConfig",
+    "OnPolicyConfig",
+    "ReplayConfig",
+    "RolloutConfig",
+    "default",
+    "final_exploration",
+    "memory_setting",
+    "teams_setting",
+]
+
+ACTIVATIONS = {
+    "relu": "ReLU",
+    "tanh": "Tanh",
+    "elu": "ELU",
+    "gelu": "GELU",
+    "silu": "SiLU",
+    "mish": "Mish",
+    "selu": "SeLU",
+    "leaky-relu": "LeakyReLU",
+    "relu6": "ReLU6",
+    "sigmoid": "Sigmoid",
+    "softsign": "Softsign",
+}
+"""The class in `mindspore.nn` of each activation that has a name."""
+
+
+def default(config: type, name: str, value: Any) -> Any:
+    """Return the setting `name` of `config` with another default, keeping its help and range."""
+    field = attrs.fields_dict(config)[name]
+    return attrs.field(default=value, converter=field.converter, validator=field.validator, metadata=field.metadata)
+
+
+def _activation_name(given: Any) -> Any:
+    return given.strip().lower().replace("_", "-") if isinstance(given, str) and ":" not in given else given
+
+
+def _check_activation(_: Any, field: "attrs.Attribute[Any]", given: Any) -> None:
+    if isinstance(given, str) and ":" not in given and given not in ACTIVATIONS:
+        raise SettingError(field.name, f"cannot be {given!r}. {suggest(given, ACTIVATIONS)}")
+
+
+def memory_setting(width: int) -> Any:
+    """Return the setting `memory`, with a GRU of this width by default, or for 0 with none."""
+    return component_setting(
+        width,
+        "For a task that one observation does not reveal: the width of a GRU, or gru, lstm, mingru or your own Cell.",
+        at_least=min(width, 1),
+        at_most=4096,
+    )
+
+
+def _bonus_setting() -> Any:
+    return component_setting(None, "A reward bonus that drives exploration, such as rnd.")
 
 
 @attrs.frozen(kw_only=True)
@@ -17,8 +73,19 @@ class NeuralConfig:
     learning_rate: Schedule = setting(3e-4, "The optimiser's step size, or a schedule of it.", at_least=0)
     max_grad_norm: float = setting(0.0, "Gradients are scaled down to this length; 0 leaves them alone.", at_least=0)
     hidden: tuple[int, ...] = setting((64, 64), "The widths of the hidden layers.", at_least=1)
-    activation: Literal["tanh", "relu", "elu"] = setting("relu", "What follows each hidden layer.")
-    network: Any = setting(None, "Your own Cell, which turns an observation into features for the hidden layers.")
+    activation: Any = attrs.field(
+        default="relu",
+        converter=_activation_name,
+        validator=_check_activation,
+        metadata={"help": f"What follows each hidden layer: {', '.join(ACTIVATIONS)} or a Cell's class."},
+    )
+    layer_norm: bool = component_setting(False, "Normalise each hidden layer before its activation.")
+    network: Any = component_setting(
+        None, "What turns an observation into features for the hidden layers: an encoder's name, or your own Cell."
+    )
+    optimizer: Any = component_setting("adam", "adam, adamw, rmsprop, sgd, muon or your own class.")
+    loss: Any = component_setting(None, "Your own subclass of the algorithm's loss.")
+    buffer: Any = component_setting(None, "Another buffer than the algorithm's own: a name or your own class.")
     normalize_observations: bool = setting(True, "Standardise numbers and pixels by their running mean and variance.")
     normalize_rewards: bool = setting(True, "Learn values in units set by the rewards seen so far. Nothing is clipped.")
     channels: Literal["auto", "first", "last", "none"] = setting(
@@ -61,6 +128,43 @@ class ReplayConfig(OffPolicyConfig):
         at_most=1,
         needs="prioritized",
     )
+    memory: int | Any = memory_setting(0)
+    sequence: int = component_setting(
+        8, "With memory, the steps of a replayed window that are learned from.", at_least=1
+    )
+    burn_in: int = component_setting(
+        4, "With memory, the steps before a window that only bring the stored memory up to date.", at_least=0
+    )
+    bonus: Any = _bonus_setting()
+
+    def __attrs_post_init__(self) -> None:
+        if chosen(self, "memory") and self.batch_size % self.sequence:
+            raise SettingError("sequence", f"is {self.sequence}, but must divide batch_size ({self.batch_size}).")
+
+
+@attrs.frozen(kw_only=True)
+class OnPolicyConfig(NeuralConfig):
+    activation: Any = default(NeuralConfig, "activation", "tanh")
+    rollout: int = setting(128, "Steps from each copy between updates.", at_least=1)
+    bonus: Any = _bonus_setting()
+
+
+@attrs.frozen(kw_only=True)
+class RolloutConfig(OnPolicyConfig):
+    gae_lambda: float = setting(
+        0.95, "From 0, trusting the critic after one step, to 1, trusting rewards.", at_least=0, at_most=1
+    )
+    epochs: int = setting(10, "Passes over each rollout.", at_least=1)
+    batch_size: int = setting(128, "Steps in each update; at most a whole rollout is used.", at_least=1)
+    memory: int | Any = memory_setting(0)
+    sequence: int = setting(16, "With memory, the steps that gradients flow back through.", at_least=1)
+
+    def __attrs_post_init__(self) -> None:
+        if self.memory and (self.rollout % self.sequence or self.batch_size % self.sequence):
+            raise SettingError(
+                "sequence",
+                f"is {self.sequence}, but must divide rollout ({self.rollout}) and batch_size ({self.batch_size}).",
+            )
 
 
 def teams_setting() -> Any:
@@ -74,9 +178,3 @@ def final_exploration(config: Any) -> dict[str, Any]:
     """Return the changes that make a trained policy begin with the `epsilon` that its schedule ends on."""
     epsilon = getattr(config, "epsilon", None)
     return {"epsilon": epsilon.end} if isinstance(epsilon, Linear) else {}
-
-
-def default(config: type, name: str, value: Any) -> Any:
-    """Return the setting `name` of `config` with another default, keeping its help and range."""
-    field = attrs.fields_dict(config)[name]
-    return attrs.field(default=value, validator=field.validator, metadata=field.metadata)

@@ -81,25 +81,26 @@ class Experience(Stateful):
         params: The actor's.
         view: The arrays that the policy reads.
         layout: The buffer's fields, which include those of `OUTCOME` and `choice`.
-        extra: What else belongs with an episode's last observation, as `(its live array, its final array)`.
+        extras: What else belongs with an episode's last observation, each as `(its live array, its final array)`.
 
     Attributes:
         before: Called before the policy chooses, when `view` is what it is about to see. A subclass sets it.
         after: Called after the step.
         slots: The buffer's storage, by name.
-        live: The leaves of the present observation, then the extra array if there is one.
+        live: The leaves of the present observation, then the extra arrays that there are.
     """
 
     before: Call
 
     def __init__(
-        self, params: Mapping[str, Any], view: View, choice: Array, layout: Layout, extra: tuple[Any, Any]
+        self, params: Mapping[str, Any], view: View, choice: Array, layout: Layout, *extras: tuple[Any, Any]
     ) -> None:
         env, self._progress = params["collect_environment"], params["progress"]
         self.buffer: Buffer = params["replay_buffer"]
         self.copies, self.slots, result = env.number, layout.named(self.buffer.storage), env.result
-        self.live = tuple(array for array in (*view.observation, extra[0]) if array is not None)
-        self._final = (*env.observation_space.leaves(result.final_state), extra[1])[: len(self.live)]
+        given = [extra for extra in extras if extra[0] is not None]
+        self.live = (*view.observation, *(live for live, _ in given))
+        self._final = (*env.observation_space.leaves(result.final_state), *(final for _, final in given))
         self._addresses = row_table(self.live, self._final)[:, :2].T.copy()  # of the one, and of the other
         self.finals = Finals(self.live, self.buffer.capacity)
         outcome = {"reward": result.reward, "done": result.done, "terminated": result.terminated}

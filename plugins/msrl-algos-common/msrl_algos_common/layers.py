@@ -8,38 +8,56 @@ from typing import Any
 import numpy as np
 from mindspore import Tensor, nn
 
+from msrl_algos_common.config import ACTIVATIONS
+from msrl_core.config.component import build_component
 from msrl_core.system.memory import require_memory
 
-_ACTIVATIONS = {"tanh": nn.Tanh, "relu": nn.ReLU, "elu": nn.ELU}
+__all__ = ["Layers"]
+
 _COPIES = 16  # a weight's gradient, moments and target, in up to three networks, and scratch space
 
 
 class Layers:
     """Makes layers: orthogonal with zero biases, which suits policy gradients, or uniform in 1 / sqrt(inputs)."""
 
-    def __init__(self, seed: int, activation: str, orthogonal: bool) -> None:
+    def __init__(self, seed: int, activation: Any, orthogonal: bool, layer_norm: bool = False) -> None:
         self._generator = np.random.default_rng(seed)
-        self._activation, self._orthogonal = _ACTIVATIONS[activation], orthogonal
+        self._activation, self._orthogonal, self._layer_norm = activation, orthogonal, layer_norm
 
     def mlp(self, inputs: int, hidden: Sequence[int], outputs: int, last_gain: float = 1.0) -> nn.Cell:
         """Return activated hidden layers and a linear last one."""
         sizes = [inputs, *hidden]
-        stack = [part for pair in itertools.pairwise(sizes) for part in (self.dense(*pair), self._activation())]
+        stack = [part for pair in itertools.pairwise(sizes) for part in self._hidden(*pair)]
         return nn.SequentialCell([*stack, self.dense(sizes[-1], outputs, last_gain)])
 
     def activated(self, inputs: int, outputs: int) -> nn.Cell:
         """Return one hidden layer."""
-        return nn.SequentialCell([self.dense(inputs, outputs), self._activation()])
+        return nn.SequentialCell(self._hidden(inputs, outputs))
+
+    def activation(self) -> nn.Cell:
+        """Return the activation that the settings name."""
+        if isinstance(self._activation, str) and self._activation in ACTIVATIONS:
+            return getattr(nn, ACTIVATIONS[self._activation])()
+        return build_component("activation", self._activation, nn.Cell)
+
+    def norm(self, size: int) -> nn.Cell:
+        """Return a layer normalisation of the last axis."""
+        return nn.LayerNorm((size,), epsilon=1e-5)
 
     def dense(self, inputs: int, outputs: int, gain: float = math.sqrt(2)) -> nn.Cell:
         """Return a linear layer."""
         return nn.Dense(inputs, outputs, **self._weights((outputs, inputs), gain))
 
-    def convolution(self, inputs: int, outputs: int, size: int | Sequence[int], stride: int) -> nn.Cell:
-        """Return a convolution without padding."""
+    def convolution(
+        self, inputs: int, outputs: int, size: int | Sequence[int], stride: int = 1, padding: str = "valid"
+    ) -> nn.Cell:
+        """Return a convolution. With the padding `same` and a stride of 1, it keeps a picture's size."""
         kernel = tuple(np.broadcast_to(size, 2).tolist())
         weights = self._weights((outputs, inputs, *kernel), math.sqrt(2))
-        return nn.Conv2d(inputs, outputs, kernel, stride, pad_mode="valid", has_bias=True, **weights)
+        return nn.Conv2d(inputs, outputs, kernel, stride, pad_mode=padding, has_bias=True, **weights)
+
+    def _hidden(self, inputs: int, outputs: int) -> list[nn.Cell]:
+        return [self.dense(inputs, outputs), *([self.norm(outputs)] if self._layer_norm else []), self.activation()]
 
     def _weights(self, shape: tuple[int, ...], gain: float) -> dict[str, Any]:
         outputs, inputs = shape[0], math.prod(shape[1:])

@@ -4,15 +4,18 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from mindspore import Tensor, nn
+from mindspore import Parameter, Tensor, nn
 
+from msrl_algos_common.components import chosen, component_class
 from msrl_algos_common.config import NeuralConfig, OffPolicyConfig
-from msrl_algos_common.encoders import Encoder, UserEncoder
+from msrl_algos_common.encoders import Encoder, build_encoder
 from msrl_algos_common.layers import Layers
+from msrl_algos_common.memory.recurrent import Recurrent, recalls
 from msrl_algos_common.noise import Kind, Noise
 from msrl_algos_common.observations import Preprocess
 from msrl_algos_common.teams.spaces import state_slices
 from msrl_algos_common.teams.split_state import SplitStateEncoder
+from msrl_algos_common.updates import frozen_copy
 from msrl_algos_common.values import ReturnMoments, denormalized
 from msrl_core import Schedule, value_at
 from msrl_core.arrays import Array
@@ -28,7 +31,8 @@ __all__ = ["Model"]
 class Model(nn.Cell):
     """An algorithm's networks. A subclass builds them, sets the attributes below, and writes `choose`.
 
-    Its methods take `seen`: the leaves of a raw observation or, if it has memory, the memory after `remember`.
+    Its methods take `seen`: the leaves of a raw observation or, if it has memory, the memory after `remember`. Either
+    way, `encoder(self.prepare(seen))` gives features.
 
     Attributes:
         remember: With a `memory_size`, a Cell from the leaves of a raw observation and the memory to the next memory.
@@ -36,13 +40,15 @@ class Model(nn.Cell):
         noise: The kind of noise that `choose` takes, `noise_size` values a row.
         exploration: What `choose` is given as `exploration` while training.
         queries: Which of `q_values`, `value` and `probabilities` it has, as methods of `(seen, mask)`.
+        value_reads_mask: Whether `value` depends on the mask, as the best of some Q-values does.
         value_units: The scale and offset of its values. Batches come in these units; a trained agent undoes them.
     """
 
     noise: Kind
     noise_size: int
     exploration: Schedule = 0.0
-    unread_by_graphs = ("exploration",)
+    unread_by_graphs = ("exploration", "followed")
+    value_reads_mask = True
     memory_size = 0
     scored = ()  # a single agent's return needs no choice of agents
     queries: tuple[str, ...] = ()
@@ -54,9 +60,15 @@ class Model(nn.Cell):
         self.shows_state: bool = params.get("shows_state", False)
         self.action_shape = self.spaces.action.shape
         self.engine: Engine = params["engine"]
-        self.network, self.layers = config.network, Layers(params["seed"], config.activation, orthogonal)
+        self.network, self.memory = config.network, chosen(config, "memory")
+        self.layers = Layers(params["seed"], config.activation, orthogonal, bool(chosen(config, "layer_norm")))
+        self.followed: list[tuple[nn.Cell, nn.Cell]] = []
         self.state_slices = state_slices(self.spaces) if self.shows_state else 1
-        self.prepare = Preprocess(self.spaces.observation, config, self.state_slices)
+        given = (config.network, chosen(config, "critic_network"))
+        classes: list[Any] = [component_class("network", each, nn.Cell) for each in given if each is not None]
+        keep = not all(issubclass(cls, Encoder) for cls in classes)
+        sets = any(issubclass(cls, Encoder) and cls.reads_sets for cls in classes)
+        self.prepare = Preprocess(self.spaces.observation, config, self.state_slices, keep, sets)
         self.first_version = config.preprocessing == 1
         self.value_units, self.return_moments = np.zeros(3), None
         if config.normalize_rewards:
@@ -64,21 +76,44 @@ class Model(nn.Cell):
             decay = 0 if isinstance(config, OffPolicyConfig) and not self.first_version else config.gamma
             self.return_moments = ReturnMoments(self.value_units, config.gamma, decay, centred=not self.first_version)
 
-    def encoder(self, central: bool = False) -> nn.Cell:
-        """Return a new encoder for the output of `prepare`: the user's network, if there is one.
+    def encoder(self, central: bool = False, network: Any = None, action: bool = False) -> nn.Cell:
+        """Return a new encoder, which turns the output of `prepare` into `size` features. It has memory if that is set.
 
-        In a team that is shown the global state, which is then the last part of an observation, only a `central`
-        encoder reads it.
+        Args:
+            central: Whether it reads a team's global state, where that is shown as the last part of an observation.
+            network: Another network than the setting `network`.
+            action: Whether it may take the choice as a last leaf. If it does, it has `sees_action`.
         """
-        if central and self.state_slices > 1:
-            return SplitStateEncoder(self.encoder(), self.prepare.shapes[-1][0], self.state_slices, self.layers)
-        space: Any = self.spaces.observation
-        if self.shows_state and not central:
-            space = DictSpace({key: part for key, part in space.parts.items() if key != "global_state"})
-        shapes = self.prepare.shapes[: len(space.leaf_spaces)]
-        if self.network is not None:
-            return UserEncoder(self.network, space, shapes)
-        return Encoder(shapes, self.layers, crops=self.first_version)
+        encoder = self._feedforward(self.network if network is None else network, central, action and not self.memory)
+        if not self.memory:
+            return encoder
+        if not self.memory_size:
+            self.remember, self.target_memories = Recurrent(self.prepare), nn.CellList([], auto_prefix=False)
+        recall = self.remember.add(encoder, self.memory, self.layers)
+        self.memory_size = self.remember.size
+        return recall
+
+    def plain_encoder(self) -> nn.Cell:
+        """Return a new encoder of the default kind, whatever `network` and `memory` are."""
+        return self._feedforward(None, central=False, action=False)
+
+    def target_of(self, network: nn.Cell) -> nn.Cell:
+        """Return a target network for `network` and its memories, which a learner's `bind_targets` will move."""
+        target = frozen_copy(network)
+        self.followed.append((target, network))
+        for recall in recalls(target):
+            recall.of_target = True
+            if not any(recall.position in memory.origins for memory in self.target_memories):
+                source = self.remember.part([recall.position])
+                self.target_memories.append(frozen := frozen_copy(source))
+                frozen.prepare = self.prepare  # statistics are not weights, to be followed slowly
+                self.followed.append((frozen, source))
+        return target
+
+    def weights_of(self, network: nn.Cell) -> list[Parameter]:
+        """Return the trainable Parameters of `network`, and of the memories that it reads."""
+        positions = sorted({recall.position for recall in recalls(network) if not recall.of_target})
+        return network.trainable_params() + (self.remember.part(positions).trainable_params() if positions else [])
 
     def choose(self, seen: Any, mask: Tensor | None, noise: Tensor | None, exploration: Tensor | None) -> Tensor:
         """Return a choice for each row: an exploring one, or without noise the best."""
@@ -113,6 +148,16 @@ class Model(nn.Cell):
         """Name the weights and the normalisers."""
         moments = {str(index): moments for index, moments in self.prepare.moments.items()}
         return {"weights": self, "observations": moments, "returns": self.return_moments, "scale": self.value_units[:1]}
+
+    def _feedforward(self, network: Any, central: bool, action: bool) -> nn.Cell:
+        if central and self.state_slices > 1:
+            own = self._feedforward(network, False, False)
+            return SplitStateEncoder(own, self.prepare.shapes[-1][0], self.state_slices, self.layers)
+        space: Any = self.spaces.observation
+        if self.shows_state and not central:
+            space = DictSpace({key: part for key, part in space.parts.items() if key != "global_state"})
+        actions = self.spaces.action if action else None
+        return build_encoder(network, space, actions, self.prepare, self.layers, crops=self.first_version)
 
 
 class ModelPolicy(Policy):

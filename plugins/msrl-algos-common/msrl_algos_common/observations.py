@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import mindspore as ms
 import numpy as np
@@ -11,7 +12,7 @@ from mindspore import Parameter, Tensor, nn, ops
 from msrl_algos_common import first_version
 from msrl_algos_common.config import NeuralConfig, OffPolicyConfig
 from msrl_algos_common.pictures import picture_axes
-from msrl_algos_common.statistics import CLIP, GridMoments, Moments, RangeMoments
+from msrl_algos_common.statistics import CLIP, EntityMoments, GridMoments, Moments, RangeMoments
 from msrl_algos_common.teams.split_state import PreprocessSlices
 from msrl_core import InputError
 from msrl_core.arrays import Array, Shape
@@ -26,26 +27,36 @@ MOST_CATEGORIES = 100_000
 class Preprocess(nn.Cell):
     """Categories become one-hot, pictures `[B, channels, height, width]`, and all else a flat vector.
 
-    For a user's own network, numbers keep their axes.
-
     Args:
         slices: Among how many rows the last leaf, a team's global state, is split.
+        keep: Whether numbers keep their axes, as a user's own network expects.
+        sets: Whether a table is a set of entities, as `Encoder.reads_sets` describes.
 
     Attributes:
         moments: For each leaf that is normalised, by its position, the statistics that an actor keeps up to date.
     """
 
-    def __init__(self, space: BaseSpace, config: NeuralConfig, slices: int = 1) -> None:
+    def __init__(
+        self, space: BaseSpace, config: NeuralConfig, slices: int = 1, keep: bool = False, sets: bool = False
+    ) -> None:
         super().__init__()
         *leaves, last = space.leaf_spaces
         whole = last if slices == 1 else Space(slices * last.shape[0], last.np_dtype)
-        parts = [_part(leaf, config) for leaf in (*leaves, whole)]
-        self.shapes = tuple(part.shape for part in parts)
-        self.moments = {i: part.moments for i, part in enumerate(parts) if isinstance(part, _Standardised)}
+        parts = [_part(leaf, config, keep, sets) for leaf in (*leaves, whole)]
+        self.shapes, self.keep = tuple(part.shape for part in parts), keep
+        self.picture_axes = tuple(getattr(getattr(part, "arrange", None), "picture_axes", None) for part in parts)
         self.parts = nn.CellList(parts if slices == 1 else [*parts[:-1], PreprocessSlices(parts[-1], slices)])
+        self.moments = {i: part.moments for i, part in self._standardised().items()}
 
-    def construct(self, observation: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    def construct(self, observation: Any) -> Any:
+        if not isinstance(observation, tuple):  # a memory, which has seen the observation
+            return observation
         return tuple([self.parts[i](observation[i]) for i in range(len(observation))])
+
+    def arrangers(self) -> list[nn.Cell]:
+        """Return, for each leaf that has kept its axes, a Cell that gives it the usual `shape`."""
+        pairs = zip(self.shapes, self.picture_axes, self.parts, strict=True)
+        return [_Arrange(shape, axes, keep=isinstance(part, _Entities)) for shape, axes, part in pairs]
 
     def observers(self, observation: Sequence[Array]) -> list[Call]:
         """Return the calls that add to the statistics what these leaves then hold."""
@@ -53,17 +64,25 @@ class Preprocess(nn.Cell):
 
     def publish(self) -> None:
         """Make the networks see observations through the newest statistics."""
-        for index in self.moments:
-            part = self.parts[index]
-            (part.whole if isinstance(part, PreprocessSlices) else part).publish()
+        if self.moments:
+            for part in self._standardised().values():
+                part.publish()
+
+    def _standardised(self) -> dict[int, "_Standardised"]:
+        parts = (part.whole if isinstance(part, PreprocessSlices | _Entities) else part for part in self.parts)
+        return {i: part for i, part in enumerate(parts) if isinstance(part, _Standardised)}
 
 
-def _part(space: Space, config: NeuralConfig) -> nn.Cell:
+def _part(space: Space, config: NeuralConfig, keep: bool, sets: bool) -> nn.Cell:
     if space.is_discrete and not _is_count(space):
         return _OneHot(space)
+    if sets and len(space.shape) == 2 and not space.stacked:
+        row = _Arrange(space.shape[1:], None, keep=False)
+        standardised = _Standardised(row, EntityMoments(space.shape[1]), space.np_dtype)
+        return _Entities(standardised if config.normalize_observations else _Scaled(row, 1.0), space.shape)
     former = config.preprocessing == 1
     axes = first_version.picture_axes(space) if former else picture_axes(space, config.channels)
-    arrange = _Arrange(space.shape, axes, keep=config.network is not None)
+    arrange = _Arrange(space.shape, axes, keep)
     if former and axes:
         return _Scaled(arrange, first_version.pixel_scale(space))
     if not config.normalize_observations:
@@ -87,7 +106,7 @@ class _Arrange(nn.Cell):
     def __init__(self, shape: Shape, axes: tuple[int, ...] | None, keep: bool) -> None:
         super().__init__()
         self.before = self.shape = shape if shape and (keep or axes) else (math.prod(shape),)
-        self.axes = None
+        self.axes, self.picture_axes = None, axes
         if axes and not keep:
             moved = [shape[axis] for axis in axes]
             self.shape = (math.prod(moved[:-2]), *moved[-2:])
@@ -164,6 +183,19 @@ class _WithinRange(_Standardised):
         moments, scale = self.moments, self.scale.asnumpy().reshape(-1)
         for bound, end in ((self.low, moments.low), (self.high, moments.high)):
             bound.asnumpy().reshape(-1)[...] = np.clip((end - moments.mean) * scale, -CLIP, CLIP)
+
+
+class _Entities(nn.Cell):
+    """Applies `whole` to each row of a table, and adds a column that tells entities from rows of zeros."""
+
+    def __init__(self, whole: nn.Cell, shape: Shape) -> None:
+        super().__init__()
+        self.whole, self.shape = whole, (shape[0], shape[1] + 1)
+
+    def construct(self, leaf: Tensor) -> Tensor:
+        rows = leaf.reshape(-1, self.shape[1] - 1)
+        present = (ops.abs(rows.astype(ms.float32)).sum(1, keepdims=True) > 0).astype(ms.float32)
+        return ops.concat((self.whole(rows) * present, present), 1).reshape((-1, *self.shape))
 
 
 class _OneHot(nn.Cell):

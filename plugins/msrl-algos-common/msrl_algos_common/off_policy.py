@@ -1,16 +1,23 @@
 """The trainer, and the base of the learners, of algorithms that learn from replay."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from mindspore import Tensor
+from mindspore import Tensor, nn
 
+from msrl_algos_common.bonuses.replay import ReplayBonus
+from msrl_algos_common.components import chosen
 from msrl_algos_common.config import OffPolicyConfig
-from msrl_algos_common.schedules import Schedules
+from msrl_algos_common.learner import NeuralLearner
+from msrl_algos_common.memory.replayed import ReplayedMemories
+from msrl_algos_common.memory.windows import WindowReplay
+from msrl_algos_common.updates import Descent, Follow, Loss, Update, named_terms
 from msrl_algos_common.values import denormalized
-from msrl_core.agent import COLLECT, INIT, Learner, Trainer
+from msrl_core import InputError
+from msrl_core.agent import COLLECT, INIT, Trainer
 from msrl_core.arrays import Array, zeros
 from msrl_core.core import MSRL
+from msrl_core.engine import Bound
 from msrl_core.kernels import Call
 from msrl_core.schedules import Every
 
@@ -43,26 +50,23 @@ class ReplayTrainer(Trainer):
         return msrl.learner.metrics() if progress.updates > updates else {}
 
 
-class ReplayLearner(Learner):
+class ReplayLearner(NeuralLearner):
     """Draws a batch and follows schedules and priorities. A subclass binds and runs its updates.
 
     Attributes:
-        rate: The learning rate, as an input for updates.
         errors: Where an update writes each row's absolute TD error, its new priority.
-        logged: The outputs of updates that `metrics` reports, by name.
     """
 
     def __init__(self, params: Mapping[str, Any]) -> None:
-        self.config, self.model, self.engine = params["config"], params["policy_and_network"], params["engine"]
-        self.progress, self.schedules = params["progress"], Schedules(params["progress"])
-        self.rate, self.errors = self.schedules.add(self.config.learning_rate), zeros(self.config.batch_size)
-        self.logged: dict[str, Array] = {}
+        super().__init__(params)
+        self.errors = zeros(self.config.batch_size)
         self._statistics, self._publish_units = Every(STEPS_BETWEEN_STATISTICS), self.model.units_publisher()
-        self._bound = False
+        self._bonus = ReplayBonus(self) if chosen(self.config, "bonus") else None
+        self._memories: ReplayedMemories | None = None
+        self._sampling: list[Call] = []
         self._prioritise: Call | None = None
-        if (buffer := params["replay_buffer"]).weights is not None:
+        if hasattr(buffer := params["replay_buffer"], "beta"):
             self.schedules.add(self.config.priority_beta, into=buffer.beta)
-            self._prioritise = buffer.prioritiser(self.errors)
 
     def bind(self, batch: Any) -> None:
         """Attach the updates to the arrays of `batch`."""
@@ -72,29 +76,76 @@ class ReplayLearner(Learner):
         """Learn from the batch just drawn."""
         raise NotImplementedError
 
+    def bind_update(self, loss: nn.Cell, descent: Descent, *inputs: Any, into: Sequence[Array | None] = ()) -> Bound:
+        """Bind one step of `descent` on `loss(*inputs)`, where the first input is `batch.observation`.
+
+        The loss returns a tuple: the loss, and then at least one more tensor. `into` names arrays for them.
+        """
+        self._used.add("memory")
+        through_time = self._memories and self._memories.bind_update(loss, descent, self.rate, inputs, into)
+        return through_time or self.engine.bind(Update(loss, descent), self.rate, *inputs, into=into)
+
+    def bind_td_update(self, loss: Loss, descent: Descent, *inputs: Any) -> Call:
+        """As `bind_update`, for a loss whose second result is each row's absolute TD error. The others are logged."""
+        run, (value, _, *figures) = self.bind_update(loss, descent, *inputs, into=(None, self.errors))
+        self.logged |= named_terms(loss, (value, *figures))
+        return run
+
+    def bind_targets(self) -> Call:
+        """Return a call that moves each network from `model.target_of` the share `tau` towards its source."""
+        targets, sources = zip(*self.model.followed, strict=True)
+        return self.engine.bind(Follow(targets, sources, self.config.tau)).run
+
     def learn(self, experience: Any) -> None:
         """Update once, on a new `batch` from `experience.sample()`."""
-        if not self._bound:
-            self.bind(experience.batch)
-            self._bound = True
+        if not self._sampling:
+            self._attach(experience)
         if self._statistics.due(self.progress.steps):
             self.model.publish()
         self._publish_units()  # at once, or a first large reward would be learned from at the old scale
         self.schedules.follow()
-        experience.sample()
+        for call in self._sampling:
+            call()
         self.update()
         if self._prioritise:
             self._prioritise()
 
     def metrics(self) -> dict[str, float]:
         """Return the figures of the last update, with `q_value` in the environment's units."""
-        figures = {name: array.item() for name, array in self.logged.items()}
+        figures = super().metrics()
         if "q_value" in figures:
             figures["q_value"] = float(denormalized(figures["q_value"], self.model.value_units))
-        return figures | {"learning_rate": self.rate.item()}
+        return figures | (self._bonus.metrics() if self._bonus else {})
 
     def state_parts(self) -> Mapping[str, Any]:
-        return {"statistics": self._statistics}
+        return {"statistics": self._statistics, "bonus": self._bonus}
+
+    def _attach(self, experience: Any) -> None:
+        if isinstance(experience, WindowReplay):
+            self._memories = ReplayedMemories(self.model, experience, self.config.burn_in)
+        self.bind(self._memories.batch if self._memories else experience.batch)
+        self._refuse_unused_settings()
+        self._sampling = [experience.sample]
+        if self._bonus:
+            self._sampling.append(self._bonus.bind(experience.batch))
+        if self._memories:
+            self._memories.bind_the_rest()
+            self._sampling.append(self._memories.run)
+        if hasattr(experience.buffer, "prioritiser"):
+            self._prioritise = experience.prioritiser(self.errors)
+
+    def _refuse_unused_settings(self) -> None:
+        unused = {
+            "loss": (chosen(self.config, "loss"), "builds its loss with make_loss"),
+            "optimizer": (chosen(self.config, "optimizer") not in (None, "adam"), "builds it with make_descent"),
+            "memory": (self._memories, "uses make_descent, bind_update and bind_targets"),
+        }
+        for name, (is_set, remedy) in unused.items():
+            if is_set and name not in self._used:
+                raise InputError(
+                    f"algorithm.{name} is set, but {type(self).__name__} would ignore it. Leave it out, or change "
+                    f"the learner so that it {remedy}."
+                )
 
 
 def weighted_mean(losses: Tensor, weight: Tensor | None) -> Tensor:

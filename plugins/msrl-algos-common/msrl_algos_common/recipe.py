@@ -1,15 +1,19 @@
 """The parts of a recipe that neural algorithms share. This module does not import MindSpore."""
 
+import inspect
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import attrs
 
-from msrl_algos_common.config import NeuralConfig, OffPolicyConfig, ReplayConfig, final_exploration
+from msrl_algos_common.components import as_table, chosen, component_class
+from msrl_algos_common.config import NeuralConfig, OffPolicyConfig, ReplayConfig, RolloutConfig, final_exploration
 from msrl_core import Algorithm, InputError
+from msrl_core.core import Buffer
 from msrl_core.environment import Spaces
+from msrl_core.errors import suggest
 
-__all__ = ["NeuralAlgorithm", "ReplayAlgorithm"]
+__all__ = ["NeuralAlgorithm", "ReplayAlgorithm", "RolloutAlgorithm"]
 
 _INHERITED = ("normalize_observations", "normalize_rewards", "channels", "preprocessing")
 """The settings that say what weights take in and give out."""
@@ -67,8 +71,21 @@ class NeuralAlgorithm(Algorithm):
             "actor": {"type": "policy", "params": params | {"experience": self.experience}},
             "learner": {"type": self.learner, "params": params},
             "trainer": {"type": self.trainer, "params": params},
-            "replay_buffer": self.buffer(spaces, copies),
+            "replay_buffer": self.with_chosen_buffer(self.buffer(spaces, copies)),
         }
+
+    def with_chosen_buffer(self, section: dict[str, Any]) -> dict[str, Any]:
+        """Return a buffer's section with the class that the setting `buffer` names, if any, and its arguments."""
+        if (given := chosen(self.config, "buffer")) is None:
+            return section
+        base = Buffer if section["type"] == "uniform" else component_class("buffer", section["type"], Buffer)
+        cls, own = component_class("buffer", given, base), as_table(given)
+        del own["type"]
+        arguments = inspect.signature(cls).parameters
+        if not any(argument.kind is argument.VAR_KEYWORD for argument in arguments.values()):
+            for name in own.keys() - arguments.keys():
+                raise InputError(f"The buffer {cls.__name__} has no argument {name}. {suggest(name, arguments)}")
+        return section | {"type": cls, "params": section.get("params", {}) | own}
 
 
 class ReplayAlgorithm(NeuralAlgorithm):
@@ -76,13 +93,42 @@ class ReplayAlgorithm(NeuralAlgorithm):
 
     config: ReplayConfig
     trainer = "replay"
-    experience = "msrl_algos_common.replay:Replay"
+
+    @property
+    def experience(self) -> str:  # type: ignore[override]
+        recurrent = chosen(self.config, "memory")
+        return "msrl_algos_common." + ("memory.windows:WindowReplay" if recurrent else "replay:Replay")
 
     def buffer(self, spaces: "Spaces", copies: int) -> dict[str, Any]:
         from msrl_algos_common.replay import replay_layout
 
         config = self.config
-        section = replay_layout(spaces).section(max(config.buffer_size // copies, 1) * copies, config.batch_size)
+        drawn = config.batch_size // config.sequence if chosen(config, "memory") else config.batch_size
+        section = replay_layout(spaces).section(max(config.buffer_size // copies, 1) * copies, drawn)
         if config.prioritized:
             return section | {"type": "priority", "params": {"alpha": config.priority_alpha}}
         return section | {"type": "uniform"}
+
+
+class RolloutAlgorithm(NeuralAlgorithm):
+    """An algorithm that collects a rollout, learns from it in minibatches, and discards it."""
+
+    config: RolloutConfig
+    trainer = "rollout"
+    experience = "msrl_algos_common.on_policy.rollout:Rollout"
+    encoders = 1
+    """How many encoders its model makes. With `memory`, each has one, which the rollout stores."""
+
+    def minibatch(self, capacity: int) -> tuple[int, int]:
+        """Return the steps in an update, and how many of them follow each other if there is a memory."""
+        return min(self.config.batch_size, capacity), self.config.sequence
+
+    def buffer(self, spaces: "Spaces", copies: int) -> dict[str, Any]:
+        from msrl_algos_common.memory.cells import build_memory
+        from msrl_algos_common.on_policy.rollout import rollout_layout
+
+        memory, capacity = chosen(self.config, "memory"), self.config.rollout * copies
+        batch_size, sequence = self.minibatch(capacity)
+        layout = rollout_layout(spaces, self.encoders * sum(build_memory(memory)[2]) if memory else 0)
+        params = {"copies": copies, "sequence": sequence if memory else 1}
+        return layout.section(capacity, batch_size) | {"type": "rollout", "params": params}

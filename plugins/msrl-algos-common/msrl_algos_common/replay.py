@@ -6,7 +6,7 @@ oldest: the later ones are the oldest of the steps that follow, and are found in
 """
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from msrl_algos_common.values import normalized_reward
 from msrl_core.arrays import Array, zeros
 from msrl_core.environment import Spaces
 from msrl_core.kernels import Call, bind, kernel
-from msrl_core.kernels.rows import copy_bytes, keeping, prefetch, row_table
+from msrl_core.kernels.rows import bind_gather, copy_bytes, keeping, prefetch, row_table
 from msrl_evaluation.agents import View
 
 __all__ = ["Batch"]
@@ -47,7 +47,7 @@ def replay_layout(spaces: Spaces) -> Layout:
 
 
 class Replay(Experience):
-    """`sample()` refills `batch` with n-step transitions."""
+    """`sample()` refills `batch` with n-step transitions, and `steps` with how many steps each spans."""
 
     single_transitions = True
     """Tells deployments that steps may come from any actor, in any order."""
@@ -58,7 +58,8 @@ class Replay(Experience):
         buffer, slots, config = self.buffer, self.slots, params["config"]
         self.before = self._bind_before(layout, view)
 
-        rows, leaves = buffer.batch_size, len(view.observation)
+        indices, choosing = self.bind_choice(params)
+        rows, leaves = len(indices), len(view.observation)
         now, then = ([zeros((rows, *array.shape[1:]), array.dtype) for array in self.live] for _ in range(2))
         self.batch = Batch(
             observation=tuple(now[:leaves]),
@@ -75,15 +76,24 @@ class Replay(Experience):
         ])  # fmt: skip
         trail, units = np.zeros((rows, 3), np.int64), params["policy_and_network"].value_units
         follow = bind(
-            _follow, trail, self.batch.reward, self.batch.discount, buffer.indices, buffer.cursor, self.copies,
+            _follow, trail, self.batch.reward, self.batch.discount, indices, buffer.cursor, self.copies,
             slots.reward, slots.done, slots.terminated, slots.episode,
             units, config.gamma, config.n_step, int(table[:, -1].max()),
         )  # fmt: skip
-        fetch = bind(_fetch, table, self.finals.addresses, trail, buffer.indices, self.copies, buffer.capacity)
-        read_choices = buffer.reader(layout.ordered(choice=self.batch.choice))
+        fetch = bind(_fetch, table, self.finals.addresses, trail, indices, self.copies, buffer.capacity)
+        read_choices = bind_gather([self.batch.choice], [slots.choice], indices)
         fields = [field for field in buffer.storage if field is not slots.episode]
-        prefetch = bind(_prefetch_rows, row_table(fields, fields), buffer.indices)
-        self._sampling = [buffer.draw, prefetch, follow, keeping(fetch, now), read_choices]
+        prefetch = bind(_prefetch_rows, row_table(fields, fields), indices)
+        self._sampling = [*choosing, prefetch, follow, keeping(fetch, now), read_choices]
+        self.steps = trail[:, 0]
+
+    def bind_choice(self, params: Mapping[str, Any]) -> tuple[Array, list[Call]]:
+        """Return the array of the slots that a batch is read from, and the calls that fill it."""
+        return self.buffer.indices, [self.buffer.draw]
+
+    def prioritiser(self, errors: Array) -> Call:
+        """Return a call that turns what `errors` then holds, for each row of the batch, into priorities."""
+        return cast(Any, self.buffer).prioritiser(errors)
 
     def sample(self) -> None:
         """Draw a new batch."""

@@ -36,6 +36,13 @@ class Moments(Stateful):
         return {"count": self.count, "mean": self.mean, "squares": self.squares}
 
 
+class EntityMoments(Moments):
+    """The moments of each column of a table, over all its rows but those of zeros, which are padding."""
+
+    def observer(self, rows: Array) -> Call:
+        return bind(_observe_entities, self.count, self.mean, self.squares, rows.reshape(-1, len(self.mean)))
+
+
 class RangeMoments(Moments):
     """Moments, and the least and greatest value of each feature."""
 
@@ -90,3 +97,12 @@ def _observe_with_range(count: Array, mean: Array, squares: Array, low: Array, h
     for row in range(len(rows)):
         for i in range(len(mean)):
             low[i], high[i] = min(low[i], rows[row, i]), max(high[i], rows[row, i])
+
+
+@kernel
+def _observe_entities(count: Array, mean: Array, squares: Array, rows: Array) -> None:
+    for row in range(len(rows)):
+        for value in rows[row]:
+            if value:
+                _observe(count, mean, squares, rows[row : row + 1])
+                break

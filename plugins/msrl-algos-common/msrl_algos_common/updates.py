@@ -8,25 +8,38 @@ import mindspore as ms
 import numpy as np
 from mindspore import Parameter, ParameterTuple, Tensor, nn, ops
 
-from msrl_core.arrays import is_parameter
+from msrl_algos_common.optimizers import build_optimizer
+from msrl_core import InputError
+from msrl_core.arrays import Array, is_parameter
 from msrl_state.adoption import contained, name_apart, optimizer_parts
 
-__all__ = ["Descent", "Follow", "Update", "frozen_copy", "own_parameters"]
+__all__ = ["Descent", "Follow", "Loss", "Update", "frozen_copy", "named_terms", "own_parameters"]
 
-_OPTIMIZERS = {
-    "adam": lambda weights, epsilon: nn.Adam(weights, eps=epsilon),
-    "rmsprop": lambda weights, epsilon: nn.RMSProp(weights, decay=0.99, epsilon=epsilon),
-}
+
+class Loss(nn.Cell):
+    """The base of losses, which are built as `cls(model, config, **settings)`. Parameters that one adds are trained.
+
+    Attributes:
+        terms: The names under which the scalars that it returns are logged. The first is the loss.
+        reads: For a `RolloutLearner`, the fields that `construct` takes after `seen`.
+    """
+
+    terms: tuple[str, ...] = ("loss",)
+    reads: tuple[str, ...] = ()
+
+    def __init__(self, model: Any, config: Any) -> None:
+        super().__init__(auto_prefix=False)
+        self.model = model
 
 
 class Descent(nn.Cell):
     """Clips gradients to a global norm, unless that is 0, and takes one optimiser step at the given rate."""
 
     def __init__(
-        self, weights: Sequence[Parameter], max_norm: float, optimizer: str = "adam", epsilon: float = 1e-8
+        self, weights: Sequence[Parameter], max_norm: float, optimizer: Any = "adam", epsilon: float = 1e-8
     ) -> None:
         super().__init__(auto_prefix=False)
-        self.optimizer, self.max_norm = _OPTIMIZERS[optimizer](name_apart(weights), epsilon), max_norm
+        self.optimizer, self.max_norm = build_optimizer(optimizer, name_apart(weights), epsilon), max_norm
         self._state = optimizer_parts(self.optimizer)  # now, since a Cell that is built later can change their order
 
     def construct(self, rate: Tensor, gradients: tuple[Tensor, ...]) -> Tensor:
@@ -57,6 +70,16 @@ class Update(nn.Cell):
         return results
 
 
+def named_terms(loss: Loss, scalars: Sequence[Array]) -> dict[str, Array]:
+    """Return the scalars that a bound loss gives, by the names in its `terms`."""
+    if len(scalars) != len(loss.terms) or any(scalar.size != 1 for scalar in scalars):
+        raise InputError(
+            f"{type(loss).__name__} returns figures of shapes {[scalar.shape for scalar in scalars]}, but its `terms` "
+            f"are {loss.terms}. Return one scalar for each name."
+        )
+    return dict(zip(loss.terms, scalars, strict=True))
+
+
 def own_parameters(loss: nn.Cell, model: nn.Cell) -> Mapping[str, Parameter]:
     """Name the Parameters that a user's loss adds to those of the model."""
     shared = set(map(id, model.get_parameters()))
@@ -80,15 +103,21 @@ class Follow(nn.Cell):
 
     def __init__(self, targets: Sequence[nn.Cell], sources: Sequence[nn.Cell], tau: float) -> None:
         super().__init__(auto_prefix=False)
-        self.targets, self.sources = (
-            ParameterTuple(name_apart(parameter for network in networks for parameter in network.get_parameters()))
-            for networks in (targets, sources)
-        )
+        pairs = {
+            id(target): (target, source)
+            for networks in zip(targets, sources, strict=True)
+            for target, source in zip(*(network.get_parameters() for network in networks), strict=True)
+            if target is not source
+        }
+        followed = {id(source): source for _, source in pairs.values()}  # a shared encoder may have several targets
+        self.targets = ParameterTuple(name_apart(target for target, _ in pairs.values()))
+        self.sources = ParameterTuple(name_apart(followed.values()))
+        self.positions = tuple(list(followed).index(id(source)) for _, source in pairs.values())
         self.tau, self.done = tau, Tensor(np.zeros((), np.float32))
 
     def construct(self) -> Tensor:
         for i in range(len(self.targets)):
-            target, source = self.targets[i], self.sources[i]
+            target, source = self.targets[i], self.sources[self.positions[i]]
             copies = self.tau == 1 or not source.is_floating_point()  # such as a count of batches
             ops.assign(target, source if copies else target + self.tau * (source - target))
         return self.done

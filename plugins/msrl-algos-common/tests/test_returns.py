@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from msrl_algos_common.rollout import generalized_advantages
+from msrl_algos_common.on_policy.rollout import generalized_advantages
 
 
 def estimate(reward, value, final_value, done, terminated, copies=1, units=(0.0, 0.0), gamma=0.9, decay=0.5):

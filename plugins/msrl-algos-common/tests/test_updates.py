@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from mindspore import Parameter, Tensor, nn
 
-from msrl_algos_common.through_time import ThroughTime, Unroll
+from msrl_algos_common.memory.through_time import ThroughTime, Unroll
 from msrl_algos_common.updates import Descent, Follow, frozen_copy
 from msrl_engine_cpu.engine import CpuEngine
 

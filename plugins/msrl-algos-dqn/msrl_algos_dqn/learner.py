@@ -3,17 +3,17 @@
 from collections.abc import Mapping
 from typing import Any
 
-from mindspore import Tensor, nn, ops
+from mindspore import Tensor, ops
 
 from msrl_algos_common.distributions import best_value
 from msrl_algos_common.off_policy import ReplayLearner, weighted_mean
 from msrl_algos_common.replay import Batch
-from msrl_algos_common.updates import Descent, Follow, Update
+from msrl_algos_common.updates import Loss, own_parameters
 from msrl_algos_dqn.model import QModel
 from msrl_core import value_at
 from msrl_core.schedules import Every
 
-__all__ = ["huber"]
+__all__ = ["DQNLearner", "QLoss", "huber"]
 
 
 def huber(error: Tensor) -> Tensor:
@@ -22,15 +22,17 @@ def huber(error: Tensor) -> Tensor:
     return bounded * (error - 0.5 * bounded)
 
 
-class QLoss(nn.Cell):
+class QLoss(Loss):
     """Returns the loss, each row's absolute TD error, and the mean Q-value of the actions taken.
 
-    The loss is half the squared error, whose minimum is the mean return, or if `robust` the Huber loss.
+    The loss is half the squared error, whose minimum is the mean return, or with the setting `huber` the Huber loss.
     """
 
-    def __init__(self, model: QModel, double: bool, robust: bool = False) -> None:
-        super().__init__(auto_prefix=False)
-        self.model, self.double_q, self.robust = model, double, robust
+    terms: tuple[str, ...] = ("loss", "q_value")
+
+    def __init__(self, model: QModel, config: Any) -> None:
+        super().__init__(model, config)
+        self.double_q, self.robust = config.double, config.huber
 
     def construct(
         self,
@@ -59,14 +61,12 @@ class DQNLearner(ReplayLearner):
 
     def __init__(self, params: Mapping[str, Any]) -> None:
         super().__init__(params)
-        self._descent = Descent(self.model.online.trainable_params(), self.config.max_grad_norm)
+        self._loss = self.make_loss(QLoss)
+        self._descent = self.make_descent(self.model.online, loss=self._loss)
         self._target_due = Every(self.config.target_every)
 
     def bind(self, batch: Batch) -> None:
-        update = Update(QLoss(self.model, self.config.double, self.config.huber), self._descent)
-        self._update, (loss, _, q_value) = self.engine.bind(update, self.rate, *batch, into=(None, self.errors))
-        self._follow = self.engine.bind(Follow([self.model.target], [self.model.online], self.config.tau)).run
-        self.logged = {"loss": loss, "q_value": q_value}
+        self._update, self._follow = self.bind_td_update(self._loss, self._descent, *batch), self.bind_targets()
 
     def update(self) -> None:
         if self._target_due.due(self.progress.steps):
@@ -77,4 +77,5 @@ class DQNLearner(ReplayLearner):
         return super().metrics() | {"epsilon": value_at(self.config.epsilon, self.progress.done)}
 
     def state_parts(self) -> Mapping[str, Any]:
-        return {**super().state_parts(), "optimizer": self._descent.state_parts(), "target": self._target_due}
+        own = {"optimizer": self._descent.state_parts(), "loss": own_parameters(self._loss, self.model)}
+        return {**super().state_parts(), **own, "target": self._target_due}

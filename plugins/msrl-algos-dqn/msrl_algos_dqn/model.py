@@ -10,7 +10,6 @@ from mindspore import Tensor, nn, ops
 from msrl_algos_common.distributions import best, epsilon_greedy, masked
 from msrl_algos_common.joint import JointActions
 from msrl_algos_common.model import Model
-from msrl_algos_common.updates import frozen_copy
 from msrl_core.environment import Space
 
 __all__ = ["QModel"]
@@ -28,7 +27,7 @@ class QModel(Model):
         self.actions = Combinations(self.spaces.action)
         head = self.layers.mlp(encoder.size, config.hidden, self.actions.count + config.dueling)
         self.online = QNetwork(encoder, head, config.dueling)
-        self.target = frozen_copy(self.online)
+        self.target = self.target_of(self.online)
         self.noise_size, self.exploration = 1 + self.actions.count, config.epsilon
 
     def choose(self, seen: Any, mask: Tensor | None, noise: Tensor | None, exploration: Tensor | None) -> Tensor:
@@ -54,7 +53,7 @@ class QNetwork(nn.Cell):
         super().__init__()
         self.encoder, self.head, self.dueling = encoder, head, dueling
 
-    def construct(self, prepared: tuple[Tensor, ...]) -> Tensor:
+    def construct(self, prepared: Any) -> Tensor:
         outputs = self.head(self.encoder(prepared))
         if not self.dueling:
             return outputs

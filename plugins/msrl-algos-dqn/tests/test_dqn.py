@@ -50,7 +50,7 @@ def test_the_loss_has_one_weighted_term_a_row(double, errors):
     model = table_model([[1, 2], [3, 0]], [[10, 20], [30, 40]])
     states, choices = tensor([0, 1], np.int32), tensor([[1], [0]], np.int32)
     batch = (states,), choices, tensor([1, 5]), tensor([0.5, 0]), (1 - states,), None, tensor([1, 0.5])
-    loss, sizes, q_value = (output.asnumpy() for output in QLoss(model, double, robust=True)(*batch))
+    loss, sizes, q_value = (output.asnumpy() for output in QLoss(model, DQNConfig(double=double, huber=True))(*batch))
     assert sizes.tolist() == np.abs(errors).tolist()
     assert (loss, q_value) == ((-errors[0] - 0.5 + 0.5 * 1.5) / 2, 2.5)
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import attrs
 
-from msrl_algos_common.config import OffPolicyConfig, default, teams_setting
+from msrl_algos_common.config import OffPolicyConfig, default, memory_setting, teams_setting
 from msrl_algos_common.teams.recipe import TeamAlgorithm
 from msrl_core import InputError, Linear, Schedule, setting
 from msrl_core.environment import Spaces
@@ -16,7 +16,7 @@ from msrl_core.environment import Spaces
 class QMIXConfig(OffPolicyConfig):
     learning_rate: Schedule = default(OffPolicyConfig, "learning_rate", 1e-3)
     max_grad_norm: float = default(OffPolicyConfig, "max_grad_norm", 10.0)
-    hidden: tuple[int, ...] = setting((), "The widths of hidden layers after the GRU.", at_least=1)
+    hidden: tuple[int, ...] = setting((), "The widths of hidden layers after the memory.", at_least=1)
     buffer_size: int = setting(100_000, "Steps kept for replay.", at_least=1)
     batch_size: int = setting(12, "Lanes in each update, each filled end to end with episodes.", at_least=1)
     train_every: int = default(OffPolicyConfig, "train_every", 128)
@@ -24,14 +24,13 @@ class QMIXConfig(OffPolicyConfig):
     longest_episode: int | None = setting(
         None, "Steps in a lane. By default the environment's limit, or 200 if it states none.", at_least=1
     )
-    memory: int = setting(64, "The width of each agent's GRU.", at_least=1, at_most=4096)
+    memory: int | Any = memory_setting(64)
     target_every: int = setting(4000, "Environment steps between moves of the target networks.", at_least=1)
     td_lambda: float = setting(0.6, "From 0, one-step targets, towards whole returns at 1.", at_least=0, at_most=1)
     epsilon: Schedule = setting(
         Linear(start=1.0, end=0.05, fraction=0.1), "Each agent's chance of a random action.", at_least=0, at_most=1
     )
     mixer: Any = setting("monotonic-mixer", "What joins the agents' values: a registered name or your own Cell.")
-    loss: Any = setting(None, "Your own subclass of the loss.")
     teams: dict[str, Any] = teams_setting()
 
 

@@ -6,31 +6,26 @@ from typing import Any
 from mindspore import Tensor, nn, ops
 
 from msrl_algos_common.distributions import best_value
+from msrl_algos_common.memory.through_time import ThroughTime, Unroll
 from msrl_algos_common.off_policy import ReplayLearner
-from msrl_algos_common.through_time import ThroughTime, Unroll
-from msrl_algos_common.updates import Descent, Follow, own_parameters
+from msrl_algos_common.updates import Follow, Loss, named_terms, own_parameters
 from msrl_algos_common.values import normalized_reward
 from msrl_algos_qmix.model import TeamQModel
 from msrl_core import value_at
 from msrl_core.arrays import Array, zeros
-from msrl_core.config.component import build_component
 from msrl_core.kernels import bind, helper, kernel
 from msrl_core.schedules import Every
 
 __all__ = ["MixedLoss"]
 
 
-class MixedLoss(nn.Cell):
+class MixedLoss(Loss):
     """The squared error of the team's mixed value. Override `objective` and `terms` to replace it."""
 
     terms: tuple[str, ...] = ("loss", "q_value")
 
-    def __init__(self, model: TeamQModel, config: Any) -> None:
-        super().__init__(auto_prefix=False)
-        self.model = model
-
     def construct(self, memories: Tensor, choice: Tensor, state: Tensor, target: Tensor, share: Tensor) -> Any:
-        q_values, rows = self.model.head(memories), target.shape[0]
+        q_values, rows = self.model.head(self.model.recall(memories)), target.shape[0]
         chosen = ops.gather_elements(q_values, 1, choice).reshape(rows, -1)
         q_values = q_values.reshape(rows, chosen.shape[1], -1)
         state = self.model.mixer_input(state)
@@ -59,7 +54,8 @@ class _TargetValue(nn.Cell):
         self.model = model
 
     def construct(self, memories: Tensor, target_memories: Tensor, mask: Tensor | None, state: Tensor) -> Tensor:
-        values = best_value(self.model.target_head(target_memories), self.model.head(memories), mask)
+        model = self.model
+        values = best_value(model.target_head(model.recall(target_memories)), model.head(model.recall(memories)), mask)
         state = self.model.mixer_input(state)
         return self.model.target_mixer(values.reshape(state.shape[0], -1), state)
 
@@ -69,8 +65,8 @@ class MixedLearner(ReplayLearner):
 
     def __init__(self, params: Mapping[str, Any]) -> None:
         super().__init__(params)
-        self.loss = build_component("loss", self.config.loss or MixedLoss, MixedLoss, self.model, self.config)
-        self._descent = Descent(self.loss.trainable_params(), self.config.max_grad_norm)
+        self.loss = self.make_loss(MixedLoss)
+        self._descent = self.make_descent(self.loss)
         self._target_due = Every(self.config.target_every)
 
     def bind(self, batch: Any) -> None:
@@ -79,7 +75,7 @@ class MixedLearner(ReplayLearner):
 
         model, engine, config, rows = self.model, self.engine, self.config, len(batch.last)
         self._last, self._wiped = batch.last[:, None], zeros((rows, model.agents), bool)
-        runs = tuple(map(by_agent, batch.observation)), zeros((config.batch_size * model.agents, config.memory))
+        runs = tuple(map(by_agent, batch.observation)), zeros((config.batch_size * model.agents, model.memory_size))
         online, frozen = (
             Unroll(engine, cell, *runs, self._wiped.reshape(-1)) for cell in (model.remember, model.target_remember)
         )
@@ -94,7 +90,7 @@ class MixedLearner(ReplayLearner):
         self._calls = [online.run, frozen.run, evaluate, fill_targets, learn.run]
         targets = [model.target_remember, model.target_head, model.target_mixer]
         self._follow = engine.bind(Follow(targets, model.trained(), config.tau)).run
-        self.logged = dict(zip(self.loss.terms, learn.outputs, strict=True))
+        self.logged = named_terms(self.loss, learn.outputs)
 
     def update(self) -> None:
         if self._target_due.due(self.progress.steps):

@@ -9,7 +9,6 @@ import numpy as np
 from mindspore import Tensor, nn
 
 from msrl_algos_common.distributions import Categorical, best, epsilon_greedy, masked
-from msrl_algos_common.memory import Recurrent
 from msrl_algos_common.model import Model
 from msrl_algos_common.observations import Preprocess
 from msrl_algos_common.updates import frozen_copy
@@ -24,18 +23,18 @@ STATE_DEVIATION = 0.25
 
 
 class TeamQModel(Model):
-    """`head` reads an agent's Q-values from its memory, and `prepare_state` standardises the state for the mixer."""
+    """`head` reads an agent's Q-values from what `recall` takes of its memory, and `prepare_state` is for the mixer."""
 
     noise = "uniform"
 
     def __init__(self, params: Mapping[str, Any]) -> None:
         super().__init__(params)
         config, spaces = params["config"], params["spaces"]
-        self.actions, self.memory_size = Categorical(spaces.action), config.memory
+        self.actions = Categorical(spaces.action)
         self.noise_size, self.exploration = 1 + self.actions.size, config.epsilon
         self.agents, state_size = spaces.observation["agent"].num_values, math.prod(spaces.global_state.shape)
-        self.remember = Recurrent(self.prepare, [self.encoder()], config.memory, self.layers)
-        self.head = self.layers.mlp(config.memory, config.hidden, self.actions.size)
+        self.recall = self.encoder()
+        self.head = self.layers.mlp(self.recall.size, config.hidden, self.actions.size)
         self.mixer = build_component("network", config.mixer, nn.Cell, self.agents, state_size)
         shape = self.mixer(*(Tensor(np.zeros((2, size), np.float32)) for size in (self.agents, state_size))).shape
         if shape not in ((2, 1), (2, self.agents)):
@@ -66,7 +65,7 @@ class TeamQModel(Model):
         return [self.remember, self.head, self.mixer]
 
     def choose(self, seen: Tensor, mask: Tensor | None, noise: Tensor | None, exploration: Tensor | None) -> Tensor:
-        return epsilon_greedy(self.head(seen), mask, noise, exploration)
+        return epsilon_greedy(self.head(self.recall(seen)), mask, noise, exploration)
 
     def choose_at_random(self, seen: Tensor, mask: Tensor | None, noise: Tensor, exploration: Tensor) -> Tensor:
         return best(masked(noise[:, 1:], mask))

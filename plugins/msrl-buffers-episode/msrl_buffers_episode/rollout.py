@@ -45,6 +45,7 @@ class RolloutBuffer(Buffer):
                 "Make both multiples of the group."
             )
         super().__init__(batch_size, capacity, shapes, types, seed=seed)
+        self.sequence = sequence
         self._order = np.zeros(capacity // (sequence * group), np.int64)
         self._dealing = np.zeros(2, np.int64)  # the next place in `_order`, and how many runs it holds
         batch = self.indices.reshape(sequence, -1, group)

@@ -26,15 +26,20 @@ class Kind(str, enum.Enum):
 
     env = "env"
     algorithm = "algorithm"
+    on_policy = "on-policy"
+    continuous = "continuous"
     buffer = "buffer"
 
 
 def new_plugin(
-    kind: Annotated[Kind, typer.Argument(metavar="{env,algorithm,buffer}", case_sensitive=False)],
+    kind: Annotated[Kind, typer.Argument(metavar="{env,algorithm,on-policy,continuous,buffer}", case_sensitive=False)],
     name: Annotated[str, typer.Argument(metavar="NAME", help="What configs will call it, such as maze.")],
     out: Annotated[Path | None, typer.Option(help="A new folder for the package. By default, msrl-NAME.")] = None,
 ) -> None:
     """Write a working plugin package, with tests, for you to change.
+
+    There are three algorithms to start from: `algorithm` replays discrete actions, `continuous` replays continuous
+    ones, and `on-policy` learns from rollouts.
 
     \b
     msrl new-plugin env maze
@@ -43,7 +48,7 @@ def new_plugin(
     _refuse_clashes(fields)
     folder, files = out or Path(fields["package"]), dict(_files(fields))
     _write(folder, files)
-    print(f"Wrote the package {fields['package']} in {folder}, with the {kind.value} {fields['name']!r}.")
+    print(f"Wrote the package {fields['package']} in {folder}, with the {fields['kind']} {fields['name']!r}.")
     needed = [package for package in catalogue() if f'"{package}>=' in files["pyproject.toml"]]
     if lacking := [package for package in needed if not is_installed(package)]:
         print(f"It needs {' and '.join(lacking)}. {install_advice(lacking)}")
@@ -51,7 +56,7 @@ def new_plugin(
     print(f"Install and test it:\n\n  pip install pytest\n  pip install --no-deps -e {path}\n  pytest {path}")
 
 
-def _fields(kind: str, name: str) -> dict[str, str]:
+def _fields(template: str, name: str) -> dict[str, str]:
     if len(name) > _LONGEST_NAME or not re.fullmatch(r"[A-Za-z][A-Za-z0-9]*([-_][A-Za-z0-9]+)*", name):
         raise InputError(
             f"{name!r:.80} cannot name a plugin. Begin with a letter, and use at most {_LONGEST_NAME} ASCII letters "
@@ -60,7 +65,8 @@ def _fields(kind: str, name: str) -> dict[str, str]:
     words = re.split("[-_]", name.lower())
     major, minor = metadata.version(CORE).split(".")[:2]
     return {
-        "kind": kind,
+        "template": template,
+        "kind": template if template in ("env", "buffer") else "algorithm",
         "name": name,
         "Name": "".join(map(str.capitalize, words)),
         "package": "-".join(["msrl", *words]),
@@ -80,8 +86,8 @@ def _refuse_clashes(fields: dict[str, str]) -> None:
 
 def _files(fields: dict[str, str]) -> Iterator[tuple[str, str]]:
     """Yield each file's path and text. A template's folder `package` becomes the importable one."""
-    own = _TEMPLATES / fields["kind"]
-    for part in own.glob("*.part"):  # what a kind adds to the shared files
+    own = _TEMPLATES / fields["template"]
+    for part in (*(_TEMPLATES / fields["kind"]).glob("*.part"), *own.glob("*.part")):  # for the shared files
         fields = fields | {part.stem: Template(part.read_text("utf-8").rstrip()).substitute(fields)}
     for root in (_TEMPLATES / "shared", own):
         for template in root.rglob("*.tmpl"):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from mindspore import nn, ops
 
-from msrl_algos_common.through_time import ThroughTime, Unroll
+from msrl_algos_common.memory.through_time import ThroughTime, Unroll
 from msrl_algos_common.updates import Descent, Follow, frozen_copy
 from msrl_engine_cpu.engine import CpuEngine
 from msrl_engine_mindspore.eager import EagerEngine

@@ -6,16 +6,22 @@ from typing import Any, ClassVar, Literal
 import attrs
 
 from msrl_algos_ac import tuning_files
+from msrl_algos_ac.settings import CriticSettings
+from msrl_algos_common.components import component_setting
 from msrl_algos_common.config import ReplayConfig, default
 from msrl_algos_common.recipe import ReplayAlgorithm
 from msrl_core import InputError, Schedule, setting
 from msrl_core.environment import Spaces
 
+__all__ = ["SAC", "TD3", "SACConfig", "TD3Config"]
+
 
 @attrs.frozen(kw_only=True)
-class ContinuousConfig(ReplayConfig):
+class ContinuousConfig(CriticSettings, ReplayConfig):
     hidden: tuple[int, ...] = default(ReplayConfig, "hidden", (256, 256))
     buffer_size: int = default(ReplayConfig, "buffer_size", 1_000_000)
+    loss: Any = component_setting(None, "Your own subclass of the critics' loss.")
+    actor_loss: Any = component_setting(None, "Your own subclass of the actor's loss.")
 
 
 @attrs.frozen(kw_only=True)
@@ -44,10 +50,12 @@ class SACConfig(ContinuousConfig):
 class ContinuousAlgorithm(ReplayAlgorithm):
     """An actor whose output is scaled to the action's bounds, and critics of state and action."""
 
+    config: ContinuousConfig
     defaults: ClassVar[Mapping[str, Any]] = {"steps": 50_000}
 
     def check(self, spaces: "Spaces") -> None:
         super().check(spaces)
+        self.config.check_sharing()
         if spaces.action.is_discrete:
             raise InputError(
                 f"ddpg, td3 and sac need continuous actions, but the environment takes {spaces.action}. Use ppo or dqn."

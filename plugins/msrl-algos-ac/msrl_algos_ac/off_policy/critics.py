@@ -1,6 +1,6 @@
 """What ddpg, td3 and sac share: the networks, the critics' loss, and the order of updates."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from mindspore import Parameter, Tensor, nn, ops
@@ -10,47 +10,79 @@ from msrl_algos_common.model import Model
 from msrl_algos_common.noise import Noise
 from msrl_algos_common.off_policy import ReplayLearner, weighted_mean
 from msrl_algos_common.replay import Batch
-from msrl_algos_common.updates import Descent, Follow, Update, frozen_copy
-from msrl_core.arrays import Array
+from msrl_algos_common.updates import Loss, named_terms, own_parameters
+
+__all__ = ["CriticLoss"]
 
 
 class Network(nn.Cell):
-    """An encoder and hidden layers. A critic's also take the choice."""
+    """An encoder and hidden layers."""
 
-    def __init__(self, model: Model, hidden: Sequence[int], choice_size: int, outputs: int) -> None:
+    def __init__(self, encoder: nn.Cell, head: nn.Cell) -> None:
         super().__init__()
-        self.encoder = model.encoder()
-        self.head = model.layers.mlp(self.encoder.size + choice_size, hidden, outputs)
+        self.encoder, self.head = encoder, head
 
-    def construct(self, prepared: tuple[Tensor, ...], choice: Tensor | None = None) -> Tensor:
-        features = self.encoder(prepared)
-        return self.head(features if choice is None else ops.concat((features, choice), 1))
+    def construct(self, prepared: Any) -> Tensor:
+        return self.head(self.encoder(prepared))
+
+
+class Critic(Network):
+    """Gives Q `[B]`. The choice joins the encoder's input if that `sees_action`, and otherwise its features."""
+
+    def construct(self, prepared: Any, choice: Tensor) -> Tensor:  # type: ignore[override]
+        if self.encoder.sees_action:
+            return self.head(self.encoder(prepared + (choice,))).reshape(-1)  # noqa: RUF005 (a graph cannot unpack)
+        return self.judge(self.encoder(prepared), choice)
+
+    def judge(self, features: Tensor, choice: Tensor) -> Tensor:
+        """Return Q from the encoder's features."""
+        return self.head(ops.concat((features, choice), 1)).reshape(-1)
 
 
 class Critics(nn.Cell):
     """One or two estimates of Q. Calling it gives the lower, `[B]`, which curbs overestimates."""
 
-    def __init__(self, networks: list[Network]) -> None:
+    def __init__(self, networks: list[Critic]) -> None:
         super().__init__()
-        self.each = nn.CellList(networks)
+        self.each, self.one_encoder = nn.CellList(networks), networks[0].encoder is networks[-1].encoder
 
-    def construct(self, prepared: tuple[Tensor, ...], choice: Tensor) -> Tensor:
-        values = [critic(prepared, choice).reshape(-1) for critic in self.each]
+    def construct(self, prepared: Any, choice: Tensor) -> Tensor:
+        values = self.values(prepared, choice)
         return values[0] if len(values) == 1 else ops.minimum(values[0], values[1])
+
+    def values(self, prepared: Any, choice: Tensor) -> list[Tensor]:
+        """Return each estimate `[B]`."""
+        if self.one_encoder and not self.each[0].encoder.sees_action:
+            features = self.each[0].encoder(prepared)
+            return [critic.judge(features, choice) for critic in self.each]
+        return [critic(prepared, choice) for critic in self.each]
 
 
 class ContinuousModel(Model):
-    """Choices run from -1 to 1, during warm-up too. A subclass writes `choose` and `next_value`."""
+    """Choices run from -1 to 1, during warm-up too. A subclass writes `choose` and `next_value`.
+
+    With memory the critics share one. With `share_encoder` the actor reads theirs, and only their loss trains it.
+    """
 
     queries = ("value",)
 
     def __init__(self, params: Mapping[str, Any], outputs_per_feature: int, critics: int) -> None:
         super().__init__(params)
-        self.actions, hidden = Box(self.spaces.action), params["config"].hidden
+        config, self.actions = params["config"], Box(self.spaces.action)
         self.noise_size = size = self.actions.size
-        self.actor = Network(self, hidden, 0, outputs_per_feature * size)
-        self.critics = Critics([Network(self, hidden, size, 1) for _ in range(critics)])
-        self.target_critics = frozen_copy(self.critics)
+        encoder = self.encoder()
+        self.actor = Network(encoder, self.layers.mlp(encoder.size, config.hidden, outputs_per_feature * size))
+        networks: list[Critic] = []
+        for _ in range(critics):
+            if not (config.share_encoder or (networks and self.memory_size)):
+                encoder = self.encoder(network=config.critic_network, action=True)
+            networks.append(Critic(encoder, self.critic_head(encoder.size + size * (not encoder.sees_action), config)))
+        self.critics = Critics(networks)
+        self.target_critics = self.target_of(self.critics)
+
+    def critic_head(self, inputs: int, config: Any) -> nn.Cell:
+        """Return a critic's layers from `inputs` features to one value."""
+        return self.layers.mlp(inputs, config.hidden, 1)
 
     def choose_at_random(self, seen: Any, mask: None, noise: Tensor, exploration: Tensor) -> Tensor:
         return 2 * noise - 1
@@ -59,17 +91,15 @@ class ContinuousModel(Model):
         """Return the critics' estimate for the policy's own action."""
         return self.critics(self.prepare(seen), self.choose(seen, None, None, None))
 
-    def next_value(self, prepared: tuple[Tensor, ...], noise: Tensor) -> Tensor:
+    def next_value(self, prepared: Any, noise: Tensor) -> Tensor:
         """Return the value `[B]` that a target bootstraps from. `noise` is standard normal, shaped like a choice."""
         raise NotImplementedError
 
 
-class CriticLoss(nn.Cell):
+class CriticLoss(Loss):
     """Returns the critics' summed squared errors, each row's absolute TD error, and the first critic's mean value."""
 
-    def __init__(self, model: ContinuousModel) -> None:
-        super().__init__(auto_prefix=False)
-        self.model = model
+    terms: tuple[str, ...] = ("loss", "q_value")
 
     def construct(
         self,
@@ -84,50 +114,56 @@ class CriticLoss(nn.Cell):
     ) -> tuple[Tensor, ...]:
         model = self.model
         target = ops.stop_gradient(reward + discount * model.next_value(model.prepare(next_observation), noise))
-        prepared = model.prepare(observation)
-        values = [critic(prepared, choice).reshape(-1) for critic in model.critics.each]
+        values = model.critics.values(model.prepare(observation), choice)
         squares = ops.addn([ops.square(value - target) for value in values])
         return weighted_mean(squares, weight), ops.sqrt(squares / len(values)), values[0].mean()
 
 
 class ContinuousLearner(ReplayLearner):
-    """Updates the critics, and after every `delay` such updates the actor and then the targets.
+    """Updates the critics, and after every `policy_delay` such updates the actor and then the targets.
 
-    Args:
-        actor_loss: Takes the observation and noise, and returns the figures named in its `terms`, the loss first.
-        actor_weights: What that loss trains.
-        follow: Moves the target networks.
+    Attributes:
+        actor_loss_type: Takes the observation and noise, and returns the figures named in its `terms`.
+        noise: Standard normal noise for the two losses, which `noise.draw()` renews.
+        update_critics, update_actor, move_targets: The bound steps.
     """
 
-    def __init__(
-        self, params: Mapping[str, Any], actor_loss: nn.Cell, actor_weights: list[Parameter], follow: Follow, delay: int
-    ) -> None:
+    actor_loss_type: type[Loss]
+
+    def __init__(self, params: Mapping[str, Any], *more_weights: Parameter) -> None:
         super().__init__(params)
-        self._actor_loss, self._follow_cell, self._delay = actor_loss, follow, delay
-        self._critic_descent = Descent(self.model.critics.trainable_params(), self.config.max_grad_norm)
-        self._actor_descent = Descent(actor_weights, self.config.max_grad_norm)
-        self._noise = Noise("gaussian", (2, self.config.batch_size, self.model.noise_size), params["seed"])
-        self._actor_logged: dict[str, Array] = {}
+        model, config = self.model, self.config
+        self._critic_loss, self._actor_loss = (
+            self.make_loss(CriticLoss),
+            self.make_loss(self.actor_loss_type, "actor_loss"),
+        )
+        self._critic_descent = self.make_descent(model.critics, loss=self._critic_loss)
+        actor = model.actor.head if config.share_encoder else model.actor
+        self._actor_descent = self.make_descent(actor, *more_weights, loss=self._actor_loss)
+        self.noise = Noise("gaussian", (2, config.batch_size, model.noise_size), params["seed"])
+        self._delay: int = getattr(config, "policy_delay", 1)
 
     def bind(self, batch: Batch) -> None:
-        engine, (critic_noise, actor_noise) = self.engine, self._noise.values
-        critics = Update(CriticLoss(self.model), self._critic_descent)
-        into = None, self.errors
-        self._critics, (loss, _, value) = engine.bind(critics, self.rate, *batch, critic_noise, into=into)
-        self.logged = {"loss": loss, "q_value": value}
-        actor = Update(self._actor_loss, self._actor_descent)
-        self._actor, outputs = engine.bind(actor, self.rate, batch.observation, actor_noise)
-        self._actor_logged = dict(zip(self._actor_loss.terms, outputs, strict=True))
-        self._follow = engine.bind(self._follow_cell).run
+        critic_noise, actor_noise = self.noise.values
+        self.update_critics = self.bind_td_update(self._critic_loss, self._critic_descent, *batch, critic_noise)
+        step, outputs = self.bind_update(self._actor_loss, self._actor_descent, batch.observation, actor_noise)
+        figures = named_terms(self._actor_loss, outputs)
+
+        def update_actor() -> None:
+            step()
+            self.logged |= figures
+
+        self.update_actor, self.move_targets = update_actor, self.bind_targets()
 
     def update(self) -> None:
-        self._noise.draw()
-        self._critics()
+        self.noise.draw()
+        self.update_critics()
         if self.progress.updates % self._delay == 0:
-            self._actor()
-            self._follow()
-            self.logged |= self._actor_logged
+            self.update_actor()
+            self.move_targets()
 
     def state_parts(self) -> Mapping[str, Any]:
         optimizers = {"critics": self._critic_descent.state_parts(), "actor": self._actor_descent.state_parts()}
-        return {**super().state_parts(), **optimizers, "noise": self._noise}
+        losses = {"loss": self._critic_loss, "actor_loss": self._actor_loss}
+        own = {name: own_parameters(loss, self.model) for name, loss in losses.items()}
+        return {**super().state_parts(), **optimizers, **own, "noise": self.noise}

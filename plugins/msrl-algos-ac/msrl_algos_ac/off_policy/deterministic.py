@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from mindspore import Tensor, nn, ops
+from mindspore import Tensor, ops
 
 from msrl_algos_ac.off_policy.algorithms import TD3Config
 from msrl_algos_ac.off_policy.critics import ContinuousLearner, ContinuousModel
-from msrl_algos_common.updates import Follow, frozen_copy
+from msrl_algos_common.updates import Loss
+
+__all__ = ["DeterministicLoss"]
 
 
 class DeterministicModel(ContinuousModel):
@@ -17,7 +19,7 @@ class DeterministicModel(ContinuousModel):
         config = params["config"]
         twin = isinstance(config, TD3Config)
         super().__init__(params, outputs_per_feature=1, critics=2 if twin else 1)
-        self.target_actor = frozen_copy(self.actor)
+        self.target_actor = self.target_of(self.actor)
         self.noise, self.exploration = config.noise, config.noise_scale
         self.smoothing: float = config.target_noise if twin else 0.0
         self.smoothing_clip: float = config.target_noise_clip if twin else 0.0
@@ -26,7 +28,7 @@ class DeterministicModel(ContinuousModel):
         choice = ops.tanh(self.actor(self.prepare(seen)))
         return choice if noise is None else ops.clamp(choice + exploration * noise, -1.0, 1.0)
 
-    def next_value(self, prepared: tuple[Tensor, ...], noise: Tensor) -> Tensor:
+    def next_value(self, prepared: Any, noise: Tensor) -> Tensor:
         choice = ops.tanh(self.target_actor(prepared))
         if self.smoothing:
             clipped_noise = ops.clamp(self.smoothing * noise, -self.smoothing_clip, self.smoothing_clip)
@@ -34,14 +36,10 @@ class DeterministicModel(ContinuousModel):
         return self.target_critics(prepared, choice)
 
 
-class DeterministicLoss(nn.Cell):
+class DeterministicLoss(Loss):
     """Minus the first critic's value of the actor's choices. `saturation` is their mean size, 1 at the bounds."""
 
     terms = ("actor_loss", "saturation")
-
-    def __init__(self, model: DeterministicModel) -> None:
-        super().__init__(auto_prefix=False)
-        self.model = model
 
     def construct(self, observation: Any, noise: Tensor) -> tuple[Tensor, ...]:
         model = self.model
@@ -52,8 +50,4 @@ class DeterministicLoss(nn.Cell):
 class DeterministicLearner(ContinuousLearner):
     """Both the actor and the critics have targets."""
 
-    def __init__(self, params: Mapping[str, Any]) -> None:
-        model, config = params["policy_and_network"], params["config"]
-        follow = Follow([model.target_actor, model.target_critics], [model.actor, model.critics], config.tau)
-        delay = config.policy_delay if isinstance(config, TD3Config) else 1
-        super().__init__(params, DeterministicLoss(model), model.actor.trainable_params(), follow, delay)
+    actor_loss_type = DeterministicLoss

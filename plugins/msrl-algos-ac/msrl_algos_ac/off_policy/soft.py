@@ -5,11 +5,13 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from mindspore import Parameter, Tensor, nn, ops
+from mindspore import Parameter, Tensor, ops
 
 from msrl_algos_ac.off_policy.critics import ContinuousLearner, ContinuousModel
 from msrl_algos_common.distributions import squashed_sample
-from msrl_algos_common.updates import Follow
+from msrl_algos_common.updates import Loss
+
+__all__ = ["SoftLearner", "SoftLoss", "SoftModel"]
 
 
 class SoftModel(ContinuousModel):
@@ -23,7 +25,7 @@ class SoftModel(ContinuousModel):
         first = Tensor(np.array([math.log(config.temperature)], np.float32))
         self.log_temperature = Parameter(first, requires_grad=config.learn_temperature)
 
-    def sample(self, prepared: tuple[Tensor, ...], noise: Tensor) -> tuple[Tensor, Tensor]:
+    def sample(self, prepared: Any, noise: Tensor) -> tuple[Tensor, Tensor]:
         """Return a choice for each row and its log-density `[B]`."""
         outputs = self.actor(prepared)
         mean, log_std = outputs[:, : self.noise_size], outputs[:, self.noise_size :]
@@ -34,19 +36,19 @@ class SoftModel(ContinuousModel):
             return ops.tanh(self.actor(self.prepare(seen))[:, : self.noise_size])
         return self.sample(self.prepare(seen), noise)[0]
 
-    def next_value(self, prepared: tuple[Tensor, ...], noise: Tensor) -> Tensor:
+    def next_value(self, prepared: Any, noise: Tensor) -> Tensor:
         choice, log_prob = self.sample(prepared, noise)
         return self.target_critics(prepared, choice) - ops.exp(self.log_temperature) * log_prob
 
 
-class SoftLoss(nn.Cell):
+class SoftLoss(Loss):
     """The actor's loss plus the temperature's. Neither reaches the other's weights."""
 
     terms = ("actor_loss", "entropy", "temperature")
 
-    def __init__(self, model: SoftModel, target_entropy: float) -> None:
-        super().__init__(auto_prefix=False)
-        self.model, self.target_entropy = model, target_entropy
+    def __init__(self, model: SoftModel, config: Any) -> None:
+        super().__init__(model, config)
+        self.target_entropy = -float(model.noise_size) if config.target_entropy is None else config.target_entropy
 
     def construct(self, observation: Any, noise: Tensor) -> tuple[Tensor, ...]:
         model = self.model
@@ -62,9 +64,7 @@ class SoftLoss(nn.Cell):
 class SoftLearner(ContinuousLearner):
     """Only the critics have targets."""
 
+    actor_loss_type = SoftLoss
+
     def __init__(self, params: Mapping[str, Any]) -> None:
-        model, config = params["policy_and_network"], params["config"]
-        target_entropy = -float(model.noise_size) if config.target_entropy is None else config.target_entropy
-        weights = model.actor.trainable_params() + [model.log_temperature] * config.learn_temperature
-        follow = Follow([model.target_critics], [model.critics], config.tau)
-        super().__init__(params, SoftLoss(model, target_entropy), weights, follow, delay=1)
+        super().__init__(params, params["policy_and_network"].log_temperature)

@@ -6,24 +6,24 @@ from typing import Any, ClassVar, Literal
 import attrs
 
 from msrl_algos_ac import tuning_files
-from msrl_algos_common.config import NeuralConfig, default, teams_setting
-from msrl_algos_common.recipe import NeuralAlgorithm
+from msrl_algos_ac.settings import CriticSettings
+from msrl_algos_common.config import NeuralConfig, OnPolicyConfig, RolloutConfig, default, memory_setting, teams_setting
+from msrl_algos_common.recipe import RolloutAlgorithm
 from msrl_algos_common.teams.recipe import TeamAlgorithm
 from msrl_algos_common.teams.spaces import state_slices
-from msrl_core import InputError, Schedule, SettingError, setting
+from msrl_core import InputError, Schedule, setting
 from msrl_core.environment import Spaces
 
+__all__ = ["PPO", "PPOConfig"]
 
-@attrs.frozen(kw_only=True)
-class OnPolicyConfig(NeuralConfig):
-    activation: Literal["tanh", "relu", "elu"] = default(NeuralConfig, "activation", "tanh")
-    rollout: int = setting(128, "Steps from each copy between updates.", at_least=1)
+
+@attrs.frozen(kw_only=True, slots=False)
+class PolicyGradientSettings(CriticSettings):
     entropy_weight: float = setting(0.0, "The bonus for a varied policy; about 0.01 keeps it exploring.", at_least=0)
     value_weight: float = setting(0.5, "The weight of the critic's squared error in the loss.", at_least=0)
     normalize_advantages: bool | Literal["running"] = setting(
         False, "Standardise advantages: by each batch's own deviation, or with running by that of recent rollouts."
     )
-    loss: Any = setting(None, "Your own subclass of the algorithm's loss.")
     log_std: float | None = setting(
         None,
         "For continuous actions, the first log deviation, on a scale from -1 to 1. By default 0, or that of init_from.",
@@ -32,12 +32,8 @@ class OnPolicyConfig(NeuralConfig):
     )
 
 
-def _gae_lambda(value: float) -> Any:
-    return setting(value, "From 0, trusting the critic after one step, to 1, trusting rewards.", at_least=0, at_most=1)
-
-
 @attrs.frozen(kw_only=True)
-class EpisodeConfig(OnPolicyConfig):
+class EpisodeConfig(PolicyGradientSettings, OnPolicyConfig):
     learning_rate: Schedule = default(NeuralConfig, "learning_rate", 3e-3)
     rollout: int = setting(4096, "The most steps before an update, even if an episode has not ended.", at_least=1)
     episodes_per_update: int = setting(1, "Episodes in each update.", at_least=1)
@@ -50,36 +46,24 @@ class PGConfig(EpisodeConfig):
 
 @attrs.frozen(kw_only=True)
 class ACConfig(EpisodeConfig):
-    gae_lambda: float = _gae_lambda(0.9)
+    gae_lambda: float = default(RolloutConfig, "gae_lambda", 0.9)
 
 
 @attrs.frozen(kw_only=True)
-class A2CConfig(OnPolicyConfig):
+class A2CConfig(PolicyGradientSettings, OnPolicyConfig):
     learning_rate: Schedule = default(NeuralConfig, "learning_rate", 7e-4)
     rollout: int = default(OnPolicyConfig, "rollout", 5)
-    gae_lambda: float = _gae_lambda(1.0)
+    gae_lambda: float = default(RolloutConfig, "gae_lambda", 1.0)
+    optimizer: Any = default(NeuralConfig, "optimizer", "rmsprop")
+    memory: int | Any = memory_setting(0)
 
 
 @attrs.frozen(kw_only=True)
-class PPOConfig(OnPolicyConfig):
-    normalize_advantages: bool | Literal["running"] = default(OnPolicyConfig, "normalize_advantages", "running")
-    gae_lambda: float = _gae_lambda(0.95)
-    epochs: int = setting(10, "Passes over each rollout.", at_least=1)
-    batch_size: int = setting(128, "Steps in each update; at most a whole rollout is used.", at_least=1)
+class PPOConfig(PolicyGradientSettings, RolloutConfig):
+    normalize_advantages: bool | Literal["running"] = default(PolicyGradientSettings, "normalize_advantages", "running")
     clip: Schedule = setting(
         0.2, "How far the probability ratio may leave 1. Lower is steadier, slower.", at_least=0, below=1
     )
-    memory: int = setting(
-        0, "The width of a GRU memory, for a task that one observation does not reveal.", at_least=0, at_most=4096
-    )
-    sequence: int = setting(16, "With memory, the steps that gradients flow back through.", at_least=1)
-
-    def __attrs_post_init__(self) -> None:
-        if self.memory and (self.rollout % self.sequence or self.batch_size % self.sequence):
-            raise SettingError(
-                "sequence",
-                f"is {self.sequence}, but must divide rollout ({self.rollout}) and batch_size ({self.batch_size}).",
-            )
 
 
 @attrs.frozen(kw_only=True)
@@ -87,23 +71,28 @@ class TeamPPOConfig(PPOConfig):
     batch_size: int = setting(256, "Steps in each update, each with all of a team's agents.", at_least=1)
     epochs: int = default(PPOConfig, "epochs", 5)
     learning_rate: Schedule = default(NeuralConfig, "learning_rate", 1e-3)
-    activation: Literal["tanh", "relu", "elu"] = default(NeuralConfig, "activation", "relu")
-    entropy_weight: float = default(OnPolicyConfig, "entropy_weight", 0.01)
+    activation: Any = default(NeuralConfig, "activation", "relu")
+    entropy_weight: float = default(PolicyGradientSettings, "entropy_weight", 0.01)
     teams: dict[str, Any] = teams_setting()
 
 
-def memory_size(config: OnPolicyConfig) -> int:
-    """Return the width of the whole memory: the actor's, then the critic's."""
-    return 2 * config.memory if isinstance(config, PPOConfig) else 0
-
-
-class OnPolicyAlgorithm(NeuralAlgorithm):
+class PolicyGradientAlgorithm(RolloutAlgorithm):
     """By default, each update takes the whole rollout."""
 
+    config: Any
     model = "msrl_algos_ac.on_policy.model:ActorCritic"
     learner = "msrl_algos_ac.on_policy.learners:WholeRolloutLearner"
-    trainer = "msrl_algos_ac.on_policy.trainers:RolloutTrainer"
-    experience = "msrl_algos_common.rollout:Rollout"
+
+    @property
+    def encoders(self) -> int:  # type: ignore[override]
+        return 1 if self.config.share_encoder else 2
+
+    def check(self, spaces: "Spaces") -> None:
+        super().check(spaces)
+        self.config.check_sharing()
+
+    def minibatch(self, capacity: int) -> tuple[int, int]:
+        return capacity, self.config.rollout
 
     def after_loading(self, networks: Any) -> None:
         super().after_loading(networks)
@@ -112,19 +101,13 @@ class OnPolicyAlgorithm(NeuralAlgorithm):
                 if not model.spaces.action.is_discrete:
                     model.actions.log_std.asnumpy()[...] = self.config.log_std
 
-    def buffer(self, spaces: "Spaces", copies: int) -> dict[str, Any]:
-        from msrl_algos_common.rollout import rollout_layout
 
-        section = rollout_layout(spaces, memory_size(self.config)).section(self.config.rollout * copies, 1)
-        return section | {"type": "rollout", "params": {"copies": copies}}
-
-
-class AC(OnPolicyAlgorithm):
+class AC(PolicyGradientAlgorithm):
     """Actor-critic with one update after each episode."""
 
     Config: ClassVar[type] = ACConfig
     presets, search_space = tuning_files("ac")
-    trainer = "msrl_algos_ac.on_policy.trainers:EpisodeTrainer"
+    trainer = "msrl_algos_common.on_policy.trainers:EpisodeTrainer"
 
     def buffer(self, spaces: "Spaces", copies: int) -> dict[str, Any]:
         if copies > 1:
@@ -141,16 +124,15 @@ class PG(AC):
     presets, search_space = tuning_files("pg")
 
 
-class A2C(OnPolicyAlgorithm):
+class A2C(PolicyGradientAlgorithm):
     """The synchronous form of Mnih et al. 2016, arXiv:1602.01783."""
 
     Config = A2CConfig
     defaults: ClassVar[Mapping[str, Any]] = {"env": {"number": 8}, "steps": 500_000}
     presets, search_space = tuning_files("a2c")
-    learner = "msrl_algos_ac.on_policy.learners:A2CLearner"
 
 
-class PPO(OnPolicyAlgorithm):
+class PPO(PolicyGradientAlgorithm):
     """Proximal policy optimisation: Schulman et al. 2017, arXiv:1707.06347."""
 
     Config = PPOConfig
@@ -158,11 +140,7 @@ class PPO(OnPolicyAlgorithm):
     presets, search_space = tuning_files("ppo")
     learner = "msrl_algos_ac.on_policy.learners:PPOLearner"
 
-    def buffer(self, spaces: "Spaces", copies: int) -> dict[str, Any]:
-        config, section = self.config, super().buffer(spaces, copies)
-        section["sample_size"] = min(config.batch_size, section["capacity"])
-        section["params"]["sequence"] = config.sequence if config.memory else 1
-        return section
+    minibatch = RolloutAlgorithm.minibatch
 
 
 class IPPO(TeamAlgorithm, PPO):
@@ -171,6 +149,12 @@ class IPPO(TeamAlgorithm, PPO):
     Config = TeamPPOConfig
     defaults: ClassVar[Mapping[str, Any]] = {"env": {"number": 16}, "steps": 1_000_000}
     presets, search_space = tuning_files("teams")
+
+    def check(self, spaces: "Spaces") -> None:
+        super().check(spaces)
+        self.config.check_sharing()
+        if self.shows_state and self.config.share_encoder:
+            raise InputError("mappo's critic sees the global state, so it cannot share the actor's encoder. Use ippo.")
 
     def team_buffer(self, spaces: "Spaces", copies: int, agents: int) -> dict[str, Any]:
         section = self.buffer(spaces, copies * agents)

@@ -3,12 +3,12 @@
 from typing import Any
 
 import numpy as np
-from mindspore import Parameter, Tensor, nn, ops
+from mindspore import Parameter, Tensor, ops
 
-from msrl_algos_ac.on_policy.algorithms import OnPolicyConfig
 from msrl_algos_ac.on_policy.model import ActorCritic
+from msrl_algos_common.updates import Loss
 
-__all__ = ["PPOLoss"]
+__all__ = ["ActorCriticLoss", "PPOLoss"]
 
 WEIGHTS = ("value_weight", "entropy_weight")
 """The Parameters of a loss that come from the config, and so are no part of a checkpoint."""
@@ -35,7 +35,7 @@ def clipped_loss(ratio: Tensor, advantage: Tensor, clip: Tensor) -> Tensor:
     return -ops.select((ratio - limit) * advantage > 0, limit, ratio) * advantage
 
 
-class ActorCriticLoss(nn.Cell):
+class ActorCriticLoss(Loss):
     """The policy gradient, plus the critic's squared error, less an entropy bonus.
 
     It returns the loss and then the figures to log, all named in `terms`. The weights of the terms are Parameters
@@ -43,10 +43,11 @@ class ActorCriticLoss(nn.Cell):
     """
 
     terms: tuple[str, ...] = ("loss", "policy_loss", "value_loss", "entropy")
+    reads: tuple[str, ...] = ("mask", "choice", "log_prob", "advantage", "target", "share", "clip")
 
-    def __init__(self, model: ActorCritic, config: OnPolicyConfig) -> None:
-        super().__init__(auto_prefix=False)
-        self.model, self.normalize = model, config.normalize_advantages is True
+    def __init__(self, model: ActorCritic, config: Any) -> None:
+        super().__init__(model, config)
+        self.normalize = config.normalize_advantages is True
         self.rewards_entropy = config.entropy_weight > 0
         self.value_weight, self.entropy_weight = (
             Parameter(Tensor(np.array(getattr(config, name), np.float32)), name, requires_grad=False)
@@ -64,12 +65,13 @@ class ActorCriticLoss(nn.Cell):
         share: Tensor | None,
         clip: Tensor | None,
     ) -> tuple[Tensor, ...]:
-        log_prob, entropies = self.model.actions.score(self.model.outputs(seen), mask, choice)
+        outputs, value = self.model.outputs_and_value(seen)
+        log_prob, entropies = self.model.actions.score(outputs, mask, choice)
         if self.normalize:
             advantage = standardised(advantage, share)
         losses, extra = self.policy_loss(log_prob, old_log_prob, advantage, clip)
         policy_loss, entropy = average(losses, share), average(entropies, share)
-        error = ops.zeros_like(target) if self.model.critic is None else self.model.value(seen) - target
+        error = ops.zeros_like(target) if value is None else value - target
         value_loss = average(ops.square(error), share)
         loss = policy_loss + self.value_weight * value_loss
         if self.rewards_entropy:

@@ -62,7 +62,7 @@ class TeamAlgorithm(NeuralAlgorithm):
         for name, agents in teams_of(spaces).items():
             if roles[name] == "learn":
                 own = agent_spaces(spaces, len(agents), self.shows_state, self.config)
-                buffers[f"team {name}"] = self.team_buffer(own, copies, len(agents))
+                buffers[f"team {name}"] = self.with_chosen_buffer(self.team_buffer(own, copies, len(agents)))
         module = "msrl_algos_common.teams"
         return {
             "policy_and_network": {"type": f"{module}.models:TeamModels", "params": params | {"model": self.model}},

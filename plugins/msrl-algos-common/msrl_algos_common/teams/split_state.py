@@ -28,7 +28,7 @@ class SplitStateEncoder(nn.Cell):
     def __init__(self, own: nn.Cell, state_size: int, agents: int, layers: Layers) -> None:
         super().__init__()
         self.own, self.state = own, layers.activated(state_size, _FEATURES)
-        self.agents, self.size = agents, own.size + _FEATURES
+        self.agents, self.size, self.sees_action = agents, own.size + _FEATURES, False
 
     def construct(self, leaves: tuple[Tensor, ...]) -> Tensor:
         shared = self.state(_joined(leaves[-1], self.agents)).reshape(-1, 1, _FEATURES)

@@ -34,15 +34,19 @@ class TeamLearner(Learner):
         self.learners = {name: learner(_team_params(params, name)) for name in teams.learning}
         self._by_buffer = {params["replay_buffer"][f"team {name}"]: own for name, own in self.learners.items()}
 
+    def attach(self, rollout: Any) -> None:
+        """See `RolloutLearner.attach`."""
+        self._by_buffer[rollout.buffer].attach(rollout)
+
     def begin(self, rollout: Any) -> int:
-        """See `OnPolicyLearner.begin`."""
+        """See `RolloutLearner.begin`."""
         return self._by_buffer[rollout.buffer].begin(rollout)
 
     def learn(self, experience: Any) -> None:
         self._by_buffer[experience.buffer].learn(experience)
 
     def finish(self, rollout: Any) -> None:
-        """See `OnPolicyLearner.finish`."""
+        """See `RolloutLearner.finish`."""
         self._by_buffer[rollout.buffer].finish(rollout)
 
     def metrics(self) -> dict[str, float]:

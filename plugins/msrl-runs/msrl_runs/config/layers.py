@@ -46,12 +46,21 @@ def _typed(pairs: Iterable[tuple[Any, Any]]) -> Iterator[tuple[Any, Any]]:
         yield key, value if key == RECORDED else read_value(value)
 
 
-def _merge(under: Mapping[str, Any], over: Mapping[str, Any]) -> Table:
+def _merge(under: Mapping[str, Any], over: Mapping[str, Any], section: str = "") -> Table:
     merged = dict(under)
     for key, value in over.items():
-        below = merged.get(key)
-        merged[key] = _merge(below, value) if isinstance(below, Mapping) and isinstance(value, Mapping) else value
+        below = _as_table(merged.get(key)) if section == "algorithm" else merged.get(key)
+        inner = f"{section}.{key}" if section else key
+        merged[key] = (
+            _merge(below, value, inner) if isinstance(below, Mapping) and isinstance(value, Mapping) else value
+        )
     return merged
+
+
+def _as_table(value: Any) -> Any:
+    """In the `algorithm` table, a component's name or class stands for a table with that `type`."""
+    named = isinstance(value, type) or (isinstance(value, str) and value[:1].isidentifier())
+    return {"type": value} if named else value
 
 
 def _normalise(pairs: Iterable[tuple[Any, Any]]) -> Table:
@@ -72,11 +81,15 @@ def _normalise(pairs: Iterable[tuple[Any, Any]]) -> Table:
 
 def _place(table: Table, path: list[str], value: Any) -> None:
     *parents, last = [key.lower() for key in path[:2]] + path[2:]
-    for key in parents:
-        inner = table.setdefault(key, {})
+    in_algorithm = path[0] == "algorithm"
+    for depth, key in enumerate(parents):
+        inner = _as_table(table.setdefault(key, {})) if in_algorithm and depth == 1 else table.setdefault(key, {})
         if not isinstance(inner, Mapping):
             raise InputError(f"{key} is given both as a value and as a table, in {'.'.join(path)}. Keep one.")
         table[key] = table = dict(inner)  # a copy: the caller's config stays as it was
+    untyped = in_algorithm and len(parents) == 1 and isinstance(table.get(last), Mapping) and "type" not in table[last]
+    if untyped and (named := _as_table(value)) is not value:
+        value = named | table.pop(last)
     if last in table:
         raise InputError(f"{'.'.join(path)} is given twice. Keep one.")
     table[last] = value

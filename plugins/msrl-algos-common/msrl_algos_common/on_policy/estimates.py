@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from mindspore import Tensor, nn
+from mindspore import Tensor, nn, ops
 
-from msrl_algos_ac.on_policy.model import ActorCritic
-from msrl_algos_common.rollout import Rollout, generalized_advantages
+from msrl_algos_common.model import Model
+from msrl_algos_common.on_policy.rollout import Rollout, generalized_advantages
 from msrl_core.arrays import Array, zeros
-from msrl_core.engine import Input, layout, leaves, regroup
+from msrl_core.engine import Engine, Input, layout, leaves, regroup
 from msrl_core.kernels import bind
 from msrl_core.state import Stateful
 
@@ -18,23 +18,24 @@ from msrl_core.state import Stateful
 class Estimates:
     """Runs the networks over the rollout in chunks, which costs far less than running the critic at every step."""
 
-    def __init__(self, model: ActorCritic, rollout: Rollout, gamma: float, decay: float, log_probs: bool) -> None:
+    def __init__(self, model: Model, rollout: Rollout, gamma: float, decay: float, log_probs: bool) -> None:
         buffer, slots = rollout.buffer, rollout.slots
         self._rollout, self._value, self._final_value = rollout, zeros(buffer.capacity), zeros(buffer.capacity)
         self._advantages = bind(
             generalized_advantages, slots.advantage, slots.target, slots.reward, self._value, self._final_value,
             slots.done, slots.terminated, buffer.cursor, rollout.copies, model.value_units, gamma, decay,
         )  # fmt: skip
-        self._steps: _Chunked | None = None
-        if model.critic is None:
+        self._steps: Chunked | None = None
+        if "value" not in model.queries and not log_probs:
             return
-        rows = min(buffer.capacity, max(128 + -128 % model.state_slices, rollout.copies))
-        scored = (slots.mask, slots.choice) if log_probs else (None, None)
+        rows, assess = chunk_rows(model, rollout), _Assess(model)
+        masks = slots.mask if model.value_reads_mask else None
+        scored = (slots.mask, slots.choice) if log_probs else (masks, None)
         if slots.memory is None:
-            self._steps = self._successors = _Chunked(model, rows, slots.observation, None, *scored)
-        else:  # the actor has run the GRUs over the rollout already
-            self._steps = _Chunked(model, rows, None, slots.remembered, *scored)
-            self._successors = _Chunked(model, rows, slots.observation, slots.memory, None, None)
+            self._steps = self._successors = Chunked(model.engine, assess, rows, slots.observation, None, *scored)
+        else:  # the actor has run the memory over the rollout already
+            self._steps = Chunked(model.engine, assess, rows, None, slots.remembered, *scored)
+            self._successors = Chunked(model.engine, assess, rows, slots.observation, slots.memory, masks, None)
 
     def refresh(self) -> None:
         """Estimate with the weights as they are now, which must be those that collected the rollout."""
@@ -70,13 +71,18 @@ class RunningAdvantages(Stateful):
         return {"sums": self._sums}
 
 
-class _Chunked:
-    """Runs `_Assess` on any number of rows like `stored`, `rows` at a time."""
+def chunk_rows(model: Model, rollout: Rollout) -> int:
+    """Return how many rows to run at a time. A team's rows of one step stay together."""
+    return min(rollout.buffer.capacity, max(128 + -128 % model.state_slices, rollout.copies))
 
-    def __init__(self, model: ActorCritic, rows: int, *stored: Input) -> None:
+
+class Chunked:
+    """Runs a Cell on any number of rows like `stored`, `rows` at a time."""
+
+    def __init__(self, engine: Engine, cell: nn.Cell, rows: int, *stored: Input) -> None:
         self.stored = leaves(stored)
         self._chunks = [zeros((rows, *array.shape[1:]), array.dtype) for array in self.stored]
-        self._assess, self._rows = model.engine.bind(_Assess(model), *regroup(layout(stored), self._chunks)), rows
+        (self._run, self._outputs), self._rows = engine.bind(cell, *regroup(layout(stored), self._chunks)), rows
 
     def run(self, sources: Sequence[Array], targets: Sequence[Array], count: int) -> None:
         """Inputs for which there is no source keep what they held, and outputs without a target are dropped."""
@@ -84,22 +90,23 @@ class _Chunked:
             stop = min(start + self._rows, count)
             for chunk, source in zip(self._chunks, sources, strict=False):
                 chunk[: stop - start] = source[start:stop]
-            self._assess.run()
-            for target, output in zip(targets, self._assess.outputs, strict=False):
+            self._run()
+            for target, output in zip(targets, self._outputs, strict=False):
                 target[start:stop] = output[: stop - start]
 
 
 class _Assess(nn.Cell):
     """Returns the values and, given choices, their log-probabilities. A memory without an observation has seen it."""
 
-    def __init__(self, model: ActorCritic) -> None:
+    def __init__(self, model: Model) -> None:
         super().__init__(auto_prefix=False)
-        self.model = model
+        self.model, self.has_value = model, "value" in model.queries
 
     def construct(self, observation: Any, memory: Any, mask: Any, choice: Any) -> tuple[Tensor, ...]:
         model, seen = self.model, observation if memory is None else memory
         if observation is not None and memory is not None:
             seen = model.remember(observation, memory)
         if choice is None:
-            return (model.value(seen),)
-        return model.value(seen), model.actions.score(model.outputs(seen), mask, choice)[0]
+            return (model.value(seen, mask),)
+        log_prob = model.log_prob(seen, mask, choice)
+        return model.value(seen, mask) if self.has_value else ops.zeros_like(log_prob), log_prob

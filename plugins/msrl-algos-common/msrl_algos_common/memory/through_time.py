@@ -2,7 +2,7 @@
 since an unrolled graph takes MindSpore half a minute to compile."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import mindspore as ms
 from mindspore import ParameterTuple, Tensor, nn
@@ -67,20 +67,42 @@ class Unroll:
         self.kept[...] = ~self._done[step - 1] if step else 1
 
 
+class Excerpt(NamedTuple):
+    """An array whose `columns` hold an unroll's memories from `first_step` on, for as long as it has rows."""
+
+    seen: Array
+    first_step: int
+    columns: Any
+
+
 class ThroughTime:
     """One step of `descent` on a loss that takes the `memories` of an unroll that has just run, and then `batch`.
 
     Each step is computed again for its gradient, and must come out as it did. So where dropout or batch statistics
     enter, the unroll takes its steps with that same call, in training mode, and their noise is drawn again.
 
+    Args:
+        excerpt: What the loss takes instead of all the memories.
+        into: Where the loss's results go.
+
     Attributes:
         outputs: What `loss` returned.
     """
 
-    def __init__(self, unroll: Unroll, loss: nn.Cell, descent: Descent, rate: Array, batch: Sequence[Input]) -> None:
+    def __init__(
+        self,
+        unroll: Unroll,
+        loss: nn.Cell,
+        descent: Descent,
+        rate: Array,
+        batch: Sequence[Input],
+        excerpt: Excerpt | None = None,
+        into: Sequence[Array | None] = (),
+    ) -> None:
         engine, weights, self._unroll = unroll.engine, descent.optimizer.parameters, unroll
-        memory_gradients, totals = zeros(unroll.memories.shape), tuple(zeros(weight.shape) for weight in weights)
-        head = engine.bind(_Head(loss, weights), unroll.memories, *batch, into=[memory_gradients, *totals])
+        seen, self._first_step, self._columns = excerpt or (unroll.memories, 0, slice(None))
+        memory_gradients, totals = zeros(seen.shape), tuple(zeros(weight.shape) for weight in weights)
+        head = engine.bind(_Head(loss, weights), seen, *batch, into=[memory_gradients, *totals, *into])
         self._head, self.outputs = head.run, head.outputs[1 + len(totals) :]
         self._memory_gradients, self._memory_gradient = unroll.by_step(memory_gradients), zeros(unroll.carry.shape)
 
@@ -90,8 +112,8 @@ class ThroughTime:
         varies = depends_on_mode(walk.cells(unroll.remember).values()) or bool(engine.save_state())
         backward = _Backward(unroll.remember, ParameterTuple(weights[index] for index in recurrent), varies)
         inputs = unroll.seen, unroll.carry, unroll.kept, self._memory_gradient, own
-        into = [self._memory_gradient, *own, *[unroll.carry] * varies]
-        self._backward = engine.bind(backward, *inputs, into=into).run
+        results = [self._memory_gradient, *own, *[unroll.carry] * varies]
+        self._backward = engine.bind(backward, *inputs, into=results).run
         if varies:
             unroll.step_with(self._backward)
         self._descend = engine.bind(descent, rate, totals).run
@@ -102,8 +124,8 @@ class ThroughTime:
         engine, noise = self._unroll.engine, self._unroll.noise
         latest = engine.save_state() if noise else {}
         self._memory_gradient[...] = 0
-        for step in reversed(range(len(self._memory_gradients))):
-            self._memory_gradient += self._memory_gradients[step]
+        for step, gradient in reversed(list(enumerate(self._memory_gradients[..., self._columns], self._first_step))):
+            self._memory_gradient += gradient
             self._unroll.show(step)
             if noise:
                 engine.restore_state(noise[step])

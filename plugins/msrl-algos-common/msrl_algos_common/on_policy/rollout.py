@@ -7,6 +7,7 @@ import numpy as np
 
 from msrl_algos_common.experience import OUTCOME, Experience, Field, Layout, choice_field, mask_field
 from msrl_algos_common.values import normalized_reward
+from msrl_core import InputError
 from msrl_core.arrays import Array
 from msrl_core.environment import Spaces
 from msrl_core.kernels import kernel
@@ -34,26 +35,49 @@ def rollout_layout(spaces: Spaces, memory_size: int) -> Layout:
 
 
 class Rollout(Experience):
-    """Fills its buffer from the start. The trainer resets the buffer once it has been learned from."""
+    """Fills its buffer from the start. The trainer resets the buffer once it has been learned from.
+
+    Attributes:
+        keeps_terminal: Whether it keeps the last observations of terminated episodes too, for `fill_successors`.
+    """
 
     def __init__(self, params: Mapping[str, Any], view: View, choice: Array) -> None:
-        self.layout = rollout_layout(params["spaces"], params["policy_and_network"].memory_size)
-        super().__init__(params, view, choice, self.layout, (view.memory, view.memory))
+        model, result = params["policy_and_network"], params["collect_environment"].result
+        self.layout, self._memory = rollout_layout(params["spaces"], model.memory_size), view.memory
+        if len(self.layout.ordered()) != len(params["replay_buffer"].storage) or (
+            model.memory_size
+            and self.layout.named(params["replay_buffer"].storage).memory.shape[1] != model.memory_size
+        ):
+            raise InputError(
+                f"The rollout has no room for the memories of {type(model).__name__}. "
+                "Set `encoders` in the recipe to the number of encoders that the model makes."
+            )
+        masks = [(view.mask, result.final_mask)] * model.value_reads_mask
+        super().__init__(params, view, choice, self.layout, (view.memory, view.memory), *masks)
         self.before = self.buffer.writer(self.layout.ordered(**view._asdict()), advance=False)
-        self._truncated = params["collect_environment"].result.truncated
+        self._truncated, self.keeps_terminal = result.truncated, False
 
     def room(self) -> int:
         """Return how many more steps fit."""
         return (self.buffer.capacity - self.buffer.size()) // self.copies
 
     def end(self, copies: list[int]) -> None:
-        if truncated := [copy for copy in copies if self._truncated[copy]]:  # a terminal state has no value to look up
-            super().end(truncated)
+        if kept := copies if self.keeps_terminal else [copy for copy in copies if self._truncated[copy]]:
+            super().end(kept)
 
     def truncate(self, running: list[int]) -> None:
-        if self.slots.remembered is not None and self.buffer.size():  # a step that failed has moved the memory on
-            self.live[-1][running] = self._newest(self.slots.remembered)[running]
+        if self._memory is not None and self.buffer.size():  # a step that failed has moved the memory on
+            self._memory[running] = self._newest(self.slots.remembered)[running]
         super().truncate(running)
+
+    def fill_successors(self, successors: tuple[Array, ...]) -> None:
+        """Write the observation after each step, which for an episode's last step is that episode's final one."""
+        size, slots = self.buffer.size(), self.slots
+        ends = slots.done[:size].nonzero()[0]
+        sources = zip(successors, slots.observation, self.live, self.finals.take(slots.episode[ends]), strict=False)
+        for leaf, stored, live, final in sources:
+            leaf[: size - self.copies], leaf[size - self.copies : size] = stored[self.copies : size], live
+            leaf[ends] = final
 
     def open_ends(self) -> tuple[Array, list[Array]]:
         """Return the slots whose successors have value but lie outside the rollout, and those, laid out like `live`."""

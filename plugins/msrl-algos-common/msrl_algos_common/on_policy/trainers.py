@@ -1,9 +1,11 @@
 """The trainers of the on-policy algorithms. A rollout that an iteration leaves unfinished goes on in the next."""
 
 from collections.abc import Mapping
+from typing import Any
 
-from msrl_algos_common.rollout import Rollout
+from msrl_algos_common.on_policy.rollout import Rollout
 from msrl_core.agent import COLLECT, Trainer
+from msrl_core.core import MSRL
 
 
 class RolloutTrainer(Trainer):
@@ -11,6 +13,11 @@ class RolloutTrainer(Trainer):
 
     whole_rollouts = True
     """Whether the weights stay as they are until a rollout is full, so that remote actors can fill it alone."""
+
+    def __init__(self, msrl: MSRL, params: Mapping[str, Any]) -> None:
+        super().__init__(msrl)
+        for rollout in msrl.actors.experiences:
+            msrl.learner.attach(rollout)
 
     def train_one_iteration(self) -> Mapping[str, float]:
         msrl, rollouts = self.msrl, self.msrl.actors.experiences

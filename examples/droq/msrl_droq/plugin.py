@@ -1,0 +1,8 @@
+"""Gives the algorithm its name."""
+
+from msrl_core import Registry, hookimpl
+
+
+@hookimpl
+def msrl_register(registry: Registry) -> None:
+    registry.add("algorithm", "droq", "msrl_droq.algorithm:DroQ", summary="SAC with many updates of dropout critics.")

@@ -1,0 +1,21 @@
+"""The settings of every algorithm that has both an actor and a critic."""
+
+from typing import Any
+
+import attrs
+
+from msrl_algos_common.components import component_setting
+from msrl_core import InputError, setting
+
+
+@attrs.frozen(kw_only=True, slots=False)
+class CriticSettings:
+    critic_network: Any = component_setting(None, "Another network for the critics than the actor's.")
+    share_encoder: bool = setting(False, "Let the actor and the critics read one encoder, and one memory.")
+
+    def check_sharing(self) -> None:
+        """Refuse settings that contradict each other."""
+        if self.share_encoder and self.critic_network is not None:
+            raise InputError(
+                "algorithm.share_encoder leaves the critics no network of their own. Unset critic_network."
+            )

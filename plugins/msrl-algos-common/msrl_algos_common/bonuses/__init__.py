@@ -1,0 +1,1 @@
+"""Reward bonuses: the base class, and how rollouts and replay take them in."""

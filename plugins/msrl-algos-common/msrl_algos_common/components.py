@@ -1,0 +1,40 @@
+"""Settings that choose a component by name, by class, or by a table of `type` and its arguments."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+
+from msrl_core import InputError, setting
+from msrl_core.discovery import installed_registry
+
+__all__ = ["chosen", "component_setting"]
+
+
+def component_setting(default: Any, help: str, **bounds: Any) -> Any:
+    """Return a `setting` that this library acts on. A subclass may take its name for a setting of its own."""
+    field = setting(default, help, **bounds)
+    field.metadata["component"] = True
+    return field
+
+
+def chosen(config: Any, name: str) -> Any:
+    """Return the value of a `component_setting`, or None if the config has no such setting."""
+    field = attrs.fields_dict(type(config)).get(name)
+    return getattr(config, name) if field and field.metadata.get("component") else None
+
+
+def as_table(given: Any, default: str | None = None) -> dict[str, Any]:
+    """Return a component's setting as a new table. One without a `type` gets `default`, if there is one."""
+    table = dict(given) if isinstance(given, Mapping) else {"type": given}
+    return {"type": default} | table if default else table
+
+
+def component_class(kind: str, given: Any, base: type) -> type:
+    """Return the class that a setting names, which must extend `base`."""
+    if "type" not in (table := as_table(given)):
+        raise InputError(f"The {kind} table has no `type`. Add the name or the import path of its class.")
+    entry = installed_registry().find(kind, table["type"])
+    if not (isinstance(cls := entry.load(), type) and issubclass(cls, base)):
+        raise InputError(f"{entry.name} cannot be this {kind}. Give a subclass of {base.__name__}, not an instance.")
+    return cls

@@ -1,0 +1,53 @@
+"""What the learners of all neural algorithms share."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from mindspore import Parameter, nn
+
+from msrl_algos_common.components import chosen
+from msrl_algos_common.schedules import Schedules
+from msrl_algos_common.updates import Descent, own_parameters
+from msrl_core.agent import Learner
+from msrl_core.arrays import Array
+from msrl_core.config.component import build_component
+
+
+class NeuralLearner(Learner):
+    """Builds losses and optimisers as the settings say.
+
+    Attributes:
+        config, model, engine, progress: The settings, the `Model`, what runs Cells, and the run's counters.
+        rate: The learning rate, as an input for updates.
+        logged: The outputs of updates that `metrics` reports, by name.
+        epsilon: The default `eps` of its optimisers.
+    """
+
+    epsilon = 1e-8
+
+    def __init__(self, params: Mapping[str, Any]) -> None:
+        self.config, self.model, self.engine = params["config"], params["policy_and_network"], params["engine"]
+        self.progress, self.schedules = params["progress"], Schedules(params["progress"])
+        self.rate = self.schedules.add(self.config.learning_rate)
+        self.logged: dict[str, Array] = {}
+        self._used: set[str] = set()
+
+    def make_loss(self, base: type, setting: str = "loss") -> Any:
+        """Return `base(model, config)`, or the user's subclass of it that `setting` names."""
+        self._used.add(setting)
+        return build_component("loss", chosen(self.config, setting) or base, base, self.model, self.config)
+
+    def make_descent(self, *trained: nn.Cell | Parameter, loss: nn.Cell | None = None) -> Descent:
+        """Return the optimiser step for these networks, their memories, these Parameters and those that `loss` adds."""
+        self._used.add("optimizer")
+        weights = [
+            w for each in trained for w in (self.model.weights_of(each) if isinstance(each, nn.Cell) else [each])
+        ]
+        weights += own_parameters(loss, self.model).values() if loss else []
+        unique = {id(weight): weight for weight in weights if weight.requires_grad}
+        optimizer = chosen(self.config, "optimizer") or "adam"
+        return Descent(list(unique.values()), self.config.max_grad_norm, optimizer, self.epsilon)
+
+    def metrics(self) -> dict[str, float]:
+        """Return the figures of the last update."""
+        return {name: array.item() for name, array in self.logged.items()} | {"learning_rate": self.rate.item()}

@@ -1,0 +1,1 @@
+"""Recurrent memory: its Cells, and learning through time."""

@@ -1,0 +1,166 @@
+"""The learner of algorithms that learn from rollouts."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from msrl_algos_common.bonuses.rollout import RolloutBonus
+from msrl_algos_common.components import chosen
+from msrl_algos_common.learner import NeuralLearner
+from msrl_algos_common.memory.through_time import ThroughTime, Unroll
+from msrl_algos_common.on_policy.estimates import Estimates, RunningAdvantages
+from msrl_algos_common.on_policy.rollout import Rollout
+from msrl_algos_common.updates import Loss, Update, named_terms, own_parameters
+from msrl_algos_common.values import normalized_reward
+from msrl_core import InputError, Linear
+from msrl_core.arrays import Array, zeros
+from msrl_core.engine import Input, leaves
+from msrl_core.errors import suggest
+from msrl_core.kernels import Call, kernel
+from msrl_core.kernels.rows import bind_gather
+
+__all__ = ["RolloutLearner"]
+
+FIELDS = (
+    "observation",
+    "mask",
+    "choice",
+    "log_prob",
+    "advantage",
+    "target",
+    "reward",
+    "done",
+    "terminated",
+    "next_observation",
+)
+"""What a loss may read of each step."""
+
+
+class RolloutLearner(NeuralLearner):
+    """Takes `epochs` passes over each rollout, in shuffled minibatches. A subclass names its `loss_type`.
+
+    For each rollout the trainer calls `begin`, then `learn` as often as that says, then `finish`.
+
+    Attributes:
+        fields: The arrays of the whole rollout that the loss reads, by name.
+        constants: Its inputs that are the same for every step, such as scheduled settings.
+    """
+
+    loss_type: type[Loss]
+    epsilon = 1e-5
+
+    def __init__(self, params: Mapping[str, Any]) -> None:
+        super().__init__(params)
+        self.loss = self.make_loss(self.loss_type)
+        self.descent = self.make_descent(self.loss)
+        self.fields: dict[str, Any] = {}
+        self.constants = {name: self.constant(name) for name in self.loss.reads if name not in FIELDS}
+        self.needs_log_probs = "log_prob" in self.loss.reads
+        self._publish_units, self._moments = self.model.units_publisher(), list(self.model.prepare.moments.values())
+        running = getattr(self.config, "normalize_advantages", False) == "running"
+        self._advantages = RunningAdvantages() if running else None
+        self._bonus = RolloutBonus(self, params["seed"]) if chosen(self.config, "bonus") else None
+        if self._bonus and "advantage" not in self.loss.reads:
+            raise InputError(f"A bonus is added to advantages, which {type(self.loss).__name__} does not read.")
+        self._estimates: Estimates | None = None
+        self._calls: list[Call] = []
+
+    def constant(self, name: str) -> Array | None:
+        """Return the input for a name in the loss's `reads` that is no field: the setting, following its schedule."""
+        if not isinstance(value := getattr(self.config, name, None), float | int | Linear):
+            raise InputError(
+                f"{type(self.loss).__name__} reads {name!r}, which is no field of a rollout and no numeric setting. "
+                f"{suggest(name, FIELDS)}"
+            )
+        return self.schedules.add(value)
+
+    def attach(self, rollout: Rollout) -> None:
+        """Meet the rollout, before anything is collected."""
+        self.fields = {name: getattr(rollout.slots, name, None) for name in FIELDS}
+        self.fields["reward"] = zeros(rollout.buffer.capacity) if "reward" in self.loss.reads else None
+        if self._bonus or "next_observation" in self.loss.reads:
+            rollout.keeps_terminal = True
+            self.fields["next_observation"] = _like(rollout.slots.observation, rollout.buffer.capacity)
+        if self._bonus:
+            self._bonus.attach(rollout)
+
+    def begin(self, rollout: Rollout) -> int:
+        """Work out the rollout's advantages, and return how many updates it is to have."""
+        size, slots = rollout.buffer.size(), rollout.slots
+        if self._estimates is None:
+            decay = getattr(self.config, "gae_lambda", 1.0)
+            self._estimates = Estimates(self.model, rollout, self.config.gamma, decay, self.needs_log_probs)
+        self.schedules.follow()
+        if self._moments and self._moments[0].count[0] <= size:
+            self.model.publish()  # an untrained policy hardly depends on its input, and should not learn from raw units
+        self._publish_units()
+        self._estimates.refresh()
+        if (reward := self.fields["reward"]) is not None:
+            _normalise(reward, slots.reward, slots.terminated, self.model.value_units, self.config.gamma)
+        if rollout.keeps_terminal:
+            rollout.fill_successors(self.fields["next_observation"])
+        if self._bonus:
+            self._bonus.add_advantages(rollout, self.fields["next_observation"])
+        if self._advantages:
+            self._advantages.standardise(slots.advantage[:size])
+        return self.count_updates(rollout)
+
+    def count_updates(self, rollout: Rollout) -> int:
+        """Return how many updates the rollout is to have."""
+        return -(-getattr(self.config, "epochs", 1) * rollout.buffer.size() // rollout.buffer.batch_size)
+
+    def learn(self, experience: Rollout) -> None:
+        """Update once, on the next minibatch."""
+        if not self._calls:
+            self._calls = self._bind(experience)
+        for call in self._calls:
+            call()
+
+    def finish(self, rollout: Rollout) -> None:
+        """Empty the rollout. The normaliser moves only now, so that acting and learning saw the same one."""
+        rollout.buffer.reset()
+        self.model.publish()
+
+    def loss_inputs(self, fields: Mapping[str, Any]) -> list[Input]:
+        """Return what the loss takes after `seen`, given the fields of a batch."""
+        return [fields[name] if name in fields else self.constants[name] for name in self.loss.reads]
+
+    def metrics(self) -> dict[str, float]:
+        return super().metrics() | self._bonus.metrics() if self._bonus else super().metrics()
+
+    def state_parts(self) -> Mapping[str, Any]:
+        own = {"loss": own_parameters(self.loss, self.model), "advantages": self._advantages, "bonus": self._bonus}
+        return {"optimizer": self.descent.state_parts(), **own}
+
+    def _bind(self, rollout: Rollout) -> list[Call]:
+        buffer, recurrent = rollout.buffer, rollout.slots.memory is not None
+        names = {"observation", *self.loss.reads, *["done"] * recurrent}
+        rows = {name: _like(field, buffer.batch_size) for name, field in self.fields.items() if name in names}
+        derived = [name for name in ("reward", "next_observation") if name in rows]
+        stored = {name: field for name, field in rows.items() if name not in derived}
+        calls = [buffer.draw, buffer.reader(rollout.layout.ordered(**stored))]
+        if derived:
+            pairs = (leaves([fields[name] for name in derived]) for fields in (rows, self.fields))
+            calls.append(bind_gather(*pairs, buffer.indices))
+        if not recurrent:
+            update = Update(self.loss, self.descent)
+            run, outputs = self.engine.bind(update, self.rate, rows["observation"], *self.loss_inputs(rows))
+            self.logged = named_terms(self.loss, outputs)
+            return [*calls, run]
+        runs = buffer.batch_size // buffer.sequence  # type: ignore[attr-defined]
+        first = _like(rollout.slots.memory, runs)
+        unroll = Unroll(self.engine, self.model.remember, rows["observation"], first, rows["done"])
+        learn = ThroughTime(unroll, self.loss, self.descent, self.rate, self.loss_inputs(rows))
+        self.logged = named_terms(self.loss, learn.outputs)
+        return [*calls, bind_gather([first], [rollout.slots.memory], buffer.indices[:runs]), unroll.run, learn.run]
+
+
+def _like(field: Any, rows: int) -> Any:
+    if isinstance(field, tuple):
+        return tuple(_like(leaf, rows) for leaf in field)
+    return None if field is None else zeros((rows, *field.shape[1:]), field.dtype)
+
+
+@kernel
+def _normalise(into: Array, reward: Array, terminated: Array, units: Array, gamma: float) -> None:
+    for slot in range(len(into)):
+        into[slot] = normalized_reward(reward[slot], 0.0 if terminated[slot] else gamma, units)
