@@ -8,13 +8,14 @@ import pytest
 
 from scripts.packages import ROOT, Package
 
-EXAMPLE = ROOT / "examples/munchausen"
+EXAMPLE, DROQ = ROOT / "examples/munchausen", ROOT / "examples/droq"
 
 
 def test_the_example_and_each_new_plugin_pass_their_own_tests(msrl, tmp_path):
-    for kind, name in (("env", "Maze-v0"), ("algorithm", "replay"), ("buffer", "class_2")):
+    algorithms = ("algorithm", "replay"), ("on-policy", "simple"), ("continuous", "steer")
+    for kind, name in (("env", "Maze-v0"), *algorithms, ("buffer", "class_2")):
         assert msrl(f"new-plugin {kind} {name}")[0] == 0
-    folders = [EXAMPLE, *tmp_path.glob("msrl-*")]
+    folders = [EXAMPLE, DROQ, *tmp_path.glob("msrl-*")]
     for package in map(Package.read, folders):
         info = tmp_path / f"{package.module}-0.1.0.dist-info"
         info.mkdir()
@@ -32,6 +33,10 @@ def test_the_example_and_each_new_plugin_pass_their_own_tests(msrl, tmp_path):
 def test_the_examples_algorithm_takes_under_100_lines():
     files = [file for file in EXAMPLE.glob("msrl_*/*.py") if file.name != "catch.py"]
     assert len(files) == 4 and sum(len(file.read_text().splitlines()) for file in files) < 100
+
+
+def test_droq_takes_under_80_lines():
+    assert 0 < sum(len(file.read_text().splitlines()) for file in DROQ.glob("msrl_*/*.py")) < 80
 
 
 @pytest.mark.parametrize(

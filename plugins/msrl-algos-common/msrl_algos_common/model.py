@@ -47,7 +47,7 @@ class Model(nn.Cell):
     noise: Kind
     noise_size: int
     exploration: Schedule = 0.0
-    unread_by_graphs = ("exploration", "followed")
+    unread_by_graphs = ("exploration",)
     value_reads_mask = True
     memory_size = 0
     scored = ()  # a single agent's return needs no choice of agents
@@ -62,7 +62,6 @@ class Model(nn.Cell):
         self.engine: Engine = params["engine"]
         self.network, self.memory = config.network, chosen(config, "memory")
         self.layers = Layers(params["seed"], config.activation, orthogonal, bool(chosen(config, "layer_norm")))
-        self.followed: list[tuple[nn.Cell, nn.Cell]] = []
         self.state_slices = state_slices(self.spaces) if self.shows_state else 1
         given = (config.network, chosen(config, "critic_network"))
         classes: list[Any] = [component_class("network", each, nn.Cell) for each in given if each is not None]
@@ -98,16 +97,13 @@ class Model(nn.Cell):
         return self._feedforward(None, central=False, action=False)
 
     def target_of(self, network: nn.Cell) -> nn.Cell:
-        """Return a target network for `network` and its memories, which a learner's `bind_targets` will move."""
+        """Return a target network: an untrained copy of `network`, with its own copy of any memory that it reads."""
         target = frozen_copy(network)
-        self.followed.append((target, network))
         for recall in recalls(target):
             recall.of_target = True
             if not any(recall.position in memory.origins for memory in self.target_memories):
-                source = self.remember.part([recall.position])
-                self.target_memories.append(frozen := frozen_copy(source))
+                self.target_memories.append(frozen := frozen_copy(self.remember.part([recall.position])))
                 frozen.prepare = self.prepare  # statistics are not weights, to be followed slowly
-                self.followed.append((frozen, source))
         return target
 
     def weights_of(self, network: nn.Cell) -> list[Parameter]:

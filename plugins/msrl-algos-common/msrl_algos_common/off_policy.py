@@ -81,9 +81,10 @@ class ReplayLearner(NeuralLearner):
 
         The loss returns a tuple: the loss, and then at least one more tensor. `into` names arrays for them.
         """
-        self._used.add("memory")
-        through_time = self._memories and self._memories.bind_update(loss, descent, self.rate, inputs, into)
-        return through_time or self.engine.bind(Update(loss, descent), self.rate, *inputs, into=into)
+        if self._memories and (through_time := self._memories.bind_update(loss, descent, self.rate, inputs, into)):
+            self._used.add("memory")
+            return through_time
+        return self.engine.bind(Update(loss, descent), self.rate, *inputs, into=into)
 
     def bind_td_update(self, loss: Loss, descent: Descent, *inputs: Any) -> Call:
         """As `bind_update`, for a loss whose second result is each row's absolute TD error. The others are logged."""
@@ -91,10 +92,12 @@ class ReplayLearner(NeuralLearner):
         self.logged |= named_terms(loss, (value, *figures))
         return run
 
-    def bind_targets(self) -> Call:
-        """Return a call that moves each network from `model.target_of` the share `tau` towards its source."""
-        targets, sources = zip(*self.model.followed, strict=True)
-        return self.engine.bind(Follow(targets, sources, self.config.tau)).run
+    def bind_targets(self, targets: Sequence[nn.Cell], sources: Sequence[nn.Cell]) -> Call:
+        """Return a call that moves each target network, and its memory, the share `tau` of the way to its source."""
+        self._used.add("targets")
+        frozen = list(self.model.target_memories) if self._memories else []
+        trained = [self.model.remember.part(memory.origins) for memory in frozen]
+        return self.engine.bind(Follow([*targets, *frozen], [*sources, *trained], self.config.tau)).run
 
     def learn(self, experience: Any) -> None:
         """Update once, on a new `batch` from `experience.sample()`."""
@@ -135,6 +138,8 @@ class ReplayLearner(NeuralLearner):
             self._prioritise = experience.prioritiser(self.errors)
 
     def _refuse_unused_settings(self) -> None:
+        if self._memories and len(self.model.target_memories) and "targets" not in self._used:
+            self._used.discard("memory")
         unused = {
             "loss": (chosen(self.config, "loss"), "builds its loss with make_loss"),
             "optimizer": (chosen(self.config, "optimizer") not in (None, "adam"), "builds it with make_descent"),

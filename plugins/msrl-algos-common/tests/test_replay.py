@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from msrl_algos_common.config import ReplayConfig
+from msrl_algos_common.memory.windows import WindowReplay
 from msrl_algos_common.replay import Replay, replay_layout
 from msrl_core.core import Buffer
 from msrl_core.environment import BatchedEnvironment, DictSpace, Space
@@ -50,18 +51,23 @@ class EverySlot(Buffer):
         self.indices[...] = np.arange(self.batch_size) % self.size()
 
 
-def record(steps, copies=1, rows=8, depth=1, n_step=1, ending=0.2, seed=0):
+def record(steps, copies=1, rows=8, depth=1, n_step=1, ending=0.2, seed=0, **window):
     """Return a replay, and for each slot the plain record of its step and of the copy's later ones."""
     env, progress = Scripted(copies, depth, ending, seed), Progress()
     section = replay_layout(env.spaces).section(rows * copies, rows * copies)
     buffer = EverySlot(*(section[key] for key in ("sample_size", "capacity", "data_shape", "data_type")))
     result, choice = env.result, np.zeros((copies, 1), np.int32)
     params = {"spaces": env.spaces, "collect_environment": env, "replay_buffer": buffer, "progress": progress}
-    params["config"] = ReplayConfig(gamma=0.5, n_step=n_step)
+    params["config"] = ReplayConfig(gamma=0.5, n_step=n_step, **window)
     params["policy_and_network"] = SimpleNamespace(value_units=np.zeros(3))
-    replay = Replay(params, View(tuple(result.state.values()), result.mask, None), choice)
+    memory = np.zeros((copies, 2), np.float32) if window else None
+    replay = (WindowReplay if window else Replay)(
+        params, View(tuple(result.state.values()), result.mask, memory), choice
+    )
     history = [[] for _ in range(copies)]
-    for _ in range(steps):
+    for time in range(steps):
+        if window:
+            memory[:, 0], memory[:, 1] = time, range(copies)
         seen = [leaf.copy() for leaf in result.state.values()]
         replay.before()
         choice[:, 0] = env.generator.integers(8, size=copies)
@@ -105,6 +111,44 @@ def assert_transitions(replay, futures, n_step):
 )
 def test_batches_equal_a_plain_record_of_the_steps(steps, copies, rows, depth, n_step, ending):
     assert_transitions(*record(steps, copies, rows, depth, n_step, ending, seed=steps), n_step)
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=60)
+@given(
+    steps=st.integers(1, 30),
+    copies=st.integers(1, 3),
+    rows=st.integers(1, 12),
+    n_step=st.integers(1, 3),
+    burn_in=st.integers(0, 3),
+    sequence=st.integers(1, 4),
+)
+def test_windows_are_consecutive_steps_from_a_stored_memory(steps, copies, rows, n_step, burn_in, sequence):
+    replay, futures = record(steps, copies, rows, 2, n_step, seed=steps, burn_in=burn_in, sequence=sequence)
+    replay.sample()
+    batch, windows, oldest = replay.batch, rows * copies, max(steps - rows, 0)
+    for window, slot in enumerate(replay.buffer.indices):
+        start, copy = max(steps - len(futures[slot]) - burn_in, oldest), slot % copies
+        assert replay.first[window].tolist() == [start, copy]
+        future = futures[start % rows * copies + copy]
+        for step, recorded in enumerate(future[: burn_in + sequence + n_step - 1]):
+            np.testing.assert_equal([leaf[step * windows + window] for leaf in replay.observations], recorded.seen)
+            assert replay.done[step * windows + window] == recorded.done
+        for step, row in enumerate(range(window, sequence * windows, windows), burn_in):
+            assert batch.weight[row] == (step < len(future))
+            if step < len(future):
+                spanned = future[step : step + replay.steps[row]]
+                assert len(spanned) == n_step or spanned[-1].done or spanned[-1] is future[-1]
+                assert batch.reward[row] == pytest.approx(sum(each.reward / 2**i for i, each in enumerate(spanned)))
+                np.testing.assert_equal([leaf[row] for leaf in batch.next_observation], spanned[-1].after[:2])
+
+
+def test_a_windows_priority_is_mostly_its_worst_error_and_ignores_rows_past_the_newest():
+    replay, _ = record(3, rows=3, burn_in=0, sequence=2)
+    replay.sample()
+    replay.buffer.prioritiser = lambda priorities: lambda: pooled.extend(priorities)
+    pooled = []
+    replay.prioritiser(np.float32([1, 4, 2, 3, 0, 99]))()
+    assert pooled == pytest.approx([0.9 * 3 + 0.1 * 2, 0.9 * 4 + 0.1 * 2, 2])
 
 
 def test_a_cut_episode_keeps_its_last_observation_when_the_environment_moves_on():

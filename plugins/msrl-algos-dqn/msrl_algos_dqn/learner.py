@@ -66,7 +66,8 @@ class DQNLearner(ReplayLearner):
         self._target_due = Every(self.config.target_every)
 
     def bind(self, batch: Batch) -> None:
-        self._update, self._follow = self.bind_td_update(self._loss, self._descent, *batch), self.bind_targets()
+        self._update = self.bind_td_update(self._loss, self._descent, *batch)
+        self._follow = self.bind_targets([self.model.target], [self.model.online])
 
     def update(self) -> None:
         if self._target_due.due(self.progress.steps):

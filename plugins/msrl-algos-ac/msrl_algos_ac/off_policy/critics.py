@@ -84,6 +84,10 @@ class ContinuousModel(Model):
         """Return a critic's layers from `inputs` features to one value."""
         return self.layers.mlp(inputs, config.hidden, 1)
 
+    def targets_and_sources(self) -> tuple[list[nn.Cell], list[nn.Cell]]:
+        """Return the target networks, and those that they follow."""
+        return [self.target_critics], [self.critics]
+
     def choose_at_random(self, seen: Any, mask: None, noise: Tensor, exploration: Tensor) -> Tensor:
         return 2 * noise - 1
 
@@ -153,7 +157,7 @@ class ContinuousLearner(ReplayLearner):
             step()
             self.logged |= figures
 
-        self.update_actor, self.move_targets = update_actor, self.bind_targets()
+        self.update_actor, self.move_targets = update_actor, self.bind_targets(*self.model.targets_and_sources())
 
     def update(self) -> None:
         self.noise.draw()

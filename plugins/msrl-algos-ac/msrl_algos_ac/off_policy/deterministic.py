@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from mindspore import Tensor, ops
+from mindspore import Tensor, nn, ops
 
 from msrl_algos_ac.off_policy.algorithms import TD3Config
 from msrl_algos_ac.off_policy.critics import ContinuousLearner, ContinuousModel
@@ -23,6 +23,9 @@ class DeterministicModel(ContinuousModel):
         self.noise, self.exploration = config.noise, config.noise_scale
         self.smoothing: float = config.target_noise if twin else 0.0
         self.smoothing_clip: float = config.target_noise_clip if twin else 0.0
+
+    def targets_and_sources(self) -> tuple[list[nn.Cell], list[nn.Cell]]:
+        return [self.target_actor, self.target_critics], [self.actor, self.critics]
 
     def choose(self, seen: Any, mask: Tensor | None, noise: Tensor | None, exploration: Tensor | None) -> Tensor:
         choice = ops.tanh(self.actor(self.prepare(seen)))
