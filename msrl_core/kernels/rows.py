@@ -11,7 +11,7 @@ from numba.extending import intrinsic
 from msrl_core.arrays import Array
 from msrl_core.kernels.compiler import Call, bind, helper, kernel
 
-__all__ = ["bind_gather", "copy_bytes", "keeping", "prefetch", "row_table"]
+__all__ = ["bind_append", "bind_gather", "copy_bytes", "keeping", "prefetch", "row_table"]
 
 
 def bind_append(storage: Sequence[Array], rows: Sequence[Array], cursor: Array, advance: bool) -> Call:

@@ -95,7 +95,7 @@ class ReplayAlgorithm(NeuralAlgorithm):
     trainer = "replay"
 
     @property
-    def experience(self) -> str:  # type: ignore[override]
+    def experience(self) -> str:
         recurrent = chosen(self.config, "memory")
         return "msrl_algos_common." + ("memory.windows:WindowReplay" if recurrent else "replay:Replay")
 

@@ -12,7 +12,11 @@ from gymnasium.envs.registration import EnvSpec
 from msrl_core import InputError
 from msrl_core.errors import suggest
 
-_ATARI_ID = re.compile(r"^ALE/|(NoFrameskip|Deterministic)-v\d+$", re.IGNORECASE)
+_PACKAGES = (
+    (r"^(MiniGrid|BabyAI)-", "minigrid", "a MiniGrid task", "minigrid", "minigrid"),
+    (r"^ALE/|(NoFrameskip|Deterministic)-v\d+$", "ale_py", "an Atari game", "ale-py", "ale-py opencv-python-headless"),
+)
+"""For IDs that a well-known package registers: their pattern, its module, what they are, its name, what to install."""
 
 
 def find(name: Any) -> Any:
@@ -22,7 +26,7 @@ def find(name: Any) -> Any:
     path = name.removeprefix("gym:")
     module_name, colon, last = path.rpartition(":")
     if not colon:
-        return _registered(last) or _atari(last) or _unknown(last, "Gymnasium has no environment", [])
+        return _registered(last) or _from_package(last) or _unknown(last, "Gymnasium has no environment", [])
     module = load(module_name, "environment's module")
     if last in gymnasium.registry:
         return gymnasium.registry[last]
@@ -48,17 +52,21 @@ def _registered(identifier: str) -> EnvSpec | None:
     return gymnasium.registry.get(identifier) or folded.get(identifier.lower())
 
 
-def _atari(identifier: str) -> EnvSpec | None:
-    """Look among the IDs that importing ale-py registers."""
-    try:
-        importlib.import_module("ale_py")
-    except ImportError as error:
-        if _ATARI_ID.search(identifier):
-            raise InputError(
-                f"{identifier} is an Atari game, and ale-py cannot be imported: {error}. "
-                'Run `pip install ale-py opencv-python-headless "numpy<2"`.'
-            ) from error
-    return _registered(identifier)
+def _from_package(identifier: str) -> EnvSpec | None:
+    """Look among the IDs that importing MiniGrid or ale-py registers."""
+    for pattern, module, what, package, needed in _PACKAGES:
+        try:
+            if (matches := re.search(pattern, identifier, re.IGNORECASE)) or module == "ale_py":  # as for `Pong-v4`
+                importlib.import_module(module)
+        except ImportError as error:
+            if matches:
+                raise InputError(
+                    f"{identifier} is {what}, and {package} cannot be imported: {error}. "
+                    f'Run `pip install {needed} "numpy<2"`.'
+                ) from error
+        if spec := _registered(identifier):
+            return spec
+    return None
 
 
 def _unknown(name: str, problem: str, others: list[str]) -> Any:

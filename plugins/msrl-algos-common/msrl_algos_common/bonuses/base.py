@@ -58,7 +58,7 @@ class ScaledBonus(Stateful):
     def deviation(self, bonuses: Array, samples: Array) -> float:
         """Note these bonuses, and return the deviation of `samples` and of all earlier ones."""
         self._latest, samples = float(bonuses.mean()), samples.astype(np.float64).ravel()
-        self._moments += len(samples), samples.sum(), samples @ samples
+        self._moments += np.array([len(samples), samples.sum(), samples @ samples])
         count, total, squares = self._moments
         return math.sqrt(max(squares / count - (total / count) ** 2, 1e-6 * squares / count)) or 1.0
 

@@ -100,7 +100,7 @@ class ThroughTime:
         into: Sequence[Array | None] = (),
     ) -> None:
         engine, weights, self._unroll = unroll.engine, descent.optimizer.parameters, unroll
-        seen, self._first_step, self._columns = excerpt or (unroll.memories, 0, slice(None))
+        seen, self._first_step, self._columns = excerpt or Excerpt(unroll.memories, 0, slice(None))
         memory_gradients, totals = zeros(seen.shape), tuple(zeros(weight.shape) for weight in weights)
         head = engine.bind(_Head(loss, weights), seen, *batch, into=[memory_gradients, *totals, *into])
         self._head, self.outputs = head.run, head.outputs[1 + len(totals) :]

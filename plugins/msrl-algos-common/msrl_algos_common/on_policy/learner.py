@@ -139,8 +139,8 @@ class RolloutLearner(NeuralLearner):
         stored = {name: field for name, field in rows.items() if name not in derived}
         calls = [buffer.draw, buffer.reader(rollout.layout.ordered(**stored))]
         if derived:
-            pairs = (leaves([fields[name] for name in derived]) for fields in (rows, self.fields))
-            calls.append(bind_gather(*pairs, buffer.indices))
+            into, whole = (leaves([fields[name] for name in derived]) for fields in (rows, self.fields))
+            calls.append(bind_gather(into, whole, buffer.indices))
         if not recurrent:
             update = Update(self.loss, self.descent)
             run, outputs = self.engine.bind(update, self.rate, rows["observation"], *self.loss_inputs(rows))

@@ -1,0 +1,55 @@
+"""Tasks that need a memory, or deep exploration."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+
+class _Positions(gymnasium.ObservationWrapper[Any, Any, Any]):
+    task: str
+    shown: tuple[int, ...]
+
+    def __init__(self) -> None:
+        super().__init__(gymnasium.make(self.task))
+        whole: Any = self.env.observation_space
+        self.observation_space = gymnasium.spaces.Box(self.observation(whole.low), self.observation(whole.high))
+
+    def observation(self, observation: Any) -> Any:
+        return np.take(observation, self.shown)
+
+
+class CartPolePositions(_Positions):
+    """CartPole-v1, showing the cart's position and the pole's angle."""
+
+    task, shown = "CartPole-v1", (0, 2)
+
+
+class PendulumAngle(_Positions):
+    """Pendulum-v1, showing the cosine and the sine of its angle."""
+
+    task, shown = "Pendulum-v1", (0, 1)
+
+
+class DeepSea(gymnasium.Env[Any, Any]):
+    """The task of Osband et al. 2020, arXiv:1908.03568: a diver sinks one row a step, moving left or right.
+
+    Moving right costs a little, and only doing so at every step finds the reward of 1. Which action moves right differs
+    from cell to cell, so random play finds it once in `2 ** size` episodes.
+    """
+
+    def __init__(self, size: int = 20) -> None:
+        self.size, self.right = size, np.random.default_rng(0).integers(2, size=(size, size))
+        self.observation_space = gymnasium.spaces.Discrete((size + 1) * (size + 2) // 2)
+        self.action_space = gymnasium.spaces.Discrete(2)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[int, dict[str, Any]]:
+        super().reset(seed=seed)
+        self.row = self.column = 0
+        return 0, {}
+
+    def step(self, action: int) -> tuple[int, float, bool, bool, dict[str, Any]]:
+        right = bool(action == self.right[self.row, self.column])
+        self.row, self.column = self.row + 1, self.column + 1 if right else max(self.column - 1, 0)
+        reward = (self.column == self.size) - 0.01 * right / self.size
+        return self.row * (self.row + 1) // 2 + self.column, reward, self.row == self.size, False, {}
