@@ -8,6 +8,7 @@ from mindspore import Parameter, nn
 from msrl_algos_common.components import chosen
 from msrl_algos_common.schedules import Schedules
 from msrl_algos_common.updates import Descent, own_parameters
+from msrl_algos_common.values import denormalized
 from msrl_core.agent import Learner
 from msrl_core.arrays import Array
 from msrl_core.config.component import build_component
@@ -49,5 +50,9 @@ class NeuralLearner(Learner):
         return Descent(list(unique.values()), self.config.max_grad_norm, optimizer, self.epsilon)
 
     def metrics(self) -> dict[str, float]:
-        """Return the figures of the last update."""
-        return {name: array.item() for name, array in self.logged.items()} | {"learning_rate": self.rate.item()}
+        """Return the figures of the last update, with `q_value` in the environment's units."""
+        figures = {name: array.item() for name, array in self.logged.items()}
+        if "q_value" in figures:
+            figures["q_value"] = float(denormalized(figures["q_value"], self.model.value_units))
+        figures["learning_rate"] = self.rate.item()
+        return figures

@@ -12,7 +12,6 @@ from msrl_algos_common.learner import NeuralLearner
 from msrl_algos_common.memory.replayed import ReplayedMemories
 from msrl_algos_common.memory.windows import WindowReplay
 from msrl_algos_common.updates import Descent, Follow, Loss, Update, named_terms
-from msrl_algos_common.values import denormalized
 from msrl_core import InputError
 from msrl_core.agent import COLLECT, INIT, Trainer
 from msrl_core.arrays import Array, zeros
@@ -114,11 +113,7 @@ class ReplayLearner(NeuralLearner):
             self._prioritise()
 
     def metrics(self) -> dict[str, float]:
-        """Return the figures of the last update, with `q_value` in the environment's units."""
-        figures = super().metrics()
-        if "q_value" in figures:
-            figures["q_value"] = float(denormalized(figures["q_value"], self.model.value_units))
-        return figures | (self._bonus.metrics() if self._bonus else {})
+        return super().metrics() | (self._bonus.metrics() if self._bonus else {})
 
     def state_parts(self) -> Mapping[str, Any]:
         return {"statistics": self._statistics, "bonus": self._bonus}

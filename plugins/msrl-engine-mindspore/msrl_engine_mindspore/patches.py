@@ -108,10 +108,14 @@ def _axes_indexed(part: Any) -> int:
 
 
 def _eager_copy(tensor: Any, source: Any, *arguments: Any, **options: Any) -> Any:
-    """MindSpore's loses the gradient of a copy onto itself, and that of any view taken earlier of a computed tensor."""
+    """MindSpore's ignores a view that has gaps or an offset.
+
+    It also loses the gradient of a copy onto itself, and that of any view taken earlier of a computed tensor.
+    """
     if source is tensor:
         return tensor
-    if tensor._is_leaf or "View" in repr(tensor._grad_node):
+    packed = tensor.is_contiguous() and not tensor.storage_offset()
+    if packed and (tensor._is_leaf or "View" in repr(tensor._grad_node)):
         return _copy(tensor, source, *arguments, **options)
     tensor[...] = source.astype(tensor.dtype)
     return tensor

@@ -88,6 +88,12 @@ class Written(nn.Cell):
         h.copy_(h)
         return h.sum() + flat.sum()
 
+    def copies_into_views(self, x):
+        h = x * 1
+        h[:, 1].copy_(x[:, 0] * 10)
+        h[1].copy_(x[0])
+        return h
+
     def copies_gradient(self, x):
         return self.copies(x), ms.grad(self.copies)(x)
 
@@ -143,6 +149,11 @@ def test_gradients_that_eager_mindspore_gets_wrong(name):
 def test_a_copy_into_a_computed_tensor_keeps_the_gradient_of_its_earlier_views():
     _, gradient = EagerEngine().compile(Written().copies_gradient)(X)
     assert (gradient == 3 + 2).all()
+
+
+def test_a_copy_into_a_column_or_a_later_row_is_written(engine):
+    expected = [[X[0, 0], 10 * X[0, 0], X[0, 2]], X[0].tolist()]
+    assert all(each.compile(Written().copies_into_views)(X).tolist() == expected for each in (engine, EagerEngine()))
 
 
 def test_integers_are_as_wide_as_in_eager_mindspore(engine):
