@@ -34,12 +34,13 @@ class PendulumAngle(_Positions):
 class DeepSea(gymnasium.Env[Any, Any]):
     """The task of Osband et al. 2020, arXiv:1908.03568: a diver sinks one row a step, moving left or right.
 
-    Moving right costs a little, and only doing so at every step finds the reward of 1. Which action moves right differs
-    from cell to cell, so random play finds it once in `2 ** size` episodes.
+    Only moving right at every step finds the reward of 1. Which action does so differs from cell to cell, so random
+    play finds it once in `2 ** size` episodes. The paper's `cost` of moving right all the way is 0.01.
     """
 
-    def __init__(self, size: int = 20) -> None:
+    def __init__(self, size: int = 20, cost: float = 0.0) -> None:
         self.size, self.right = size, np.random.default_rng(0).integers(2, size=(size, size))
+        self.cost = cost
         self.observation_space = gymnasium.spaces.Discrete((size + 1) * (size + 2) // 2)
         self.action_space = gymnasium.spaces.Discrete(2)
 
@@ -51,5 +52,5 @@ class DeepSea(gymnasium.Env[Any, Any]):
     def step(self, action: int) -> tuple[int, float, bool, bool, dict[str, Any]]:
         right = bool(action == self.right[self.row, self.column])
         self.row, self.column = self.row + 1, self.column + 1 if right else max(self.column - 1, 0)
-        reward = (self.column == self.size) - 0.01 * right / self.size
+        reward = (self.column == self.size) - self.cost * right / self.size
         return self.row * (self.row + 1) // 2 + self.column, reward, self.row == self.size, False, {}

@@ -10,7 +10,8 @@ from mindspore import Tensor, nn
 
 from msrl_algos_common.components import as_table
 from msrl_algos_common.learner import NeuralLearner
-from msrl_core import setting
+from msrl_algos_common.updates import own_parameters
+from msrl_core import Schedule, setting
 from msrl_core.arrays import Array
 from msrl_core.config.component import build_component
 from msrl_core.config.structure import structure
@@ -19,6 +20,7 @@ from msrl_core.state import Stateful
 __all__ = ["Bonus"]
 
 Leaves = tuple[Tensor, ...]
+_HORIZON, _FADING = 2048, 1e-3
 
 
 class Bonus(nn.Cell):
@@ -40,31 +42,56 @@ class Bonus(nn.Cell):
 class BonusSettings:
     """What the table of any bonus may hold, beside its class's own arguments."""
 
-    scale: float = setting(0.5, "Its weight beside the task's reward, when both are normalised.", at_least=0)
+    scale: Schedule = setting(0.5, "Its weight beside the task's reward, when both are normalised.", at_least=0)
     gamma: float = setting(0.99, "Its own discount, for rollouts.", at_least=0, below=1)
     episodic: bool = setting(False, "Whether its value ends with an episode, for rollouts.")
 
 
+class RecentMean(Stateful):
+    """The mean of about the last `_HORIZON` numbers."""
+
+    def __init__(self) -> None:
+        self._sums = np.zeros(2)  # of the numbers, and of their weights
+
+    def add(self, numbers: Array) -> float:
+        """Take in these numbers, and return the mean."""
+        self._sums *= math.exp(-len(numbers) / _HORIZON)
+        self._sums += np.array([numbers.sum(dtype=np.float64), len(numbers)])
+        return self._sums[0] / self._sums[1]
+
+    def state_parts(self) -> Mapping[str, Any]:
+        return {"sums": self._sums}
+
+
 class ScaledBonus(Stateful):
-    """A learner's bonus, with the running deviation that it is divided by."""
+    """A learner's bonus, with the statistics that standardise it.
+
+    They are recent ones, because a prediction's error falls by orders of magnitude as it is trained.
+    """
 
     def __init__(self, learner: NeuralLearner) -> None:
         table, self.learner = as_table(learner.config.bonus), learner
         common = {name: table.pop(name) for name in attrs.fields_dict(BonusSettings) if name in table}
         self.settings = structure(BonusSettings, common, "algorithm.bonus")
         self.bonus = build_component("bonus", table, Bonus, learner.model)
-        self._moments, self._latest = np.zeros(3), 0.0  # the count, the sum and the sum of squares
+        self.trains = any(weight.requires_grad for weight in own_parameters(self.bonus, learner.model).values())
+        self.scale = learner.schedules.add(self.settings.scale)
+        self._mean, self._variance, self._greatest, self._latest = RecentMean(), RecentMean(), np.zeros(1), 0.0
 
-    def deviation(self, bonuses: Array, samples: Array) -> float:
-        """Note these bonuses, and return the deviation of `samples` and of all earlier ones."""
-        self._latest, samples = float(bonuses.mean()), samples.astype(np.float64).ravel()
-        self._moments += np.array([len(samples), samples.sum(), samples @ samples])
-        count, total, squares = self._moments
-        return math.sqrt(max(squares / count - (total / count) ** 2, 1e-6 * squares / count)) or 1.0
+    def centre(self, bonuses: Array) -> None:
+        """Subtract the recent mean in place, so that a bonus pays neither for living long nor for ending soon."""
+        self._latest = self._mean.add(bonuses)
+        bonuses -= self._latest
+
+    def deviation(self, centred: Array) -> float:
+        """Return the recent deviation of such numbers. Far below its greatest, it is held up, so the bonus fades."""
+        deviation = math.sqrt(self._variance.add(np.square(centred, dtype=np.float64)))
+        self._greatest[...] = max(self._greatest[0], deviation)
+        return max(deviation, _FADING * self._greatest[0]) or 1.0
 
     def metrics(self) -> dict[str, float]:
-        """Return the mean of the latest bonuses, in their own units."""
+        """Return the recent mean of the bonus, in its own units."""
         return {"bonus": self._latest}
 
     def state_parts(self) -> Mapping[str, Any]:
-        return {"cell": self.bonus, "moments": self._moments}
+        return {"cell": self.bonus, "mean": self._mean, "variance": self._variance, "greatest": self._greatest}

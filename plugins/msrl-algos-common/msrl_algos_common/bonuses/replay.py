@@ -8,7 +8,7 @@ from mindspore import Tensor, nn
 from msrl_algos_common.bonuses.base import Bonus, ScaledBonus
 from msrl_algos_common.learner import NeuralLearner
 from msrl_algos_common.replay import Batch
-from msrl_algos_common.updates import Update, own_parameters
+from msrl_algos_common.updates import Update
 from msrl_core.kernels import Call
 
 
@@ -18,8 +18,7 @@ class ReplayBonus(ScaledBonus):
     def __init__(self, learner: NeuralLearner) -> None:
         super().__init__(learner)
         self._loss = _BonusLoss(learner.model.prepare, self.bonus)
-        trains = any(weight.requires_grad for weight in own_parameters(self.bonus, learner.model).values())
-        self._descent = learner.make_descent(loss=self.bonus) if trains else None
+        self._descent = learner.make_descent(loss=self.bonus) if self.trains else None
 
     def bind(self, batch: Batch) -> Call:
         """Return the call that adds the bonus to the rewards of `batch`."""
@@ -31,7 +30,8 @@ class ReplayBonus(ScaledBonus):
 
         def add_bonuses() -> None:
             run()
-            batch.reward[...] += self.settings.scale / self.deviation(bonuses, bonuses) * bonuses
+            self.centre(bonuses)
+            batch.reward[...] += self.scale / self.deviation(bonuses) * bonuses
 
         return add_bonuses
 

@@ -10,7 +10,7 @@ from msrl_algos_common.bonuses.base import Bonus, ScaledBonus
 from msrl_algos_common.learner import NeuralLearner
 from msrl_algos_common.on_policy.estimates import Chunked, chunk_rows
 from msrl_algos_common.on_policy.rollout import Rollout, generalized_advantages
-from msrl_algos_common.updates import Update, own_parameters
+from msrl_algos_common.updates import Update
 from msrl_core.arrays import Array, zeros
 from msrl_core.engine import layout, leaves, regroup
 from msrl_core.kernels import kernel
@@ -25,9 +25,8 @@ class RolloutBonus(ScaledBonus):
     def __init__(self, learner: NeuralLearner, seed: int) -> None:
         super().__init__(learner)
         model, encoder = learner.model, learner.model.plain_encoder()
-        self._critic = nn.SequentialCell(encoder, model.layers.mlp(encoder.size, learner.config.hidden, 1))
-        trains = any(weight.requires_grad for weight in own_parameters(self.bonus, model).values())
-        self._loss = _BonusLoss(model.prepare, self.bonus, self._critic, trains)
+        self._critic = nn.SequentialCell(encoder, model.layers.mlp(encoder.size, learner.config.hidden, 1, 0.01))
+        self._loss = _BonusLoss(model.prepare, self.bonus, self._critic, self.trains)
         self._descent = learner.make_descent(self._critic, loss=self.bonus)
         self._generator, self._returns = np.random.default_rng(seed), np.zeros(0)
         self._assess: Chunked | None = None
@@ -38,8 +37,9 @@ class RolloutBonus(ScaledBonus):
         bonus, value, next_value, advantage, target = self._arrays
         assess.run(assess.stored, (bonus, value, next_value), size)
         gamma, returns = self.settings.gamma, np.zeros(size)
+        self.centre(bonus[:size])
         _discounted_sums(returns, self._returns, bonus, gamma)
-        bonus /= self.deviation(bonus[:size], returns)
+        bonus /= self.deviation(returns)
         done, terminated = slots.done, slots.terminated
         if not self.settings.episodic:
             done = terminated = np.zeros_like(done)
@@ -47,7 +47,7 @@ class RolloutBonus(ScaledBonus):
             advantage, target, bonus, value, next_value, done, terminated, rollout.buffer.cursor, rollout.copies,
             np.zeros(3), gamma, getattr(self.learner.config, "gae_lambda", 1.0),
         )  # fmt: skip
-        slots.advantage[:size] += self.settings.scale * advantage[:size]
+        slots.advantage[:size] += self.scale * advantage[:size]
         for _ in range(-(-_PASSES * size // len(self._indices))):
             self._indices[...] = self._generator.integers(size, size=len(self._indices))
             self._gather()
