@@ -1,6 +1,7 @@
 """What is trained, how it is scored, and what it must reach."""
 
 import operator
+import re
 import statistics
 from collections.abc import Callable, Sequence
 
@@ -9,7 +10,13 @@ import attrs
 from benchmarks.learning import measures
 from benchmarks.learning.measures import Measure
 
-_HOLDS: dict[str, Callable[[float, float], bool]] = {"≥": operator.ge, ">": operator.gt, "=": operator.eq}
+_HOLDS: dict[str, Callable[[float, float], bool]] = {
+    "≥": operator.ge,
+    ">": operator.gt,
+    "=": operator.eq,
+    "<": operator.lt,
+}
+_TASKS = "benchmarks.learning.tasks:"
 
 
 @attrs.frozen
@@ -19,6 +26,7 @@ class Case:
     Attributes:
         target: A comparison and a number, which the median must satisfy, or with `most` all seeds but one.
         published: RL Baselines3 Zoo's return (benchmark.md, MIT licence), from one run on Stable-Baselines3.
+        variant: For a case that tests a component, what sets it apart. Its results stand on the components' page.
     """
 
     algorithm: str
@@ -29,11 +37,17 @@ class Case:
     seeds: int = 5
     most: bool = False
     overrides: tuple[str, ...] = ()
+    variant: str = ""
 
     @property
     def name(self) -> str:
         """The folder of its runs, which cases that differ only in their measure share."""
-        return f"{self.algorithm}-{self.env}".replace(":", "-")
+        return re.sub("[: ]", "-", f"{self.algorithm}-{self.task} {self.variant}".strip())
+
+    @property
+    def task(self) -> str:
+        """The environment, without the module of one that is defined here."""
+        return self.env.removeprefix(_TASKS)
 
     def met(self, scores: Sequence[float]) -> bool:
         """Return whether `scores`, one for each seed, reach the target."""
@@ -46,6 +60,21 @@ class Case:
 
 
 _TEXTBOOK = ("episodes=500", "algorithm.learning_rate=0.1", "algorithm.gamma=0.9", "algorithm.epsilon=0.1")
+_SMALL_DQN = ("steps=60000", "algorithm.hidden=[64]", "algorithm.n_step=3", "algorithm.train_every=4")
+_SMALL_SAC = ("steps=20000", "algorithm.hidden=[64,64]", "algorithm.batch_size=128")
+_EXPLORING = ("steps=300000", "algorithm.entropy_weight=0.02")
+
+
+def _with_and_without(
+    algorithm: str, task: str, setting: str, targets: tuple[str, str], overrides: tuple[str, ...], most: bool = False
+) -> tuple[Case, Case]:
+    """Return a case that needs a component, and the same one without it, which must fail."""
+    case = Case(algorithm, _TASKS + task, targets[1], overrides=overrides, variant=f"no {setting.split('=')[0]}")
+    own = (*overrides, f"algorithm.{setting}")
+    return attrs.evolve(case, target=targets[0], overrides=own, variant=setting, most=most), case
+
+
+_FAST = "algorithm.learning_rate=1e-3"
 
 CASES = (
     Case("q-learning", "CliffWalking-v1", "= 13", measure=measures.PATH_LENGTH, overrides=_TEXTBOOK),
@@ -77,4 +106,7 @@ CASES = (
         for name in ("mappo", "qmix")
         for map_ in ("3m", "2s3z")
     ),
+    *_with_and_without("dqn", "CartPolePositions", "memory=32", ("≥ 400", "< 400"), (*_SMALL_DQN, _FAST)),
+    *_with_and_without("sac", "PendulumAngle", "memory=32", ("≥ -250", "< -250"), (*_SMALL_SAC, _FAST)),
+    *_with_and_without("ppo", "DeepSea", "bonus=rnd", ("= 1", "= 0"), _EXPLORING, most=True),
 )

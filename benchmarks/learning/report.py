@@ -20,8 +20,8 @@ def table(results: Results, out: Path) -> str:
         median, each = f"**{statistics.median(scores):.4g}**", ", ".join(f"{score:.4g}" for score in scores)
         rows.append(
             (
-                f"`{case.algorithm}`",
-                case.env,
+                f"`{case.algorithm}`, {case.variant}" if case.variant else f"`{case.algorithm}`",
+                case.task,
                 _budget(case, out),
                 case.measure.label,
                 median,
@@ -37,6 +37,8 @@ def table(results: Results, out: Path) -> str:
 
 def write_docs(results: Results, out: Path) -> None:
     """Put each case on its algorithm's page, and redraw the curves."""
+    fill(DOCS / "algorithms/components.md", "results", table({c: s for c, s in results.items() if c.variant}, out))
+    results = {case: scores for case, scores in results.items() if not case.variant}
     for page, names in {**PAGES, "learning.md": ("own-dqn",)}.items():
         fill(DOCS / page, "results", table({case: s for case, s in results.items() if case.algorithm in names}, out))
     _draw([case for case in results if case.algorithm != "own-dqn"], out, DOCS / "learning.png")

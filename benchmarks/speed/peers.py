@@ -8,7 +8,7 @@ from pathlib import Path
 
 _TORCH, _ENVPOOL = "torch==2.13.0", "envpool==1.2.*"
 REQUIREMENTS = {
-    "sb3": ("stable-baselines3==2.9.*", "sb3-contrib==2.9.*", _TORCH, "ale-py", "opencv-python-headless"),
+    "sb3": ("stable-baselines3==2.9.*", "sb3-contrib==2.9.*", _TORCH, "ale-py", "opencv-python-headless", "popgym"),
     "sbx": ("sbx-rl==0.28.*", _TORCH),
     "rejax": ("rejax==0.1.3", "gymnax<1"),
     "tianshou": ("tianshou==2.1.*", _TORCH, _ENVPOOL),

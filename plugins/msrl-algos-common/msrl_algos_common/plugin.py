@@ -14,8 +14,8 @@ def msrl_register(registry: Registry) -> None:
         ("optimizer", "rmsprop", "optimizers:RMSProp", "RMSProp: decay, momentum, eps, centered, weight_decay."),
         ("optimizer", "sgd", "optimizers:SGD", "Gradient descent: momentum, nesterov, weight_decay."),
         ("optimizer", "muon", "optimizers:Muon", "Orthogonalised momentum, for large batches."),
+        ("memory", "lstm", "memory.cells:LSTM", "A long short-term memory."),
         ("memory", "mingru", "memory.cells:MinGRU", "A GRU without recurrent weights."),
     ):
         registry.add(kind, name, f"msrl_algos_common.{path}", summary=summary)
     registry.add("memory", "gru", "mindspore.nn:GRUCell", summary="A gated recurrent unit.")
-    registry.add("memory", "lstm", "mindspore.nn:LSTMCell", summary="A long short-term memory.")

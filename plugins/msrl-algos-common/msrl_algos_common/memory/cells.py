@@ -12,6 +12,19 @@ from msrl_core.config.component import build_component
 DEFAULT_WIDTH = 64
 
 
+class LSTM(nn.Cell):
+    """A long short-term memory, whose state is `(output, cell)`. It begins by forgetting little: Gers et al. 2000."""
+
+    def __init__(self, inputs: int, width: int) -> None:
+        super().__init__()
+        self.gates, self.width, self.state_sizes = nn.Dense(inputs + width, 4 * width), width, (width, width)
+
+    def construct(self, features: Tensor, state: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+        write, keep, candidate, show = ops.split(self.gates(ops.concat((features, state[0]), 1)), self.width, 1)
+        cell = ops.sigmoid(keep + 1) * state[1] + ops.sigmoid(write) * ops.tanh(candidate)
+        return ops.sigmoid(show) * ops.tanh(cell), cell
+
+
 class MinGRU(nn.Cell):
     """A GRU whose gate and candidate ignore the state: Feng et al. 2024, arXiv:2410.01201."""
 

@@ -1,0 +1,1 @@
+"""Recurrent PPO on POPGym, beside SB3-Contrib's."""
