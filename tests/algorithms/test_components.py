@@ -1,18 +1,20 @@
 """A user's own losses, buffers, networks and bonuses, given as settings."""
 
+import collections
+
 import numpy as np
 import pytest
 from mindspore import Parameter, Tensor, nn, ops
 
 import msrl_core
 from msrl_algos_ac.on_policy.losses import PPOLoss
-from msrl_algos_common.bonuses.base import Bonus
+from msrl_algos_common.bonuses.base import Bonus, CountingBonus
 from msrl_algos_common.off_policy import ReplayLearner
 from msrl_algos_common.updates import Descent, Update
 from msrl_algos_dqn.algorithm import DQN
 from msrl_algos_dqn.learner import QLoss
 from msrl_core.core import Buffer
-from msrl_core.environment import Space, Step
+from msrl_core.environment import Space, Spaces, Step
 from msrl_core.testing import tasks
 from msrl_core.testing.algorithm import StopAt
 from msrl_runs.config.layers import read_layers
@@ -141,6 +143,52 @@ def test_a_bonus_in_any_units_steers_a_task_whose_actions_earn_the_same(tmp_path
     assert agent.predict(np.float32([[0], [1], [2], [3]])).tolist() == [6] * 4
 
 
+class Visits(CountingBonus):
+    def __init__(self, model):
+        super().__init__(model)
+        self.counts = collections.Counter()
+
+    def visit(self, observation, choice, next_observation):
+        self.counts.update(times := next_observation[0][:, 0].tolist())
+        COUNTS[:] = sorted(self.counts.items())
+        return [self.counts[time] ** -0.5 for time in times]
+
+
+COUNTS = []
+
+
+def test_a_counting_bonus_sees_each_step_once_and_its_counts_survive_a_resume(tmp_path):
+    run = train(tmp_path, {"type": "a2c", "bonus": Visits, "rollout": 5}, {"type": Clock, "number": 2}, 80, StopAt(36))
+    msrl_core.resume(run, {"env.type": Clock, "algorithm.bonus": Visits}, progress=False)
+    assert COUNTS == [(1, 20), (2, 20), (3, 20), (4, 20)]
+
+
+class Swapped(Reading):
+    reads = (*PPOLoss.reads, "next_observation", "reward")
+
+
+class Sampling(Buffer):
+    def sample(self):
+        return super().sample()
+
+
+class Filtering(Paying):
+    def insert(self, exp):
+        return super().insert(exp)
+
+
+def test_a_priority_buffer_that_is_named_gets_the_priority_settings():
+    recipe = DQN(DQN.Config(buffer="priority", priority_alpha=0.1))
+    section = recipe.expand(Spaces(Clock.observation_space, Clock.action_space), 1)["replay_buffer"]
+    assert section["params"] == {"alpha": 0.1}
+
+
+def test_init_from_keeps_the_activation_that_the_weights_were_trained_with():
+    recipe = DQN(DQN.Config())
+    recipe.start_from({"activation": "gelu"})
+    assert recipe.config.activation == "gelu"
+
+
 class ByHand(ReplayLearner):
     def __init__(self, params):
         super().__init__(params)
@@ -166,6 +214,10 @@ class HandMade(DQN):
         ({"type": "ppo", "critic_network": Product}, "sees only observations"),
         ({"type": "ppo", "critic_network": Product, "share_encoder": True}, "Unset critic_network"),
         ({"type": "ppo", "bonus": {"type": "rnd", "scale": -1}}, "algorithm.bonus.scale"),
+        ({"type": "ppo", "loss": Swapped}, "Make the two agree"),
+        ({"type": "dqn", "buffer": Sampling}, "has no `draw`"),
+        ({"type": "dqn", "buffer": Filtering}, "write `writer`"),
+        ({"type": "dqn", "bonus": Visits}, "counts each step once"),
         ({"type": "dqn", "memory": 8, "sequence": 7}, "must divide batch_size"),
     ],
 )

@@ -5,8 +5,7 @@ from typing import Any
 
 import attrs
 
-from msrl_core import InputError, setting
-from msrl_core.discovery import installed_registry
+from msrl_core import setting
 
 __all__ = ["chosen", "component_setting"]
 
@@ -28,13 +27,3 @@ def as_table(given: Any, default: str | None = None) -> dict[str, Any]:
     """Return a component's setting as a new table. One without a `type` gets `default`, if there is one."""
     table = dict(given) if isinstance(given, Mapping) else {"type": given}
     return {"type": default} | table if default else table
-
-
-def component_class(kind: str, given: Any, base: type) -> type:
-    """Return the class that a setting names, which must extend `base`."""
-    if "type" not in (table := as_table(given)):
-        raise InputError(f"The {kind} table has no `type`. Add the name or the import path of its class.")
-    entry = installed_registry().find(kind, table["type"])
-    if not (isinstance(cls := entry.load(), type) and issubclass(cls, base)):
-        raise InputError(f"{entry.name} cannot be this {kind}. Give a subclass of {base.__name__}, not an instance.")
-    return cls

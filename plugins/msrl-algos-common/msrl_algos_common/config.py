@@ -26,6 +26,7 @@ ACTIVATIONS = {
     "elu": "ELU",
     "gelu": "GELU",
     "silu": "SiLU",
+    "swish": "SiLU",
     "mish": "Mish",
     "selu": "SeLU",
     "leaky-relu": "LeakyReLU",

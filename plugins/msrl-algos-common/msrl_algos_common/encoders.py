@@ -4,18 +4,18 @@ import functools
 import inspect
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from mindspore import Tensor, nn, ops
 
-from msrl_algos_common.components import as_table, component_class
+from msrl_algos_common.components import as_table
 from msrl_algos_common.layers import Layers
 from msrl_algos_common.observations import Preprocess
 from msrl_algos_common.pictures import LARGE_PICTURE
 from msrl_core import InputError
 from msrl_core.arrays import Shape
-from msrl_core.config.component import build_component
+from msrl_core.config.component import build_component, component_class
 from msrl_core.environment import BaseSpace, Space
 
 __all__ = ["Encoder"]
@@ -39,12 +39,14 @@ class Encoder(nn.Cell):
         entities: Builds one for each set of entities.
 
     Attributes:
-        reads_sets: Whether a table is a set of entities. It is then `[B, entities, features + 1]`, standardised by
-            column. The added column is 1 for an entity, and 0 for padding: a row that held only zeros.
+        tables: What a leaf with two axes is. With `grids`, it is a picture however small, and categories become its
+            channels. With `sets`, it is `[B, entities, features + 1]`, standardised by column. The added column is 1
+            for an entity, and 0 for padding: a row that held only zeros.
         sees_action: Whether, in a critic of actions, it is given the action as a last leaf.
     """
 
-    reads_sets = sees_action = False
+    tables: Literal["vectors", "grids", "sets"] = "vectors"
+    sees_action = False
 
     def __init__(
         self, shapes: tuple[Shape, ...], layers: Layers, picture: Builder | None = None, entities: Builder | None = None

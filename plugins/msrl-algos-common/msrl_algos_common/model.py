@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from mindspore import Parameter, Tensor, nn
 
-from msrl_algos_common.components import chosen, component_class
+from msrl_algos_common.components import chosen
 from msrl_algos_common.config import NeuralConfig, OffPolicyConfig
 from msrl_algos_common.encoders import Encoder, build_encoder
 from msrl_algos_common.layers import Layers
@@ -19,6 +19,7 @@ from msrl_algos_common.updates import frozen_copy
 from msrl_algos_common.values import ReturnMoments, denormalized
 from msrl_core import Schedule, value_at
 from msrl_core.arrays import Array
+from msrl_core.config.component import component_class
 from msrl_core.engine import Bound, Engine
 from msrl_core.environment import DictSpace, Spaces
 from msrl_core.kernels import Call
@@ -66,8 +67,10 @@ class Model(nn.Cell):
         given = (config.network, chosen(config, "critic_network"))
         classes: list[Any] = [component_class("network", each, nn.Cell) for each in given if each is not None]
         keep = not all(issubclass(cls, Encoder) for cls in classes)
-        sets = any(issubclass(cls, Encoder) and cls.reads_sets for cls in classes)
-        self.prepare = Preprocess(self.spaces.observation, config, self.state_slices, keep, sets)
+        tables = next(
+            (cls.tables for cls in classes if issubclass(cls, Encoder) and cls.tables != "vectors"), "vectors"
+        )
+        self.prepare = Preprocess(self.spaces.observation, config, self.state_slices, keep, tables)
         self.first_version = config.preprocessing == 1
         self.value_units, self.return_moments = np.zeros(3), None
         if config.normalize_rewards:
@@ -118,6 +121,10 @@ class Model(nn.Cell):
     def choose_at_random(self, seen: Any, mask: Tensor | None, noise: Tensor, exploration: Tensor) -> Tensor:
         """Return a uniformly random choice from uniform noise, to fill a replay buffer."""
         raise NotImplementedError
+
+    def next_seen(self, seen: Any, next_observation: tuple[Tensor, ...]) -> Any:
+        """Return `seen` as it is one step later."""
+        return self.remember(next_observation, seen) if self.memory_size else next_observation
 
     def observers(self, view: View, env: Any) -> list[Call]:
         """Return the calls that add to the observations' statistics what the policy is about to see in `env`."""

@@ -30,19 +30,19 @@ class Preprocess(nn.Cell):
     Args:
         slices: Among how many rows the last leaf, a team's global state, is split.
         keep: Whether numbers keep their axes, as a user's own network expects.
-        sets: Whether a table is a set of entities, as `Encoder.reads_sets` describes.
+        tables: What a leaf with two axes is, as in `Encoder.tables`.
 
     Attributes:
         moments: For each leaf that is normalised, by its position, the statistics that an actor keeps up to date.
     """
 
     def __init__(
-        self, space: BaseSpace, config: NeuralConfig, slices: int = 1, keep: bool = False, sets: bool = False
+        self, space: BaseSpace, config: NeuralConfig, slices: int = 1, keep: bool = False, tables: str = "vectors"
     ) -> None:
         super().__init__()
         *leaves, last = space.leaf_spaces
         whole = last if slices == 1 else Space(slices * last.shape[0], last.np_dtype)
-        parts = [_part(leaf, config, keep, sets) for leaf in (*leaves, whole)]
+        parts = [_part(leaf, config, keep, tables) for leaf in (*leaves, whole)]
         self.shapes, self.keep = tuple(part.shape for part in parts), keep
         self.picture_axes = tuple(getattr(getattr(part, "arrange", None), "picture_axes", None) for part in parts)
         self.parts = nn.CellList(parts if slices == 1 else [*parts[:-1], PreprocessSlices(parts[-1], slices)])
@@ -73,15 +73,16 @@ class Preprocess(nn.Cell):
         return {i: part for i, part in enumerate(parts) if isinstance(part, _Standardised)}
 
 
-def _part(space: Space, config: NeuralConfig, keep: bool, sets: bool) -> nn.Cell:
+def _part(space: Space, config: NeuralConfig, keep: bool, tables: str) -> nn.Cell:
     if space.is_discrete and not _is_count(space):
-        return _OneHot(space)
-    if sets and len(space.shape) == 2 and not space.stacked:
+        planes = tables == "grids" and len(space.shape) == 2 and len(set(space.sizes)) == 1 and not keep
+        return _Planes(space) if planes else _OneHot(space)
+    if tables == "sets" and len(space.shape) == 2 and not space.stacked:
         row = _Arrange(space.shape[1:], None, keep=False)
         standardised = _Standardised(row, EntityMoments(space.shape[1]), space.np_dtype)
         return _Entities(standardised if config.normalize_observations else _Scaled(row, 1.0), space.shape)
     former = config.preprocessing == 1
-    axes = first_version.picture_axes(space) if former else picture_axes(space, config.channels)
+    axes = first_version.picture_axes(space) if former else picture_axes(space, config.channels, tables == "grids")
     arrange = _Arrange(space.shape, axes, keep)
     if former and axes:
         return _Scaled(arrange, first_version.pixel_scale(space))
@@ -216,3 +217,14 @@ class _OneHot(nn.Cell):
         if self.features > 1:
             features = ops.gather_elements(features, 1, ops.tile(self.owner.reshape(1, -1), (leaf.shape[0], 1)))
         return ops.equal(features, self.values).astype(ms.float32)
+
+
+class _Planes(_OneHot):
+    """A board of categories, as a picture with one channel for each."""
+
+    def __init__(self, space: Space) -> None:
+        super().__init__(space)
+        self.shape = (space.sizes[0], *space.shape)  # type: ignore[assignment]
+
+    def construct(self, leaf: Tensor) -> Tensor:
+        return ops.transpose(_OneHot.construct(self, leaf).reshape((-1, *self.shape[1:], self.shape[0])), (0, 3, 1, 2))

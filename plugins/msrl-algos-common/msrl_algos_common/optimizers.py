@@ -7,9 +7,9 @@ from typing import Any
 
 from mindspore import Parameter, Tensor, nn, ops
 
-from msrl_algos_common.components import as_table, component_class
+from msrl_algos_common.components import as_table
 from msrl_core import InputError
-from msrl_core.config.component import build_component
+from msrl_core.config.component import build_component, component_class
 
 _NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315
 
@@ -37,7 +37,8 @@ class Adam(nn.Adam):
     def __init__(
         self, weights: Any, beta1: float = 0.9, beta2: float = 0.999, eps: float = 1e-8, weight_decay: float = 0.0
     ) -> None:
-        super().__init__(weights, 1e-3, float(beta1), float(beta2), float(eps), weight_decay=float(weight_decay))
+        first = float(beta1) or 1e-30  # MindSpore refuses 0
+        super().__init__(weights, 1e-3, first, float(beta2), float(eps), weight_decay=float(weight_decay))
 
 
 class AdamW(Adam):
@@ -72,7 +73,7 @@ class RMSProp(nn.RMSProp):
         centered: bool = False,
         weight_decay: float = 0.0,
     ) -> None:
-        settings = float(decay), float(momentum), float(eps)
+        settings = float(decay), _momentum(momentum), float(eps)
         super().__init__(weights, 1e-3, *settings, centered=centered, weight_decay=float(weight_decay))
 
 
@@ -80,7 +81,7 @@ class SGD(nn.SGD):
     """Gradient descent, with momentum if that is above 0."""
 
     def __init__(self, weights: Any, momentum: float = 0.0, nesterov: bool = False, weight_decay: float = 0.0) -> None:
-        super().__init__(weights, 1e-3, float(momentum), weight_decay=float(weight_decay), nesterov=nesterov)
+        super().__init__(weights, 1e-3, _momentum(momentum), weight_decay=float(weight_decay), nesterov=nesterov)
 
 
 class Muon(nn.Optimizer):
@@ -93,9 +94,9 @@ class Muon(nn.Optimizer):
         self, weights: Any, momentum: float = 0.95, weight_decay: float = 0.0, steps: int = 5, eps: float = 1e-8
     ) -> None:
         super().__init__(1e-3, weights)
-        if not 0 <= momentum < 1:
-            raise ValueError(f"momentum is {momentum}, but must be at least 0 and below 1.")
-        self.momentum, self.steps, self.eps = float(momentum), int(steps), _at_least_zero("eps", eps)
+        if type(steps) is not int or not 1 <= steps <= 20:
+            raise ValueError(f"steps is {steps}, but must be a whole number from 1 to 20.")
+        self.momentum, self.steps, self.eps = _momentum(momentum), steps, _at_least_zero("eps", eps)
         self.shrinkage = _at_least_zero("weight_decay", weight_decay)
         self.means, self.squares = (self.parameters.clone(name, init="zeros") for name in ("means", "squares"))
         self.powers = Parameter(Tensor([1.0, 1.0]), name="powers", requires_grad=False)
@@ -135,6 +136,12 @@ def _step_size(shape: tuple[int, ...]) -> float:
     """Return what gives an orthogonal matrix of this shape the size of an Adam step, or 0 for what is no matrix."""
     sides = (shape[0], math.prod(shape[1:])) if shape else (1,)
     return 0.2 * math.sqrt(max(sides)) if min(sides) > 1 else 0.0
+
+
+def _momentum(value: float) -> float:
+    if not 0 <= value < 1:
+        raise ValueError(f"momentum is {value}, but must be at least 0 and below 1.")
+    return float(value)
 
 
 def _at_least_zero(name: str, value: float) -> float:

@@ -25,10 +25,10 @@ class QModel(Model):
         super().__init__(params)
         config, encoder = params["config"], self.encoder()
         self.actions = Combinations(self.spaces.action)
-        head = self.layers.mlp(encoder.size, config.hidden, self.actions.count + config.dueling)
+        head = self.layers.mlp(encoder.size, config.hidden, self.actions.size + config.dueling)
         self.online = QNetwork(encoder, head, config.dueling)
         self.target = self.target_of(self.online)
-        self.noise_size, self.exploration = 1 + self.actions.count, config.epsilon
+        self.noise_size, self.exploration = 1 + self.actions.size, config.epsilon
 
     def choose(self, seen: Any, mask: Tensor | None, noise: Tensor | None, exploration: Tensor | None) -> Tensor:
         number = epsilon_greedy(self.q_values(seen, mask), self.actions.legal(mask), noise, exploration)
@@ -67,14 +67,14 @@ class Combinations(nn.Cell):
     def __init__(self, space: Space) -> None:
         super().__init__()
         joint = JointActions(space)
-        self.count, self.features = joint.columns.shape
+        self.size, self.features = joint.columns.shape
         self.low = Tensor(space.low.astype(np.int32).reshape(-1))
         if self.features > 1:
-            needs = np.zeros((sum(space.sizes), self.count), np.float32)
-            needs[joint.columns.T, np.arange(self.count)] = 1
-            self.needs, self.numbers = Tensor(needs), Tensor(np.arange(self.count, dtype=np.int32))
-            self.choices = Tensor((joint.actions - space.low).reshape(self.count, -1).astype(np.float32))
-            self.strides = Tensor(self.count // np.cumprod(space.sizes).astype(np.float32)[:, None])
+            needs = np.zeros((sum(space.sizes), self.size), np.float32)
+            needs[joint.columns.T, np.arange(self.size)] = 1
+            self.needs, self.numbers = Tensor(needs), Tensor(np.arange(self.size, dtype=np.int32))
+            self.choices = Tensor((joint.actions - space.low).reshape(self.size, -1).astype(np.float32))
+            self.strides = Tensor(self.size // np.cumprod(space.sizes).astype(np.float32)[:, None])
 
     def legal(self, mask: Tensor | None) -> Tensor | None:
         """Return which combinations a mask allows."""

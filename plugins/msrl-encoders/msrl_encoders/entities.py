@@ -15,7 +15,7 @@ _ABSENT = -1e9  # a score that softmax turns into 0
 class EntityAttention(Encoder):
     """Self-attention among the rows of each table, then their mean and maximum. Their order makes no difference."""
 
-    reads_sets = True
+    tables = "sets"
 
     def __init__(
         self, shapes: tuple[Shape, ...], layers: Layers, width: int = 32, heads: int = 2, blocks: int = 1

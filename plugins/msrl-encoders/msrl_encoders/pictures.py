@@ -40,6 +40,8 @@ class ImpalaCNN(Encoder):
 class GridCNN(Encoder):
     """Small kernels and no stride, for a board or a maze in which every cell counts."""
 
+    tables = "grids"
+
     def __init__(
         self,
         shapes: tuple[Shape, ...],
@@ -69,6 +71,6 @@ def _check(name: str, shapes: tuple[Shape, ...], filters: Sequence[int], width: 
     check_sizes(filters=filters, width=width)
     if not any(len(shape) == 3 for shape in shapes):
         raise InputError(
-            f"{name} needs a picture or a grid of at least 5 by 5, and the observation has none. If it has one whose "
+            f"{name} needs a picture or a grid, and the observation has none. If it has one whose "
             "channels are unclear, set algorithm.channels to first or last."
         )

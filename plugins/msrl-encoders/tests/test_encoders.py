@@ -44,6 +44,14 @@ def test_the_grid_network_sees_every_cell_and_the_vectors_beside_it():
     assert (result[:63] != result[63]).any(1).all() and (result[:, -2:] == 1).all()
 
 
+def test_the_grid_network_reads_a_small_board_of_categories_as_planes_and_one_of_numbers_as_it_is():
+    board = np.int32([[[-1, 0, 1], [1, 1, 0]]])
+    built = model(Space((2, 3), np.int32, -1, 2), network="grid-cnn")
+    np.testing.assert_array_equal(built.prepare((Tensor(board),))[0].asnumpy()[0], [board[0] == v for v in (-1, 0, 1)])
+    assert features(built, board).shape == (1, 64)
+    assert model(TABLE, network="grid-cnn").prepare.shapes == ((1, 4, 3),)
+
+
 def test_a_residual_critic_takes_the_action_through_its_blocks():
     built = model(Space(5, np.float32), network={"type": "residual-mlp", "width": 8, "expansion": 2})
     block, norm = 2 * 8 + (8 + 1) * 16 + (16 + 1) * 8, 2 * 8

@@ -6,7 +6,7 @@ from typing import Any
 
 import attrs
 import numpy as np
-from mindspore import Tensor, nn
+from mindspore import Tensor, nn, ops
 
 from msrl_algos_common.components import as_table
 from msrl_algos_common.learner import NeuralLearner
@@ -17,7 +17,7 @@ from msrl_core.config.component import build_component
 from msrl_core.config.structure import structure
 from msrl_core.state import Stateful
 
-__all__ = ["Bonus"]
+__all__ = ["Bonus", "CountingBonus"]
 
 Leaves = tuple[Tensor, ...]
 _HORIZON, _FADING = 2048, 1e-3
@@ -30,12 +30,23 @@ class Bonus(nn.Cell):
         super().__init__()
 
     def construct(self, observation: Leaves, choice: Tensor, next_observation: Leaves) -> Tensor:
-        """Return the bonus `[B]` of each step, in any units."""
+        """Return the bonus `[B]` of each step, in any units. It is called any number of times for a step."""
         raise NotImplementedError
 
     def loss(self, observation: Leaves, choice: Tensor, next_observation: Leaves) -> Tensor:
         """Return the scalar that its own Parameters are trained on. By default a bonus is a prediction's error."""
         return self.construct(observation, choice, next_observation).mean()
+
+
+class CountingBonus(Bonus):
+    """A bonus that keeps count of what it has seen, in plain Python. It needs an algorithm with rollouts."""
+
+    def visit(self, observation: tuple[Array, ...], choice: Array, next_observation: tuple[Array, ...]) -> Any:
+        """Return the bonus of each step, from raw leaves. It is called once for each, in the order of time."""
+        raise NotImplementedError
+
+    def construct(self, observation: Leaves, choice: Tensor, next_observation: Leaves) -> Tensor:
+        return ops.zeros(choice.shape[0])
 
 
 @attrs.frozen(kw_only=True)
@@ -45,6 +56,13 @@ class BonusSettings:
     scale: Schedule = setting(0.5, "Its weight beside the task's reward, when both are normalised.", at_least=0)
     gamma: float = setting(0.99, "Its own discount, for rollouts.", at_least=0, below=1)
     episodic: bool = setting(False, "Whether its value ends with an episode, for rollouts.")
+
+
+def one_each(bonuses: Any, steps: int) -> Any:
+    """Return what a bonus gave for this many steps as `[steps]`."""
+    if bonuses.shape not in ((steps,), (steps, 1)):
+        raise ValueError(f"For {steps} steps, a bonus returned the shape {bonuses.shape}. Return one number for each.")
+    return bonuses.reshape(steps)
 
 
 class RecentMean(Stateful):

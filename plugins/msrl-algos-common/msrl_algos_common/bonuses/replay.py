@@ -5,10 +5,11 @@ from typing import Any
 
 from mindspore import Tensor, nn
 
-from msrl_algos_common.bonuses.base import Bonus, ScaledBonus
+from msrl_algos_common.bonuses.base import Bonus, CountingBonus, ScaledBonus, one_each
 from msrl_algos_common.learner import NeuralLearner
 from msrl_algos_common.replay import Batch
 from msrl_algos_common.updates import Update
+from msrl_core import InputError
 from msrl_core.kernels import Call
 
 
@@ -17,6 +18,11 @@ class ReplayBonus(ScaledBonus):
 
     def __init__(self, learner: NeuralLearner) -> None:
         super().__init__(learner)
+        if isinstance(self.bonus, CountingBonus):
+            raise InputError(
+                f"{type(self.bonus).__name__} counts each step once, but replay computes a bonus afresh for each "
+                "batch. Use an algorithm with rollouts, such as ppo."
+            )
         self._loss = _BonusLoss(learner.model.prepare, self.bonus)
         self._descent = learner.make_descent(loss=self.bonus) if self.trains else None
 
@@ -49,4 +55,4 @@ class _BonusLoss(nn.Cell):
         return loss, self.bonuses(observation, choice, next_observation)
 
     def bonuses(self, observation: Any, choice: Tensor, next_observation: Any) -> Tensor:
-        return self.bonus(self.prepare(observation), choice, self.prepare(next_observation)).reshape(choice.shape[0])
+        return one_each(self.bonus(self.prepare(observation), choice, self.prepare(next_observation)), choice.shape[0])

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from mindspore import Tensor, nn, ops
 
-from msrl_algos_common.bonuses.base import Bonus, ScaledBonus
+from msrl_algos_common.bonuses.base import Bonus, CountingBonus, ScaledBonus, one_each
 from msrl_algos_common.learner import NeuralLearner
 from msrl_algos_common.on_policy.estimates import Chunked, chunk_rows
 from msrl_algos_common.on_policy.rollout import Rollout, generalized_advantages
@@ -36,6 +36,9 @@ class RolloutBonus(ScaledBonus):
         assess, slots, size = self._assess or self._bind(rollout, successors), rollout.slots, rollout.buffer.size()
         bonus, value, next_value, advantage, target = self._arrays
         assess.run(assess.stored, (bonus, value, next_value), size)
+        if isinstance(self.bonus, CountingBonus):
+            now, later = (tuple(leaf[:size].copy() for leaf in each) for each in (slots.observation, successors))
+            bonus[:size] = one_each(np.asarray(self.bonus.visit(now, slots.choice[:size].copy(), later)), size)
         gamma, returns = self.settings.gamma, np.zeros(size)
         self.centre(bonus[:size])
         _discounted_sums(returns, self._returns, bonus, gamma)
@@ -87,7 +90,7 @@ class _BonusLoss(nn.Cell):
     def assess(self, observation: Any, choice: Tensor, next_observation: Any) -> tuple[Tensor, ...]:
         """Return each step's bonus, and the values before and after it."""
         now, later = self.prepare(observation), self.prepare(next_observation)
-        bonus = self.bonus(now, choice, later).reshape(choice.shape[0])
+        bonus = one_each(self.bonus(now, choice, later), choice.shape[0])
         return bonus, self.critic(now).reshape(-1), self.critic(later).reshape(-1)
 
 

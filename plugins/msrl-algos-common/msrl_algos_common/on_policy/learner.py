@@ -1,5 +1,6 @@
 """The learner of algorithms that learn from rollouts."""
 
+import inspect
 from collections.abc import Mapping
 from typing import Any
 
@@ -51,6 +52,7 @@ class RolloutLearner(NeuralLearner):
     def __init__(self, params: Mapping[str, Any]) -> None:
         super().__init__(params)
         self.loss = self.make_loss(self.loss_type)
+        _check_order(self.loss)
         self.descent = self.make_descent(self.loss)
         self.fields: dict[str, Any] = {}
         self.constants = {name: self.constant(name) for name in self.loss.reads if name not in FIELDS}
@@ -152,6 +154,21 @@ class RolloutLearner(NeuralLearner):
         learn = ThroughTime(unroll, self.loss, self.descent, self.rate, self.loss_inputs(rows))
         self.logged = named_terms(self.loss, learn.outputs)
         return [*calls, bind_gather([first], [rollout.slots.memory], buffer.indices[:runs]), unroll.run, learn.run]
+
+
+def _check_order(loss: Loss) -> None:
+    """Fields are passed by position, so arguments that are named like them must be in their order."""
+    signature = inspect.signature(loss.construct)
+    try:
+        given = list(signature.bind("seen", *loss.reads).arguments.items())[1:]
+        agree = all(field == name for name, field in given if name in loss.reads and isinstance(field, str))
+    except TypeError:
+        agree = False
+    if not agree:
+        raise InputError(
+            f"{type(loss).__name__}.construct takes ({', '.join(signature.parameters)}), but it is given `seen` and "
+            f"then what `reads` names: {', '.join(loss.reads)}. Make the two agree."
+        )
 
 
 def _like(field: Any, rows: int) -> Any:
