@@ -7,6 +7,7 @@ import pytest
 from mindspore import Parameter, Tensor, nn, ops
 
 import msrl_core
+from msrl_algos_ac.on_policy.algorithms import PPO
 from msrl_algos_ac.on_policy.losses import PPOLoss
 from msrl_algos_common.bonuses.base import Bonus, CountingBonus
 from msrl_algos_common.off_policy import ReplayLearner
@@ -14,10 +15,12 @@ from msrl_algos_common.updates import Descent, Update
 from msrl_algos_dqn.algorithm import DQN
 from msrl_algos_dqn.learner import QLoss
 from msrl_core.core import Buffer
+from msrl_core.discovery import installed_registry
 from msrl_core.environment import Space, Spaces, Step
 from msrl_core.testing import tasks
 from msrl_core.testing.algorithm import StopAt
-from msrl_runs.config.layers import read_layers
+from msrl_runs.config.layers import overlay, read_layers
+from msrl_runs.config.run import find_preset, upgraded
 
 
 def train(out, algorithm, env, steps, *callbacks, **more):
@@ -187,6 +190,13 @@ def test_init_from_keeps_the_activation_that_the_weights_were_trained_with():
     recipe = DQN(DQN.Config())
     recipe.start_from({"activation": "gelu"})
     assert recipe.config.activation == "gelu"
+
+
+def test_a_stored_run_keeps_the_defaults_of_settings_that_it_lacks_and_a_preset_now_has():
+    stored = {"algorithm": {"type": "ppo", "network": None}, "env": {"type": "MiniGrid-DoorKey-8x8-v0"}}
+    preset = find_preset(PPO, stored["env"]["type"])
+    assert preset["algorithm"]["share_encoder"]
+    assert not overlay(preset, upgraded(stored, installed_registry()))["algorithm"]["share_encoder"]
 
 
 class ByHand(ReplayLearner):

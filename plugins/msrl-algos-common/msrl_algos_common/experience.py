@@ -1,7 +1,7 @@
 """How an actor's steps reach a buffer."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from msrl_core.kernels.rows import copy_bytes, row_table
 from msrl_core.state import State, Stateful
 from msrl_evaluation.agents import View
 
-__all__ = ["Field", "Layout"]
+__all__ = ["Field", "Layout", "map_field"]
 
 
 class Field(NamedTuple):
@@ -42,6 +42,11 @@ def mask_field(masks: Space | None) -> Field | None:
 def choice_field(actions: Space) -> Field:
     """A choice is an action as networks know it: flat, counted from 0 if discrete, from -1 to 1 if bounded."""
     return Field((math.prod(actions.shape),), np.int32 if actions.is_discrete else np.float32)
+
+
+def map_field(function: Callable[[Array], Array], field: Any) -> Any:
+    """Apply `function` to a field of a batch: an array, the leaves of an observation, or None."""
+    return tuple(map(function, field)) if isinstance(field, tuple) else None if field is None else function(field)
 
 
 class Layout:

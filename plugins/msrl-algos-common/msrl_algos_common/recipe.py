@@ -19,6 +19,18 @@ __all__ = ["NeuralAlgorithm", "ReplayAlgorithm", "RolloutAlgorithm"]
 
 _INHERITED = ("normalize_observations", "normalize_rewards", "channels", "preprocessing", "activation")
 """The settings that say what weights take in and give out, and that no shape of a weight reveals."""
+_ADDED = (
+    "optimizer",
+    "layer_norm",
+    "loss",
+    "actor_loss",
+    "buffer",
+    "bonus",
+    "memory",
+    "critic_network",
+    "share_encoder",
+)
+"""The settings that a stored run may lack. It had their defaults, whatever a preset now says."""
 
 
 class NeuralAlgorithm(Algorithm):
@@ -32,8 +44,10 @@ class NeuralAlgorithm(Algorithm):
 
     @classmethod
     def upgrade(cls, stored: Mapping[str, Any]) -> dict[str, Any]:
-        known = cls.Config and issubclass(cls.Config, NeuralConfig)
-        return {"preprocessing": 1, **stored} if known else dict(stored)
+        if not (cls.Config and issubclass(cls.Config, NeuralConfig)):
+            return dict(stored)
+        added = {field.name: field.default for field in attrs.fields(cls.Config) if field.name in _ADDED}
+        return {"preprocessing": 1, **added, **stored}
 
     def start_from(self, source: Mapping[str, Any] | None) -> None:
         """Read observations and rewards as the source did, and go on from its policy rather than from random play."""

@@ -13,7 +13,7 @@ from msrl_core.environment import Space
 
 
 def prepared(space, values, seen=None, config=NeuralConfig, **settings):
-    prepare = Preprocess(space, config(**settings))
+    prepare = Preprocess(space, config(**settings), keep=bool(settings.get("network")))
     for observe in prepare.observers([np.array(values if seen is None else seen, space.np_dtype)]):
         observe()
     prepare.publish()

@@ -39,7 +39,8 @@ def resumed_config(run: Run, changed: Table, start: Checkpoint | None) -> RunCon
     """Check `changed`, which may differ from the saved config in its budget but not in what is being trained."""
     saved, config = run.config, RunConfig.resolve(changed, installed_registry())
     given_again = {".".join(key.split(".")[:2]) for key in saved[RECORDED].get(unsaved.KEY, ())}
-    before, after = _flat({"algorithm": _added_since(saved, config)}) | _flat(saved), _flat(config.to_json())
+    before = _flat({**saved, "algorithm": config.algorithm.upgrade(saved["algorithm"])})
+    after = _flat(config.to_json())
     for key, value in after.items():
         if value != before.get(key, value) and not key.startswith(_MAY_CHANGE) and key not in given_again:
             raise InputError(
@@ -137,13 +138,6 @@ def _refit_schedules(settings: Any, used: int, old: int, new: int) -> Any:
             settings = attrs.evolve(settings, **{name: refitted})
             log.info("algorithm.%s keeps its pace: it goes on from %.3g.", name, value_at(refitted, used / new))
     return settings
-
-
-def _added_since(saved: Table, config: RunConfig) -> Table:
-    """Return the algorithm's plain settings as they were for a run stored before they existed."""
-    fields = attrs.fields(type(config.algorithm.config))
-    defaults = {field.name: field.default for field in fields if isinstance(field.default, str | int | None)}
-    return defaults | config.algorithm.upgrade(saved["algorithm"])
 
 
 def _flat(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

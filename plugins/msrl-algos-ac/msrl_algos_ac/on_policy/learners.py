@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from msrl_algos_ac.on_policy.losses import WEIGHTS, ActorCriticLoss, PPOLoss
+from msrl_algos_common.experience import map_field
 from msrl_algos_common.on_policy.learner import RolloutLearner
 from msrl_algos_common.on_policy.rollout import Rollout
 from msrl_algos_common.updates import Update, named_terms
@@ -55,14 +56,12 @@ class WholeRolloutLearner(PPOLearner):
 
     def _resize(self, size: int, rows: int) -> None:
         if rows not in self._updates:
-            fields = {name: _first(field, rows) for name, field in self.fields.items()} | {"share": zeros(rows)}
+            fields = {name: map_field(lambda array: array[:rows], field) for name, field in self.fields.items()} | {
+                "share": zeros(rows)
+            }
             inputs = self.rate, fields["observation"], *self.loss_inputs(fields)
             self._updates[rows] = fields["share"], self.engine.bind(Update(self.loss, self.descent), *inputs)
         share, (self._update, outputs) = self._updates[rows]
         share[:size], share[size:] = 1 / size, 0
         self._size, self._rows = size, rows
         self.logged = named_terms(self.loss, outputs)
-
-
-def _first(field: Any, rows: int) -> Any:
-    return tuple(leaf[:rows] for leaf in field) if isinstance(field, tuple) else None if field is None else field[:rows]

@@ -6,10 +6,12 @@ steps of an episode are drawn as often as any others.
 """
 
 from collections.abc import Mapping
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
+from msrl_algos_common.experience import map_field
 from msrl_algos_common.replay import Batch, Replay
 from msrl_core.arrays import Array, zeros
 from msrl_core.kernels import Call, bind, kernel
@@ -48,7 +50,9 @@ class WindowReplay(Replay):
             bind_gather([self.first], [self._memories], self._rows[: buffer.batch_size]),
         ]
         learned = slice(config.burn_in * buffer.batch_size, (config.burn_in + config.sequence) * buffer.batch_size)
-        self.batch = Batch(*(_rows_of(field, learned) for field in self.batch._replace(weight=self._weights)))
+        self.batch = Batch(
+            *(map_field(itemgetter(learned), field) for field in self.batch._replace(weight=self._weights))
+        )
         self.steps, self._learned = self.steps[learned], self._weights[learned].reshape(config.sequence, -1)
 
     def bind_choice(self, params: Mapping[str, Any]) -> tuple[Array, list[Call]]:
@@ -71,10 +75,6 @@ class WindowReplay(Replay):
 
     def state_parts(self) -> Mapping[str, Any]:
         return {**super().state_parts(), "memories": self._memories[: self.buffer.size()]}
-
-
-def _rows_of(field: Any, rows: slice) -> Any:
-    return tuple(leaf[rows] for leaf in field) if isinstance(field, tuple) else None if field is None else field[rows]
 
 
 @kernel

@@ -6,6 +6,7 @@ from typing import Any
 
 from msrl_algos_common.bonuses.rollout import RolloutBonus
 from msrl_algos_common.components import chosen
+from msrl_algos_common.experience import map_field
 from msrl_algos_common.learner import NeuralLearner
 from msrl_algos_common.memory.through_time import ThroughTime, Unroll
 from msrl_algos_common.on_policy.estimates import Estimates, RunningAdvantages
@@ -172,9 +173,7 @@ def _check_order(loss: Loss) -> None:
 
 
 def _like(field: Any, rows: int) -> Any:
-    if isinstance(field, tuple):
-        return tuple(_like(leaf, rows) for leaf in field)
-    return None if field is None else zeros((rows, *field.shape[1:]), field.dtype)
+    return map_field(lambda array: zeros((rows, *array.shape[1:]), array.dtype), field)
 
 
 @kernel
