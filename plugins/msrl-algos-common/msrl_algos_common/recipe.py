@@ -1,19 +1,15 @@
 """The parts of a recipe that neural algorithms share. This module does not import MindSpore."""
 
-import inspect
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import attrs
 
-from msrl_algos_common.components import as_table, chosen
+from msrl_algos_common.buffers import is_prioritized, with_chosen_buffer
+from msrl_algos_common.components import chosen
 from msrl_algos_common.config import NeuralConfig, OffPolicyConfig, ReplayConfig, RolloutConfig, final_exploration
 from msrl_core import Algorithm, InputError
-from msrl_core.config.component import component_class
-from msrl_core.core import Buffer
 from msrl_core.environment import Spaces
-from msrl_core.errors import suggest
-from msrl_state.authorship import is_library
 
 __all__ = ["NeuralAlgorithm", "ReplayAlgorithm", "RolloutAlgorithm"]
 
@@ -87,22 +83,8 @@ class NeuralAlgorithm(Algorithm):
             "actor": {"type": "policy", "params": params | {"experience": self.experience}},
             "learner": {"type": self.learner, "params": params},
             "trainer": {"type": self.trainer, "params": params},
-            "replay_buffer": self.with_chosen_buffer(self.buffer(spaces, copies)),
+            "replay_buffer": with_chosen_buffer(self.buffer(spaces, copies), self.config),
         }
-
-    def with_chosen_buffer(self, section: dict[str, Any]) -> dict[str, Any]:
-        """Return a buffer's section with the class that the setting `buffer` names, if any, and its arguments."""
-        if (given := chosen(self.config, "buffer")) is None:
-            return section
-        base = Buffer if section["type"] == "uniform" else component_class("buffer", section["type"], Buffer)
-        cls, own = component_class("buffer", given, base), as_table(given)
-        del own["type"]
-        _refuse_unused_methods(cls, base)
-        arguments = inspect.signature(cls).parameters
-        if not any(argument.kind is argument.VAR_KEYWORD for argument in arguments.values()):
-            for name in own.keys() - arguments.keys():
-                raise InputError(f"The buffer {cls.__name__} has no argument {name}. {suggest(name, arguments)}")
-        return section | {"type": cls, "params": section.get("params", {}) | own}
 
 
 class ReplayAlgorithm(NeuralAlgorithm):
@@ -122,15 +104,7 @@ class ReplayAlgorithm(NeuralAlgorithm):
         config = self.config
         drawn = config.batch_size // config.sequence if chosen(config, "memory") else config.batch_size
         section = replay_layout(spaces).section(max(config.buffer_size // copies, 1) * copies, drawn)
-        own = chosen(config, "buffer")
-        by_priority = own is not None and issubclass(
-            component_class("buffer", own, Buffer), component_class("buffer", "priority", Buffer)
-        )
-        if config.prioritized and own is not None and not by_priority:
-            raise InputError(
-                "With algorithm.prioritized, algorithm.buffer must be a subclass of PriorityReplayBuffer. Unset one."
-            )
-        if config.prioritized or by_priority:
+        if is_prioritized(config):
             return section | {"type": "priority", "params": {"alpha": config.priority_alpha}}
         return section | {"type": "uniform"}
 
@@ -149,27 +123,19 @@ class RolloutAlgorithm(NeuralAlgorithm):
         return min(self.config.batch_size, capacity), self.config.sequence
 
     def buffer(self, spaces: "Spaces", copies: int) -> dict[str, Any]:
-        from msrl_algos_common.memory.cells import build_memory
         from msrl_algos_common.on_policy.rollout import rollout_layout
 
         memory, capacity = chosen(self.config, "memory"), self.config.rollout * copies
         batch_size, sequence = self.minibatch(capacity)
-        layout = rollout_layout(spaces, self.encoders * sum(build_memory(memory)[2]) if memory else 0)
+        layout = rollout_layout(spaces, self.encoders * _state_size(memory or 0))
         params = {"copies": copies, "sequence": sequence if memory else 1}
         return layout.section(capacity, batch_size) | {"type": "rollout", "params": params}
 
 
-def _refuse_unused_methods(cls: Any, base: Any) -> None:
-    """Training binds a buffer's `writer` and `draw`, and never calls `insert` or `sample`."""
-    base = next(each for each in cls.__mro__ if each is base or is_library(each))
-    own = cls.__mro__[: cls.__mro__.index(base)]
-    draws = any(
-        "draw" in (*vars(each), *getattr(getattr(each.__init__, "__code__", None), "co_names", ())) for each in own
-    )
-    if cls.insert is not base.insert and cls.writer is base.writer:
-        raise InputError(f"Training would never call {cls.__name__}.insert. To change what is stored, write `writer`.")
-    if not draws and (base is Buffer or cls.sample is not base.sample):
-        raise InputError(
-            f"{cls.__name__} has no `draw`, and training never calls `sample`. Write a method `draw(self)` that puts "
-            "the slots of a batch, from 0 to `self.size()`, into the array `self.indices`."
-        )
+def _state_size(memory: Any) -> int:
+    """Return the width of one encoder's memory. Unless it is a GRU's, only the Cell can tell."""
+    if type(memory) is int:
+        return memory
+    from msrl_algos_common.memory.cells import build_memory
+
+    return sum(build_memory(memory)[2])

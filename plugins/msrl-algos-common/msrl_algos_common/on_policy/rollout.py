@@ -44,10 +44,8 @@ class Rollout(Experience):
     def __init__(self, params: Mapping[str, Any], view: View, choice: Array) -> None:
         model, result = params["policy_and_network"], params["collect_environment"].result
         self.layout, self._memory = rollout_layout(params["spaces"], model.memory_size), view.memory
-        if len(self.layout.ordered()) != len(params["replay_buffer"].storage) or (
-            model.memory_size
-            and self.layout.named(params["replay_buffer"].storage).memory.shape[1] != model.memory_size
-        ):
+        stored = [field.shape[1:] for field in params["replay_buffer"].storage]
+        if stored != [tuple(shape) for shape in self.layout.section(1, 1)["data_shape"]]:
             raise InputError(
                 f"The rollout has no room for the memories of {type(model).__name__}. "
                 "Set `encoders` in the recipe to the number of encoders that the model makes."

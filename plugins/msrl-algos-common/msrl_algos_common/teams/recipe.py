@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
+from msrl_algos_common.buffers import with_chosen_buffer
 from msrl_algos_common.recipe import NeuralAlgorithm
 from msrl_algos_common.teams.roles import roles_of
 from msrl_algos_common.teams.spaces import agent_spaces, teams_of
@@ -62,7 +63,7 @@ class TeamAlgorithm(NeuralAlgorithm):
         for name, agents in teams_of(spaces).items():
             if roles[name] == "learn":
                 own = agent_spaces(spaces, len(agents), self.shows_state, self.config)
-                buffers[f"team {name}"] = self.with_chosen_buffer(self.team_buffer(own, copies, len(agents)))
+                buffers[f"team {name}"] = with_chosen_buffer(self.team_buffer(own, copies, len(agents)), self.config)
         module = "msrl_algos_common.teams"
         return {
             "policy_and_network": {"type": f"{module}.models:TeamModels", "params": params | {"model": self.model}},
