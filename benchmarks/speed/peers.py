@@ -12,6 +12,7 @@ REQUIREMENTS = {
     "sbx": ("sbx-rl==0.28.*", _TORCH),
     "rejax": ("rejax==0.1.3", "gymnax<1"),
     "tianshou": ("tianshou==2.1.*", _TORCH, _ENVPOOL),
+    "rltools": ("rltools[mkl]==2.2.*",),
     "envpool": (_ENVPOOL,),
     "pufferlib": ("pufferlib==2.0.2",),  # its newest wheel: the source of later ones downloads libraries as it builds
 }

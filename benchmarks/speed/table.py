@@ -16,6 +16,8 @@ NAMES = {
     "sb3": "Stable-Baselines3",
     "sbx": "SBX",
     "tianshou": "Tianshou",
+    "rltools": "RLtools, MKL",
+    "rltools_openblas": "RLtools, OpenBLAS",
     "maskable": "MaskablePPO",
     CEILING: "bare JAX (no environment or buffer)",
 }

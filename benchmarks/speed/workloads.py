@@ -9,12 +9,15 @@ from msrl_runs.config.layers import read_layers
 
 OURS = "ours"
 CEILING = "ceiling"
-GUESTS = {CEILING: "rejax", "maskable": "sb3"}
+GUESTS = {CEILING: "rejax", "maskable": "sb3", "rltools_openblas": "rltools"}
 """Contestants that run in a peer's virtual environment."""
+_RLTOOLS = ("rltools", "rltools_openblas")
 OPPONENTS: dict[str, tuple[str, ...]] = {
     "ppo": ("sb3", "sbx", "rejax", "tianshou"),
     "dqn": ("sb3", "sbx", "rejax", "tianshou", CEILING),
-    "sac": ("sb3", "sbx", "rejax", "tianshou"),
+    "sac": ("sb3", "sbx", "rejax", "tianshou", *_RLTOOLS),
+    "ppo-small": _RLTOOLS,
+    "sac-small": _RLTOOLS,
     "ppo-gym": ("sb3",),
     "a2c": ("sb3",),
     "ddpg": ("sb3",),
