@@ -160,6 +160,8 @@ class Trainer(Stateful):
         )
         with explain_failures(), self.msrl.engine_context(), graceful_stop(self._interrupt), hooks:
             hooks.begin(params)
+            if diagnosis := getattr(self.msrl.engine, "diagnosis", None):
+                diagnosis.attach(params.directory, progress)
             self.msrl.tracker.add_callbacks(hooks.callbacks)
             self._loop(hooks, metrics)
             hooks.end(params)
@@ -207,10 +209,9 @@ class Trainer(Stateful):
         progress = self.msrl.progress
         for name, value in results.items():
             if not math.isfinite(value):
-                raise TrainingError(
-                    f"{name} is {value} at step {progress.steps:,}, so training has stopped. "
-                    "Lower the learning rate, or scale the rewards and observations."
-                )
+                diagnosis = getattr(self.msrl.engine, "diagnosis", None)
+                cause = (diagnosis and diagnosis.explain()) or "Check the learning rate and the code that computes it."
+                raise TrainingError(f"{name} is {value} at step {progress.steps:,}, so training has stopped. {cause}")
         metrics.record(results)
         self._params.update(total_steps=progress.steps, updates=progress.updates)
         self._params.loss = results.get("loss", self._params.loss)

@@ -105,11 +105,14 @@ def _cycles(jobs: Sequence[_Job]) -> float:
 
 
 def _jobs(steps: Sequence[Instruction], threads: int) -> list[_Job]:
-    """Return jobs in order. Each needs the earlier ones that write what it reads, or that use what it writes."""
+    """Return jobs in order. Each needs the earlier ones that write what it reads, or that use what it writes.
+
+    One that writes outside the arena also needs every check.
+    """
     region = _regions([view.buffer for step in steps for view in step.inputs + step.outputs])
     writer: dict[Storage, _Job] = {}
     readers: dict[Storage, list[_Job]] = defaultdict(list)
-    jobs = []
+    jobs, checks = [], []
     for group in _groups(steps, region):
         stages = [stage for step in group for stage in step.expand(step)]
         alone, shared = (sum(shared_cycles(stage, count) for stage in stages) for count in (1, threads))
@@ -122,6 +125,10 @@ def _jobs(steps: Sequence[Instruction], threads: int) -> list[_Job]:
         for place in {region[view.buffer] for step in group for view in step.outputs}:
             job.needs.update(readers.pop(place, ()), [writer.get(place, job)])
             writer[place] = job
+        if not group[-1].outputs:
+            checks.append(job)
+        elif any(view.buffer.memory is not None for view in group[-1].outputs):
+            job.needs.update(checks)
         job.needs.discard(job)
     for index, job in enumerate(reversed(jobs)):
         job.rest, job.heirs = job.rest + job.cycles, job.heirs | 1 << index
@@ -139,7 +146,7 @@ def _groups(steps: Sequence[Instruction], region: Mapping[Storage, Storage]) -> 
     readers = Counter(buffer for step in steps for buffer in {view.buffer for view in step.inputs})
     held: list[Instruction] = []
     for step in steps:
-        source, target = step.inputs[0].buffer, step.outputs[0].buffer
+        source, target = step.inputs[0].buffer, (step.outputs or step.inputs)[0].buffer
         if len(step.inputs) == 1 == readers[target] and source.memory is not None and target.memory is None:
             held.append(step)
             continue

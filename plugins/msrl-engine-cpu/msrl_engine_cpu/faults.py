@@ -1,7 +1,8 @@
-"""Reports an index out of range from inside a tape, with no Python on the path of a run that has none.
+"""Reports a fault from inside a tape, with no Python on the path of a run that has none.
 
 An offset that cannot be used is negative. `SKIPPED` is left out in silence. Any other holds the bad index and the size
 of its axis: the kernel that meets it stores it in `FAULT`, the tape stops before its next instruction, and raises.
+A check that finds a value which is not finite stores `NOT_FINITE` there.
 """
 
 import numpy as np
@@ -9,10 +10,10 @@ import numpy as np
 from msrl_core import MsrlError
 from msrl_core.arrays import zeros
 
-SKIPPED = -1
+SKIPPED, NOT_FINITE = -1, 1
 
 FAULT = zeros(8, np.int64)
-"""Word 0 is 0, or the offset that stopped the last run. All tapes share it, as a run holds Python's global lock."""
+"""Word 0 is 0, or what stopped the last run. All tapes share it, as a run holds Python's global lock."""
 
 
 class OutOfRangeError(MsrlError, IndexError):

@@ -10,11 +10,11 @@ from msrl_engine_cpu.view import Storage
 
 
 def needed(steps: Sequence[Instruction]) -> list[Instruction]:
-    """Return the steps that lead to a write of memory outside the arena."""
+    """Return the steps that lead to a check, or to a write of memory outside the arena."""
     wanted: set[Storage] = set()
     kept = []
     for step in reversed(steps):
-        if any(view.buffer in wanted or view.buffer.memory is not None for view in step.outputs):
+        if not step.outputs or any(view.buffer in wanted or view.buffer.memory is not None for view in step.outputs):
             wanted.update(view.buffer for view in step.inputs)
             kept.append(step)
     return kept[::-1]

@@ -7,6 +7,7 @@ import numpy as np
 
 from msrl_core.arrays import Array
 from msrl_core.engine import Bound
+from msrl_engine_cpu.checks import require_finite
 from msrl_engine_cpu.memory import build
 from msrl_engine_cpu.operators.rules import RULES, Use
 from msrl_engine_cpu.program import Program, UnsupportedError
@@ -39,6 +40,10 @@ def lower(graph: Graph, inputs: Sequence[Array], into: Sequence[Array | None]) -
         returned = values[graph.output]
         outputs = make_outputs(_types(returned), into)
         results = list(zip(outputs, (returned,) if outputs.single else returned, strict=True))
+        for name in graph.gradients:
+            require_finite(values[name], squared=True)
+        if graph.gradients and (loss := results[0][1]).size == 1 and loss.dtype == "float32":
+            require_finite(loss, squared=False)
         written = [(homes[name], values[name]) for name in homes if name in values.written]
         return Bound(build(program, written + results), outputs)
     except UnsupportedError as error:

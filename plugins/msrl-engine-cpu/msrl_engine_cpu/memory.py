@@ -14,6 +14,7 @@ from msrl_core.arrays import Array, zeros
 from msrl_core.kernels import Call
 from msrl_core.system.memory import require_memory
 from msrl_engine_cpu.branches import Phase, find_phases
+from msrl_engine_cpu.checks import checks_first, last_check
 from msrl_engine_cpu.fusion import fuse, needed
 from msrl_engine_cpu.products import Product
 from msrl_engine_cpu.program import Instruction, Program
@@ -27,7 +28,7 @@ _LINE = 64
 def build(program: Program, results: Sequence[tuple[Array, StridedView]]) -> Call:
     """Return the tape that computes each view into its array."""
     _deliver(program, results)
-    kept = _write_in_place(fuse(needed(program.steps)))
+    kept = _write_in_place(checks_first(fuse(needed(program.steps))))
     _place([[kept]])  # refuses what cannot fit, before weighing such steps fills the memory with their tasks
     phases = find_phases(kept, thread_count())
     places, size = _place(phases)
@@ -56,13 +57,13 @@ def _write_in_place(steps: Sequence[Instruction]) -> list[Instruction]:
     """Remove each final copy whose source can be computed straight into its target."""
     first, last = _lifetimes(steps)
     outside = [buffer for buffer in last if buffer.memory is not None and not buffer.constant]
-    kept = []
+    kept, checked = [], last_check(steps)
     for step in steps:
-        target, source = step.outputs[0].buffer, step.inputs[0]
-        if step.formula == "copy" and target.memory is not None and source.buffer.memory is None and source.whole:
-            start = first[source.buffer]
+        source = step.inputs[0]
+        if step.formula == "copy" and _is_delivery(step.outputs[0], source):
+            target, start = step.outputs[0].buffer, first[source.buffer]
             rivals = [other for other in outside if other is not target and _overlap(other, target)]
-            if all(
+            if start > checked and all(
                 last[other] < start
                 or (last[other] == start and _may_overwrite(steps[start], source.buffer, other, target.address))
                 for other in rivals
@@ -72,6 +73,10 @@ def _write_in_place(steps: Sequence[Instruction]) -> list[Instruction]:
                 continue
         kept.append(step)
     return kept
+
+
+def _is_delivery(target: StridedView, source: StridedView) -> bool:
+    return target.buffer.memory is not None and source.buffer.memory is None and source.whole
 
 
 def _place(phases: Sequence[Phase]) -> tuple[dict[Storage, int], int]:

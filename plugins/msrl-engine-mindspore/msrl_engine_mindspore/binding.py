@@ -9,8 +9,10 @@ import mindspore as ms
 import numpy as np
 
 from msrl_core.arrays import Array, as_array, is_parameter, is_tensor
-from msrl_core.engine import Bound
+from msrl_core.engine import Bound, Input
+from msrl_engine_mindspore.guard import NonFiniteError
 from msrl_engine_mindspore.parameters import owner
+from msrl_engine_mindspore.randomness import Noise
 from msrl_engine_mindspore.settings import using_mindspore
 from msrl_engine_mindspore.watch import Variable, Watch
 
@@ -18,10 +20,14 @@ _MOST_COMPILATIONS = 8
 
 
 class Compiled(NamedTuple):
-    """A bound call, and the functions that were compiled into it. If it runs eagerly, `functions` is None."""
+    """A bound call, and the functions that were compiled into it. If it runs eagerly, `functions` is None.
+
+    `noise` holds what its random operators drew in the last run.
+    """
 
     bound: Bound
     functions: Sequence[Any] | None = ()
+    noise: Sequence[tuple[Noise, Array]] = ()
 
 
 Compiler = Callable[[Sequence[Array | None], str | None], Compiled]
@@ -39,19 +45,17 @@ class Binding:
 
     walked_attributes = ("cell",)  # the rest is scratch memory
 
-    def __init__(self, cell: Any, compile_: Compiler | None, attempt: Attempt | None = None) -> None:
-        self.cell, self._compile, self._attempt = cell, compile_, attempt
-        self._inputs: dict[Any, tuple[Variable, Any]] = {}
-        self._compilations = 0
+    failure: Callable[["Binding"], Exception]
+    """Returns the error to raise for an update that is not finite."""
 
-    @classmethod
-    def fixed(cls, cell: Any, bound: Bound) -> Bound:
-        """Return a call that reads Python's values afresh by itself."""
-        return cls(cell, None)._adopt(Compiled(bound, None))
+    def __init__(self, cell: Any, inputs: Sequence[Input], compile_: Compiler, attempt: Attempt | None = None) -> None:
+        self.cell, self.inputs, self._compile, self._attempt = cell, inputs, compile_, attempt
+        self.outputs: tuple[Array, ...] = ()
+        self._variables: dict[Any, tuple[Variable, Any]] = {}
+        self._compilations = 0
 
     def start(self, into: Sequence[Array | None]) -> Bound:
         """Compile for the first time."""
-        assert self._compile
         return self._adopt(self._compile(into, None))
 
     def run(self) -> None:
@@ -59,42 +63,46 @@ class Binding:
         if self._watch.suspect and (changes := self._watch.changes()):
             with using_mindspore():
                 self._follow(changes)
-        self._run()
+        try:
+            self._run()
+        except NonFiniteError:
+            raise self.failure(self) from None
 
     def _adopt(self, compiled: Compiled) -> Bound:
-        (self._run, self._outputs), self._compilations = compiled.bound, self._compilations + 1
+        (self._run, self.outputs), self._compilations = compiled.bound, self._compilations + 1
+        self.noise = compiled.noise
         self._watch = Watch(None) if compiled.functions is None else Watch(self.cell, compiled.functions)
         if self._watch.has_modes:
             self._watch.poll("the training flag", functools.partial(vars(owner(self.cell)).get, "training"))
-        return Bound(self.run, self._outputs)
+        return Bound(self.run, self.outputs)
 
     def _follow(self, changes: list[Variable]) -> None:
-        assert self._compile and self._attempt
+        assert self._attempt
         if all(self._feed(variable) for variable in changes):
             for variable in changes:
                 variable.accept()
             return
         if self._compilations >= _MOST_COMPILATIONS:
-            self._adopt(self._compile(self._outputs, f"{changes[0].name} keeps changing"))
+            self._adopt(self._compile(self.outputs, f"{changes[0].name} keeps changing"))
             return
-        variables = {each.key: each for each in (*(variable for variable, _ in self._inputs.values()), *changes)}
-        self._inputs = {
+        variables = {each.key: each for each in (*(variable for variable, _ in self._variables.values()), *changes)}
+        self._variables = {
             key: (variable, ms.Parameter(ms.Tensor(value), name=f"input{index}", requires_grad=False))
             for index, (key, variable) in enumerate(variables.items())
             if variable.set and (value := _as_numbers(variable.get())) is not None
         }
         with self._substituted():
-            compiled = self._attempt(self._outputs) if self._inputs else None
+            compiled = self._attempt(self.outputs) if self._variables else None
         if compiled is None:
-            self._inputs = {}
-        self._adopt(compiled or self._compile(self._outputs, None))
+            self._variables = {}
+        self._adopt(compiled or self._compile(self.outputs, None))
 
     def _feed(self, variable: Variable) -> bool:
         """Copy a new value into the Parameter that stands for it, if there is one and the value fits."""
-        value = _as_numbers(variable.get()) if variable.key in self._inputs else None
+        value = _as_numbers(variable.get()) if variable.key in self._variables else None
         if value is None:
             return False
-        memory = self._inputs[variable.key][1].asnumpy()
+        memory = self._variables[variable.key][1].asnumpy()
         if fits := value.shape == memory.shape and np.can_cast(value.dtype, memory.dtype, "same_kind"):
             memory[...] = value
         return fits
@@ -102,7 +110,7 @@ class Binding:
     @contextlib.contextmanager
     def _substituted(self) -> Iterator[None]:
         with contextlib.ExitStack() as stack:
-            for variable, parameter in self._inputs.values():
+            for variable, parameter in self._variables.values():
                 assert variable.set
                 stack.callback(variable.set, variable.get())
                 variable.set(parameter)

@@ -1,14 +1,18 @@
 """The engine that calls a Cell as it is."""
 
+import functools
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
 from msrl_core.arrays import Array
 from msrl_core.engine import Bound, Engine, Input, leaves
-from msrl_engine_mindspore.binding import Binding
+from msrl_engine_mindspore.binding import Binding, Compiled
+from msrl_engine_mindspore.diagnosis import Diagnosis
 from msrl_engine_mindspore.graph import signature
+from msrl_engine_mindspore.guard import guarded_function
 from msrl_engine_mindspore.outputs import check_inputs, make_outputs
+from msrl_engine_mindspore.randomness import Noise
 from msrl_engine_mindspore.reference import Reference, types_of
 from msrl_engine_mindspore.settings import mindspore_settings, using_mindspore
 
@@ -18,27 +22,38 @@ class EagerEngine(Engine):
 
     name = "eager"
 
+    @functools.cached_property
+    def diagnosis(self) -> Diagnosis:
+        """Explains a loss or a gradient that is not finite."""
+        return Diagnosis()
+
     def context(self) -> AbstractContextManager[None]:
         return mindspore_settings
 
     def bind(self, cell: Any, *inputs: Input, into: Sequence[Array | None] = ()) -> Bound:
         check_inputs(inputs)
+        binding = Binding(cell, inputs, lambda into, _: bind_eagerly(self, Reference(cell, inputs), into))
         with using_mindspore():
-            return Binding.fixed(cell, bind_eagerly(self, Reference(cell, inputs), into))
+            return self.diagnosis.add(binding).start(into)
 
 
-def bind_eagerly(engine: Engine, reference: Reference, into: Sequence[Array | None]) -> Bound:
+def bind_eagerly(engine: Engine, reference: Reference, into: Sequence[Array | None]) -> Compiled:
     """Bind a Cell to eager MindSpore, with `engine`'s generator."""
     returned, modes = reference.probe().returned, reference.modes
-    name, call = signature(reference.cell, reference.inputs), reference.call
+    name, call, drawn = signature(reference.cell, reference.inputs), reference.call, list[tuple[Noise, Array]]()
     if reference.probe().noise:
         engine.generator(name)  # so that it is saved, even before the first call
-    return bind_function(
-        lambda arrays: call(arrays, modes, lambda noise: noise.draw(engine.generator(name))),
-        leaves(reference.inputs),
-        types_of(returned),
-        into,
-    )
+
+    def draw(noise: Noise) -> Array:
+        drawn.append((noise, noise.draw(engine.generator(name))))
+        return drawn[-1][1]
+
+    def run(arrays: Sequence[Array]) -> Any:
+        drawn.clear()
+        return call(arrays, modes, draw)
+
+    bound = bind_function(guarded_function(run, reference), leaves(reference.inputs), types_of(returned), into)
+    return Compiled(bound, None, drawn)
 
 
 def bind_function(

@@ -37,13 +37,18 @@ class Node(NamedTuple):
 
 
 class Graph(NamedTuple):
-    """Operators in the order in which they run. Values are named; `inputs` names the leaves of the Cell's inputs."""
+    """Operators in the order in which they run. Values are named; `inputs` names the leaves of the Cell's inputs.
+
+    If it names `gradients`, it is an update. A run must then raise `NonFiniteError`, and write no Parameter, unless
+    their squares are finite, and also its first output if that is one number.
+    """
 
     nodes: list[Node]
     inputs: list[str]
     constants: dict[str, Any]
     parameters: dict[str, Any]
     output: str
+    gradients: Sequence[str] = ()
 
 
 class _ExportedError(Exception):

@@ -8,6 +8,7 @@ from msrl_core.engine import Bound, Input, aligned_copy, leaves
 from msrl_engine_mindspore.binding import Compiled
 from msrl_engine_mindspore.graph import Graph, describe, export_model, first_line, read_graph, signature
 from msrl_engine_mindspore.graph_cache import CachedGraph
+from msrl_engine_mindspore.guard import guarded_graph
 from msrl_engine_mindspore.jit import JitEngine, check_stateless, first_that_agrees
 from msrl_engine_mindspore.modes import in_modes
 from msrl_engine_mindspore.parameters import pin_all
@@ -33,14 +34,14 @@ class GraphEngine(JitEngine):
         parameters = pin_all(cell)
         cached = CachedGraph(self, cell, inputs, parameters)
         if model := cached.read():
-            return Compiled(self._attach(read_graph(model, parameters), cell, inputs, into))
+            return self._attach(read_graph(model, parameters), cell, inputs, into)
         reference = Reference(cell, inputs)
 
         def build(in_place: bool) -> tuple[Compiled, str | None]:
             with reference.state_kept(), in_modes(reference.modes), compiler_fixes(in_place) as functions:
                 model = export_model(cell, inputs, reference.parameters)
             graph = read_graph(model, reference.parameters)
-            compiled = Compiled(self._attach(graph, cell, inputs, into), functions)
+            compiled = self._attach(graph, cell, inputs, into)._replace(functions=functions)
             if not self._can_verify(reference, graph):
                 return compiled, None
             if (difference := self._find_difference(reference, graph)) is None:
@@ -49,12 +50,12 @@ class GraphEngine(JitEngine):
 
         return first_that_agrees(build)
 
-    def _attach(self, graph: Graph, cell: Any, inputs: Sequence[Input], into: Sequence[Array | None]) -> Bound:
-        graph, noise = with_noise_inputs(graph)
+    def _attach(self, graph: Graph, cell: Any, inputs: Sequence[Input], into: Sequence[Array | None]) -> Compiled:
+        graph, noise = with_noise_inputs(guarded_graph(graph))
         samples = [zeros(each.shape) for each in noise]
         bound = self.lower(graph, [*leaves(inputs), *samples], into)
         if not noise:
-            return bound
+            return Compiled(bound)
         generator = self.generator(signature(cell, inputs))
 
         def draw_and_run() -> None:
@@ -62,7 +63,7 @@ class GraphEngine(JitEngine):
                 each.draw(generator, sample)
             bound.run()
 
-        return Bound(draw_and_run, bound.outputs)
+        return Compiled(Bound(draw_and_run, bound.outputs), noise=list(zip(noise, samples, strict=True)))
 
     def _can_verify(self, reference: Reference, graph: Graph) -> bool:
         """An engine may have kernels that MindSpore lacks. In-place writes are too often wrong to go unchecked."""

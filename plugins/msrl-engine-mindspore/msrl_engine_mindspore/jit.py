@@ -15,6 +15,7 @@ from msrl_core.notices import log
 from msrl_engine_mindspore.binding import Binding, Compiled
 from msrl_engine_mindspore.eager import EagerEngine, bind_eagerly, bind_function
 from msrl_engine_mindspore.graph import NoGraphError, describe, entry_point, first_line
+from msrl_engine_mindspore.guard import guarded_function
 from msrl_engine_mindspore.modes import in_modes
 from msrl_engine_mindspore.outputs import check_inputs
 from msrl_engine_mindspore.parameters import numbered
@@ -36,7 +37,7 @@ class JitEngine(EagerEngine):
         check_inputs(inputs)
         compile_, attempt = partial(self._compile, cell, inputs), partial(self._attempt, cell, inputs)
         with using_mindspore():
-            return Binding(cell, compile_, attempt).start(into)
+            return self.diagnosis.add(Binding(cell, inputs, compile_, attempt)).start(into)
 
     def compile_verified(self, cell: Any, inputs: Sequence[Input], into: Sequence[Array | None]) -> Compiled:
         """Bind `cell` in this engine's own way. Raise `NoGraphError` to leave it to `ms.jit`, or `EagerOnlyError`."""
@@ -61,9 +62,9 @@ class JitEngine(EagerEngine):
                 return self._compile_or_jit(cell, inputs, into)
         except EagerOnlyError as error:
             reason = str(error)
-        bound = bind_eagerly(self, Reference(cell, inputs), into)  # a Cell that is simply wrong fails here
+        compiled = bind_eagerly(self, Reference(cell, inputs), into)  # a Cell that is simply wrong fails here
         self._note_fallback(cell, "eager", reason)
-        return Compiled(bound, None)
+        return compiled
 
     def _compile_or_jit(self, cell: Any, inputs: Sequence[Input], into: Sequence[Array | None]) -> Compiled:
         try:
@@ -99,7 +100,8 @@ def compile_with_jit(reference: Reference, into: Sequence[Array | None]) -> Comp
                     returned, _ = reference.run_in(trial, lambda: call(trial.arrays))
             except Exception as error:  # the compiler raises every kind
                 raise EagerOnlyError(f"MindSpore cannot compile it ({first_line(error)})") from error
-        compiled = Compiled(bind_function(call, leaves(reference.inputs), types_of(returned), into), functions)
+        guarded = guarded_function(call, reference)
+        compiled = Compiled(bind_function(guarded, leaves(reference.inputs), types_of(returned), into), functions)
         return compiled, find_difference(reference, lambda trial: call(trial.arrays))
 
     return first_that_agrees(build)

@@ -52,7 +52,7 @@ class Reference:
     def __init__(self, cell: Any, inputs: Sequence[Input]) -> None:
         self.cell, self.inputs, self.watch = cell, inputs, Watch(cell)
         self.parameters = pin_all(cell, self.watch.parameters)
-        self.call = functools.partial(_call, cell, layout(inputs))
+        self.call = functools.partial(call_eagerly, cell, layout(inputs))
         self._observed: dict[Any, tuple[Trial, Observed]] = {}
 
     @functools.cached_property
@@ -151,7 +151,8 @@ def call_on_arrays(function: Callable[..., Any], arrays: Sequence[Array]) -> Any
     return _as_arrays(function(*(ms.Tensor.from_numpy(array.copy()) for array in arrays)))
 
 
-def _call(cell: Any, slots: tuple[Any, ...], arrays: Sequence[Array], modes: Modes, source: Source) -> Any:
+def call_eagerly(cell: Any, slots: tuple[Any, ...], arrays: Sequence[Array], modes: Modes, source: Source) -> Any:
+    """Call a Cell on the leaves of its inputs, with the fixes to eager MindSpore, and with noise from `source`."""
     try:
         with patched([*EAGER_FIXES, *drawing_from(source)]), in_modes(modes), _without_jit(), saving_copies():
             return call_on_arrays(lambda *flat: cell(*regroup(slots, flat)), arrays)

@@ -8,8 +8,10 @@ from collections.abc import Iterator
 
 from llvmlite import ir
 
+from msrl_engine_cpu.faults import NOT_FINITE, OutOfRangeError
 from msrl_engine_cpu.kernels.code import Arguments, Pointer, Value, Variable, builder, call, constant, repeat, when
 from msrl_engine_cpu.kernels.target import X86
+from msrl_engine_mindspore.guard import NonFiniteError
 
 # The words of the pool that threads share. Those that different threads write are on different cache lines.
 UNCLAIMED, JOB, DONE, SLEEPERS, STOP, READ_END, WRITE_END, FAULT_AT, POOL_WORDS = 0, 1, 8, 16, 17, 18, 19, 24, 64
@@ -19,14 +21,14 @@ _PATIENCE = 20_000  # spins before an idle worker sleeps: about half a milliseco
 _I64, _VOID = ir.IntType(64), ir.VoidType()
 
 
-def run(arguments: Arguments) -> Value:
-    """Run the instructions that follow their length in bytes and the fault word's address; return if one failed."""
+def run(arguments: Arguments) -> dict[type, Value]:
+    """Run the instructions that follow their length in bytes and the fault word's address, and raise any fault."""
     (size,), fault = arguments.integers(1), arguments.pointer("int64")
     with when(_read(fault) != 0):  # a store on every run would take the line from the workers' caches
         fault[0] = 0
     with _without_denormals():
         _execute(arguments.address + 16, size, fault)
-    return _read(fault) != 0
+    return {OutOfRangeError: _read(fault) < 0, NonFiniteError: _read(fault) == NOT_FINITE}
 
 
 def share(arguments: Arguments) -> None:

@@ -6,7 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from msrl_engine_cpu.kernels.code import STEPS, Arguments, Value, Variable, butterfly, constant, loop, vectors, where
+from msrl_engine_cpu.faults import NOT_FINITE
+from msrl_engine_cpu.kernels.code import (
+    STEPS,
+    Arguments,
+    Pointer,
+    Value,
+    Variable,
+    butterfly,
+    constant,
+    loop,
+    vectors,
+    when,
+    where,
+)
 from msrl_engine_cpu.kernels.formulas import FORMULAS
 from msrl_engine_cpu.kernels.target import LANES
 
@@ -54,18 +67,29 @@ def fold_rows(arguments: Arguments, kind: str, dtype: str) -> None:
     """Reduce each row to one value."""
     rows, columns = arguments.integers(2)
     target, source = arguments.matrix(dtype), arguments.matrix(dtype)
-    unrolled = columns & -(_CHAINS * LANES)
     with loop(rows) as row:
-        fold = _Fold(kind, dtype)
-        with loop(unrolled, _CHAINS * LANES) as column:
-            for chain in range(_CHAINS):
-                fold.include(source(row).load(column + chain * LANES), chain)
-        for column, mask in vectors(columns, unrolled):
-            fold.include(source(row).load(column, mask, fold.neutral))
-        total = fold.total()
-        for step in STEPS:
-            total = fold.combine(*butterfly(total, total, step))
-        target(row)[0] = total.first()
+        target(row)[0] = _fold_row(source(row), columns, kind)
+
+
+def check_finite(arguments: Arguments, kind: str) -> None:
+    """Stop the tape unless each row folds to a finite value."""
+    rows, columns = arguments.integers(2)
+    source, fault = arguments.matrix("float32"), arguments.pointer("int64")
+    with loop(rows) as row, when(_fold_row(source(row), columns, kind) * 0 != 0):
+        fault[0] = NOT_FINITE
+
+
+def _fold_row(row: Pointer, columns: Value, kind: str) -> Value:
+    fold, unrolled = _Fold(kind, row.dtype), columns & -(_CHAINS * LANES)
+    with loop(unrolled, _CHAINS * LANES) as column:
+        for chain in range(_CHAINS):
+            fold.include(row.load(column + chain * LANES), chain)
+    for column, mask in vectors(columns, unrolled):
+        fold.include(row.load(column, mask, fold.neutral))
+    total = fold.total()
+    for step in STEPS:
+        total = fold.combine(*butterfly(total, total, step))
+    return total.first()
 
 
 def fold_columns(arguments: Arguments, kind: str, dtype: str) -> None:

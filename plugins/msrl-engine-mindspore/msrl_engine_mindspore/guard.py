@@ -1,0 +1,60 @@
+"""Stops an update whose loss or gradients are not finite, before it changes a Parameter."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from mindspore import nn
+
+from msrl_core import TrainingError
+from msrl_core.arrays import Array
+from msrl_engine_mindspore.graph import Graph
+from msrl_engine_mindspore.parameters import on_cpu, read_all, write_all
+from msrl_engine_mindspore.reference import Reference
+
+__all__ = ["NonFiniteError"]
+
+# The position of the gradient among each optimiser's inputs.
+_GRADIENTS = {
+    "Adam": 9,
+    "AdamWeightDecay": 8,
+    "ApplyRMSProp": 4,
+    "ApplyCenteredRMSProp": 4,
+    "ApplyMomentum": 3,
+    "SGD": 1,
+}
+
+
+class NonFiniteError(TrainingError):
+    """An update was not made, because its loss or a gradient is NaN or infinite."""
+
+
+def guarded_graph(graph: Graph) -> Graph:
+    """Return `graph` with the gradients that its optimisers take named in `gradients`."""
+    return graph._replace(gradients=[node.inputs[_GRADIENTS[node.op]] for node in graph.nodes if node.op in _GRADIENTS])
+
+
+def guarded_function(function: Callable[[Sequence[Array]], Any], reference: Reference) -> Callable[..., Any]:
+    """Return `function`, made to undo a step of the Cell's optimisers that is not finite, and to raise.
+
+    MindSpore's kernels cannot be stopped before they write, so this copies the Parameters at each call.
+    """
+    optimizers = [layer for layer in reference.watch.layers.values() if isinstance(layer, nn.Optimizer)]
+    weights = {id(weight) for optimizer in optimizers for weight in optimizer.parameters}
+    states = zip(reference.parameters, reference.accepted_trial().parameters, reference.probe().written, strict=True)
+    written = [parameter for parameter, before, after in states if not np.array_equal(before, after)]
+    if not (on_cpu() and weights.intersection(map(id, written))):
+        return function
+
+    def call(arrays: Sequence[Array]) -> Any:
+        before = read_all(reference.parameters)
+        results = function(arrays)
+        loss = results[0] if isinstance(results, tuple) else results
+        pairs = zip(before, read_all(reference.parameters), strict=True)
+        spoiled = any(not np.isfinite(new).all() and np.isfinite(old).all() for old, new in pairs)
+        if spoiled or (loss.size == 1 and not np.isfinite(loss)):
+            write_all(reference.parameters, before)
+            raise NonFiniteError
+        return results
+
+    return call
