@@ -31,6 +31,8 @@ _SLOW = {
     "sigmoid": 12,
     "softplus": 24,
     "adam": 10,
+    "lstm": 56,
+    "lstm_grad": 16,
 }
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -41,7 +43,10 @@ class UnsupportedError(Exception):
 
 @attrs.define(eq=False)
 class Instruction:
-    """Writes `outputs` from `inputs`. Once buffers have addresses, `expand` gives its tasks, in stages."""
+    """Writes `outputs` from `inputs`. Once buffers have addresses, `expand` gives its tasks, in stages.
+
+    A step with no outputs is a check, which may stop the tape.
+    """
 
     expand: Callable[["Instruction"], list[Tasks]]
     outputs: tuple[StridedView, ...]
@@ -162,12 +167,18 @@ class Program:
         """Fill part or all of a tensor that `empty` made."""
         self.steps.append(_copy_step(target, source.to(target.dtype).broadcast(target.shape)))
 
+    def apply_into(self, formula: str, targets: Sequence[StridedView], *operands: StridedView) -> None:
+        """Fill parts of tensors that `empty` made, with a formula's results. Their last axis has stride 1."""
+        views = [*targets, *(self._with_unit_stride(view.broadcast(targets[0].shape)) for view in operands)]
+        merged = merge_axes(views, 2)
+        if any(view.strides[-1] > 1 for view in merged):
+            merged = [view[..., None] for view in merged]
+        outputs, inputs = tuple(merged[: len(targets)]), tuple(merged[len(targets) :])
+        self.steps.append(Instruction(_expand_formula, outputs, inputs, formula))
+
     def accumulate(self, target: StridedView, source: StridedView) -> None:
         """Add to part of a tensor that is still being filled. The last axis of `target` has stride 1."""
-        target, source = merge_axes([target[..., None], self._with_unit_stride(source)[..., None]], 2)
-        if target.strides[-1] > 1 or source.strides[-1] > 1:
-            target, source = target[..., None], source[..., None]
-        self.steps.append(Instruction(_expand_formula, (target,), (target, source), "add"))
+        self.apply_into("add", [target], target, source)
 
     def _with_unit_stride(self, view: StridedView) -> StridedView:
         return view if _has_unit_stride(view) else self.dense(view.distinct()).broadcast(view.shape)

@@ -16,6 +16,11 @@ import mindspore as ms
 
 from msrl_cache.collector import SharedContext
 from msrl_core.imports import mindspore_lock
+from msrl_engine_mindspore.parameters import on_cpu
+from msrl_engine_mindspore.patches import patched
+from msrl_engine_mindspore.substitutes import substitutes
+
+__all__ = ["using_mindspore"]
 
 _DNNL_AVX2 = 0x7
 """`dnnl_cpu_isa_avx2` in oneDNN 3."""
@@ -25,9 +30,11 @@ _GLOG_FATAL = 3
 @SharedContext
 @contextlib.contextmanager
 def mindspore_settings() -> Iterator[None]:
-    """A context in which MindSpore logs nothing, leaves no files and convolves quickly."""
+    """A context in which MindSpore logs nothing, leaves no files, convolves quickly and has substitutes on a CPU."""
     _cap_onednn()
     with ExitStack() as stack:
+        if on_cpu():
+            stack.enter_context(patched(substitutes()))
         if "GLOG_v" not in os.environ:
             # Even the level for errors prints some for correct graphs. A real failure also raises an exception.
             logger, level = ms.log._get_logger(), _glog_level()

@@ -66,6 +66,10 @@ def _tanh(x: Value) -> Value:
     return _clamp(x * above / below, -1, 1)
 
 
+def _sigmoid(x: Value) -> Value:
+    return 1 / (1 + _exp(-x))
+
+
 def _erf(x: Value) -> Value:
     """Formula 7.1.26 of Abramowitz and Stegun, within 1.5e-7."""
     t = 1 / (math("fabs", x) * 0.3275911 + 1)
@@ -108,6 +112,22 @@ def _adam(weight: Value, mean: Value, square: Value, gradient: Value, *settings:
     return weight - rate * mean / (math("sqrt", square) + epsilon), mean, square
 
 
+def _lstm(i: Value, f: Value, g: Value, o: Value, cell: Value) -> tuple[Value, ...]:
+    """Return the new hidden and cell states, the tanh of the latter, and the gates after their activations."""
+    i, f, g, o = _sigmoid(i), _sigmoid(f), _tanh(g), _sigmoid(o)
+    cell = f * cell + i * g
+    squashed = _tanh(cell)
+    return o * squashed, cell, squashed, i, f, g, o
+
+
+def _lstm_grad(d_hidden: Value, d_cell: Value, cell_before: Value, squashed: Value, *gates: Value) -> tuple[Value, ...]:
+    """Return the gradients of the earlier cell state, and of the gates before their activations."""
+    i, f, g, o = gates
+    d_cell = d_cell + d_hidden * o * (1 - squashed * squashed)
+    di, df, do = d_cell * g * i * (1 - i), d_cell * cell_before * f * (1 - f), d_hidden * squashed * o * (1 - o)
+    return d_cell * f, di, df, d_cell * i * (1 - g * g), do
+
+
 FORMULAS: dict[str, Callable[..., Any]] = {
     **{name: getattr(operator, name) for name in ("sub", "mul", "truediv", "and_", "or_", "xor")},
     **{name: getattr(operator, name) for name in ("lt", "le", "eq", "ne")},
@@ -130,10 +150,12 @@ FORMULAS: dict[str, Callable[..., Any]] = {
     "tanh_grad": lambda dy, y: dy * (1 - y * y),
     "relu": lambda x: at_least(x, 0),
     "relu_grad": lambda dy, y: where(y > 0, dy, 0),
-    "sigmoid": lambda x: 1 / (1 + _exp(-x)),
+    "sigmoid": _sigmoid,
     "sigmoid_grad": lambda dy, y: dy * y * (1 - y),
     "softplus": lambda x: at_least(x, 0) + _log1p(_exp(-math("fabs", x))),
     "locate": functools.partial(_locate, True),
     "locate_or_skip": functools.partial(_locate, False),
     "adam": _adam,
+    "lstm": _lstm,
+    "lstm_grad": _lstm_grad,
 }

@@ -4,7 +4,20 @@ import contextlib
 from collections.abc import Iterator
 
 from msrl_engine_cpu.faults import SKIPPED
-from msrl_engine_cpu.kernels.code import STEPS, Arguments, Pointer, Value, at_most, butterfly, loop, vectors, when
+from msrl_engine_cpu.kernels.code import (
+    STEPS,
+    Arguments,
+    Pointer,
+    Value,
+    Variable,
+    at_most,
+    butterfly,
+    loop,
+    repeat,
+    vectors,
+    when,
+    where,
+)
 from msrl_engine_cpu.kernels.formulas import FORMULAS
 from msrl_engine_cpu.kernels.target import LANES
 
@@ -61,6 +74,40 @@ def scatter(arguments: Arguments, dtype: str, wide: bool, add: bool) -> None:
                 target.store(offset + column, plus(value, target.load(offset + column, mask)) if add else value, mask)
         else:
             target[offset] = plus(source(row)[0], target[offset]) if add else source(row)[0]
+
+
+def sort_keys(arguments: Arguments, dtype: str, descending: bool) -> None:
+    """Fill each row with keys that hold a value's order above its position, and sort them by Shell's method."""
+    rows, columns = arguments.integers(2)
+    target, source, (stride,) = arguments.matrix("int64"), arguments.matrix(dtype), arguments.integers(1)
+    with loop(rows) as row:
+        keys, gap = target(row), Variable(columns)
+        with loop(columns) as column:
+            order = _order(source(row)[column * stride])
+            keys[column] = ((-1 - order if descending else order) << 32) | column
+        with repeat() as leave_if:
+            leave_if(gap.value <= 1)
+            gap.value = where(gap.value < 8, 1, gap.value * 5 // 11)
+            with loop(columns, start=gap.value) as column:
+                _insert(keys, column, gap.value)
+
+
+def _order(value: Value) -> Value:
+    """Return an integer of 32 bits that sorts as `value` does."""
+    if not value.real:
+        return value.to("int64")
+    magnitude = value.bits_as("int32") & 0x7FFFFFFF
+    return where(value < 0, -magnitude, magnitude).to("int64")
+
+
+def _insert(keys: Pointer, start: Value, gap: Value) -> None:
+    key, place = keys[start], Variable(start)
+    with repeat() as leave_if:
+        leave_if(place.value < gap)
+        leave_if(keys[place.value - gap] < key)
+        keys[place.value] = keys[place.value - gap]
+        place.value -= gap
+    keys[place.value] = key
 
 
 @contextlib.contextmanager

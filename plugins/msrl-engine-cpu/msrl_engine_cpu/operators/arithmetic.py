@@ -5,7 +5,7 @@ import math
 import operator
 from typing import Any
 
-from msrl_engine_cpu.operators.rules import Rule, Use, rule
+from msrl_engine_cpu.operators.rules import Rule, Use, elementwise
 from msrl_engine_cpu.program import UnsupportedError
 from msrl_engine_cpu.view import StridedView
 
@@ -47,68 +47,68 @@ def _divide(use: Use, a: Any, b: Any, *_: Any) -> StridedView:
     return use.tensor(a) / use.tensor(b)
 
 
-rule("Add", _binary("add"))
-rule("Sub", _binary("sub"))
-rule("Mul Muls", _binary("mul"))
-rule("Div Divs RealDiv", _divide)
-rule("AddExt AddScalar", _scaled("add"))
-rule("SubExt SubScalar", _scaled("sub"))
-rule("AddN", lambda use, terms: functools.reduce(operator.add, terms))
-rule("FloorDiv", _floored("floor_divide"))
-rule("RemainderScalarTensor RemainderTensorScalar RemainderTensorTensor FloorMod", _floored("remainder"))
-rule("Maximum", _binary("maximum"))
-rule("Minimum", _binary("minimum"))
-rule("LogicalAnd BitwiseAnd", _binary("and_"))
-rule("LogicalOr BitwiseOr", _binary("or_"))
-rule("LogicalXor", _binary("xor"))
-rule("LogicalNot", lambda use, x: use.tensor(x).then("xor", True))
+elementwise("Add", _binary("add"))
+elementwise("Sub", _binary("sub"))
+elementwise("Mul Muls", _binary("mul"))
+elementwise("Div Divs RealDiv", _divide)
+elementwise("AddExt AddScalar", _scaled("add"))
+elementwise("SubExt SubScalar", _scaled("sub"))
+elementwise("AddN", lambda use, terms: functools.reduce(operator.add, terms))
+elementwise("FloorDiv", _floored("floor_divide"))
+elementwise("RemainderScalarTensor RemainderTensorScalar RemainderTensorTensor FloorMod", _floored("remainder"))
+elementwise("Maximum", _binary("maximum"))
+elementwise("Minimum", _binary("minimum"))
+elementwise("LogicalAnd BitwiseAnd", _binary("and_"))
+elementwise("LogicalOr BitwiseOr", _binary("or_"))
+elementwise("LogicalXor", _binary("xor"))
+elementwise("LogicalNot", lambda use, x: use.tensor(x).then("xor", True))
 
-rule("Assign InplaceCopy", lambda use, _, value, *rest: use.tensor(value), writes=(0,))
-rule("AssignAdd", _binary("add"), writes=(0,))
-rule("AssignSub", _binary("sub"), writes=(0,))
-rule("InplaceAddExt InplaceAddsExt", _scaled("add"), writes=(0,))
-rule("InplaceSubExt InplaceSubScalar", _scaled("sub"), writes=(0,))
-rule("InplaceMul InplaceMuls", _binary("mul"), writes=(0,))
-rule("InplaceDiv InplaceDivs", _divide, writes=(0,))
+elementwise("Assign InplaceCopy", lambda use, _, value, *rest: use.tensor(value), writes=(0,))
+elementwise("AssignAdd", _binary("add"), writes=(0,))
+elementwise("AssignSub", _binary("sub"), writes=(0,))
+elementwise("InplaceAddExt InplaceAddsExt", _scaled("add"), writes=(0,))
+elementwise("InplaceSubExt InplaceSubScalar", _scaled("sub"), writes=(0,))
+elementwise("InplaceMul InplaceMuls", _binary("mul"), writes=(0,))
+elementwise("InplaceDiv InplaceDivs", _divide, writes=(0,))
 
-rule("Equal", _comparison("eq"))
-rule("EqScalar", _equals_number)
-rule("NotEqual", _comparison("ne"))
-rule("Less LessScalar", _comparison("lt"))
-rule("LessEqual", _comparison("le"))
-rule("Greater", _comparison("lt", swap=True))
-rule("GreaterEqual GreaterEqualScalar", _comparison("le", swap=True))
-rule("IsNan", lambda use, x: use.program.apply("ne", x, x, dtype="bool"))
-rule("IsFinite", _real(lambda x: x.then("abs") < math.inf))
+elementwise("Equal", _comparison("eq"))
+elementwise("EqScalar", _equals_number)
+elementwise("NotEqual", _comparison("ne"))
+elementwise("Less LessScalar", _comparison("lt"))
+elementwise("LessEqual", _comparison("le"))
+elementwise("Greater", _comparison("lt", swap=True))
+elementwise("GreaterEqual GreaterEqualScalar", _comparison("le", swap=True))
+elementwise("IsNan", lambda use, x: use.program.apply("ne", x, x, dtype="bool"))
+elementwise("IsFinite", _real(lambda x: x.then("abs") < math.inf))
 
-rule("Neg", lambda use, x: -x)
-rule("Square", lambda use, x: x * x)
-rule("Abs", lambda use, x: x.then("abs"))
-rule("Sign", lambda use, x: x.then("sign"))
-rule("Reciprocal", _real(lambda x: 1 / x))
-rule("Rsqrt", _real(lambda x: 1 / x.then("sqrt")))
-rule("Atanh", _real(lambda x: 0.5 * (x.then("log1p") - (-x).then("log1p"))))
+elementwise("Neg", lambda use, x: -x)
+elementwise("Square", lambda use, x: x * x)
+elementwise("Abs", lambda use, x: x.then("abs"))
+elementwise("Sign", lambda use, x: x.then("sign"))
+elementwise("Reciprocal", _real(lambda x: 1 / x))
+elementwise("Rsqrt", _real(lambda x: 1 / x.then("sqrt")))
+elementwise("Atanh", _real(lambda x: 0.5 * (x.then("log1p") - (-x).then("log1p"))))
 for _name in ("Sqrt", "Exp", "Expm1", "Log", "Log1p", "Erf", "Sin", "Cos", "Tanh", "Sigmoid", "Softplus"):
-    rule(_name, _real(operator.methodcaller("then", _name.lower())))
-rule("Floor", lambda use, x: x.then("floor") if x.dtype == "float32" else x)
-rule("Ceil", lambda use, x: x.then("ceil") if x.dtype == "float32" else x)
-rule("Trunc", lambda use, x: x.then("trunc") if x.dtype == "float32" else x)
-rule("Tan", _real(lambda x: x.then("sin") / x.then("cos")))
-rule("SqrtGrad", lambda use, y, dy: dy / (y + y))
-rule("RsqrtGrad", lambda use, y, dy: dy * -0.5 * y * y * y)
-rule("Lerp", lambda use, start, end, weight: start + (end - start) * weight)
-rule("Select", lambda use, condition, yes, no: condition.then("where", use.tensor(yes), use.tensor(no)))
-rule("MaskedFill MaskedFillScalar", lambda use, x, mask, value: mask.then("where", use.tensor(value), x))
+    elementwise(_name, _real(operator.methodcaller("then", _name.lower())))
+elementwise("Floor", lambda use, x: x.then("floor") if x.dtype == "float32" else x)
+elementwise("Ceil", lambda use, x: x.then("ceil") if x.dtype == "float32" else x)
+elementwise("Trunc", lambda use, x: x.then("trunc") if x.dtype == "float32" else x)
+elementwise("Tan", _real(lambda x: x.then("sin") / x.then("cos")))
+elementwise("SqrtGrad", lambda use, y, dy: dy / (y + y))
+elementwise("RsqrtGrad", lambda use, y, dy: dy * -0.5 * y * y * y)
+elementwise("Lerp", lambda use, start, end, weight: start + (end - start) * weight)
+elementwise("Select", lambda use, condition, yes, no: condition.then("where", use.tensor(yes), use.tensor(no)))
+elementwise("MaskedFill MaskedFillScalar", lambda use, x, mask, value: mask.then("where", use.tensor(value), x))
 
 
-@rule("Round")
+@elementwise("Round")
 def _round(use: Use, x: StridedView, decimals: int) -> StridedView:
     if x.dtype != "float32":
         raise UnsupportedError("the rounding of integers")
     return (x * 10.0**decimals).then("rint") / 10.0**decimals
 
 
-@rule("ClampScalar ClampTensor")
+@elementwise("ClampScalar ClampTensor")
 def _clamp(use: Use, x: StridedView, low: Any, high: Any) -> StridedView:
     x = use.tensor(x)
     for formula, limit in (("maximum", low), ("minimum", high)):
@@ -117,7 +117,7 @@ def _clamp(use: Use, x: StridedView, low: Any, high: Any) -> StridedView:
     return x
 
 
-@rule("Pow PowTensorScalar")
+@elementwise("Pow PowTensorScalar")
 def _power(use: Use, base: Any, exponent: Any) -> StridedView:
     base, exponent = use.tensor(base), use.tensor(exponent)
     if exponent.number in (0, 1, 2, 3, 4):

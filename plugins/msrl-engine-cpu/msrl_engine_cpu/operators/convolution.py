@@ -1,19 +1,30 @@
-"""Two-dimensional convolution and its gradients, as matrix products.
+"""Two-dimensional convolution, its transpose and its gradients, as matrix products: one for each group of channels.
 
 The windows of an image are a strided view, which the product kernel reads in place, so they are never copied out.
-Results keep their channels together in memory, whatever the order of their axes.
+Results keep their channels together in memory, whatever the order of their axes. In a depthwise convolution a product
+would fill one lane of each vector, so it multiplies element by element.
 """
 
+import functools
+import itertools
+import operator
+from collections.abc import Iterator
 from typing import Any
 
 from msrl_core.arrays import Shape
 from msrl_engine_cpu.operators.rules import Use, rule
-from msrl_engine_cpu.operators.shapes import embed
+from msrl_engine_cpu.operators.shapes import concatenate, embed
 from msrl_engine_cpu.products import contract, matmul
-from msrl_engine_cpu.program import UnsupportedError
+from msrl_engine_cpu.program import UnsupportedError, once
+from msrl_engine_cpu.reductions import total
 from msrl_engine_cpu.view import StridedView
 
+__all__ = ["padding_of", "same_padding"]
+
 _CHANNELS_LAST = (0, 2, 3, 1)
+
+Padding = tuple[tuple[int, int], ...]
+"""The zeros before and after each axis of an image."""
 
 
 def same_padding(size: int, count: int, span: int, stride: int) -> tuple[int, int]:
@@ -22,68 +33,123 @@ def same_padding(size: int, count: int, span: int, stride: int) -> tuple[int, in
     return missing // 2, missing - missing // 2
 
 
-def _padding(use: Use, image: Shape, output: Shape, kernel: Shape) -> tuple[Shape, tuple[Any, ...]]:
+def padding_of(settings: dict[str, Any], image: Shape, output: Shape, kernel: Shape) -> Padding:
+    """Return the padding that a convolution with these attributes gives its image."""
+    if settings["format"] != "NCHW":
+        raise UnsupportedError("a convolution with channels last")
+    mode, spans = settings["pad_mode"].lower(), _spans(settings, kernel)
+    if mode == "same":
+        return tuple(
+            same_padding(image[axis], output[axis], spans[axis], settings["stride"][axis]) for axis in (-2, -1)
+        )
+    top, bottom, left, right = settings["pad"] if mode == "pad" else (0,) * 4
+    return (top, bottom), (left, right)
+
+
+def _spans(settings: dict[str, Any], kernel: Shape) -> list[int]:
+    return [(kernel[axis] - 1) * settings["dilation"][axis] + 1 for axis in (-2, -1)]
+
+
+def _frame(image: Shape, padding: Padding) -> tuple[Shape, tuple[slice, ...]]:
     """Return the shape of the padded image, with channels last, and the key of the image within it."""
-    if use.attributes["group"] != 1 or use.attributes["format"] != "NCHW":
-        raise UnsupportedError("a convolution with groups, or with channels last")
-    mode, shape, key = use.attributes["pad_mode"].lower(), [image[0]], [slice(None)]
-    for axis in (-2, -1):
-        before, after = use.attributes["pad"][2 * axis :][:2] if mode == "pad" else (0, 0)
-        if mode == "same":
-            span = (kernel[axis] - 1) * use.attributes["dilation"][axis] + 1
-            before, after = same_padding(image[axis], output[axis], span, use.attributes["stride"][axis])
-        shape.append(before + image[axis] + after)
-        key.append(slice(before, before + image[axis]))
-    return (*shape, image[1]), tuple(key)
+    sides = list(zip(image[2:], padding, strict=True))
+    shape = (image[0], *(size + sum(zeros) for size, zeros in sides), image[1])
+    return shape, (slice(None), *(slice(before, before + size) for size, (before, _) in sides))
+
+
+@once
+def _padded(x: StridedView, padding: Padding) -> StridedView:
+    """Return an image with its padding, and with channels last."""
+    if x.dtype != "float32":
+        raise UnsupportedError("a convolution of integers")
+    image, (shape, inside) = x.permute(_CHANNELS_LAST), _frame(x.shape, padding)
+    return image if image.shape == shape else embed(image, shape, inside)
 
 
 def _windows(use: Use, image: StridedView, output: Shape, kernel: Shape) -> StridedView:
-    """View a padded image, with channels last, as [image, row, column, kernel row, kernel column, channel]."""
-    count, row, column, channel = image.strides
+    """View a padded image as [group, image, row, column, kernel row, kernel column, channel of the group]."""
+    (count, row, column, channel), groups = image.strides, use.attributes["group"]
     (down, across), (gap_down, gap_across) = use.attributes["stride"][-2:], use.attributes["dilation"][-2:]
-    strides = (count, row * down, column * across, row * gap_down, column * gap_across, channel)
-    return image.strided((output[0], *output[2:], *kernel[2:], kernel[1]), strides)
+    width = image.shape[-1] // groups
+    strides = (channel * width, count, row * down, column * across, row * gap_down, column * gap_across, channel)
+    return image.strided((groups, output[0], *output[2:], *kernel[2:], width), strides)
 
 
-def _padded_windows(use: Use, x: StridedView, output: Shape, kernel: Shape) -> StridedView:
-    if x.dtype != "float32":
-        raise UnsupportedError("a convolution of integers")
-    shape, inside = _padding(use, x.shape, output, kernel)
-    image = x.permute(_CHANNELS_LAST)
-    return _windows(use, image if image.shape == shape else embed(image, shape, inside), output, kernel)
+def _grouped(use: Use, x: StridedView) -> StridedView:
+    """View an output as [group, pixel, channel of the group]."""
+    groups = use.attributes["group"]
+    return x.permute(_CHANNELS_LAST).reshape(-1, groups, x.shape[1] // groups).permute((1, 0, 2))
+
+
+def _filters(use: Use, weight: StridedView) -> StridedView:
+    """View weights as [group, output channel of the group, kernel row, kernel column, input channel of the group]."""
+    return weight.reshape(use.attributes["group"], -1, *weight.shape[1:]).move_last(2)
 
 
 def _depth_order(windows: StridedView) -> list[int]:
     """Return the last three axes of windows in the order of their memory."""
-    return [axis for axis in windows.memory_order() if axis >= 3]
+    return [axis for axis in windows.memory_order() if axis >= 4]
+
+
+def _is_depthwise(use: Use, kernel: Shape) -> bool:
+    return kernel[0] == use.attributes["group"] > 1 == kernel[1]
+
+
+def _taps(windows: StridedView) -> Iterator[StridedView]:
+    """Yield each place in the windows, as [..., group, channel of the group]."""
+    for row, column in itertools.product(*map(range, windows.shape[-3:-1])):
+        yield windows[..., row, column, :].move_last(0).transposed
+
+
+def _correlate(windows: StridedView, filters: StridedView) -> StridedView:
+    """Return the products of `_windows` with `_filters`, as an image with channels first."""
+    groups, count, *_ = filters.shape
+    if groups > 1 and count == filters.shape[-1] == 1:
+        pairs = zip(_taps(windows), _taps(filters), strict=True)
+        result = functools.reduce(operator.add, (values[..., 0] * weights[..., 0] for values, weights in pairs))
+    else:
+        depth = _depth_order(windows)
+        columns = filters.permute([0, *(axis - 2 for axis in depth), 1]).reshape(groups, -1, count)
+        result = contract(windows.permute([0, 1, 2, 3, *depth]), columns, 3).move_last(0).transposed
+    return result.reshape(*windows.shape[1:4], -1).unpermute(_CHANNELS_LAST)
 
 
 @rule("Conv2D")
 def _convolve(use: Use, x: StridedView, weight: StridedView) -> StridedView:
-    windows = _padded_windows(use, x, use.type.shape, weight.shape)
-    depth = _depth_order(windows)
-    filters = weight.permute(_CHANNELS_LAST).permute([0, *(axis - 2 for axis in depth)]).move_last(0)
-    result = contract(windows.permute([0, 1, 2, *depth]), filters.reshape(-1, weight.shape[0]), 3)
-    return result.unpermute(_CHANNELS_LAST)
+    image = _padded(x, padding_of(use.attributes, x.shape, use.type.shape, weight.shape))
+    return _correlate(_windows(use, image, use.type.shape, weight.shape), _filters(use, weight))
 
 
 @rule("Conv2DBackpropFilter")
 def _filter_gradient(use: Use, dy: StridedView, x: StridedView, _: Any) -> StridedView:
-    windows = _padded_windows(use, x, dy.shape, use.type.shape)
+    kernel = use.type.shape
+    windows = _windows(use, _padded(x, padding_of(use.attributes, x.shape, dy.shape, kernel)), dy.shape, kernel)
+    if _is_depthwise(use, kernel):
+        sums = [total(values[..., 0] * dy.permute(_CHANNELS_LAST), (0, 1, 2)) for values in _taps(windows)]
+        return concatenate([each.reshape(-1, 1) for each in sums], 1)
     depth = _depth_order(windows)
-    result = contract(windows.permute([*depth, 0, 1, 2]), dy.permute(_CHANNELS_LAST).reshape(-1, dy.shape[1]), 3)
-    return result.unpermute([*(axis - 2 for axis in depth), 0]).unpermute(_CHANNELS_LAST)
+    result = contract(windows.permute([0, *depth, 1, 2, 3]), _grouped(use, dy), 3)
+    return result.unpermute([0, *(axis - 2 for axis in depth), 1]).permute((0, 1, 4, 2, 3))
 
 
-@rule("Conv2DBackpropInput")
-def _input_gradient(use: Use, dy: StridedView, weight: StridedView, _: Any) -> StridedView:
-    shape, inside = _padding(use, use.type.shape, dy.shape, weight.shape)
+@rule("Conv2DBackpropInput Conv2DTranspose")
+def _transposed(use: Use, dy: StridedView, weight: StridedView, _: Any) -> StridedView:
+    padding, filters = padding_of(use.attributes, use.type.shape, dy.shape, weight.shape), _filters(use, weight)
+    spans = _spans(use.attributes, weight.shape)
+    rest = tuple((span - 1 - before, span - 1 - after) for span, (before, after) in zip(spans, padding, strict=True))
+    if (
+        set(use.attributes["stride"]) == {1} and min(itertools.chain(*rest)) >= 0
+    ):  # a convolution, by the flipped filters
+        windows = _windows(use, _padded(dy, rest), use.type.shape, weight.shape)
+        return _correlate(windows, filters[:, :, ::-1, ::-1].permute((0, 4, 2, 3, 1)))
+    shape, inside = _frame(use.type.shape, padding)
     image = use.program.empty(shape, "float32")
     windows = _windows(use, image, dy.shape, weight.shape)
-    rows = dy.permute(_CHANNELS_LAST).reshape(-1, dy.shape[1])
-    shares = matmul(rows, weight.permute(_CHANNELS_LAST).reshape(weight.shape[0], -1)).reshape(*windows.shape)
+    if _is_depthwise(use, weight.shape):
+        shares: Any = ((dy.permute(_CHANNELS_LAST) * weights[..., 0])[..., None] for weights in _taps(filters))
+    else:
+        shares = _taps(matmul(_grouped(use, dy), filters.reshape(*filters.shape[:2], -1)).reshape(*windows.shape))
     use.program.copy(image, use.tensor(0))
-    for row in range(weight.shape[2]):  # windows overlap, but the same place in each of them does not
-        for column in range(weight.shape[3]):
-            use.program.accumulate(windows[..., row, column, :], shares[..., row, column, :])
+    for place, share in zip(_taps(windows), shares, strict=True):  # windows overlap, but one place in each does not
+        use.program.accumulate(place, share)
     return image[inside].unpermute(_CHANNELS_LAST)

@@ -1,6 +1,5 @@
-"""Dense layers, activations and losses, with their gradients."""
+"""Dense layers, softmax and losses, with their gradients."""
 
-import math
 from typing import Any
 
 from msrl_engine_cpu.operators.rules import Use, rule
@@ -39,37 +38,6 @@ def _bias_add(use: Use, x: StridedView, bias: StridedView, layout: int) -> Strid
 @rule("BiasAddGrad")
 def _bias_grad(use: Use, dy: StridedView, layout: int) -> StridedView:
     return total(dy, [axis for axis in range(len(dy.shape)) if axis != channel_axis(dy, layout)])
-
-
-def _elu(x: StridedView, alpha: float) -> StridedView:
-    return (x > 0).then("where", x, x.then("expm1") * alpha)
-
-
-def _gelu_tanh(x: StridedView) -> StridedView:
-    return (math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)).then("tanh")
-
-
-rule("ReLU", lambda use, x: x.then("relu"))
-rule("ReluGrad", lambda use, dy, y: dy.then("relu_grad", y))
-rule("ReLU6", lambda use, x: x.then("relu").then("minimum", 6))
-rule("ReLU6Grad", lambda use, dy, x: ((x > 0) & (x <= 6)).then("where", dy, 0))
-rule("TanhGrad", lambda use, y, dy: dy.then("tanh_grad", y))
-rule("SigmoidGrad", lambda use, y, dy: dy.then("sigmoid_grad", y))
-rule("SoftplusGrad", lambda use, dy, x: dy * x.then("sigmoid"))
-rule("Elu", lambda use, x, alpha: _elu(x, alpha))
-rule("EluGrad", lambda use, dy, y: (y < 0).then("where", dy * (y + 1), dy))
-rule("SeLU", lambda use, x: _elu(x, 1.6732632423543772) * 1.0507009873554805)
-rule("Softsign", lambda use, x: x / (1 + x.then("abs")))
-rule("SiLU", lambda use, x: x * x.then("sigmoid"))
-rule("SiLUGrad", lambda use, dy, x: dy * x.then("sigmoid") * (1 + x * (1 - x.then("sigmoid"))))
-rule("Mish", lambda use, x: x * x.then("softplus").then("tanh"))
-rule("GeLU", lambda use, x: 0.5 * x * (1 + _gelu_tanh(x)))
-
-
-@rule("GeLUGrad")
-def _gelu_grad(use: Use, dy: StridedView, x: StridedView, _: StridedView) -> StridedView:
-    slope = math.sqrt(2 / math.pi) * (1 + 3 * 0.044715 * x * x)
-    return dy * 0.5 * (1 + _gelu_tanh(x) + (x * slope).then("tanh_grad", _gelu_tanh(x)))
 
 
 def _below_largest(x: StridedView, axes: Any) -> StridedView:

@@ -1,4 +1,4 @@
-"""Layer, batch and group normalisation, with their gradients."""
+"""Layer, batch, group and L2 normalisation, with their gradients."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -108,3 +108,11 @@ def _group_norm_grad(
     normal = (grouped - centre) * scale
     dx = _through_moments((dy * gain).reshape(*grouped.shape), normal, axes) * scale
     return dx, total(dy * normal.reshape(*x.shape), others), total(dy, others)
+
+
+def _length(use: Use, x: StridedView) -> StridedView:
+    return total(x * x, use.attributes["axis"]).then("sqrt").then("maximum", use.attributes["epsilon"])
+
+
+rule("L2Normalize", lambda use, x: x / _length(use, x))
+rule("L2NormalizeGrad", lambda use, x, y, dy: (dy - y * total(y * dy, use.attributes["axis"])) / _length(use, x))

@@ -19,6 +19,8 @@ from msrl_engine_cpu.operators.shapes import embed
 from msrl_engine_cpu.program import UnsupportedError
 from msrl_engine_cpu.view import StridedView
 
+__all__ = ["adaptive_windows"]
+
 Taps = list[tuple[slice, slice]]
 """The taps along one axis, each as a slice of the output and a slice of the input."""
 
@@ -41,6 +43,11 @@ def _regular(image: Shape, output: Shape, kernel: Shape, strides: Shape, padding
     return [_taps(image[axis], output[axis], kernel[axis], strides[axis], before[axis]) for axis in axes]
 
 
+def adaptive_windows(size: int, count: int) -> list[range]:
+    """Return the inputs of each of `count` outputs along an axis."""
+    return [range(at * size // count, -(-(at + 1) * size // count)) for at in range(count)]
+
+
 def _adaptive(image: Shape, output: Shape) -> list[Taps]:
     if len(image) != 4:
         raise UnsupportedError("adaptive pooling without a batch axis")
@@ -48,7 +55,7 @@ def _adaptive(image: Shape, output: Shape) -> list[Taps]:
     def along(size: int, count: int) -> Taps:
         if size % count == 0:
             return _taps(size, count, size // count, size // count, 0)
-        windows = (range(at * size // count, -(-(at + 1) * size // count)) for at in range(count))
+        windows = adaptive_windows(size, count)
         return [(slice(at, at + 1), slice(i, i + 1)) for at, window in enumerate(windows) for i in window]
 
     return [along(size, count) for size, count in zip(image[2:], output[2:], strict=True)]
@@ -132,13 +139,14 @@ def _max_pool(use: Use, x: StridedView, output: Shape) -> tuple[StridedView, Str
     return _maximum(use, x, output, _planar(x.shape, output, *settings))
 
 
-@rule("MaxPool3DWithArgmax")
+@rule("MaxPool3DWithArgmax MaxPoolWithArgmaxV2")
 def _padded_max_pool(use: Use, x: StridedView) -> tuple[StridedView, StridedView]:
-    """`nn.MaxPool2d` with a padding is this, with a depth of 1."""
+    """`nn.MaxPool2d` with a padding is the first, with a depth of 1. `ops.max_pool2d` is the second."""
     settings, output = use.attributes, use.type[0].shape
     if set(settings["dilation"]) != {1}:
         raise UnsupportedError("dilated pooling")
-    return _maximum(use, x, output, _regular(x.shape, output, settings["ksize"], settings["strides"], settings["pads"]))
+    kernel = settings.get("ksize") or settings["kernel_size"]
+    return _maximum(use, x, output, _regular(x.shape, output, kernel, settings["strides"], settings["pads"]))
 
 
 def _padded_windows(use: Use, image: Shape, output: Shape) -> tuple[list[Taps], int | None]:
@@ -152,10 +160,12 @@ def _padded_windows(use: Use, image: Shape, output: Shape) -> tuple[list[Taps], 
 
 rule("MaxPool", lambda use, x: _max_pool(use, x, use.type.shape)[0])
 rule("MaxPoolGrad", lambda use, x, _, dy: _maximum_grad(use, x, dy, _max_pool(use, x, dy.shape)[1]))
-rule("MaxPool3DGradWithArgmax", _maximum_grad)
+rule("MaxPool3DGradWithArgmax MaxPoolGradWithArgmaxV2", _maximum_grad)
 rule("AvgPool", lambda use, x, *settings: _average(use, x, _planar(x.shape, use.type.shape, *settings)))
 rule("AvgPoolGrad", lambda use, x, _, dy, *settings: _average_grad(use, dy, _planar(x.shape, dy.shape, *settings)))
 rule("AvgPool3D", lambda use, x: _average(use, x, *_padded_windows(use, x.shape, use.type.shape)))
 rule("AvgPool3DGrad", lambda use, _, dy: _average_grad(use, dy, *_padded_windows(use, use.type.shape, dy.shape)))
 rule("AdaptiveAvgPool2D", lambda use, x: _average(use, x, _adaptive(x.shape, use.type.shape)))
 rule("AdaptiveAvgPool2DGrad", lambda use, dy, _: _average_grad(use, dy, _adaptive(use.type.shape, dy.shape)))
+rule("AdaptiveMaxPool2D", lambda use, x, _: _maximum(use, x, use.type[0].shape, _adaptive(x.shape, use.type[0].shape)))
+rule("AdaptiveMaxPool2DGrad", lambda use, dy, x, first: _maximum_grad(use, x, dy, first))

@@ -18,6 +18,9 @@ Rule = Callable[..., Any]
 RULES: dict[str, Rule] = {}
 """The rule of each operator."""
 
+ELEMENTWISE: set[str] = set()
+"""The operators whose rules only apply formulas to operands that broadcast together."""
+
 
 class Use(NamedTuple):
     """One use of an operator: the type of its output, its attributes, and the new values of inputs, by position.
@@ -60,6 +63,12 @@ def rule(names: str, function: Rule | None = None, *, writes: tuple[int, ...] = 
 
     RULES.update(dict.fromkeys(names.split(), writing if writes else function))
     return function
+
+
+def elementwise(names: str, function: Rule | None = None, *, writes: tuple[int, ...] = ()) -> Any:
+    """As `rule`, for operators that belong in `ELEMENTWISE`."""
+    ELEMENTWISE.update(names.split())
+    return rule(names, function, writes=writes)
 
 
 def known(value: Any) -> Any:

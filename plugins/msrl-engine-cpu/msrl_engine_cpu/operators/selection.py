@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from msrl_core.arrays import Shape
 from msrl_engine_cpu.indexing import Indices, gather, scatter
 from msrl_engine_cpu.operators.rules import Rule, Use, known, rule
 from msrl_engine_cpu.program import UnsupportedError
@@ -146,3 +147,35 @@ def _one_hot(use: Use, index: StridedView, _: Any, on: StridedView, off: Strided
         "eq", index[(slice(None),) * axis + (None,)], use.tensor(classes, index.dtype), dtype="bool"
     )
     return hot.then("where", use.tensor(on), use.tensor(off))
+
+
+@rule("ReverseSequence")
+def _reverse_sequences(use: Use, x: StridedView, lengths: StridedView) -> StridedView:
+    time, batch = use.attributes["seq_dim"], use.attributes["batch_dim"]
+    steps, lengths = (
+        vector.reshape(*(-1 if other == axis else 1 for other in range(max(time, batch) + 1)))
+        for vector, axis in ((use.tensor(np.arange(x.shape[time]), lengths.dtype), time), (lengths, batch))
+    )
+    return gather(x, _along(time, (steps < lengths).then("where", lengths - 1 - steps, steps)))
+
+
+def _nearest(use: Use, source: Shape, target: Shape, *settings: bool) -> Indices:
+    """Return the pixel of a picture with channels last that each pixel of the resized one takes."""
+    if any(settings):
+        raise UnsupportedError("resizing with aligned corners or with centred pixels")
+    rows, columns = (
+        (np.arange(new, dtype=np.float32) * np.float32(old / new)).astype(int).clip(max=old - 1)
+        for old, new in zip(source[2:], target[2:], strict=True)
+    )
+    return [None, *(use.tensor(index, "int32").broadcast((source[0], *target[2:])) for index in np.ix_(rows, columns))]
+
+
+@rule("ResizeNearestNeighborV2")
+def _resize(use: Use, x: StridedView, _: Any, *settings: bool) -> StridedView:
+    return gather(x.move_last(1), _nearest(use, x.shape, use.type.shape, *settings)).permute((0, 3, 1, 2))
+
+
+@rule("ResizeNearestNeighborV2Grad")
+def _resize_grad(use: Use, dy: StridedView, _: Any, *settings: bool) -> StridedView:
+    indices = _nearest(use, use.type.shape, dy.shape, *settings)
+    return scatter(_zeros(use).move_last(1), indices, dy.move_last(1), add=True).permute((0, 3, 1, 2))

@@ -6,17 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from msrl_engine_cpu.operators.rules import Use, known, rule
+from msrl_engine_cpu.operators.rules import Use, elementwise, known, rule
 from msrl_engine_cpu.program import UnsupportedError
 from msrl_engine_cpu.view import StridedView
+
+__all__ = ["slice_key"]
 
 rule("TupleGetItem", lambda use, items, index: items[index])
 rule("UpdateState", lambda use, *_: None)
 # No buffer is written twice, so a value is its own snapshot. The types and shapes of results are applied for all rules.
-rule("Load TensorMove Cast Reshape Flatten FlattenExt ExpandDims Squeeze BroadcastTo", lambda use, x, *_: x)
-rule("Zeros NewZeros ZerosLikeExt", lambda use, *_: use.tensor(0))
-rule("FillV2", lambda use, _, value: use.tensor(value))
-rule("Transpose", lambda use, x, order: x.permute(known(order)))
+elementwise("Load TensorMove Cast Contiguous", lambda use, x, *_: x)
+rule("Reshape Flatten FlattenExt ExpandDims ExpandDimsView Squeeze BroadcastTo", lambda use, x, *_: x)
+elementwise("Zeros NewZeros ZerosLikeExt", lambda use, *_: use.tensor(0))
+rule("Eye", lambda use, *_: use.tensor(np.eye(*use.type.shape)))
+elementwise("FillV2", lambda use, _, value: use.tensor(value))
+rule("Transpose TransposeView", lambda use, x, order, *_: x.permute(known(order)))
+rule("NarrowView", lambda use, x, axis, start, size, *_: x.along(axis, slice(start, start + size or None)))
+rule("Concat", lambda use, parts, axis: concatenate([*map(use.tensor, parts)], axis))
 rule("Stack", lambda use, parts: _stack(use, parts, use.attributes["axis"]))
 rule("Unstack", lambda use, x: tuple(x.along(use.attributes["axis"], index) for index in range(len(use.type))))
 rule("Split", lambda use, x, axis, _: _split(use, x, axis))
@@ -35,30 +41,37 @@ def embed(x: StridedView, shape: tuple[int, ...], key: Any, fill: Any = 0) -> St
     return result
 
 
-@rule("Concat")
-def concatenate(use: Use, parts: Sequence[StridedView], axis: int) -> StridedView:
-    """Join tensors along an axis."""
-    result = use.program.empty(use.type.shape, use.type.dtype.name)
-    for part, stop in zip(parts, itertools.accumulate(part.shape[axis] for part in parts), strict=True):
-        use.program.copy(result.along(axis, slice(stop - part.shape[axis], stop)), part)
+def concatenate(parts: Sequence[StridedView], axis: int) -> StridedView:
+    """Join tensors of one type along an axis."""
+    program, sizes, shape = parts[0].program, tuple(part.shape[axis] for part in parts), list(parts[0].shape)
+    shape[axis] = sum(sizes)
+    result = program.empty(tuple(shape), parts[0].dtype)
+    for place, part in zip(split(result, axis, sizes), parts, strict=True):
+        program.copy(place, part)
+        program.results[concatenate, place] = part
     return result
+
+
+def split(x: StridedView, axis: int, sizes: Sequence[int]) -> tuple[StridedView, ...]:
+    """Cut a tensor along an axis. Where that undoes a concatenation, return its parts, so that it need not run."""
+    pieces = (x.along(axis, slice(*span)) for span in itertools.pairwise([0, *itertools.accumulate(sizes)]))
+    return tuple(x.program.results.get((concatenate, piece), piece) for piece in pieces)
 
 
 def _stack(use: Use, parts: Sequence[StridedView], axis: int) -> StridedView:
     axis %= len(use.type.shape)
-    return concatenate(use, [part[(slice(None),) * axis + (None,)] for part in parts], axis)
+    return concatenate([use.tensor(part)[(slice(None),) * axis + (None,)] for part in parts], axis)
 
 
 def _split(use: Use, x: StridedView, axis: int) -> tuple[StridedView, ...]:
-    stops = [0, *itertools.accumulate(part.shape[axis] for part in use.type)]
-    return tuple(x.along(axis, slice(start, stop)) for start, stop in itertools.pairwise(stops))
+    return split(x, axis, [part.shape[axis] for part in use.type])
 
 
 def _box(begin: Any, shape: Sequence[int]) -> tuple[slice, ...]:
     return tuple(slice(start, start + size or None) for start, size in zip(known(begin), shape, strict=True))
 
 
-def _key(begins: Any, ends: Any, steps: Any, *masks: int) -> tuple[Any, ...]:
+def slice_key(begins: Any, ends: Any, steps: Any, *masks: int) -> tuple[Any, ...]:
     """Decode a strided slice. Each mask has a bit for each item of the key."""
     key: list[Any] = []
     for position, (begin, end, step) in enumerate(zip(begins, ends, steps, strict=True)):
@@ -70,7 +83,7 @@ def _key(begins: Any, ends: Any, steps: Any, *masks: int) -> tuple[Any, ...]:
 
 @rule("StridedSlice")
 def _strided_slice(use: Use, x: StridedView, *settings: Any) -> StridedView:
-    part = x[_key(*known(settings))]
+    part = x[slice_key(*known(settings))]
     if part.shape != use.type.shape:
         raise UnsupportedError("a strided slice with these masks")
     return part
@@ -79,18 +92,30 @@ def _strided_slice(use: Use, x: StridedView, *settings: Any) -> StridedView:
 @rule("StridedSliceGrad")
 def _strided_slice_grad(use: Use, dy: StridedView, _: Any, *bounds: Any) -> StridedView:
     masks = (use.attributes[f"{name}_mask"] for name in ("begin", "end", "ellipsis", "new_axis", "shrink_axis"))
-    return embed(dy, use.type.shape, _key(*known(bounds), *masks))
+    return embed(dy, use.type.shape, slice_key(*known(bounds), *masks))
 
 
 @rule("TensorCopySlices")
 def _assign_slices(use: Use, x: StridedView, values: StridedView, *bounds: Any) -> StridedView:
-    key = _key(*known(bounds), *[0] * 5)
+    key = slice_key(*known(bounds), *[0] * 5)
     return embed(use.tensor(values), x.shape, key, x)
 
 
 @rule("Tril")
 def _lower_triangle(use: Use, x: StridedView) -> StridedView:
     return use.tensor(np.tri(x.shape[-2], x.shape[-1], use.attributes["diagonal"]), "bool").then("where", x, 0)
+
+
+@rule("Triu")
+def _upper_triangle(use: Use, x: StridedView, diagonal: int) -> StridedView:
+    return use.tensor(np.tri(x.shape[-2], x.shape[-1], diagonal - 1), "bool").then("where", 0, x)
+
+
+@rule("TransposeExtView")
+def _swap_axes(use: Use, x: StridedView, first: int, second: int, *_: Any) -> StridedView:
+    order = list(range(len(x.shape)))
+    order[first], order[second] = order[second], order[first]
+    return x.permute(order)
 
 
 @rule("ReverseV2")
@@ -105,6 +130,11 @@ def _tile(use: Use, x: StridedView, _: Any) -> StridedView:
     x = x[(None,) * (len(use.type.shape) - len(x.shape))]
     shape = [part for size, whole in zip(x.shape, use.type.shape, strict=True) for part in (whole // size, size)]
     return x.strided(shape, [part for stride in x.strides for part in (0, stride)])
+
+
+@rule("Pad")
+def _pad_with_zeros(use: Use, x: StridedView) -> StridedView:
+    return embed(x, use.type.shape, _box(tuple(before for before, _ in use.attributes["paddings"]), x.shape))
 
 
 @rule("PadV3")
