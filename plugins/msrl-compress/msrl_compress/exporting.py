@@ -35,7 +35,7 @@ _TIES = 1e-3  # the share of discrete outputs that rounding may tip the other wa
 
 
 class UnsupportedError(InputError):
-    """MindSpore cannot write the network in this format."""
+    """The network cannot be written in this format."""
 
 
 @attrs.frozen

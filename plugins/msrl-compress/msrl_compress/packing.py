@@ -60,7 +60,7 @@ class Unpack(nn.Cell):
         else:
             values = ops.gather(self.table, _unpacked(self.values, self.bits).astype(ms.int32), 0)
         if self.present is not None:
-            # A product with a triangle of ones stands in for `cumsum`, which MindSpore cannot export to ONNX.
+            # A product with a triangle of ones counts the weights before each in its block.
             present, ramp = _unpacked(self.present, 1).reshape(-1, _BLOCK), self.ramp.astype(ms.float32)
             before = ops.matmul(present, (ramp.reshape(1, -1) > ramp.reshape(-1, 1)).astype(ms.float32))
             positions = (before.astype(ms.int32) + self.starts) * present.astype(ms.int32)
@@ -92,7 +92,7 @@ def _packed(numbers: Array, bits: int) -> Array:
 
 
 def _unpacked(packed: Tensor, bits: int) -> Tensor:
-    """In floats, since MindSpore exports no bitwise operators to ONNX."""
+    """In floats, since the ONNX exporter has no bitwise operators."""
     if bits == 8:
         return packed
     shifts = Tensor([0.5**start for start in range(0, 8, bits)], ms.float32)

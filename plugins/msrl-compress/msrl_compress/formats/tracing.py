@@ -13,6 +13,7 @@ from msrl_compress.packing import Unpack, pack
 from msrl_core.engine import Input, layout, regroup
 from msrl_engine_mindspore.parameters import numbered
 from msrl_engine_mindspore.patches import compiler_fixes
+from msrl_engine_mindspore.settings import using_mindspore
 
 
 class Flat(nn.Cell):
@@ -28,15 +29,15 @@ class Flat(nn.Cell):
 
 @contextlib.contextmanager
 def exportable(cell: nn.Cell) -> Iterator[None]:
-    """For a while, let each layer compute its weights from their packed form, and write ELU with other operators."""
+    """For a while, let each layer compute its weights from their packed form."""
     with contextlib.ExitStack() as stack:
+        stack.enter_context(using_mindspore())
         stack.callback(cell.set_train, cell.training)
         cell.set_train(False)
         for layer in layers_in(cell):
             stack.enter_context(_unpacking(layer))
         stack.enter_context(numbered(list(cell.get_parameters())))
         stack.enter_context(compiler_fixes())
-        stack.enter_context(mock.patch.object(nn.ELU, "construct", _elu))
         yield
 
 
@@ -81,10 +82,6 @@ def _weight_hh(self: Any) -> Tensor:
 
 
 _PROPERTIES = {"weight": property(_weight), "weight_ih": property(_weight_ih), "weight_hh": property(_weight_hh)}
-
-
-def _elu(self: Any, x: Tensor) -> Tensor:
-    return ops.relu(x) + (ops.exp(-ops.relu(-x)) - 1.0)  # MindSpore allows no other alpha than 1
 
 
 def _tanh(x: Tensor) -> Tensor:
