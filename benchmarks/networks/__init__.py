@@ -1,0 +1,1 @@
+"""Networks as users write them, on the tape and in PyTorch and JAX."""
