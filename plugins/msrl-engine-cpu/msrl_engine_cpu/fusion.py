@@ -1,12 +1,17 @@
-"""Removes steps whose results nothing needs, and moves a bias or an activation into the product before it."""
+"""Removes steps whose results nothing needs, and joins steps so that what passes between them stays in registers."""
 
 from collections import Counter
 from collections.abc import Sequence
 
+from msrl_core.arrays import Shape
+from msrl_engine_cpu.kernels.formulas import Expression
 from msrl_engine_cpu.kernels.products import FINISHES
 from msrl_engine_cpu.products import Product
 from msrl_engine_cpu.program import Instruction
-from msrl_engine_cpu.view import Storage
+from msrl_engine_cpu.view import Storage, StridedView
+
+_LARGE = 16_384  # elements. Each chain is a kernel to compile, which smaller tensors would not repay.
+_MOST_INPUTS = 8
 
 
 def needed(steps: Sequence[Instruction]) -> list[Instruction]:
@@ -21,6 +26,11 @@ def needed(steps: Sequence[Instruction]) -> list[Instruction]:
 
 
 def fuse(steps: Sequence[Instruction]) -> list[Instruction]:
+    """Move a bias or an activation into the product before it, and join chains of elementwise steps on large tensors."""
+    return _join_chains(_finish_products(steps))
+
+
+def _finish_products(steps: Sequence[Instruction]) -> list[Instruction]:
     """Let each elementwise step absorb the product that only it reads, where the product's kernel can do both."""
     readers = Counter(view.buffer for step in steps for view in step.inputs)
     for step in steps:
@@ -51,3 +61,43 @@ def _absorb(step: Instruction, position: int) -> bool:
     step.expand, step.option, step.inputs = product.expand, option, (a, b, addend, other)
     step.outputs = (step.outputs[0].reshape(*shape),)
     return True
+
+
+def _join_chains(steps: Sequence[Instruction]) -> list[Instruction]:
+    readers = Counter(buffer for step in steps for buffer in {view.buffer for view in step.inputs})
+    for step in steps:
+        if step.formula and step.outputs[0].size >= _LARGE and step.outputs[0].buffer.memory is None:
+            for buffer in dict.fromkeys(view.buffer for view in step.inputs):
+                source = buffer.origin
+                if readers[buffer] == 1 and source and source.formula and len(source.outputs) == 1:
+                    _inline(step, source)
+    return needed(steps)
+
+
+def _inline(step: Instruction, source: Instruction) -> None:
+    """Compute the result of `source` inside `step`, if one shape suits the operands of both."""
+    result = source.outputs[0]
+    passed = [view.buffer is result.buffer for view in step.inputs]
+    if not all(view.whole for view in step.inputs if view.buffer is result.buffer):
+        return
+    for shape in (step.outputs[0].shape, result.shape):
+        own, added, outputs = (_reshaped(views, shape) for views in (step.inputs, source.inputs, step.outputs))
+        if not (own and added and outputs):
+            continue
+        inputs = list(dict.fromkeys([*(view for view, skip in zip(own, passed, strict=True) if not skip), *added]))
+        if len(inputs) <= _MOST_INPUTS:
+            inner = _expression(source).substituted([*map(inputs.index, added)]), result.dtype
+            operands = [inner if skip else inputs.index(view) for view, skip in zip(own, passed, strict=True)]
+            step.option, step.inputs, step.outputs = _expression(step).substituted(operands), tuple(inputs), outputs
+        return
+
+
+def _reshaped(views: Sequence[StridedView], shape: Shape) -> tuple[StridedView, ...]:
+    """Return the views in another shape, or nothing unless the kernel can walk them all in it."""
+    results = tuple(new for view in views if (new := view.reshaped(shape)) and new.strides[-1] in (0, 1))
+    return results if len(results) == len(views) else ()
+
+
+def _expression(step: Instruction) -> Expression:
+    plain = isinstance(step.option, str)
+    return Expression(step.option, tuple(range(len(step.inputs)))) if plain else step.option

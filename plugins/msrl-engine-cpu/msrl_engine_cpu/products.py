@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from msrl_core.arrays import Array
+from msrl_core.arrays import Array, Shape
 from msrl_engine_cpu.kernels import products
 from msrl_engine_cpu.kernels.target import LANES, REGISTERS
 from msrl_engine_cpu.program import NARROW, Instruction, UnsupportedError, once
+from msrl_engine_cpu.reductions import total
 from msrl_engine_cpu.tasks import Grid, Tasks, tasks
 from msrl_engine_cpu.view import StridedView
 
@@ -19,6 +20,7 @@ _PANEL = max(_HEIGHTS) * LANES
 _INNER_HEIGHT = REGISTERS // 8
 _DOT_STEP = {1: 2.5, 2: 6, 4: 8}  # cycles for a vector of depth, by height; a low tile waits for its loads
 _DEPTH = 512  # of one pass, so that a panel of b stays in the second cache
+_PART, _SPARING = 256, 8  # a part's least depth, and how many times larger the operands are than the partial results
 _TASK = 12_000  # cycles
 _WIDE = 8 * _PANEL  # rows this far apart leave a panel few of the first cache's sets
 _NEAR = 2**19  # bytes of b that stay in the second cache
@@ -60,6 +62,27 @@ def matmul(a: StridedView, b: StridedView) -> StridedView:
 
 def contract(a: StridedView, b: StridedView, row_axes: int) -> StridedView:
     """Multiply by b, [..., depth, columns]. After the batch, a has `row_axes` axes of rows, and then axes of depth."""
+    split = len(b.shape) - 2 + row_axes
+    depth = a.shape[split:]
+    parts = _depth_parts(math.prod(a.shape[split - row_axes : split]), depth, b.shape[-1])
+    if parts == 1 or math.prod(b.shape[:-2]) > 1:  # a stack is shared between cores as it is
+        return _contract(a, b, row_axes)
+    a = a.reshape(*a.shape[:split], parts, -1, *depth[1:])
+    a = a.permute([split, *range(split), *range(split + 1, len(a.shape))])
+    b = b.reshape(*b.shape[:-2], parts, -1, b.shape[-1])
+    return total(_contract(a, b.permute([-3, *range(len(b.shape) - 3), -2, -1]), row_axes), 0)[0]
+
+
+def _depth_parts(rows: int, depth: Shape, columns: int) -> int:
+    """Return into how many products to cut a deep one with a small result, such as a weight's gradient over a batch.
+
+    A core then reads only the samples that it has computed. The cut depends on shapes alone, and so does the sum.
+    """
+    most = min(math.prod(depth) // _PART, math.prod(depth) * (rows + columns) // (_SPARING * rows * columns))
+    return max((parts for parts in range(2, most + 1, 2) if depth[0] % parts == 0), default=1) if rows < math.prod(depth) else 1
+
+
+def _contract(a: StridedView, b: StridedView, row_axes: int) -> StridedView:
     batch = b.shape[:-2]
     split = len(batch) + row_axes
     rows = a.strided(a.shape[len(batch) : split], a.strides[len(batch) : split])
@@ -123,8 +146,11 @@ def _vectors(count: int) -> int:
 
 
 def _height(rows: int, width: int) -> int:
-    """Return the rows of a tile: the most that fit, or 2 for the few rows that those would waste most on."""
-    return 2 if rows <= 4 else _HEIGHTS[width]
+    """Return the rows of a tile: the most that fit, or fewer where the last tile would waste much of the work."""
+    most = _HEIGHTS[width]
+    if rows <= 4:
+        return 2
+    return 4 if width > 1 and -(-rows // most) * most > 1.1 * -(-rows // 4) * 4 else most
 
 
 def _inner_height(rows: int) -> int:

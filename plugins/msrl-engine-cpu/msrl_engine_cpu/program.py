@@ -9,10 +9,10 @@ import numpy as np
 
 from msrl_core.arrays import Array, Shape, zeros
 from msrl_engine_cpu.kernels import elementwise, moves
-from msrl_engine_cpu.kernels.formulas import FORMULAS
+from msrl_engine_cpu.kernels.formulas import FORMULAS, Expression
 from msrl_engine_cpu.kernels.target import LANES
 from msrl_engine_cpu.tape import assemble
-from msrl_engine_cpu.tasks import Grid, Tasks, tasks
+from msrl_engine_cpu.tasks import BLOCK, Grid, Tasks, tasks
 from msrl_engine_cpu.view import Storage, StridedView, contiguous_strides, merge_axes
 
 DTYPES = ("float32", "int64", "int32", "int16", "int8", "uint8", "bool")
@@ -31,7 +31,7 @@ _SLOW = {
     "sigmoid": 12,
     "softplus": 24,
     "adam": 10,
-    "lstm": 56,
+    "lstm": 48,
     "lstm_grad": 16,
 }
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -54,7 +54,7 @@ class Instruction:
     option: Any = None
 
     @property
-    def formula(self) -> str | None:
+    def formula(self) -> str | Expression | None:
         """The formula of an elementwise step."""
         return self.option if self.expand is _expand_formula else None
 
@@ -231,11 +231,13 @@ def _copy_step(target: StridedView, source: StridedView) -> Instruction:
 
 
 def _expand_formula(step: Instruction) -> list[Tasks]:
-    first = step.outputs[0]
-    grid = Grid.streaming(first.shape)
+    first, fused = step.outputs[0], isinstance(step.option, Expression)
+    cost = 3 + sum(_SLOW.get(name, 4) - 3 for name in step.option.formulas()) if fused else _SLOW.get(step.option, 3)
+    grid = Grid.streaming(first.shape, BLOCK if cost < 16 else BLOCK // 4)
     inputs = tuple((view.dtype, view.strides[-1] == 1 or first.shape[-1] == 1) for view in step.inputs)
-    kernel = (elementwise.apply, FORMULAS[step.option], tuple(view.dtype for view in step.outputs), inputs)
-    cycles = first.size / min(LANES, first.shape[-1]) * _SLOW.get(step.option, 3)
+    formula = step.option if fused else FORMULAS[step.option]
+    kernel = (elementwise.apply, formula, tuple(view.dtype for view in step.outputs), inputs)
+    cycles = first.size / min(LANES, first.shape[-1]) * cost
     return [tasks(kernel, grid.extents() + grid.matrices(*step.outputs, *step.inputs), cycles)]
 
 

@@ -12,7 +12,7 @@ from msrl_engine_cpu.faults import FAULT
 from msrl_engine_cpu.kernels import control
 from msrl_engine_cpu.kernels.linking import address, compiled
 from msrl_engine_cpu.tasks import Tasks
-from msrl_engine_cpu.threads import faster_of, pool
+from msrl_engine_cpu.threads import fastest_of, pool, thread_count
 
 # In cycles. Waking a worker, and passing data between cores, costs more than a smaller tape or stage would gain.
 _SHARED_TAPE, _SHARED_STAGE, _PIECE = 100_000, 8_000, 2_000
@@ -27,8 +27,12 @@ def assemble(phases: Phases, keep: Any = None) -> Call:
     """Return the call that runs `phases` in order. It keeps alive `keep`, the owner of the memory that they name."""
     cycles = sum(stage.cycles for branches in phases for stages in branches for stage in stages)
     workers = pool() if len(phases) > 1 or cycles >= _SHARED_TAPE else None
-    run = _tape(phases, workers, keep)
-    return run if workers is None or cycles >= _ALWAYS_SHARED else faster_of(run, _tape(phases, None, keep))
+    ways = [_tape(phases, workers, keep)]
+    if workers is not None and len(phases) > 1:  # a branch may cost more, in data passed between cores, than it gains
+        ways.append(_tape([[stages] for branches in phases for stages in branches], workers, keep))
+    if workers is not None and cycles < _ALWAYS_SHARED:
+        ways.append(_tape(phases, None, keep))
+    return fastest_of(*ways) if len(ways) > 1 else ways[0]
 
 
 def shared_cycles(stage: Tasks, threads: int) -> float:
@@ -43,9 +47,8 @@ def _tape(phases: Phases, workers: Array | None, keep: Any) -> Call:
         if workers is not None and len(branches) > 1:
             parts.append(_share(workers, [sum(stage.instructions.nbytes for stage in stages) for stages in branches]))
         for stage in itertools.chain(*branches):
-            if workers is not None and len(branches) == 1 and (pieces := _pieces(stage)) > 1:
-                counts = np.diff(np.arange(pieces + 1) * len(stage.instructions) // pieces)
-                parts.append(_share(workers, counts * stage.instructions[0].nbytes))
+            if workers is not None and len(branches) == 1 and _pieces(stage) > 1:
+                parts.append(_share(workers, [count * stage.instructions[0].nbytes for count in _piece_sizes(stage)]))
             parts.append(stage.instructions.ravel())
     words = np.concatenate(parts)
     words[0] = words[2:].nbytes
@@ -58,7 +61,20 @@ def _pieces(stage: Tasks) -> int:
     return min(len(stage.instructions), int(stage.cycles / _PIECE)) if stage.cycles >= _SHARED_STAGE else 1
 
 
-def _share(workers: Array, sizes: Sequence[int] | Array) -> Array:
+def _piece_sizes(stage: Tasks) -> list[int]:
+    """Return the tasks in each piece.
+
+    A claim passes a cache line between cores, so pieces are small only in the middle, where the threads meet.
+    """
+    left, front = len(stage.instructions), []
+    least = left // _pieces(stage)
+    while left >= 2 * least:
+        front.append(max(least, left // (2 * thread_count())))
+        left -= 2 * front[-1]
+    return [*front, *[left] * bool(left), *front[::-1]]
+
+
+def _share(workers: Array, sizes: Sequence[int]) -> Array:
     """Return the instruction that hands out the pieces that follow it, of these sizes in bytes, and then skips them."""
     bounds = np.cumsum([8 * (len(sizes) + 3), *sizes])  # they start after its own arguments
     return np.array([address(control.share), 16 + bounds[-1], workers.ctypes.data, len(sizes), *bounds])

@@ -32,10 +32,10 @@ class Grid:
                 self._starts[axis] = np.arange(0, size, step).reshape(-1, *[1] * (len(shape) - axis - 1))
 
     @classmethod
-    def streaming(cls, shape: Shape, *, whole_rows: bool = False) -> "Grid":
-        """Return blocks of up to `BLOCK` elements, or of one row if that is longer and must stay whole."""
-        columns = shape[-1] if whole_rows else min(shape[-1], BLOCK)
-        return cls(shape, (max(1, BLOCK // columns), columns))
+    def streaming(cls, shape: Shape, size: int = BLOCK, *, whole_rows: bool = False) -> "Grid":
+        """Return blocks of up to `size` elements, or of one row if that is longer and must stay whole."""
+        columns = shape[-1] if whole_rows else min(shape[-1], size)
+        return cls(shape, (max(1, size // columns), columns))
 
     def start(self, axis: int) -> Any:
         """Return where each block starts along an axis."""

@@ -36,26 +36,26 @@ def pool() -> Array | None:
     return _start(workers) if workers and os.name == "posix" else None
 
 
-def faster_of(shared: Call, alone: Call) -> Call:
-    """Return a call that makes whichever of two equivalent calls was faster in the latest trial.
+def fastest_of(*calls: Call) -> Call:
+    """Return a call that makes whichever of some equivalent calls was fastest in the latest trial.
 
-    For a small tape that cannot be known beforehand. The other core may be busy, or far away: a host can move a
-    virtual machine's cores to different chips at any time.
+    That cannot be known beforehand. The other core may be busy, or far away: a host can move a virtual machine's cores
+    to different chips at any time.
     """
-    both, best, count = (shared, alone), shared, 0
-    seconds = [0.0] * 2 * _TRIAL
+    best, count, seconds = calls[0], 0, [[0.0] * _TRIAL for _ in calls]
+    trials = len(calls) * _TRIAL
 
     def run() -> None:
         nonlocal best, count
         count = (count + 1) % _PERIOD
-        if count >= 2 * _TRIAL:
+        if count >= trials:
             best()
             return
         start = time.perf_counter()
-        both[count // _TRIAL]()
-        seconds[count] = time.perf_counter() - start
-        if count == 2 * _TRIAL - 1:
-            best = both[statistics.median(seconds[_TRIAL:]) < statistics.median(seconds[:_TRIAL])]
+        calls[count // _TRIAL]()
+        seconds[count // _TRIAL][count % _TRIAL] = time.perf_counter() - start
+        if count == trials - 1:
+            best = calls[int(np.argmin([*map(statistics.median, seconds)]))]
 
     return run
 

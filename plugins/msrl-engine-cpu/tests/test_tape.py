@@ -239,7 +239,7 @@ def test_branches_on_two_cores_give_the_results_of_one(recipe, seed):
 def test_the_faster_of_two_calls_takes_over_after_a_trial(monkeypatch):
     calls, costs = [], {"shared": 3, "alone": 1}
     monkeypatch.setattr(threads.time, "perf_counter", lambda: sum(costs[name] for name in calls))
-    call = threads.faster_of(lambda: calls.append("shared"), lambda: calls.append("alone"))
+    call = threads.fastest_of(lambda: calls.append("shared"), lambda: calls.append("alone"))
     for _ in range(100):
         call()
     assert calls == ["shared"] * 15 + ["alone"] * 85

@@ -17,17 +17,19 @@ from msrl_engine_mindspore.graph import Graph, Node
 from msrl_engine_mindspore.outputs import TensorType
 from msrl_engine_mindspore.patches import Patch
 from msrl_engine_mindspore.substitutes import multinomial
+from msrl_engine_mindspore.uniform import fill_uniform
 
 
 class Noise(NamedTuple):
-    """What one random operator draws. `kind` is the method of a NumPy generator."""
+    """What one random operator draws. `kind` is `random`, for uniform numbers, or `standard_normal`."""
 
     kind: str
     shape: Shape
 
     def draw(self, generator: np.random.Generator, out: Array | None = None) -> Array:
         """Return a sample, in `out` if that is given."""
-        return getattr(generator, self.kind)(self.shape, np.float32, out)
+        out = np.empty(self.shape, np.float32) if out is None else out
+        return fill_uniform(generator, out) if self.kind == "random" else generator.standard_normal(None, np.float32, out)
 
 
 Source = Callable[[Noise], Array]

@@ -81,7 +81,7 @@ def _claim_all(pool: Pointer, *, from_front: bool) -> Value:
 
     One word holds both ends of the unclaimed range. The job is read only after a claim, when it cannot change.
     """
-    worked = Variable(constant(0, "bool"))
+    finished = Variable(constant(0))
     with repeat() as leave_if:
         word = _read(pool + UNCLAIMED)
         front, back = word & 0xFFFFFFFF, word >> 32
@@ -92,9 +92,10 @@ def _claim_all(pool: Pointer, *, from_front: bool) -> Value:
             job = pool[JOB]
             bounds = Pointer(job, "int64") + 2  # offsets from the job, in bytes
             _execute(job + bounds[piece], bounds[piece + 1] - bounds[piece], Pointer(pool[FAULT_AT], "int64"))
-            _atomic("add", pool + DONE, constant(1))
-            worked.value = constant(1, "bool")
-    return worked.value
+            finished.value += 1
+    with when(finished.value > 0):
+        _atomic("add", pool + DONE, finished.value)
+    return finished.value > 0
 
 
 def _spin(spins: Variable) -> None:

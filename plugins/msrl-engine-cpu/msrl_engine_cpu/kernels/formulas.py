@@ -4,7 +4,7 @@ import functools
 import operator
 from collections.abc import Callable, Sequence
 from math import factorial, inf, nan
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -66,10 +66,6 @@ def _tanh(x: Value) -> Value:
     return _clamp(x * above / below, -1, 1)
 
 
-def _sigmoid(x: Value) -> Value:
-    return 1 / (1 + _exp(-x))
-
-
 def _erf(x: Value) -> Value:
     """Formula 7.1.26 of Abramowitz and Stegun, within 1.5e-7."""
     t = 1 / (math("fabs", x) * 0.3275911 + 1)
@@ -114,7 +110,8 @@ def _adam(weight: Value, mean: Value, square: Value, gradient: Value, *settings:
 
 def _lstm(i: Value, f: Value, g: Value, o: Value, cell: Value) -> tuple[Value, ...]:
     """Return the new hidden and cell states, the tanh of the latter, and the gates after their activations."""
-    i, f, g, o = _sigmoid(i), _sigmoid(f), _tanh(g), _sigmoid(o)
+    i, f, o = (_tanh(gate * 0.5) * 0.5 + 0.5 for gate in (i, f, o))  # the sigmoid, in half the instructions
+    g = _tanh(g)
     cell = f * cell + i * g
     squashed = _tanh(cell)
     return o * squashed, cell, squashed, i, f, g, o
@@ -150,7 +147,7 @@ FORMULAS: dict[str, Callable[..., Any]] = {
     "tanh_grad": lambda dy, y: dy * (1 - y * y),
     "relu": lambda x: at_least(x, 0),
     "relu_grad": lambda dy, y: where(y > 0, dy, 0),
-    "sigmoid": _sigmoid,
+    "sigmoid": lambda x: 1 / (1 + _exp(-x)),
     "sigmoid_grad": lambda dy, y: dy * y * (1 - y),
     "softplus": lambda x: at_least(x, 0) + _log1p(_exp(-math("fabs", x))),
     "locate": functools.partial(_locate, True),
@@ -159,3 +156,23 @@ FORMULAS: dict[str, Callable[..., Any]] = {
     "lstm": _lstm,
     "lstm_grad": _lstm_grad,
 }
+
+
+class Expression(NamedTuple):
+    """Formulas in one kernel. An operand is the position of an input, or an expression and the type of its result."""
+
+    formula: str
+    operands: tuple[Any, ...]
+
+    def __call__(self, *inputs: Value) -> Any:
+        values = (inputs[item] if isinstance(item, int) else item[0](*inputs).to(item[1]) for item in self.operands)
+        return FORMULAS[self.formula](*values)
+
+    def formulas(self) -> list[str]:
+        """Return the name of each formula in it."""
+        return [self.formula, *(name for item in self.operands if not isinstance(item, int) for name in item[0].formulas())]
+
+    def substituted(self, inputs: Sequence[Any]) -> "Expression":
+        """Return it with these operands in place of its inputs."""
+        items = (inputs[item] if isinstance(item, int) else (item[0].substituted(inputs), item[1]) for item in self.operands)
+        return Expression(self.formula, tuple(items))

@@ -13,7 +13,7 @@ from typing import Any
 
 from msrl_core.arrays import Shape
 from msrl_engine_cpu.operators.rules import Use, rule
-from msrl_engine_cpu.operators.shapes import concatenate, embed
+from msrl_engine_cpu.operators.shapes import concatenate
 from msrl_engine_cpu.products import contract, matmul
 from msrl_engine_cpu.program import UnsupportedError, once
 from msrl_engine_cpu.reductions import total
@@ -63,7 +63,15 @@ def _padded(x: StridedView, padding: Padding) -> StridedView:
     if x.dtype != "float32":
         raise UnsupportedError("a convolution of integers")
     image, (shape, inside) = x.permute(_CHANNELS_LAST), _frame(x.shape, padding)
-    return image if image.shape == shape else embed(image, shape, inside)
+    if image.shape == shape:
+        return image
+    result, zero = x.program.empty(shape, x.dtype), x.program.constant(0, x.dtype)
+    for axis in (1, 2):
+        for border in (slice(inside[axis].start), slice(inside[axis].stop, None)):
+            if (part := result[inside[:axis]].along(axis, border)).size:
+                x.program.copy(part, zero)
+    x.program.copy(result[inside], image)
+    return result
 
 
 def _windows(use: Use, image: StridedView, output: Shape, kernel: Shape) -> StridedView:

@@ -5,18 +5,18 @@ padding is never stored.
 """
 
 import functools
-import itertools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from msrl_core.arrays import Array, Shape
-from msrl_engine_cpu.indexing import scatter
+from msrl_engine_cpu.kernels import pooling
+from msrl_engine_cpu.kernels.target import LANES
 from msrl_engine_cpu.operators.convolution import same_padding
 from msrl_engine_cpu.operators.rules import Use, rule
-from msrl_engine_cpu.operators.shapes import embed
-from msrl_engine_cpu.program import UnsupportedError
+from msrl_engine_cpu.program import Instruction, Program, UnsupportedError, once
+from msrl_engine_cpu.tasks import BLOCK, Grid, Tasks, tasks
 from msrl_engine_cpu.view import StridedView
 
 __all__ = ["adaptive_windows"]
@@ -101,30 +101,62 @@ def _average_grad(use: Use, dy: StridedView, axes: Sequence[Taps], size: int | N
     return _sum_taps(dy / use.tensor(size or _window_sizes(dy.shape, axes)), use.type.shape, axes, backward=True)
 
 
-def _maximum(use: Use, x: StridedView, output: Shape, axes: Sequence[Taps]) -> tuple[StridedView, StridedView]:
+def _window_table(program: Program, image: Shape, output: Shape, axes: Sequence[Taps]) -> StridedView:
+    """Return the flat positions in each output's window, in order. A short window repeats its own."""
+    table = np.zeros((1, 1), np.int64)
+    for size, count, taps in zip(image[2:], output[2:], axes, strict=True):
+        windows: list[list[int]] = [[] for _ in range(count)]
+        for outputs, inputs in taps:
+            for at, place in zip(range(count)[outputs], range(size)[inputs], strict=True):
+                windows[at].append(place)
+        places = np.array([np.resize(window, max(map(len, windows))) for window in windows])
+        table = (table[:, None, :, None] * size + places[:, None]).reshape(len(table) * count, -1)
+    return program.stored(table.astype(np.int32).tobytes(), "int32").reshape(*table.shape)
+
+
+@once
+def _largest(x: StridedView, table: StridedView) -> tuple[StridedView, ...]:
+    images = _pixels(_channels_last(x))
+    results = tuple(x.program.empty((x.shape[0], table.shape[0], x.shape[1]), dtype) for dtype in ("float32", "int32"))
+    x.program.compute(Instruction(_expand_maximum, results, (images, table)))
+    return results
+
+
+def _maximum(use: Use, x: StridedView, output: Shape, axes: Sequence[Taps]) -> tuple[StridedView, ...]:
     """Return each window's maximum, and the flat position in its channel where that first occurs."""
-    places = np.arange(np.prod(x.shape[2:])).reshape(x.shape[2:])
-    x, shape, candidates = _channels_last(x), (output[0], *output[2:], output[1]), []
-    for tap in itertools.product(*axes):
-        outputs, inputs = zip(*tap, strict=True)
-        values, positions = x[(slice(None), *inputs)], np.full(output[2:], -1)
-        positions[outputs] = places[inputs]  # padding keeps -1, so that it wins no tie with an input of -inf
-        values = values if values.shape == shape else embed(values, shape, (slice(None), *outputs), -np.inf)
-        candidates.append((values, use.tensor(positions[..., None], "int32")))
-    largest = functools.reduce(lambda a, b: a.then("maximum", b), (values for values, _ in candidates))
-    first = use.tensor(0, "int32")
-    for values, at in reversed(candidates):
-        equal, nan = (
-            use.program.apply(test, values, other, dtype="bool") for test, other in (("eq", largest), ("ne", values))
-        )
-        first = (equal.then("or_", nan) & (at > -1)).then("where", at, first)
-    return _channels_first(largest), _channels_first(first.broadcast(shape))
+    return tuple(result.transposed for result in _largest(x, _window_table(use.program, x.shape, output, axes)))
 
 
-def _maximum_grad(use: Use, x: StridedView, dy: StridedView, first: StridedView) -> StridedView:
-    rows = (*x.shape[:2], -1)
-    zeros = use.tensor(0).broadcast(x.shape).reshape(*rows)
-    return scatter(zeros, [None, None, first.reshape(*rows)], dy.reshape(*rows), add=True, like=x.reshape(*rows))
+def _maximum_grad(use: Use, x: StridedView, dy: StridedView, axes: Sequence[Taps]) -> StridedView:
+    table = _window_table(use.program, x.shape, dy.shape, axes)
+    result = use.program.empty(_pixels(_channels_last(x)).shape, "float32")
+    inputs = _pixels(_channels_last(dy)), _largest(x, table)[1], table
+    use.program.compute(Instruction(_expand_maximum_gradient, (result,), inputs))
+    return result.transposed
+
+
+def _pixels(image: StridedView) -> StridedView:
+    return image.reshape(image.shape[0], -1, image.shape[-1])
+
+
+def _table_arguments(grid: Grid, table: StridedView) -> list[Any]:
+    return [*grid.matrices(table[None, :, :1]), table.shape[1]]
+
+
+def _expand_maximum(step: Instruction) -> list[Tasks]:
+    (values, positions), (images, table) = step.outputs, step.inputs
+    grid = Grid.streaming(values.shape, BLOCK // 4, whole_rows=True)
+    arguments = [*grid.extents(), *grid.matrices(values, positions), *_table_arguments(grid, table)]
+    arguments += [grid.address(images[:, :1]), images.strides[1]]
+    return [tasks((pooling.maximum,), arguments, 3 * table.shape[1] * values.size / LANES)]
+
+
+def _expand_maximum_gradient(step: Instruction) -> list[Tasks]:
+    (images,), (dy, positions, table) = step.outputs, step.inputs
+    grid = Grid(dy.shape, dy.shape[1:])  # one task for an image, since windows overlap
+    arguments = [*grid.extents(), *grid.matrices(dy, positions), *_table_arguments(grid, table)]
+    arguments += [images.shape[1], *grid.matrices(images)]
+    return [tasks((pooling.maximum_gradient,), arguments, (3 * table.shape[1] * dy.size + images.size) / LANES)]
 
 
 def _planar(image: Shape, output: Shape, kernel: Shape, strides: Shape, mode: Any, layout: Any) -> list[Taps]:
@@ -134,19 +166,26 @@ def _planar(image: Shape, output: Shape, kernel: Shape, strides: Shape, mode: An
     return _regular(image, output, kernel, strides, None if mode in (_SAME, "SAME", "same") else (0, 0))
 
 
-def _max_pool(use: Use, x: StridedView, output: Shape) -> tuple[StridedView, StridedView]:
-    settings = (use.attributes[name] for name in ("kernel_size", "strides", "pad_mode", "format"))
-    return _maximum(use, x, output, _planar(x.shape, output, *settings))
-
-
-@rule("MaxPool3DWithArgmax MaxPoolWithArgmaxV2")
-def _padded_max_pool(use: Use, x: StridedView) -> tuple[StridedView, StridedView]:
-    """`nn.MaxPool2d` with a padding is the first, with a depth of 1. `ops.max_pool2d` is the second."""
-    settings, output = use.attributes, use.type[0].shape
+def _max_pool_taps(use: Use, image: Shape, output: Shape) -> list[Taps]:
+    """With a padding, `nn.MaxPool2d` is a three-dimensional operator, and `ops.max_pool2d` is a third kind."""
+    settings = use.attributes
+    if "pads" not in settings:
+        return _planar(image, output, *(settings[name] for name in ("kernel_size", "strides", "pad_mode", "format")))
     if set(settings["dilation"]) != {1}:
         raise UnsupportedError("dilated pooling")
     kernel = settings.get("ksize") or settings["kernel_size"]
-    return _maximum(use, x, output, _regular(x.shape, output, kernel, settings["strides"], settings["pads"]))
+    return _regular(image, output, kernel, settings["strides"], settings["pads"])
+
+
+@rule("MaxPool3DWithArgmax MaxPoolWithArgmaxV2")
+def _max_pool_with_positions(use: Use, x: StridedView) -> tuple[StridedView, ...]:
+    return _maximum(use, x, use.type[0].shape, _max_pool_taps(use, x.shape, use.type[0].shape))
+
+
+@rule("MaxPoolGrad MaxPool3DGradWithArgmax MaxPoolGradWithArgmaxV2")
+def _max_pool_grad(use: Use, x: StridedView, *others: StridedView) -> StridedView:
+    dy = others["pads" not in use.attributes]
+    return _maximum_grad(use, x, dy, _max_pool_taps(use, x.shape, dy.shape))
 
 
 def _padded_windows(use: Use, image: Shape, output: Shape) -> tuple[list[Taps], int | None]:
@@ -158,9 +197,7 @@ def _padded_windows(use: Use, image: Shape, output: Shape) -> tuple[list[Taps], 
     return _regular(image, output, kernel, settings["strides"], settings["pad_list"][::2]), size
 
 
-rule("MaxPool", lambda use, x: _max_pool(use, x, use.type.shape)[0])
-rule("MaxPoolGrad", lambda use, x, _, dy: _maximum_grad(use, x, dy, _max_pool(use, x, dy.shape)[1]))
-rule("MaxPool3DGradWithArgmax MaxPoolGradWithArgmaxV2", _maximum_grad)
+rule("MaxPool", lambda use, x: _maximum(use, x, use.type.shape, _max_pool_taps(use, x.shape, use.type.shape))[0])
 rule("AvgPool", lambda use, x, *settings: _average(use, x, _planar(x.shape, use.type.shape, *settings)))
 rule("AvgPoolGrad", lambda use, x, _, dy, *settings: _average_grad(use, dy, _planar(x.shape, dy.shape, *settings)))
 rule("AvgPool3D", lambda use, x: _average(use, x, *_padded_windows(use, x.shape, use.type.shape)))
@@ -168,4 +205,4 @@ rule("AvgPool3DGrad", lambda use, _, dy: _average_grad(use, dy, *_padded_windows
 rule("AdaptiveAvgPool2D", lambda use, x: _average(use, x, _adaptive(x.shape, use.type.shape)))
 rule("AdaptiveAvgPool2DGrad", lambda use, dy, _: _average_grad(use, dy, _adaptive(use.type.shape, dy.shape)))
 rule("AdaptiveMaxPool2D", lambda use, x, _: _maximum(use, x, use.type[0].shape, _adaptive(x.shape, use.type[0].shape)))
-rule("AdaptiveMaxPool2DGrad", lambda use, dy, x, first: _maximum_grad(use, x, dy, first))
+rule("AdaptiveMaxPool2DGrad", lambda use, dy, x, _: _maximum_grad(use, x, dy, _adaptive(x.shape, dy.shape)))
