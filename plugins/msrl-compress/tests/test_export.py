@@ -194,9 +194,9 @@ class Centred(nn.Cell):
         return x - x.mean(0, keep_dims=True)
 
 
-class Summed(nn.Cell):
+class Multiplied(nn.Cell):
     def construct(self, x):
-        return ops.cumsum(x, 1)
+        return ops.cumprod(x, 1)
 
 
 def test_sizes_taken_from_the_batch_stay_free(tmp_path):
@@ -208,10 +208,10 @@ def test_sizes_taken_from_the_batch_stay_free(tmp_path):
 def test_a_file_that_fails_its_check_or_cannot_be_made_is_not_written(tmp_path):
     with pytest.raises(MsrlError, match="not written: its output differs"):
         msrl_compress.export_cell(Centred(), np.eye(3), tmp_path / "a.onnx")
-    with pytest.raises(InputError, match=r"CumSum.*Try mindir"):
-        msrl_compress.export_cell(Summed(), np.eye(3), tmp_path / "a.onnx")
+    with pytest.raises(InputError, match=r"CumProd.*Try mindir"):
+        msrl_compress.export_cell(Multiplied(), np.eye(3), tmp_path / "a.onnx")
     assert not list(tmp_path.iterdir())
-    assert msrl_compress.export_cell(Summed(), np.eye(3), tmp_path / "a.mindir").error == 0
+    assert msrl_compress.export_cell(Multiplied(), np.eye(3), tmp_path / "a.mindir").error == 0
 
 
 class Mixed(nn.Cell):

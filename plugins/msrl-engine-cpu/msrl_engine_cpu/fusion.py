@@ -26,7 +26,7 @@ def needed(steps: Sequence[Instruction]) -> list[Instruction]:
 
 
 def fuse(steps: Sequence[Instruction]) -> list[Instruction]:
-    """Move a bias or an activation into the product before it, and join chains of elementwise steps on large tensors."""
+    """Move a bias or an activation into the product before it, and join chains of large elementwise steps."""
     return _join_chains(_finish_products(steps))
 
 

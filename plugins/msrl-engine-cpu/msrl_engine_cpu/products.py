@@ -78,8 +78,9 @@ def _depth_parts(rows: int, depth: Shape, columns: int) -> int:
 
     A core then reads only the samples that it has computed. The cut depends on shapes alone, and so does the sum.
     """
-    most = min(math.prod(depth) // _PART, math.prod(depth) * (rows + columns) // (_SPARING * rows * columns))
-    return max((parts for parts in range(2, most + 1, 2) if depth[0] % parts == 0), default=1) if rows < math.prod(depth) else 1
+    length = math.prod(depth)
+    most = min(length // _PART, length * (rows + columns) // (_SPARING * rows * columns)) if rows < length else 1
+    return max((parts for parts in range(2, most + 1, 2) if depth[0] % parts == 0), default=1)
 
 
 def _contract(a: StridedView, b: StridedView, row_axes: int) -> StridedView:

@@ -17,6 +17,7 @@ from msrl_engine_mindspore.eager import EagerEngine
 from msrl_engine_mindspore.graph import export, export_model, read_graph
 from msrl_engine_mindspore.parameters import pin_all
 from msrl_engine_mindspore.patches import compiler_fixes
+from msrl_engine_mindspore.reference import Reference
 from msrl_engine_mindspore.settings import using_mindspore
 
 # Cases whose gradient is checked too.
@@ -37,6 +38,8 @@ SMOOTH = {
         ops.relu(x); ops.relu6(x * 4); ops.elu(x); ops.leaky_relu(x); ops.tanh(x); ops.sigmoid(x); ops.softplus(x)
         ops.Softplus()(x); ops.silu(x); ops.mish(x); ops.gelu(x); ops.GeLU()(x); ops.selu(x); ops.softsign(x)
         ops.softmax(x); ops.softmax(z, 1); ops.log_softmax(x); ops.log_softmax(x, 0); ops.log_softmax(z)
+        ops.celu(x, 0.5); ops.fast_gelu(x); ops.hardsigmoid(x * 3); ops.hardswish(x * 3); ops.hardshrink(x)
+        ops.softshrink(x); ops.prelu(x, row); ops.prelu(z, row[:1]); mint.nn.functional.glu(ops.cat([x, y]), 0)
     """,
     "layers": """
         x @ y.T; ops.matmul(z, y.T); ops.MatMul(True, False)(x, y); ops.bmm(z, z.swapaxes(1, 2)); x @ row
@@ -45,6 +48,7 @@ SMOOTH = {
         ops.matmul(ops.tanh(x), w); ops.matmul(ops.relu(x), w) + y; ops.LayerNorm(-1, -1, 1e-2)(z, row, row * 2)[0]
         ops.smooth_l1_loss(x, y, 0.5); ops.smooth_l1_loss(x, y, 1.0, "mean"); ops.huber_loss(x, y)
         ops.binary_cross_entropy_with_logits(x, p / 9, p, reduction="none"); ops.cross_entropy(x, i)
+        ops.L2Normalize(1)(x)
         ops.BatchNorm(False, 0.1)(image, *[kernel[0, :, 0, 0] ** n for n in (1, 3, 1, 2)])[0]
     """,
     "reductions": """
@@ -59,14 +63,17 @@ SMOOTH = {
         ops.split(z, 1)[1]; ops.split(z, [1, 2])[1]; z[1]; x[:, ::2]; z[..., 1:]; x[:, None]; z[-1, :, -1]
         ops.slice(z, (1, 0, 0), (2, 1, 2)); z.flatten(start_dim=1); x.T.reshape(-1); x.unsqueeze(0).squeeze(0)
         z.permute(2, 0, 1); x.tile((2, 3)); row.broadcast_to(z.shape); ops.flip(z, (0, 2)); ops.pad(x, (1, 2, 0, 1))
-        z.flatten(1); z.split(2, dim=0)[1]; z.chunk(2, dim=0)[0]; x.tril()
+        z.flatten(1); z.split(2, dim=0)[1]; z.chunk(2, dim=0)[0]; x.tril(); x.triu(1)
+        mint.permute(z, (2, 0, 1)); mint.transpose(z, 0, 1); mint.narrow(z, 1, 1, 1); mint.unsqueeze(x, 1)
+        x.T.contiguous(); ops.Pad(((1, 0), (0, 2)))(x); x + ops.eye(x.shape[0], x.shape[1])
         filled(x * 2, y)
     """,
     "indices": """
         ops.gather_elements(x, 1, i[:, None]); ops.gather_elements(x, 1, j); ops.gather_elements(x.T, 0, j.T)
         ops.gather(x, i, 1); w[i]; ops.gather(w, j, 0); x[ops.arange(x.shape[0]), i]; ops.gather_nd(w, i[:, None])
         ops.scatter(x, 1, i[:, None], column); ops.tensor_scatter_update(z, ms.Tensor([[2]]), y[None])
-        ops.unsorted_segment_sum(x, i - 1, x.shape[1])
+        ops.unsorted_segment_sum(x, i - 1, x.shape[1]); ops.ReverseSequence(1, 0)(x, i + 1)
+        ops.sort(x, 0, True)[0]; ops.topk(z, 2)[0]; ops.ResizeNearestNeighborV2()(image, (20, 7))
     """,
 }
 # Cases without a gradient, or whose gradient MindSpore gets wrong on a CPU (a negative step, a mean logistic loss).
@@ -82,6 +89,7 @@ STEPPED = {
         ops.maximum(big, big[0]); ops.amax(big, 1); ops.gather_elements(big, 1, j); big.T; j.sum(); mask.sum(1)
         pixels.astype(ms.float32) / 255; pixels.astype(ms.int32) * 2; pixels.T; pixels > 100; mask.astype(ms.float32)
         big.astype(ms.int32); j.astype(ms.int64); j.astype(ms.float32); j.astype(ms.bool_); j / 2
+        ops.sort(j)[0]; ops.sort(j, 0, True)[1]; ops.argsort(pixels)
         (p * 50).astype(ms.int32); ops.one_hot(i, x.shape[1]); ops.one_hot(j, 3, ms.Tensor(2.0), ms.Tensor(-1.0), 1)
     """,
     "others": """
@@ -98,14 +106,19 @@ CONVOLUTIONS = """
     ops.conv2d(image, kernel, stride=(3, 2), pad_mode="pad", padding=(1, 2), dilation=2)
     ops.conv2d(ops.relu(ops.conv2d(image, kernel, kernel[:, 0, 0, 0])), kernel.swapaxes(0, 1), stride=2)
     _same(image, kernel[:2]).sum((2, 3)) + _same(image[:, :, 1:, 1:], kernel[:2]).sum((2, 3))
+    ops.conv2d(image.tile((1, 2, 1, 1)), kernel[:2].tile((3, 1, 1, 1)), pad_mode="same", groups=2)
+    ops.conv2d(image, kernel[0, :, None], stride=2, groups=image.shape[1])
+    ops.conv2d(image, kernel[0, :, None], pad_mode="same", dilation=2, groups=image.shape[1])
+    _spread(image[:, :1].tile((1, 2, 1, 1)) * image[:, -1:], kernel[:2], 2)
 """
+SMOOTH["recurrent"] = "lstm(z, x, y, w, row); lstm(z[:1, 1:], None, None, w, None)"
 SMOOTH["convolutions"] = CONVOLUTIONS
 SMOOTH["pooling"] = """
     ops.MaxPool(2, 2)(image); ops.MaxPool((3, 4), (2, 1), "same")(image.clamp(-9, 0.5))
     ops.max_pool3d(image[:, :, None], (1, 3, 3), (1, 2, 2), (0, 1, 1)); ops.AvgPool(2, 2)(image)
     ops.AvgPool((3, 4), (2, 1), "same")(image)
     ops.avg_pool3d(image[:, :, None], (1, 3, 3), (1, 2, 2), (0, 0, 1, 1, 1, 1))
-    ops.adaptive_avg_pool2d(image, (4, 1))
+    ops.adaptive_avg_pool2d(image, (4, 1)); ops.adaptive_max_pool2d(image, (4, 3)); ops.max_pool2d(image, 3, 2, 1)
     ops.group_norm(z.swapaxes(1, 2).tile((1, 2, 1)), 2, row.tile((2,)), row.tile((2,)))
 """
 OPTIMIZERS = """
@@ -120,6 +133,18 @@ from mindspore import mint, nn, ops
 
 _sum = ops.ReduceSum()
 _same = ops.Conv2D(2, (3, 2), pad_mode="same", stride=2)
+
+def _spread(a, filters, groups):
+    shape = (a.shape[0], filters.shape[1] * groups, a.shape[2] * 2, a.shape[3] * 2)
+    return ops.Conv2DTranspose(2, (3, 2), pad_mode="same", stride=2, group=groups)(a, filters, shape)
+
+def lstm(steps, h, c, weight, bias):
+    size, zeros = weight.shape[0], ops.zeros(steps.shape[1:])
+    parts = [ops.cat([weight, -weight, weight.T, weight / 2]), ops.cat([weight.T, weight / 2, -weight.T, weight])]
+    parts = parts + ([] if bias is None else [ops.cat([bias, -bias, bias * 2, bias + 1])])
+    layer = ops.LSTM(size, size, 1, bias is not None, False, 0.0)
+    starts = (zeros[None], zeros[None]) if h is None else (h[None], c[None])
+    return ops.cat(layer(steps, starts[0], starts[1], ops.cat([part.reshape(-1, 1, 1) for part in parts]))[:3])
 
 def filled(a, b):
     a[1:] = b[:-1]
@@ -139,7 +164,7 @@ def in_place(a, b):
 """
 EDGES = np.float32([np.nan, np.inf, -np.inf, 0, 1, -1, 30, -30, 1e-20])
 # Where MindSpore turns a NaN into a number, or an infinity into a NaN, and the tape does not.
-LOSES_NAN = r"max|min[(i]|clamp|relu|sign|[sS]oftplus|mish|%|floor_mod|logits"
+LOSES_NAN = r"max|min[(i]|clamp|relu|sign|[sS]oftplus|mish|%|floor_mod|logits|fast_gelu|shrink|L2Norm|sort|topk"
 SEEDS = (0, 1)
 
 
@@ -260,7 +285,7 @@ def test_nan_and_infinity_propagate(built, group):
     def accept(label, got, wanted):
         if not re.search(LOSES_NAN, label) or not re.search(r"\b(x|z|image)\b", label):
             return False
-        if re.search(r"arg|\[1\]$|^d.*\[0\]", label):  # these follow the position of the NaN
+        if re.search(r"arg|\[1\]$|^d.*(\[0\]|max_pool2d)|sort|topk", label):  # these follow the position of the NaN
             return True
         assert label.startswith("d(") or np.isnan(got).any(), label
         return np.isnan(got) | (np.isnan(wanted) & (np.isinf(got) | ("%" in label or "mod" in label)))
@@ -291,13 +316,14 @@ def optimizers(load):
 
 def test_optimizers_match_eager(optimizers):
     ours, theirs, gradient, graph = optimizers
-    tape, eager = lower(graph, [gradient], ()), EagerEngine().bind(theirs, gradient)
+    tape, eager = lower(graph, [gradient], ()), Reference(theirs, [gradient])  # an engine would refuse the last step
     random = np.random.default_rng(0)
     for step in range(4):
         gradient[...] = random.normal(size=gradient.shape)
         gradient[0, :2] = (np.nan, np.inf) if step == 3 else 0
         tape.run()
-        eager.run()
+        with using_mindspore():
+            eager.call([gradient], (), None)
         assert tape.outputs[0] == 3 * (5 - step) - 1
         for (name, got), wanted in zip(ours.parameters_and_names(), theirs.get_parameters(), strict=True):
             got, wanted = got.asnumpy().copy(), wanted.asnumpy().copy()

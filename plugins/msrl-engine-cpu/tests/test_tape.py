@@ -14,12 +14,16 @@ from hypothesis import strategies as st
 from msrl_core import InputError
 from msrl_engine_cpu import threads
 from msrl_engine_cpu.branches import find_phases
+from msrl_engine_cpu.checks import require_finite
 from msrl_engine_cpu.faults import OutOfRangeError
+from msrl_engine_cpu.fusion import fuse
 from msrl_engine_cpu.indexing import gather, scatter
 from msrl_engine_cpu.memory import build
-from msrl_engine_cpu.products import matmul
+from msrl_engine_cpu.operators import RULES, Use
+from msrl_engine_cpu.products import contract, matmul
 from msrl_engine_cpu.program import Program
 from msrl_engine_cpu.reductions import find_extreme, reduce, total
+from msrl_engine_mindspore.guard import NonFiniteError
 
 generated = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 sizes = st.sampled_from([1, 2, 3, 4, 5, 7, 8, 15, 16, 17, 33, 48, 64, 65, 100, 130])
@@ -60,6 +64,54 @@ def test_products_match_numpy(rows, depth, columns, batch, ending, seed):
         lambda: (matmul(a, b).then("relu") + matmul(a, b), np.maximum(x @ y, 0) + x @ y),
     ][ending]()
     np.testing.assert_array_equal(run(program, view)[0], wanted)
+
+
+@pytest.mark.parametrize("batch", [(), (1,)])
+def test_a_deep_product_that_is_summed_from_parts_matches_numpy(batch):
+    program, random = Program(), np.random.default_rng(0)
+    (a, x), (b, y) = (operand(program, (*batch, 1536, size), random) for size in (20, 24))
+    product = contract(a.transposed, b, 1)
+    assert any(step.outputs[0].size == 6 * product.size for step in program.steps)
+    np.testing.assert_array_equal(run(program, product)[0], x.swapaxes(-1, -2) @ y)
+
+
+@settings(generated, max_examples=8)
+@given(seeds)
+def test_a_chain_of_elementwise_steps_on_large_tensors_matches_numpy(seed):
+    program, random = Program(), np.random.default_rng(seed)
+    (a, x), (b, y), (c, z) = (operand(program, shape, random) for shape in ((131, 130), (131, 130), (130,)))
+    shared = a - c
+    got = run(program, ((a * b + c) > 0).then("where", shared * shared, b).to("int32").to("float32") + shared)
+    np.testing.assert_array_equal(got[0], np.where(x * y + z > 0, (x - z) ** 2, y) + x - z)
+
+
+def test_a_chain_becomes_one_step_unless_another_step_reads_its_middle():
+    program = Program()
+    x = program.external(np.ones((128, 128), np.float32))
+    middle = (x * 2 + 1).then("relu")
+    for result in (middle * middle - x, middle):
+        program.copy(program.external(np.ones((128, 128), np.float32)), result)
+    assert [step.option.formulas() for step in fuse(program.steps)[:2]] == [["relu", "add", "mul"], ["sub", "mul"]]
+
+
+@pytest.mark.parametrize("threads", ["1", "2"])
+@pytest.mark.parametrize("bad", [np.nan, -np.inf, 1e20])
+def test_a_failed_check_stops_the_tape_before_any_write(monkeypatch, threads, bad):
+    monkeypatch.setenv("MSRL_THREADS", threads)
+    program, (*weights, x) = Program(), np.ones((3, 128, 128), np.float32)
+    first, second, batch = map(program.external, (*weights, x))
+    gradients = matmul(first, first), matmul(second, second) * batch
+    steps = [(array, view - each) for array, view, each in zip(weights, (first, second), gradients, strict=True)]
+    for gradient in gradients:
+        require_finite(gradient, squared=True)
+    tape, x[-1, -1] = build(program, steps), bad
+    for _ in range(50):  # through each way of sharing the work
+        with pytest.raises(NonFiniteError):
+            tape()
+    assert np.all(np.equal(weights, 1))
+    x[-1, -1] = 1
+    tape()
+    assert np.all(np.equal(weights, -127))
 
 
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="names the features of x86")
@@ -143,6 +195,17 @@ def test_functions_are_accurate_to_a_few_roundings(formula, exact, low, high):
     with np.errstate(all="ignore"):
         wanted = exact(x.astype(np.float64)).astype(np.float32)
     np.testing.assert_allclose(run(program, program.external(x).then(formula))[0], wanted, rtol=6e-7)
+
+
+@pytest.mark.parametrize("descending", [False, True])
+def test_sorting_is_stable_and_counts_nan_as_the_largest(descending):
+    program, random = Program(), np.random.default_rng(0)
+    x = random.choice(np.float32([np.nan, -np.nan, np.inf, -np.inf, 0, -0.0, 1, -1, 2.5, -2.5]), (3, 300))
+    use = Use(program, None, {"axis": -1, "descending": descending}, {})
+    values, positions = run(program, *RULES["Sort"](use, program.external(x)))
+    order = np.nan_to_num(x.astype(float), nan=10, posinf=9, neginf=-9)
+    np.testing.assert_array_equal(positions, np.argsort(-order if descending else order, kind="stable"))
+    np.testing.assert_array_equal(values, np.take_along_axis(x, positions, 1))
 
 
 def test_integers_stay_exact_and_division_never_traps():

@@ -164,7 +164,7 @@ class Awkward(nn.Cell):
         return -x
 
     def rare(self, x):
-        return ops.sort(x)[0]
+        return ops.cummax(x, 0)[0]
 
     def double(self, x):
         return (x.astype(ms.float64) * 2).astype(ms.float32)
@@ -177,7 +177,7 @@ class Awkward(nn.Cell):
     ("method", "wanted", "slower", "reason"),
     [
         ("branch", [-1, 3], "eager", "it branches"),
-        ("rare", [-3, 1], "mindspore", "the tape has no Sort"),
+        ("rare", [1, 1], "mindspore", "the tape has no Cummax"),
         ("double", [2, -6], "mindspore", "float64"),
     ],
 )
@@ -188,7 +188,7 @@ def test_what_the_tape_cannot_run_goes_to_a_slower_engine_with_one_line(method, 
     call(np.float32([1, -3, 0]))
     (line,) = (line for line in capsys.readouterr().err.splitlines() if not line.startswith("Compiling"))
     assert line.startswith(f"Awkward.{method} runs on the slower {slower} engine, because ")
-    assert reason in line
+    assert reason in line and "times as long" in line and "To avoid that," in line
     assert engine.name == f"cpu+{slower}"
 
 

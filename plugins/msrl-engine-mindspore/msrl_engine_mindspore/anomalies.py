@@ -13,6 +13,7 @@ import numpy as np
 from mindspore import nn, ops
 
 from msrl_core.arrays import Array
+from msrl_engine_mindspore.guard import OPTIMIZERS
 from msrl_engine_mindspore.patches import patched
 
 _SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**"}
@@ -49,11 +50,14 @@ class _Call(NamedTuple):
 
 
 class Tracer:
-    """Notes the cause of each tensor that is not finite. Tensors are told apart by their content."""
+    """Notes the cause of each tensor that is not finite. Tensors are told apart by their content.
+
+    Causes that no tensor of the forward pass shows, such as those of gradients, are kept apart.
+    """
 
     def __init__(self) -> None:
         self._causes: dict[bytes, Cause] = {}
-        self._backward: list[Cause] = []
+        self._hidden: list[Cause] = []
         self._hooked: set[str] = set()
         self._open: tuple[FrameType, list[Array]] | None = None
 
@@ -75,7 +79,7 @@ class Tracer:
     def cause_of(self, results: Any) -> Cause | None:
         """Return the cause of the results that are not finite, or else of the first such gradient or other value."""
         unintended = [cause for cause in self._causes.values() if not cause.intended]  # MindSpore's ReLU hides a NaN
-        causes = [*self._known(_arrays(results)), *self._backward]
+        causes = [*self._known(_arrays(results)), *self._hidden]
         return _likeliest(causes + unintended if not causes or not causes[0].computed else causes)
 
     def _on_event(self, frame: FrameType, event: str, result: Any) -> None:
@@ -89,6 +93,9 @@ class Tracer:
                     self._hook(tensor._grad_node, call, _arrays(result))
 
     def _forward(self, call: _Call, results: list[Array]) -> None:
+        if "softmax" in call.name.lower() and any(np.isneginf(x).all(-1).any() for x in call.operands if x.ndim):
+            text = f"`{call.name}` gave NaN from a row that is masked entirely, {call.place}"
+            self._hidden.append(Cause(text, True))  # as it does on the tape, but not in eager MindSpore
         if not (spoiled := non_finite(results)):
             return
         cause, operands = _likeliest(self._known(call.operands)), non_finite(call.operands)
@@ -107,7 +114,7 @@ class Tracer:
         def check(outgoing: Any, incoming: Any) -> None:
             if (spoiled := non_finite(_arrays(outgoing))) and not non_finite(_arrays(incoming)):
                 forward = [cause for cause in self._known(call.operands + results) if not cause.intended]
-                self._backward.append(_likeliest(forward) or call.cause(spoiled, backward=True))
+                self._hidden.append(_likeliest(forward) or call.cause(spoiled, backward=True))
 
         self._hooked.add(repr(node))
         node.register_hook(check)
@@ -150,10 +157,11 @@ def _profiling(function: Callable[[FrameType, str, Any], None]) -> Iterator[None
 def _is_operator(frame: FrameType) -> bool:
     module, name = frame.f_globals.get("__name__", ""), frame.f_code.co_name
     if name == "__call__":
-        return isinstance(frame.f_locals.get("self"), ops.Primitive)
+        primitive = frame.f_locals.get("self")  # what an optimiser returns is memory that it has not written
+        return isinstance(primitive, ops.Primitive) and primitive.name not in OPTIMIZERS
     functions = ("mindspore.ops.function", "mindspore.ops.auto_generate", "mindspore.mint")
     if module.startswith(functions) and not module.startswith("mindspore.ops.function.grad"):
-        return "self" not in frame.f_locals and name[0] not in "_<"
+        return "self" not in frame.f_locals and name[0] not in "_<" and name != "multi_head_attention_forward"
     return module == __name__ and name == "tensor_method" and frame.f_locals["_label"] != "asnumpy"
 
 

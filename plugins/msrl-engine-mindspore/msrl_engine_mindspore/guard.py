@@ -14,8 +14,7 @@ from msrl_engine_mindspore.reference import Reference
 
 __all__ = ["NonFiniteError"]
 
-# The position of the gradient among each optimiser's inputs.
-_GRADIENTS = {
+OPTIMIZERS = {
     "Adam": 9,
     "AdamWeightDecay": 8,
     "ApplyRMSProp": 4,
@@ -23,6 +22,7 @@ _GRADIENTS = {
     "ApplyMomentum": 3,
     "SGD": 1,
 }
+"""The operators of optimisers, each with the position of the gradient among its inputs."""
 
 
 class NonFiniteError(TrainingError):
@@ -31,7 +31,7 @@ class NonFiniteError(TrainingError):
 
 def guarded_graph(graph: Graph) -> Graph:
     """Return `graph` with the gradients that its optimisers take named in `gradients`."""
-    return graph._replace(gradients=[node.inputs[_GRADIENTS[node.op]] for node in graph.nodes if node.op in _GRADIENTS])
+    return graph._replace(gradients=[node.inputs[OPTIMIZERS[node.op]] for node in graph.nodes if node.op in OPTIMIZERS])
 
 
 def guarded_function(function: Callable[[Sequence[Array]], Any], reference: Reference) -> Callable[..., Any]:

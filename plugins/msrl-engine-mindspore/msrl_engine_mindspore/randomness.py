@@ -29,7 +29,9 @@ class Noise(NamedTuple):
     def draw(self, generator: np.random.Generator, out: Array | None = None) -> Array:
         """Return a sample, in `out` if that is given."""
         out = np.empty(self.shape, np.float32) if out is None else out
-        return fill_uniform(generator, out) if self.kind == "random" else generator.standard_normal(None, np.float32, out)
+        return (
+            fill_uniform(generator, out) if self.kind == "random" else generator.standard_normal(None, np.float32, out)
+        )
 
 
 Source = Callable[[Noise], Array]

@@ -3,13 +3,14 @@
 import mindspore as ms
 import numpy as np
 import pytest
-from mindspore import nn, ops
+from mindspore import mint, nn, ops
 
 from msrl_algos_common.through_time import ThroughTime, Unroll
 from msrl_algos_common.updates import Descent, Follow, frozen_copy
 from msrl_engine_cpu.engine import CpuEngine
 from msrl_engine_mindspore.eager import EagerEngine
 from msrl_engine_mindspore.jit import JitEngine
+from msrl_engine_mindspore.randomness import Noise
 
 X = np.float32([[1, 10], [3, 30]])
 
@@ -81,6 +82,35 @@ def test_random_operators_have_their_distributions_and_the_gradient_uses_the_sam
     coins, integers, picks = engine.compile(Noisy().discrete)(x)
     assert (set(integers), set(picks)) == ({2, 3, 4}, {0, 2})
     assert [coins.mean(), integers.mean(), picks.mean()] == pytest.approx([0.25, 3, 1.5], abs=0.05)
+    assert engine.name != "cpu+eager"
+
+
+class MintNoise(nn.Cell):
+    def __init__(self):
+        super().__init__()
+        self.units, self.channels = mint.nn.Dropout(0.25), mint.nn.Dropout2d(0.25)
+
+    def construct(self, x):
+        dropped = self.units(x), self.channels(x), mint.bernoulli(x / 4)
+        return *dropped, mint.normal(x, 2.0), mint.randn_like(x), mint.rand(*x.shape), mint.randint(2, 5, x.shape)
+
+
+def test_mints_random_operators_stay_on_the_tape():
+    engine = CpuEngine()
+    engine.seed, call = 0, engine.compile(MintNoise().set_train())
+    results = call(np.ones((100, 100, 2, 2)))
+    assert [each.mean() for each in results] == pytest.approx([1, 1, 0.25, 1, 0, 0.5, 3], abs=0.03)
+    assert [each.var() for each in results] == pytest.approx([1 / 3, 1 / 3, 3 / 16, 4, 1, 1 / 12, 2 / 3], rel=0.05)
+    assert not np.ptp(results[1], axis=(2, 3)).any() and engine.name == "cpu"
+
+
+def test_uniform_noise_is_even_and_unrelated_to_its_neighbours_and_to_the_next_draw():
+    generator, count = np.random.default_rng(0), 2**18
+    first, second = (Noise("random", (count,)).draw(generator) for _ in range(2))
+    assert first.min() >= 0 and first.max() < 1
+    for other in (second, np.roll(first, 1), np.roll(first, 256)):
+        cells = np.histogram2d(first, other, 32, [[0, 1]] * 2)[0]
+        assert cells.var() == pytest.approx(count / cells.size, rel=0.2)  # as for Poisson counts
 
 
 def test_an_engine_goes_on_drawing_from_a_saved_state_whatever_else_it_ran(engine):

@@ -170,9 +170,14 @@ class Expression(NamedTuple):
 
     def formulas(self) -> list[str]:
         """Return the name of each formula in it."""
-        return [self.formula, *(name for item in self.operands if not isinstance(item, int) for name in item[0].formulas())]
+        return [
+            self.formula,
+            *(name for item in self.operands if not isinstance(item, int) for name in item[0].formulas()),
+        ]
 
     def substituted(self, inputs: Sequence[Any]) -> "Expression":
         """Return it with these operands in place of its inputs."""
-        items = (inputs[item] if isinstance(item, int) else (item[0].substituted(inputs), item[1]) for item in self.operands)
+        items = (
+            inputs[item] if isinstance(item, int) else (item[0].substituted(inputs), item[1]) for item in self.operands
+        )
         return Expression(self.formula, tuple(items))

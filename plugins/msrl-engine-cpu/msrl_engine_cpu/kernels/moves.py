@@ -96,7 +96,7 @@ def _order(value: Value) -> Value:
     """Return an integer of 32 bits that sorts as `value` does."""
     if not value.real:
         return value.to("int64")
-    magnitude = value.bits_as("int32") & 0x7FFFFFFF
+    magnitude = where(value != value, 0x7FFFFFFF, value.bits_as("int32") & 0x7FFFFFFF)
     return where(value < 0, -magnitude, magnitude).to("int64")
 
 
