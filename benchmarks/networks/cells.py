@@ -106,7 +106,7 @@ class Transformer(nn.Cell):
         return ops.mean(self.encoder(self.embedding(x) + self.positions), 1)
 
 
-NETWORKS = {
+NETWORKS: dict[str, tuple[Any, int]] = {
     "batch-norm": (BatchNormMlp, WIDTH),
     "dropout": (DropoutMlp, WIDTH),
     "residual": (ResidualMlp, WIDTH),

@@ -12,8 +12,7 @@ from benchmarks.networks.cells import NETWORKS
 from msrl_core.environment import Space
 from msrl_core.testing.tasks import Match
 from msrl_core.utils.callback import Callback
-from msrl_engine_mindspore import graph_engine
-from msrl_engine_mindspore.graph import export_model, signature
+from msrl_engine_mindspore.graph_engine import GraphEngine
 from msrl_runs import training
 
 
@@ -36,44 +35,29 @@ TASKS = {"impala": Pictures, "lstm": Sequences, "transformer": Sequences}
 SETTINGS = {"impala": {"channels": (4,)}}
 
 
-@pytest.fixture(autouse=True)
-def each_graph_exported_once(monkeypatch):
-    """Exports are nearly all of the time. The resumed run repeats those of the first, and `ReloadCheck` adds four."""
-    models = {}
-
-    def export_once(cell, inputs, parameters):
-        key = signature(cell, inputs)
-        return models.get(key) or models.setdefault(key, export_model(cell, inputs, parameters))
-
-    monkeypatch.setattr(graph_engine, "export_model", export_once)
-    monkeypatch.setattr(training, "ReloadCheck", lambda *_: Callback())
+def arrays(checkpoint):
+    """Return all that it holds but its JSON, which has a digest of the way that the settings were given."""
+    saved = {f"{part}/{key}": array for part in ("policy", "training") for key, array in checkpoint.read(part).items()}
+    return {key: array for key, array in saved.items() if not key.endswith("@values")}
 
 
 @pytest.mark.parametrize("name", NETWORKS)
 def test_a_network_trains_on_the_tape_resumes_exactly_and_exports(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(training, "ReloadCheck", lambda *_: Callback())  # it has tests of its own, and costs 4 exports
     task, network = TASKS.get(name, Vectors), {"type": NETWORKS[name][0], "width": 8, **SETTINGS.get(name, {})}
-    algorithm = {"type": "dqn", "network": network, "hidden": [], "learning_starts": 8, "batch_size": 4}
-    config = {
-        "algorithm": algorithm | {"train_every": 2, "learning_rate": 0.01},
-        "env": task,
-        "steps": 400,
-        "preset": False,
-    }
+    algorithm = {"type": "dqn", "network": network, "hidden": [], "learning_rate": 0.01}
+    algorithm |= {"learning_starts": 8, "batch_size": 8, "train_every": 2}
+    config = {"algorithm": algorithm, "env": task, "steps": 400, "preset": False}
     run = msrl_core.train(config, {"eval.every": 0, "checkpoint.every": 200}, out=tmp_path / "run", progress=False)
     assert run.summary["engine"] == "cpu"
 
     middle, last = run.checkpoints.all("step")
-    straight = {part: last.read(part) for part in ("policy", "training")}
-    weights = {key: array for key, array in middle.read("policy").items() if "cell" in key and array.ndim > 1}
-    assert any(not np.array_equal(array, straight["policy"][key]) for key, array in weights.items())
-    monkeypatch.setattr(
-        graph_engine.GraphEngine, "_can_verify", lambda *_: False
-    )  # the same graphs have just been verified
+    straight = arrays(last)
+    assert any("cell" in key and (array != straight[key]).any() for key, array in arrays(middle).items())
     shutil.rmtree(last.path)
-    resumed = msrl_core.resume(run, {"env": task}, progress=False).checkpoints.find("last")
-    for part, arrays in straight.items():
-        numbers = {key: array for key, array in arrays.items() if not key.endswith("@values")}  # that one is JSON
-        np.testing.assert_equal({key: array for key, array in resumed.read(part).items() if key in numbers}, numbers)
+    monkeypatch.setattr(GraphEngine, "_can_verify", lambda *_: False)  # the same graphs have just been verified
+    resumed = msrl_core.resume(run, {"env": task}, progress=False)
+    np.testing.assert_equal(arrays(resumed.checkpoints.find("last")), straight)
 
     path = msrl_compress.export(run, tmp_path / "policy.onnx", {"env": task}, states=16).path
     states = np.stack([task({"seed": seed}).show(seed % 3) for seed in range(30)])

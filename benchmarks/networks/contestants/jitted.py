@@ -1,5 +1,7 @@
 """The networks in JAX, with Flax and Optax. An update is one jitted call that reuses its state's memory."""
 
+# mypy: disable-error-code="import-not-found"
+
 import functools
 from typing import Any
 

@@ -1,5 +1,7 @@
 """The networks in PyTorch, run as Stable-Baselines3 runs them: eagerly, with the default Adam and threads."""
 
+# mypy: disable-error-code="import-not-found"
+
 from typing import Any
 
 import torch

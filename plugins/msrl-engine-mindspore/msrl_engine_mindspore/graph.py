@@ -25,6 +25,8 @@ _assign = ops.Assign()
 class NoGraphError(MsrlError):
     """A Cell is not a flat list of operators that can be run here. The message is a clause that says why."""
 
+    advice = "write that part with the operators and types that docs/engines.md lists"
+
 
 class Node(NamedTuple):
     """One operator. `type` is that of its output: a `TensorType`, a tuple of them, or None."""

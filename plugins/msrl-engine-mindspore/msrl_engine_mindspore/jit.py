@@ -24,6 +24,9 @@ from msrl_engine_mindspore.reference import Reference, call_on_arrays, types_of
 from msrl_engine_mindspore.settings import using_mindspore
 from msrl_engine_mindspore.verification import EagerOnlyError, find_difference
 
+_SLOWDOWNS = {"mindspore": "4 to 60", "eager": "4 to 240"}  # from `python -m benchmarks.networks --engines`
+_UNSAVED_NOISE = "ms.jit would draw its random numbers from generators that cannot be saved"
+
 
 class JitEngine(EagerEngine):
     """Runs Cells with `ms.jit`, on the device that MindSpore is set to, once they agree with eager MindSpore.
@@ -43,11 +46,14 @@ class JitEngine(EagerEngine):
         """Bind `cell` in this engine's own way. Raise `NoGraphError` to leave it to `ms.jit`, or `EagerOnlyError`."""
         return compile_with_jit(Reference(cell, inputs), into)
 
-    def _note_fallback(self, cell: Any, engine: str, reason: object) -> None:
+    def _note_fallback(self, cell: Any, engine: str, error: NoGraphError | EagerOnlyError) -> None:
         """Say once that `cell` runs on a slower engine, and add that to `name`."""
         own, *others = self.name.split("+")
         self.name = "+".join([own, *sorted({*others, engine}, reverse=True)])
-        self.say_once(f"{describe(cell)} runs on the slower {engine} engine, because {reason}.")
+        self.say_once(
+            f"{describe(cell)} runs on the slower {engine} engine, because {error}. There a typical network takes "
+            f"{_SLOWDOWNS[engine]} times as long as on the cpu engine's tape. To avoid that, {error.advice}."
+        )
 
     def say_once(self, notice: str) -> None:
         """Log a warning, unless this engine already has."""
@@ -60,19 +66,23 @@ class JitEngine(EagerEngine):
         try:
             if reason is None:
                 return self._compile_or_jit(cell, inputs, into)
+            raise EagerOnlyError(reason, "pass that value as an input, or keep it in a Parameter")
         except EagerOnlyError as error:
-            reason = str(error)
+            cause = error
         compiled = bind_eagerly(self, Reference(cell, inputs), into)  # a Cell that is simply wrong fails here
-        self._note_fallback(cell, "eager", reason)
+        self._note_fallback(cell, "eager", cause)
         return compiled
 
     def _compile_or_jit(self, cell: Any, inputs: Sequence[Input], into: Sequence[Array | None]) -> Compiled:
         try:
             return self.compile_verified(cell, inputs, into)
         except NoGraphError as error:
-            reason = str(error)
-        compiled = compile_with_jit(Reference(cell, inputs), into)
-        self._note_fallback(cell, "mindspore", reason)
+            cause = error
+        reference = Reference(cell, inputs)
+        if reference.probe().noise and not (reference.probe().branched or reference.probe().changed):
+            raise EagerOnlyError(f"{cause}, and {_UNSAVED_NOISE}", cause.advice)
+        compiled = compile_with_jit(reference, into)
+        self._note_fallback(cell, "mindspore", cause)
         return compiled
 
     def _attempt(self, cell: Any, inputs: Sequence[Input], into: Sequence[Array | None]) -> Compiled | None:
@@ -86,10 +96,10 @@ def compile_with_jit(reference: Reference, into: Sequence[Array | None]) -> Comp
     """Bind a Cell with `ms.jit`, or raise `EagerOnlyError`."""
     observed = reference.probe()
     check_stateless(reference)
-    if observed.noise:
-        raise EagerOnlyError("ms.jit would draw its random numbers from generators that cannot be saved")
     if observed.branched:  # no trial can be sure to take every branch
-        raise EagerOnlyError("it branches or loops on the value of a tensor, where ops.where would do")
+        raise EagerOnlyError("it branches or loops on the value of a tensor", "choose with ops.where")
+    if observed.noise:
+        raise EagerOnlyError(_UNSAVED_NOISE, "use the cpu engine, or pass the noise as an input")
 
     def build(in_place: bool) -> tuple[Compiled, str | None]:
         call = partial(call_on_arrays, ms.jit(entry_point(reference.cell, reference.inputs)[0]))
@@ -110,7 +120,8 @@ def compile_with_jit(reference: Reference, into: Sequence[Array | None]) -> Comp
 def check_stateless(reference: Reference) -> None:
     """Raise `EagerOnlyError` if a call of the Cell changes Python's state."""
     if changed := reference.probe().changed:
-        raise EagerOnlyError(f"each call changes {changed[0]}, which a compiled graph cannot do")
+        advice = "keep counters in Parameters, and draw noise with ops"
+        raise EagerOnlyError(f"each call changes {changed[0]}, which a compiled graph cannot do", advice)
 
 
 def first_that_agrees(build: Callable[[bool], tuple[Compiled, str | None]]) -> Compiled:

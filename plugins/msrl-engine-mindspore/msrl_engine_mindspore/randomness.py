@@ -30,7 +30,9 @@ class Noise(NamedTuple):
         """Return a sample, in `out` if that is given."""
         out = np.empty(self.shape, np.float32) if out is None else out
         return (
-            fill_uniform(generator, out) if self.kind == "random" else generator.standard_normal(None, np.float32, out)
+            fill_uniform(generator, out)
+            if self.kind == "random"
+            else generator.standard_normal(self.shape, np.float32, out)
         )
 
 

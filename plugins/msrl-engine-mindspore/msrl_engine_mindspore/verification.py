@@ -25,6 +25,10 @@ _RETRIES = 3
 class EagerOnlyError(MsrlError):
     """Only eager MindSpore runs a Cell as it is written. The message is a clause that says why."""
 
+    def __init__(self, reason: str, advice: str = "simplify it as 'Writing an update' in docs/engines.md says") -> None:
+        super().__init__(reason)
+        self.advice = advice
+
 
 def find_difference(reference: Reference, candidate: Candidate, noise: Sequence[Noise] = ()) -> str | None:
     """Return the name of a result in which `candidate`, which draws `noise`, differs from the reference, or None."""

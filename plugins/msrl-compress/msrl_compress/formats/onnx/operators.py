@@ -67,7 +67,7 @@ _rule(
     lambda use, x, *_: use("Reshape", x, use.type.shape),
 )
 _rule("BroadcastTo", lambda use, x, *_: use("Expand", x, use.type.shape))
-_rule("Eye", lambda use, *_: np.eye(*use.type.shape, dtype=use.type.dtype))
+_rule("Eye", lambda use, *_: np.eye(*use.type.shape).astype(use.type.dtype))
 _rule("Transpose TransposeView", lambda use, x, axes, *_: use("Transpose", x, perm=[i % len(axes) for i in axes]))
 _rule("TransposeExtView", lambda use, x, i, j, *_: use("Transpose", x, perm=_swapped(len(x.shape), i, j)))
 _rule("Concat", lambda use, parts, axis: use("Concat", *parts, axis=axis))
@@ -106,7 +106,8 @@ def _tile(use: Use, x: Any, _: Any) -> str:
 
 @_rule("StridedSlice")
 def _strided_slice(use: Use, x: Any, begins: Any, ends: Any, steps: Any, *masks: int) -> str:
-    key = [item for item in slice_key(*map(_numbers, (begins, ends, steps)), *masks) if item is not None]
+    bounds = _numbers(begins), _numbers(ends), _numbers(steps)
+    key = [item for item in slice_key(*bounds, *masks) if item is not None]
     cuts, at = [(0, _END, 0, 1)], key.index(...) if ... in key else len(key)
     for position, item in enumerate(key):
         span = slice(item, item + 1 or None, 1) if isinstance(item, int) else item
@@ -332,7 +333,7 @@ def _padded_average_pool(use: Use, x: Any) -> str:
 @_rule("AdaptiveAvgPool2D")
 def _adaptive_average(use: Use, x: Any) -> str:
     rows, columns = (
-        np.float32([np.isin(range(size), window) / len(window) for window in adaptive_windows(size, count)])
+        np.array([np.isin(range(size), window) / len(window) for window in adaptive_windows(size, count)], "float32")
         for size, count in zip(x.shape[-2:], use.type.shape[-2:], strict=True)
     )
     return use("MatMul", use("MatMul", rows, x), columns.T)
