@@ -13,7 +13,6 @@ from msrl_core.environment import Space
 from msrl_core.testing.tasks import Match
 from msrl_core.utils.callback import Callback
 from msrl_engine_mindspore.graph_engine import GraphEngine
-from msrl_runs import training
 
 
 class Vectors(Match):
@@ -32,6 +31,9 @@ class Pictures(Vectors):
 
 
 TASKS = {"impala": Pictures, "lstm": Sequences, "transformer": Sequences}
+# Those with modes meet a target network. For the rest, `pg` has the fewest graphs to export.
+DQN = {"type": "dqn", "learning_starts": 8, "batch_size": 8, "train_every": 2}
+ALGORITHMS = {"batch-norm": DQN, "dropout": DQN}
 SETTINGS = {"impala": {"channels": (4,)}}
 
 
@@ -41,21 +43,26 @@ def arrays(checkpoint):
     return {key: array for key, array in saved.items() if not key.endswith("@values")}
 
 
+@pytest.fixture(autouse=True)
+def fewer_exports(monkeypatch):
+    """Exports are most of the time. Skip the check that adds four, and the report: they have their own tests."""
+    monkeypatch.setattr("msrl_runs.training.ReloadCheck", lambda *_: Callback())
+    monkeypatch.setattr("msrl_report.callback.Report.end", lambda *_: None)
+
+
 @pytest.mark.parametrize("name", NETWORKS)
 def test_a_network_trains_on_the_tape_resumes_exactly_and_exports(name, tmp_path, monkeypatch):
-    monkeypatch.setattr(training, "ReloadCheck", lambda *_: Callback())  # it has tests of its own, and costs 4 exports
     task, network = TASKS.get(name, Vectors), {"type": NETWORKS[name][0], "width": 8, **SETTINGS.get(name, {})}
-    algorithm = {"type": "dqn", "network": network, "hidden": [], "learning_rate": 0.01}
-    algorithm |= {"learning_starts": 8, "batch_size": 8, "train_every": 2}
-    config = {"algorithm": algorithm, "env": task, "steps": 400, "preset": False}
-    run = msrl_core.train(config, {"eval.every": 0, "checkpoint.every": 200}, out=tmp_path / "run", progress=False)
+    algorithm = ALGORITHMS.get(name, {"type": "pg"}) | {"network": network, "hidden": [], "gamma": 0.0}
+    config = {"algorithm": algorithm, "env": task, "steps": 1600, "preset": False}
+    run = msrl_core.train(config, {"eval.every": 0, "checkpoint.every": 800}, out=tmp_path / "run", progress=False)
     assert run.summary["engine"] == "cpu"
 
     middle, last = run.checkpoints.all("step")
     straight = arrays(last)
     assert any("cell" in key and (array != straight[key]).any() for key, array in arrays(middle).items())
     shutil.rmtree(last.path)
-    monkeypatch.setattr(GraphEngine, "_can_verify", lambda *_: False)  # the same graphs have just been verified
+    monkeypatch.setattr(GraphEngine, "_can_verify", lambda *_: False)  # training has verified these layers
     resumed = msrl_core.resume(run, {"env": task}, progress=False)
     np.testing.assert_equal(arrays(resumed.checkpoints.find("last")), straight)
 

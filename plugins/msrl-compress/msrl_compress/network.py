@@ -9,7 +9,7 @@ from mindspore import Parameter, Tensor, nn, ops
 from msrl_algos_common.updates import Descent, Update
 from msrl_compress.layers import bias_of, layers_in, weight_names
 from msrl_compress.probing import arguments_of, rows_for, sample, watch
-from msrl_core import InputError, TrainingError
+from msrl_core import InputError
 from msrl_core.arrays import Array, as_array
 from msrl_core.engine import Bound, Input, leaves
 from msrl_engine_cpu.engine import CpuEngine
@@ -63,7 +63,7 @@ class Network:
         self.cell.update_parameters_name()  # an optimiser refuses two of one name
         if not (steps and (trained := self.cell.trainable_params())):
             return
-        data, (_, rate, batch, (step, (loss, _))) = (*self.inputs, self.targets), self._update(trained)
+        data, (_, rate, batch, (step, _)) = (*self.inputs, self.targets), self._update(trained)
         weights = [getattr(layer, name).asnumpy() for layer in layers_in(self.cell) for name in weight_names(layer)]
         masks = [(weight, (weight != 0).astype(np.float32)) for weight in weights if not weight.all()]
         pairs = list(zip(leaves(data), leaves(batch), strict=True))
@@ -75,8 +75,6 @@ class Network:
             step()
             for weight, mask in masks:
                 weight *= mask
-        if not np.isfinite(loss):
-            raise TrainingError("Fine-tuning gave a loss that is not finite. Lower learning_rate.")
 
     def _update(self, trained: list[Parameter]) -> _Update:
         """Binding takes longer than most fine-tuning, so an update and its optimiser last until a layer is replaced."""

@@ -223,9 +223,9 @@ def _bernoulli(input: Tensor) -> Tensor:
 def multinomial(input: Tensor, num_samples: int, replacement: bool = True, seed: Any = None) -> Tensor:
     """Draw by the running totals of the weights, or without replacement by the largest of randomised keys."""
     if not replacement:
-        return ops.topk(ops.log(ops.rand(input.shape)) / input, num_samples)[1]
+        return ops.topk(ops.log(ops.rand(input.shape, seed=seed)) / input, num_samples)[1]
     totals = ops.cumsum(input, -1).unsqueeze(-2)
-    points = ops.rand(input.shape[:-1] + (num_samples, 1)) * totals[..., -1:]  # noqa: RUF005
+    points = ops.rand(input.shape[:-1] + (num_samples, 1), seed=seed) * totals[..., -1:]  # noqa: RUF005
     return ops.minimum((totals <= points).astype(ms.int32).sum(-1), input.shape[-1] - 1).astype(ms.int32)
 
 
