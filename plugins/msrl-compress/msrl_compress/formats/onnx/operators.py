@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from msrl_compress.formats.onnx.builder import Builder
+from msrl_compress.formats.onnx.builder import Builder, code_of
 from msrl_core import InputError
 from msrl_engine_cpu.operators.convolution import padding_of, same_padding
 from msrl_engine_cpu.operators.pooling import adaptive_windows
@@ -61,7 +61,7 @@ def _by_channel(use: Use, vector: Any, x: Any) -> Any:
 
 # Shapes
 
-_rule("Cast", lambda use, x, *_: use.builder.cast(x, use.type.dtype))
+_rule("Cast", lambda use, x, *_: use("Cast", x, to=code_of(use.type.dtype)))  # a packed weight stays packed
 _rule(
     "Reshape Flatten FlattenExt ExpandDims ExpandDimsView Squeeze",
     lambda use, x, *_: use("Reshape", x, use.type.shape),
