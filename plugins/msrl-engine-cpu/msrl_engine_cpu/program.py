@@ -9,10 +9,10 @@ import numpy as np
 
 from msrl_core.arrays import Array, Shape, zeros
 from msrl_engine_cpu.kernels import elementwise, moves
-from msrl_engine_cpu.kernels.formulas import FORMULAS
+from msrl_engine_cpu.kernels.formulas import FORMULAS, Expression
 from msrl_engine_cpu.kernels.target import LANES
 from msrl_engine_cpu.tape import assemble
-from msrl_engine_cpu.tasks import Grid, Tasks, tasks
+from msrl_engine_cpu.tasks import BLOCK, Grid, Tasks, tasks
 from msrl_engine_cpu.view import Storage, StridedView, contiguous_strides, merge_axes
 
 DTYPES = ("float32", "int64", "int32", "int16", "int8", "uint8", "bool")
@@ -31,6 +31,8 @@ _SLOW = {
     "sigmoid": 12,
     "softplus": 24,
     "adam": 10,
+    "lstm": 48,
+    "lstm_grad": 16,
 }
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -41,7 +43,10 @@ class UnsupportedError(Exception):
 
 @attrs.define(eq=False)
 class Instruction:
-    """Writes `outputs` from `inputs`. Once buffers have addresses, `expand` gives its tasks, in stages."""
+    """Writes `outputs` from `inputs`. Once buffers have addresses, `expand` gives its tasks, in stages.
+
+    A step with no outputs is a check, which may stop the tape.
+    """
 
     expand: Callable[["Instruction"], list[Tasks]]
     outputs: tuple[StridedView, ...]
@@ -49,7 +54,7 @@ class Instruction:
     option: Any = None
 
     @property
-    def formula(self) -> str | None:
+    def formula(self) -> str | Expression | None:
         """The formula of an elementwise step."""
         return self.option if self.expand is _expand_formula else None
 
@@ -162,12 +167,18 @@ class Program:
         """Fill part or all of a tensor that `empty` made."""
         self.steps.append(_copy_step(target, source.to(target.dtype).broadcast(target.shape)))
 
+    def apply_into(self, formula: str, targets: Sequence[StridedView], *operands: StridedView) -> None:
+        """Fill parts of tensors that `empty` made, with a formula's results. Their last axis has stride 1."""
+        views = [*targets, *(self._with_unit_stride(view.broadcast(targets[0].shape)) for view in operands)]
+        merged = merge_axes(views, 2)
+        if any(view.strides[-1] > 1 for view in merged):
+            merged = [view[..., None] for view in merged]
+        outputs, inputs = tuple(merged[: len(targets)]), tuple(merged[len(targets) :])
+        self.steps.append(Instruction(_expand_formula, outputs, inputs, formula))
+
     def accumulate(self, target: StridedView, source: StridedView) -> None:
         """Add to part of a tensor that is still being filled. The last axis of `target` has stride 1."""
-        target, source = merge_axes([target[..., None], self._with_unit_stride(source)[..., None]], 2)
-        if target.strides[-1] > 1 or source.strides[-1] > 1:
-            target, source = target[..., None], source[..., None]
-        self.steps.append(Instruction(_expand_formula, (target,), (target, source), "add"))
+        self.apply_into("add", [target], target, source)
 
     def _with_unit_stride(self, view: StridedView) -> StridedView:
         return view if _has_unit_stride(view) else self.dense(view.distinct()).broadcast(view.shape)
@@ -220,11 +231,13 @@ def _copy_step(target: StridedView, source: StridedView) -> Instruction:
 
 
 def _expand_formula(step: Instruction) -> list[Tasks]:
-    first = step.outputs[0]
-    grid = Grid.streaming(first.shape)
+    first, fused = step.outputs[0], isinstance(step.option, Expression)
+    cost = 3 + sum(_SLOW.get(name, 4) - 3 for name in step.option.formulas()) if fused else _SLOW.get(step.option, 3)
+    grid = Grid.streaming(first.shape, BLOCK if cost < 16 else BLOCK // 4)
     inputs = tuple((view.dtype, view.strides[-1] == 1 or first.shape[-1] == 1) for view in step.inputs)
-    kernel = (elementwise.apply, FORMULAS[step.option], tuple(view.dtype for view in step.outputs), inputs)
-    cycles = first.size / min(LANES, first.shape[-1]) * _SLOW.get(step.option, 3)
+    formula = step.option if fused else FORMULAS[step.option]
+    kernel = (elementwise.apply, formula, tuple(view.dtype for view in step.outputs), inputs)
+    cycles = first.size / min(LANES, first.shape[-1]) * cost
     return [tasks(kernel, grid.extents() + grid.matrices(*step.outputs, *step.inputs), cycles)]
 
 

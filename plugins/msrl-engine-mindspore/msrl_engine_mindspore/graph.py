@@ -25,6 +25,8 @@ _assign = ops.Assign()
 class NoGraphError(MsrlError):
     """A Cell is not a flat list of operators that can be run here. The message is a clause that says why."""
 
+    advice = "write that part with the operators and types that docs/engines.md lists"
+
 
 class Node(NamedTuple):
     """One operator. `type` is that of its output: a `TensorType`, a tuple of them, or None."""
@@ -37,13 +39,18 @@ class Node(NamedTuple):
 
 
 class Graph(NamedTuple):
-    """Operators in the order in which they run. Values are named; `inputs` names the leaves of the Cell's inputs."""
+    """Operators in the order in which they run. Values are named; `inputs` names the leaves of the Cell's inputs.
+
+    If it names `gradients`, it is an update. A run must then raise `NonFiniteError`, and write no Parameter, unless
+    their squares are finite, and also its first output if that is one number.
+    """
 
     nodes: list[Node]
     inputs: list[str]
     constants: dict[str, Any]
     parameters: dict[str, Any]
     output: str
+    gradients: Sequence[str] = ()
 
 
 class _ExportedError(Exception):

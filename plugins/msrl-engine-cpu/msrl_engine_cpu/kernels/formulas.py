@@ -4,7 +4,7 @@ import functools
 import operator
 from collections.abc import Callable, Sequence
 from math import factorial, inf, nan
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -108,6 +108,23 @@ def _adam(weight: Value, mean: Value, square: Value, gradient: Value, *settings:
     return weight - rate * mean / (math("sqrt", square) + epsilon), mean, square
 
 
+def _lstm(i: Value, f: Value, g: Value, o: Value, cell: Value) -> tuple[Value, ...]:
+    """Return the new hidden and cell states, the tanh of the latter, and the gates after their activations."""
+    i, f, o = (_tanh(gate * 0.5) * 0.5 + 0.5 for gate in (i, f, o))  # the sigmoid, in half the instructions
+    g = _tanh(g)
+    cell = f * cell + i * g
+    squashed = _tanh(cell)
+    return o * squashed, cell, squashed, i, f, g, o
+
+
+def _lstm_grad(d_hidden: Value, d_cell: Value, cell_before: Value, squashed: Value, *gates: Value) -> tuple[Value, ...]:
+    """Return the gradients of the earlier cell state, and of the gates before their activations."""
+    i, f, g, o = gates
+    d_cell = d_cell + d_hidden * o * (1 - squashed * squashed)
+    di, df, do = d_cell * g * i * (1 - i), d_cell * cell_before * f * (1 - f), d_hidden * squashed * o * (1 - o)
+    return d_cell * f, di, df, d_cell * i * (1 - g * g), do
+
+
 FORMULAS: dict[str, Callable[..., Any]] = {
     **{name: getattr(operator, name) for name in ("sub", "mul", "truediv", "and_", "or_", "xor")},
     **{name: getattr(operator, name) for name in ("lt", "le", "eq", "ne")},
@@ -136,4 +153,31 @@ FORMULAS: dict[str, Callable[..., Any]] = {
     "locate": functools.partial(_locate, True),
     "locate_or_skip": functools.partial(_locate, False),
     "adam": _adam,
+    "lstm": _lstm,
+    "lstm_grad": _lstm_grad,
 }
+
+
+class Expression(NamedTuple):
+    """Formulas in one kernel. An operand is the position of an input, or an expression and the type of its result."""
+
+    formula: str
+    operands: tuple[Any, ...]
+
+    def __call__(self, *inputs: Value) -> Any:
+        values = (inputs[item] if isinstance(item, int) else item[0](*inputs).to(item[1]) for item in self.operands)
+        return FORMULAS[self.formula](*values)
+
+    def formulas(self) -> list[str]:
+        """Return the name of each formula in it."""
+        return [
+            self.formula,
+            *(name for item in self.operands if not isinstance(item, int) for name in item[0].formulas()),
+        ]
+
+    def substituted(self, inputs: Sequence[Any]) -> "Expression":
+        """Return it with these operands in place of its inputs."""
+        items = (
+            inputs[item] if isinstance(item, int) else (item[0].substituted(inputs), item[1]) for item in self.operands
+        )
+        return Expression(self.formula, tuple(items))
