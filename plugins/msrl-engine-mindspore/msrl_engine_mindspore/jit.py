@@ -18,8 +18,8 @@ from msrl_engine_mindspore.graph import NoGraphError, describe, entry_point, fir
 from msrl_engine_mindspore.guard import guarded_function
 from msrl_engine_mindspore.modes import in_modes
 from msrl_engine_mindspore.outputs import check_inputs
-from msrl_engine_mindspore.parameters import numbered
-from msrl_engine_mindspore.patches import JIT_FIXES, compiler_fixes, patched
+from msrl_engine_mindspore.parameters import numbered, on_cpu
+from msrl_engine_mindspore.patches import EXACT_TANH, JIT_FIXES, compiler_fixes, patched
 from msrl_engine_mindspore.reference import Reference, call_on_arrays, types_of
 from msrl_engine_mindspore.settings import using_mindspore
 from msrl_engine_mindspore.verification import EagerOnlyError, find_difference
@@ -103,7 +103,8 @@ def compile_with_jit(reference: Reference, into: Sequence[Array | None]) -> Comp
 
     def build(in_place: bool) -> tuple[Compiled, str | None]:
         call = partial(call_on_arrays, ms.jit(entry_point(reference.cell, reference.inputs)[0]))
-        with reference.state_kept(), numbered(reference.parameters), in_modes(reference.modes), patched(JIT_FIXES):
+        fixes = patched([*JIT_FIXES, *EXACT_TANH * on_cpu()])
+        with reference.state_kept(), numbered(reference.parameters), in_modes(reference.modes), fixes:
             try:
                 with compiler_fixes(in_place) as functions:
                     trial = reference.accepted_trial()

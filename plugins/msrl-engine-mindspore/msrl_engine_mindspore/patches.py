@@ -19,6 +19,7 @@ Patch = tuple[Any, str, Any]
 """A module or a class, the name of one of its attributes, and the value to put there."""
 
 _ABSENT = object()
+_call_tanh = ops.Tanh.__call__
 _tanh, _gather, _getitem, _copy = ops.Tanh(), ops.Gather.__call__, ms.Tensor.__getitem__, ms.Tensor.copy_
 
 
@@ -68,6 +69,19 @@ def _bounded_tanh(x: Any) -> Any:
 
 def _bounded_tanh_layer(self: Any, x: Any) -> Any:
     return _bounded_tanh(x)
+
+
+def _exact_tanh(x: Any) -> Any:
+    """In float32 MindSpore's is off by 1e-4, which near saturation is most of its gradient."""
+    return _tanh(x.astype(ms.float64)).astype(x.dtype if x.is_floating_point() else ms.float32)
+
+
+def _exact_tanh_layer(self: Any, x: Any) -> Any:
+    return _exact_tanh(x)
+
+
+def _exact_tanh_call(self: Any, x: Any) -> Any:
+    return _call_tanh(self, x.astype(ms.float64)).astype(x.dtype if x.is_floating_point() else ms.float32)
 
 
 def _wrapped(indices: Any, size: int) -> Any:
@@ -136,6 +150,12 @@ def _assigning(method: str) -> Callable[..., Any]:
 
 
 _TANH: list[Patch] = [(gen_ops_def, "tanh_op", _bounded_tanh), (nn.Tanh, "construct", _bounded_tanh_layer)]
+EXACT_TANH: list[Patch] = [
+    (gen_ops_def, "tanh_op", _exact_tanh),
+    (nn.Tanh, "construct", _exact_tanh_layer),
+    (ops.Tanh, "__call__", _exact_tanh_call),
+]
+"""For the CPU, which has a kernel in float64."""
 _IN_PLACE = {"__iadd__": "add", "__isub__": "sub", "__imul__": "mul", "__itruediv__": "div"}
 
 JIT_FIXES: list[Patch] = [*_TANH, (ops, "gather", _compiled_gather)]

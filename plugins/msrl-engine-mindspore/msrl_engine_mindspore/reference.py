@@ -18,8 +18,8 @@ from msrl_core.arrays import Array
 from msrl_core.engine import Input, layout, leaves, regroup
 from msrl_engine_mindspore.modes import Modes, choose_modes, in_modes
 from msrl_engine_mindspore.outputs import TensorType
-from msrl_engine_mindspore.parameters import numbered, owner, pin_all, read_all, write_all
-from msrl_engine_mindspore.patches import EAGER_FIXES, patched, saving_copies
+from msrl_engine_mindspore.parameters import numbered, on_cpu, owner, pin_all, read_all, write_all
+from msrl_engine_mindspore.patches import EAGER_FIXES, EXACT_TANH, patched, saving_copies
 from msrl_engine_mindspore.randomness import Noise, Source, drawing_from
 from msrl_engine_mindspore.trials import SIGNED, TAME, Trial, make_trial
 from msrl_engine_mindspore.watch import Watch
@@ -154,7 +154,12 @@ def call_on_arrays(function: Callable[..., Any], arrays: Sequence[Array]) -> Any
 def call_eagerly(cell: Any, slots: tuple[Any, ...], arrays: Sequence[Array], modes: Modes, source: Source) -> Any:
     """Call a Cell on the leaves of its inputs, with the fixes to eager MindSpore, and with noise from `source`."""
     try:
-        with patched([*EAGER_FIXES, *drawing_from(source)]), in_modes(modes), _without_jit(), saving_copies():
+        with (
+            patched([*EAGER_FIXES, *EXACT_TANH * on_cpu(), *drawing_from(source)]),
+            in_modes(modes),
+            _without_jit(),
+            saving_copies(),
+        ):
             return call_on_arrays(lambda *flat: cell(*regroup(slots, flat)), arrays)
     except BaseException:
         _pynative_executor.clear_res()  # or it goes on recording for a gradient that was abandoned

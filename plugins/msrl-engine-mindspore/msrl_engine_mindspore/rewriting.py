@@ -18,13 +18,16 @@ def source_lines(function: Any, in_place: bool) -> tuple[list[str], int]:
     tree: Any = ast.parse(f"if True:\n{source}").body[0] if source[0].isspace() else ast.parse(source)
     tree = tree.body[0]
     before = ast.unparse(tree)
-    after = ast.unparse(_Rewriter(function.__globals__, in_place).visit(tree))
+    after = ast.unparse(_Rewriter(function, in_place).visit(tree))
     return lines if after == before else f"{after}\n".splitlines(keepends=True), first
 
 
 class _Rewriter(ast.NodeTransformer):
-    def __init__(self, names: dict[str, Any], in_place: bool) -> None:
-        self._names, self._in_place = names, in_place
+    def __init__(self, function: Any, in_place: bool) -> None:
+        self._names, self._in_place = function.__globals__, in_place
+        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+        self._class = cells["__class__"].cell_contents.__name__ if "__class__" in cells else None
+        self._instance = function.__code__.co_varnames[:1]
 
     def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST:
         """Eagerly, `h += x` makes a new tensor. Compiled, it overwrites one that a gradient or an alias may need."""
@@ -54,6 +57,9 @@ class _Rewriter(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
         method, arguments = node.func, node.args
+        if isinstance(method, ast.Name) and method.id == "super" and not arguments and self._class:
+            # Compiled, a bare `super()` starts from the instance's class, so in a subclass it calls itself.
+            node.args = [ast.Name(name) for name in (self._class, *self._instance)]
         if not isinstance(method, ast.Attribute) or self._is_module(method.value):
             return node
         if any(isinstance(argument, ast.Starred | ast.Tuple | ast.List) for argument in arguments):

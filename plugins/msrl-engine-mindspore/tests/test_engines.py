@@ -232,7 +232,40 @@ def test_tanh_stays_within_one(engine):
     x = np.linspace(-12, 12, 20_001)
     for result in engine.compile(Squash())(x):
         assert np.abs(result).max() <= 1
-        np.testing.assert_allclose(result, np.tanh(x), atol=2e-4)
+        np.testing.assert_allclose(result, np.tanh(x), atol=1e-6)
+
+
+class Saturated(nn.Cell):
+    def construct(self, x):
+        return ms.grad(self.total)(x)
+
+    def total(self, x):
+        return 1e4 * (ops.tanh(5 + 0.1 * x) + ops.Tanh()(6 + 0.1 * x)).sum()
+
+
+def test_the_reference_has_the_gradient_of_a_saturated_tanh():
+    x = np.float32([-1, 0, 2])
+    expected = 1e3 * (np.cosh(5 + 0.1 * x) ** -2 + np.cosh(6 + 0.1 * x) ** -2)
+    np.testing.assert_allclose(EagerEngine().compile(Saturated())(x), expected, rtol=1e-4)
+
+
+class Doubling(nn.Cell):
+    def construct(self, x):
+        return 2 * x
+
+
+class Child(Doubling):
+    def construct(self, x):
+        return super().construct(x) + 1
+
+
+class Grandchild(Child):
+    pass
+
+
+def test_an_inherited_call_of_super_is_compiled(engine):
+    name = engine.name
+    assert engine.compile(Grandchild())(np.float32([3])).tolist() == [7] and engine.name == name
 
 
 def test_export_leaves_mindspore_as_it_was():
