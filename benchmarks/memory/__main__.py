@@ -38,7 +38,7 @@ def ours(config: dict[str, Any]) -> tuple[float, float]:
 
 def theirs(config: dict[str, Any], python: Path) -> tuple[float, float]:
     """As `ours`."""
-    command = [python, Path(__file__).with_name("peer.py"), json.dumps(config | {"episodes": EPISODES})]
+    command: list[Any] = [python, Path(__file__).with_name("peer.py"), json.dumps(config | {"episodes": EPISODES})]
     score, seconds = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.splitlines()[-1])
     return score, seconds
 

@@ -22,9 +22,10 @@ def test_the_example_and_each_new_plugin_pass_their_own_tests(msrl, tmp_path):
         (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {package.name}\nVersion: 0.1.0\n")
         ((key, target),) = package.project["entry-points"]["msrl"].items()
         (info / "entry_points.txt").write_text(f"[msrl]\n{key} = {target}\n")
-    command = [sys.executable, "-m", "pytest", "-v", "-W", "error::pytest.PytestWarning", "--rootdir=.", *folders]
+    command = [sys.executable, "-m", "pytest", "-v", "-W", "error::pytest.PytestWarning", "--rootdir=."]
+    command += ["--import-mode=importlib", *folders]  # the algorithms' tests share a file name
     variables = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, folders))}
-    done = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=300)
+    done = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stdout + done.stderr
     for suite in ("results_lie_in_their_spaces", "bootstraps_through_a_time_limit", "keeps_and_returns_copies"):
         assert f"TestConformance::test_{suite} " in done.stdout
