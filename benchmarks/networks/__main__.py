@@ -55,8 +55,10 @@ def main() -> None:
         others = {engine: (python, "ours", engine) for engine in options.engines}
     else:
         others = {name: (interpreter(peer, options.peers_dir), module, "") for name, (peer, module) in PEERS.items()}
-    contestants, peak = {"msrl": (python, "ours", "cpu"), **others}, peak_flops()
-    results = {name: run(where, module, options.only, engine) for name, (where, module, engine) in contestants.items()}
+    results, peak = {}, 0.0
+    for name, (where, module, engine) in {"msrl": (python, "ours", "cpu"), **others}.items():
+        peak = max(peak, peak_flops())  # one measurement can find a core busy, and would flatter every share
+        results[name] = run(where, module, options.only, engine)
     print(f"Microseconds a call. The arithmetic limit is {peak / 1e9:.0f} GFLOP/s.\n\n{table(results, peak)}")
 
 
