@@ -17,6 +17,7 @@ from msrl_core import InputError
 from msrl_core.arrays import Array
 from msrl_core.engine import Engine
 from msrl_core.notices import log
+from msrl_engine_mindspore.guard import NonFiniteError
 from msrl_engine_mindspore.patches import EAGER_FIXES, patched
 
 Values = dict[str, Array]
@@ -63,7 +64,9 @@ def check(program: Program, engine: Engine, path: Path, seed: int) -> Verdict:
         try:
             results = compiled(*inputs.values(), *cotangents)
         except Exception as error:
-            refused = isinstance(error, InputError) or reference.raises([*inputs.values(), *cotangents])
+            refused = isinstance(error, InputError | NonFiniteError) or reference.raises(
+                [*inputs.values(), *cotangents]
+            )
             return Verdict("refused" if refused else "raised", f"{type(error).__name__}: {str(error).strip()[:300]}")
         finally:
             log.handlers = handlers

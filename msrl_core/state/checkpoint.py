@@ -128,7 +128,7 @@ class Checkpoints:
         for name, value in non_finite(parts["policy"]).items():
             if name not in unbounded:
                 raise TrainingError(
-                    f"{name} holds {value} at step {steps:,}, so it is not saved. Lower the learning rate."
+                    f"{name} holds {value} at step {steps:,}, so it is not saved. Check the code that writes it."
                 )
         target = self.folder / f"{kind}-{steps:012d}"
         replaced = target.with_suffix(_REPLACED)

@@ -38,9 +38,7 @@ SETTINGS = {"impala": {"channels": (4,)}}
 
 
 def arrays(checkpoint):
-    """Return all that it holds but its JSON, which has a digest of the way that the settings were given."""
-    saved = {f"{part}/{key}": array for part in ("policy", "training") for key, array in checkpoint.read(part).items()}
-    return {key: array for key, array in saved.items() if not key.endswith("@values")}
+    return {part: checkpoint.read(part) for part in ("policy", "training")}
 
 
 @pytest.fixture(autouse=True)
@@ -60,7 +58,9 @@ def test_a_network_trains_on_the_tape_resumes_exactly_and_exports(name, tmp_path
 
     middle, last = run.checkpoints.all("step")
     straight = arrays(last)
-    assert any("cell" in key and (array != straight[key]).any() for key, array in arrays(middle).items())
+    assert any(
+        "cell" in key and (array != straight["policy"][key]).any() for key, array in middle.read("policy").items()
+    )
     shutil.rmtree(last.path)
     monkeypatch.setattr(GraphEngine, "_can_verify", lambda *_: False)  # training has verified these layers
     resumed = msrl_core.resume(run, {"env": task}, progress=False)

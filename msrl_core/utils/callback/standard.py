@@ -35,7 +35,7 @@ class LossCallback(_Periodic):
     def _act(self, params: CallbackParam, episode: int) -> None:
         loss = None if params.loss is None else as_mean(params.loss)
         if loss is not None and not math.isfinite(loss):
-            raise ValueError(f"The loss is {loss} in episode {episode}. Lower the learning rate.")
+            raise ValueError(f"The loss is {loss} in episode {episode}. Check the code that computes it.")
         shown = "none yet" if loss is None else f"{loss:.3f}"
         print(f"Episode {episode}: loss {shown}, return {as_mean(params.total_rewards):.3f}", flush=True)
 

@@ -73,7 +73,7 @@ class PriorityReplayBuffer(Buffer):
 
         def checked_update() -> None:
             if not update():
-                raise TrainingError("A priority is NaN or infinite, so none was changed. Lower the learning rate.")
+                raise TrainingError("A priority is NaN or infinite, so none was changed. Check the loss.")
 
         return checked_update
 

@@ -30,8 +30,15 @@ class NonFiniteError(TrainingError):
 
 
 def guarded_graph(graph: Graph) -> Graph:
-    """Return `graph` with the gradients that its optimisers take named in `gradients`."""
-    return graph._replace(gradients=[node.inputs[OPTIMIZERS[node.op]] for node in graph.nodes if node.op in OPTIMIZERS])
+    """Return `graph` with the gradients that its optimisers take named in `gradients`.
+
+    Of an optimiser that is written with `ops.assign`, it names what that gives to each weight.
+    """
+    gradients = [node.inputs[OPTIMIZERS[node.op]] for node in graph.nodes if node.op in OPTIMIZERS]
+    if not gradients and any(node.attributes.get("scope", "").startswith("Gradients") for node in graph.nodes):
+        trained = {name for name, each in graph.parameters.items() if each.requires_grad and each.ndim}
+        gradients = [node.inputs[1] for node in graph.nodes if node.op[:6] == "Assign" and node.inputs[0] in trained]
+    return graph._replace(gradients=gradients)
 
 
 def guarded_function(function: Callable[[Sequence[Array]], Any], reference: Reference) -> Callable[..., Any]:

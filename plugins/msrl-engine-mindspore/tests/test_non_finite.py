@@ -119,3 +119,24 @@ def test_a_run_names_the_users_line_and_keeps_the_batch_in_its_directory(tmp_pat
 
 def test_a_lower_rate_is_advised_when_the_weights_have_grown(tmp_path):
     assert "lower the learning rate" in str(train(tmp_path / "run", learning_rate=1e25).value)
+
+
+class ByHand(nn.Cell):
+    def __init__(self):
+        super().__init__()
+        self.weight = ms.Parameter(np.ones(2, np.float32))
+
+    def loss(self, x):
+        return ops.sqrt(x * self.weight).sum()
+
+    def construct(self, x):
+        loss, gradient = ms.value_and_grad(self.loss, None, self.weight)(x)
+        ops.assign(self.weight, self.weight - 0.1 * gradient)
+        return loss
+
+
+def test_an_optimizer_that_is_written_with_assign_is_stopped_too():
+    step = CpuEngine().compile(cell := ByHand())
+    with pytest.raises(msrl_core.TrainingError, match="The gradient of `sqrt`"):
+        step(np.float32([4, 0]))
+    assert cell.weight.asnumpy().tolist() == [1, 1]

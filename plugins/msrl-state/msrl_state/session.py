@@ -2,6 +2,7 @@
 
 import collections
 import random
+import re
 import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -132,12 +133,13 @@ def is_apart(item: Any) -> bool:
 
 
 def _digest(settings: Any) -> int:
-    """Return a checksum of the numbers, text and class names in `settings`."""
+    """Return a checksum of the numbers, text and class names in `settings`. A class equals its import path."""
     values = (
         member for found in walk(settings, lambda it: not is_cell(it.value)) for member in members(found.value).items()
     )
     plain = ((key, getattr(value, "__name__", value)) for key, value in values)
-    return zlib.crc32(repr(sorted((key, str(value)) for key, value in plain if isinstance(value, SCALARS))).encode())
+    texts = ((key, re.sub(r".*:(.*\.)?", "", str(value))) for key, value in plain if isinstance(value, SCALARS))
+    return zlib.crc32(repr(sorted(texts)).encode())
 
 
 def _stateful(parts: Any) -> Any:
