@@ -54,7 +54,7 @@ class Memories(Callback):
     def begin(self, params):
         self.rollout = params.trainer.msrl.actors.experiences[0]
         self.live = self.rollout.live[-1].copy()
-        ends, (*_, self.final) = self.rollout.open_ends()
+        ends, (*_, self.final) = self.rollout.truncated_ends() or ([], [self.live[:0]])
         self.remembered = self.rollout.slots.remembered[ends]
 
 

@@ -46,7 +46,7 @@ class Preprocess(nn.Cell):
         self.shapes, self.keep = tuple(part.shape for part in parts), keep
         self.picture_axes = tuple(getattr(getattr(part, "arrange", None), "picture_axes", None) for part in parts)
         self.parts = nn.CellList(parts if slices == 1 else [*parts[:-1], PreprocessSlices(parts[-1], slices)])
-        self.moments = {i: part.moments for i, part in self._standardised().items()}
+        self.moments = {i: part.moments for i, part in enumerate(map(_whole, parts)) if isinstance(part, _Standardised)}
 
     def construct(self, observation: Any) -> Any:
         if not isinstance(observation, tuple):  # a memory, which has seen the observation
@@ -64,13 +64,12 @@ class Preprocess(nn.Cell):
 
     def publish(self) -> None:
         """Make the networks see observations through the newest statistics."""
-        if self.moments:
-            for part in self._standardised().values():
-                part.publish()
+        for index in self.moments:
+            _whole(self.parts[index]).publish()
 
-    def _standardised(self) -> dict[int, "_Standardised"]:
-        parts = (part.whole if isinstance(part, PreprocessSlices | _Entities) else part for part in self.parts)
-        return {i: part for i, part in enumerate(parts) if isinstance(part, _Standardised)}
+
+def _whole(part: nn.Cell) -> Any:
+    return part.whole if isinstance(part, PreprocessSlices | _Entities) else part
 
 
 def _part(space: Space, config: NeuralConfig, keep: bool, tables: str) -> nn.Cell:

@@ -40,12 +40,14 @@ class Estimates:
     def refresh(self) -> None:
         """Estimate with the weights as they are now, which must be those that collected the rollout."""
         if self._steps:
-            rollout = self._rollout
-            self._steps.run(self._steps.stored, (self._value, rollout.slots.log_prob), rollout.buffer.size())
-            ends, successors = rollout.open_ends()
-            values = np.empty(len(ends), np.float32)
-            self._successors.run(successors, (values,), len(ends))
-            self._final_value[ends] = values
+            rollout, size = self._rollout, self._rollout.buffer.size()
+            self._steps.run(self._steps.stored, (self._value, rollout.slots.log_prob), size)
+            self._successors.run(rollout.live, (self._final_value[size - rollout.copies : size],), rollout.copies)
+            if truncated := rollout.truncated_ends():
+                ends, finals = truncated
+                values = np.empty(len(ends), np.float32)
+                self._successors.run(finals, (values,), len(ends))
+                self._final_value[ends] = values
         self._advantages()
 
 

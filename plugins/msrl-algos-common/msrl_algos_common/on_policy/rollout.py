@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from msrl_algos_common.experience import OUTCOME, Experience, Field, Layout, choice_field, mask_field
 from msrl_algos_common.values import normalized_reward
 from msrl_core import InputError
@@ -77,17 +75,11 @@ class Rollout(Experience):
             leaf[: size - self.copies], leaf[size - self.copies : size] = stored[self.copies : size], live
             leaf[ends] = final
 
-    def open_ends(self) -> tuple[Array, list[Array]]:
-        """Return the slots whose successors have value but lie outside the rollout, and those, laid out like `live`."""
+    def truncated_ends(self) -> tuple[Array, list[Array]] | None:
+        """Return the slots where episodes were truncated, if any, and their final observations, like `live`."""
         size, slots = self.buffer.size(), self.slots
-        running = (~slots.done[size - self.copies : size]).nonzero()[0]
-        ends, successors = running + (size - self.copies), [array.take(running, axis=0) for array in self.live]
-        truncated = (slots.done[:size] > slots.terminated[:size]).nonzero()[0]
-        if not len(truncated):
-            return ends, successors
-        finals = self.finals.take(slots.episode[truncated])
-        successors = [np.concatenate(pair) for pair in zip(successors, finals, strict=True)]
-        return np.concatenate((ends, truncated)), successors
+        ends = (slots.done[:size] > slots.terminated[:size]).nonzero()[0]
+        return (ends, self.finals.take(slots.episode[ends])) if len(ends) else None
 
 
 @kernel
