@@ -7,7 +7,6 @@ from msrl_algos_common.components import as_table, chosen
 from msrl_algos_common.config import ReplayConfig
 from msrl_core import InputError
 from msrl_core.config.component import component_class
-from msrl_core.core import Buffer
 from msrl_core.errors import suggest
 from msrl_state.authorship import is_library
 
@@ -16,6 +15,8 @@ def with_chosen_buffer(section: dict[str, Any], config: Any) -> dict[str, Any]:
     """Return a `replay_buffer` section with the class that the settings name, if any, and its arguments."""
     if (given := chosen(config, "buffer")) is None:
         return section
+    from msrl_core.core import Buffer  # with Numba, which `msrl describe` does without
+
     base = Buffer if section["type"] == "uniform" else component_class("buffer", section["type"], Buffer)
     cls, own = component_class("buffer", given, base), as_table(given)
     del own["type"]
@@ -31,6 +32,8 @@ def is_prioritized(config: ReplayConfig) -> bool:
     """Return whether replay is by priority, because the settings say so or name such a buffer."""
     if (given := chosen(config, "buffer")) is None:
         return config.prioritized
+    from msrl_core.core import Buffer
+
     by_priority = issubclass(component_class("buffer", given, Buffer), component_class("buffer", "priority", Buffer))
     if config.prioritized and not by_priority:
         raise InputError(
@@ -41,6 +44,8 @@ def is_prioritized(config: ReplayConfig) -> bool:
 
 def _refuse_unused_methods(cls: Any) -> None:
     """Training binds a buffer's `writer` and `draw`, and never calls `insert` or `sample`."""
+    from msrl_core.core import Buffer
+
     base = next(each for each in cls.__mro__ if is_library(each))
     own = cls.__mro__[: cls.__mro__.index(base)]
     draws = any("draw" in (*vars(each), *each.__init__.__code__.co_names) for each in own if issubclass(each, Buffer))

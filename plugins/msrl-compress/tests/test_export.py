@@ -11,11 +11,11 @@ import msrl_compress
 import msrl_core
 from msrl_compress.visits import answers, random_states
 from msrl_core import Algorithm, InputError, MsrlError
-from msrl_core.engine import layout, leaves, regroup
 from msrl_core.environment import DictSpace, Space, TupleSpace
 from msrl_core.network import FullyConnectedNet
 from msrl_core.policy import GreedyPolicy
 from msrl_core.testing.tasks import Task
+from msrl_engine_mindspore.eager import EagerEngine
 
 
 class Noisy(Task):
@@ -99,9 +99,9 @@ def test_the_policy_to_export_acts_as_its_agent(make_run, name):
     settings, task = CASES[name]
     agent = msrl_core.load(make_run({"type": name, "hidden": [16], **settings}, task), {"engine": "eager"})
     view = random_states(agent, 16)
-    results = agent.policy()(*regroup(layout(view), [*map(ms.Tensor, leaves(view))]))
+    results = EagerEngine().compile(agent.policy())(*view)
     for ours, theirs in zip(results, answers(agent, view), strict=True):
-        np.testing.assert_allclose(ours.asnumpy(), theirs, atol=1e-6)
+        np.testing.assert_allclose(ours, theirs, atol=1e-6)
 
 
 @pytest.mark.parametrize(
