@@ -24,6 +24,7 @@ OPPONENTS: dict[str, tuple[str, ...]] = {
     "td3": ("sb3",),
     "atari": ("sb3",),
     "inventory": ("maskable",),
+    "inventory-compiled": (),
     "pg": ("tianshou",),
     **dict.fromkeys(("ac", "q-learning", "sarsa", "ippo", "qmix", "vdn", "iql"), ()),
 }

@@ -56,7 +56,10 @@ class Step:
         done: The episode is over, for either reason.
         truncated: A limit cut the episode short, so its future still has value. In a batch it is never set
             together with `terminated`: a task that ends on its last allowed step has terminated.
-        terminated: The task itself ended. By default, done and not truncated.
+        terminated: The task itself ended. By default, done and not truncated. Without `done` it is a lost life:
+            no value is bootstrapped across the step, but the episode goes on.
+        idle: Only in a batch that needs a step to reset a copy: where this step was that. It is given as a truncated
+            episode of its own, which is neither counted nor learned from.
         info: A dict; in a batch one for each copy, from the step just taken and never from a reset.
     """
 
@@ -71,6 +74,7 @@ class Step:
     final_state: Any = None
     final_mask: Any = None
     final_global_state: Any = None
+    idle: Any = None
 
     def __iter__(self) -> Iterator[Any]:
         return iter((self.state, self.reward, self.done))

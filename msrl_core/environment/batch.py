@@ -90,7 +90,9 @@ class BatchedEnvironment(Environment):
             raise InputError(f"The actions {actions} are not all in {space}, whose `high` is exclusive.")
         self.action[...] = actions
         self.advance()
-        return Step(*map(detached, _STEP_FIELDS(self.result)))
+        step = Step(*map(detached, _STEP_FIELDS(self.result)))
+        step.info = step.info if type(step.info) is list else detached(list(step.info))
+        return step
 
     def state_parts(self) -> Mapping[str, Any]:
         """What a policy sees next. A subclass adds what drives its copies."""

@@ -17,12 +17,19 @@ from msrl_core.notices import log
 from msrl_core.registry import Entry, Registry
 from msrl_core.system.memory import require_memory, resident_bytes
 
-__all__ = ["batched", "build_environment", "find_environment"]
+__all__ = ["AlreadyBatchedError", "batched", "build_environment", "find_environment"]
 
 _COPIES_TO_WEIGH = 256
 
 _Maker = Callable[[int], Environment]
 """Builds the copy with this `env_id`."""
+
+
+class AlreadyBatchedError(InputError):
+    """An adapter of single copies has found that its task is a batch. Its one argument is the class for that."""
+
+    def __str__(self) -> str:
+        return f"The environment steps several copies at once. Build it with {self.args[0].__name__}."
 
 
 def build_environment(section: Mapping[str, Any], first: int = 0, first_id: int = 0) -> Environment:
@@ -56,7 +63,10 @@ def build_environment(section: Mapping[str, Any], first: int = 0, first_id: int 
         build = functools.partial(cls, params, number)
         return _with_global_random(cls, build, params.get("seed"), 0, ("restart", "advance"))
     with ExitStack() as unless_built:
-        copies = _copies(make, every, number)
+        try:
+            copies = _copies(make, every, number)
+        except AlreadyBatchedError as found:
+            return build_environment({**section, "type": found.args[0]}, first + first_id)
         for copy in copies:
             unless_built.callback(copy.close)
         env = copies[0] if number == 1 else MultiEnvironmentWrapper(copies, num_proc, timeout)

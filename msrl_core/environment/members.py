@@ -78,7 +78,7 @@ class Members(Stateful):
             if not isinstance(step, Step):
                 step = _as_step(step)
             write_reward(step.reward)
-            if step.done is False and step.truncated is False:
+            if step.done is False and step.truncated is False and step.terminated is False:
                 infos[i] = step.info
                 write_state(step.state)
             else:
@@ -133,10 +133,12 @@ class Members(Stateful):
 
     def _store_ending(self, i: int, step: Step) -> Any:
         """Store a step that may have ended member `i`'s episode, and begin the next one if so. Return its info."""
+        result, row = self._result, self.first + i
         if not (_flag(step.done) or _flag(step.truncated)):
+            if _flag(step.terminated):
+                result.terminated[row] = self._any_done = True
             self._write_state[i](step.state)
             return step.info
-        result, row = self._result, self.first + i
         terminated = _flag(step.terminated) or not _flag(step.truncated)
         result.done[row], result.terminated[row], result.truncated[row] = True, terminated, not terminated
         self._any_done = True

@@ -40,7 +40,9 @@ def helper(function: Callable[..., Any]) -> Any:
 def bind(compiled: Any, *arguments: Any) -> Call:
     """Return a call of the kernel `compiled` on these very arrays, with type dispatch already done."""
     signature = tuple(numba.typeof(argument) for argument in arguments)
-    return functools.partial(compiled.compile(signature), *arguments)
+    call = functools.partial(compiled.compile(signature), *arguments)
+    vars(call)["compiled"] = compiled.overloads[signature]  # for native code that makes the call itself
+    return call
 
 
 class _CacheOnFirstUse(NullCache):

@@ -17,14 +17,19 @@ def streams(seed: int | None, count: int = 1) -> Array:
 
 
 @helper
+def bits(states: Array, stream: int) -> np.uint64:
+    """Draw 64 random bits."""
+    word = states[stream] + np.uint64(0x9E3779B97F4A7C15)
+    states[stream] = word
+    word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return word ^ (word >> np.uint64(31))
+
+
+@helper
 def uniform(states: Array, stream: int) -> float:
     """Draw from (0, 1); neither end is ever returned."""
-    bits = states[stream] + np.uint64(0x9E3779B97F4A7C15)
-    states[stream] = bits
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    bits ^= bits >> np.uint64(31)
-    return (float(bits >> np.uint64(12)) + 0.5) * 2.0**-52
+    return (float(bits(states, stream) >> np.uint64(12)) + 0.5) * 2.0**-52
 
 
 @helper

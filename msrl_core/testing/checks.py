@@ -72,7 +72,8 @@ class EnvironmentChecks:
             limit = env.config.get("episode_limit") or np.inf
             lengths = np.zeros(env.number, int)
             for step in itertools.islice(self._play(env), 1, None):
-                assert np.array_equal(step.done, step.terminated | step.truncated), (
+                ended = step.terminated & step.done if env.config.get("episodic_life") else step.terminated
+                assert np.array_equal(step.done, ended | step.truncated), (
                     "`done` must be set exactly where `terminated` or `truncated` is."
                 )
                 assert not np.any(step.terminated & step.truncated), "An episode is both terminated and truncated."
@@ -82,6 +83,8 @@ class EnvironmentChecks:
     def test_finished_copies_reset_in_the_same_step(self, environment: Recipe) -> None:
         with self._batch(environment) as env:
             steps, space = list(self._play(env)), env.observation_space
+            if env.result.idle is not None:
+                raise SkipTest("The environment resets a copy in a step of its own.")
         ends = [(step, i) for step in steps for i in np.flatnonzero(step.done)]
         assert ends, f"No episode ended in {self.steps} random steps. Raise `steps`, or shorten the episodes."
         first = _row(space, steps[0].state, 0)

@@ -13,7 +13,7 @@ EXAMPLE, DROQ = ROOT / "examples/munchausen", ROOT / "examples/droq"
 
 def test_the_example_and_each_new_plugin_pass_their_own_tests(msrl, tmp_path):
     algorithms = ("algorithm", "replay"), ("on-policy", "simple"), ("continuous", "steer")
-    for kind, name in (("env", "Maze-v0"), *algorithms, ("buffer", "class_2")):
+    for kind, name in (("env", "Maze-v0"), ("compiled-env", "rope"), *algorithms, ("buffer", "class_2")):
         assert msrl(f"new-plugin {kind} {name}")[0] == 0
     folders = [EXAMPLE, DROQ, *tmp_path.glob("msrl-*")]
     for package in map(Package.read, folders):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from msrl_algos_common.joined import JoinedCalls
 from msrl_algos_common.player import ModelPlayer, Player
 from msrl_core.agent import COLLECT, INIT, Actor
 from msrl_core.arrays import Array
@@ -10,6 +11,8 @@ from msrl_core.environment import BatchedEnvironment, Step
 from msrl_core.kernels import Call
 from msrl_core.state import State, restore, save
 from msrl_evaluation.monitor import Monitor
+
+_MOST_NATIVE_STEPS = 16_384  # Python handles a signal only between calls
 
 
 class PolicyActor(Actor):
@@ -35,6 +38,7 @@ class PolicyActor(Actor):
         self._before = [call for player in self._players for call in player.before]
         self._after = [call for player in self._players for call in player.after]
         self._choosing: dict[int, list[Call]] = {}
+        self._progress, self._joined = params["progress"], dict[Any, JoinedCalls]()
         self._monitor.restart()
         self._refresh()
 
@@ -44,9 +48,7 @@ class PolicyActor(Actor):
 
     def get_action(self, phase: int, params: Any = None) -> Array:
         """Choose an action for the state that each copy is in. A memory moves on."""
-        if phase not in self._choosing:
-            self._choosing[phase] = [call for player in self._players for call in player.choosing(phase)]
-        for call in self._choosing[phase]:
+        for call in self._choosing.get(phase) or self._bind_choosing(phase):
             call()
         return self._env.action
 
@@ -55,13 +57,33 @@ class PolicyActor(Actor):
         for call in self._before:
             call()
         self.get_action(phase)
-        ended = self._monitor.advance()
-        for call in self._after:
-            call()
-        if ended:
-            for player in self._players:
-                player.end(self._monitor.ended)
+        self._record(self._monitor.advance())
         return self._env.result
+
+    def act_natively(self, phase: int, most: int) -> bool:
+        """As `act`, up to `most` times and at least once, in one native call that stops where an episode ends.
+
+        Return False, having done nothing, unless every call of a step is a kernel.
+        """
+        if (key := (phase, self._env.advance)) not in self._joined:
+            choosing = [*self._before, *self._bind_choosing(phase)]
+            self._joined[key] = JoinedCalls([*choosing, *self._monitor.calls(), *self._after])
+        joined, copies = self._joined[key], self._env.number
+        if not joined.is_native():
+            return False
+        try:
+            count = joined.run(min(most, -(-_MOST_NATIVE_STEPS // copies)))
+        except BaseException:
+            if joined.position != len(self._before) + len(self._choosing[phase]):
+                raise
+            with self._env.marking_failure():
+                raise
+        finally:
+            self._progress.steps += joined.rounds * copies
+        if count:
+            self._monitor.attend(count)
+            self._record(count)
+        return True
 
     def state_parts(self) -> Mapping[str, Any]:
         return {"monitor": self._monitor, **{f"player{i}": player for i, player in enumerate(self._players)}}
@@ -95,6 +117,18 @@ class PolicyActor(Actor):
         kept = {name: array.copy() for name, array in save(parts).items()}
         self._truncate()
         return lambda: restore(parts, kept)
+
+    def _bind_choosing(self, phase: int) -> list[Call]:
+        if phase not in self._choosing:
+            self._choosing[phase] = [call for player in self._players for call in player.choosing(phase)]
+        return self._choosing[phase]
+
+    def _record(self, ended: int) -> None:
+        for call in self._after:
+            call()
+        if ended:
+            for player in self._players:
+                player.end(self._monitor.ended)
 
     def _truncate(self) -> None:
         for player in self._players:

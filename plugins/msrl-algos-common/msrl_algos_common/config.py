@@ -88,7 +88,10 @@ class NeuralConfig:
     loss: Any = component_setting(None, "Your own subclass of the algorithm's loss.")
     buffer: Any = component_setting(None, "Another buffer than the algorithm's own: a name or your own class.")
     normalize_observations: bool = setting(True, "Standardise numbers and pixels by their running mean and variance.")
-    normalize_rewards: bool = setting(True, "Learn values in units set by the rewards seen so far. Nothing is clipped.")
+    normalize_rewards: bool = setting(True, "Learn values in units set by the rewards seen so far. It clips nothing.")
+    clip_rewards: bool = component_setting(
+        False, "Learn from rewards clipped to -1 and 1, as is usual on Atari. Logged returns stay the true ones."
+    )
     channels: Literal["auto", "first", "last", "none"] = setting(
         "auto", "Where a picture has its channels. With none, or if auto cannot tell, it is a flat vector."
     )

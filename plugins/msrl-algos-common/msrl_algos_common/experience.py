@@ -31,7 +31,9 @@ OUTCOME = {
     "terminated": Field((), np.bool_),
     "episode": Field((), np.int32),
 }
-"""What came of a step. Where it is `done`, `episode` is the number of its observation among the finals."""
+"""What came of a step. Where it is `done`, `episode` is the number of its observation among the finals, or `IDLE`."""
+IDLE = -1
+"""Marks a step that only reset its copy. It is stored as a truncated episode, and is not to be learned from."""
 
 
 def mask_field(masks: Space | None) -> Field | None:
@@ -83,7 +85,7 @@ class Experience(Stateful):
     """Records an actor's steps in a buffer. The learner is handed this object, and reads its batches from it.
 
     Args:
-        params: The actor's.
+        params: The actor's, and `reward`: the array of rewards to learn from.
         view: The arrays that the policy reads.
         layout: The buffer's fields, which include those of `OUTCOME` and `choice`.
         extras: What else belongs with an episode's last observation, each as `(its live array, its final array)`.
@@ -93,6 +95,7 @@ class Experience(Stateful):
         after: Called after the step.
         slots: The buffer's storage, by name.
         live: The leaves of the present observation, then the extra arrays that there are.
+        idle: The environment's array of that name, or None if no step is ever idle.
     """
 
     before: Call
@@ -107,13 +110,16 @@ class Experience(Stateful):
         self.live = (*view.observation, *(live for live, _ in given))
         self._final = (*env.observation_space.leaves(result.final_state), *(final for _, final in given))
         self._addresses = row_table(self.live, self._final)[:, :2].T.copy()  # of the one, and of the other
+        self.idle = result.idle
         self.finals = Finals(self.live, self.buffer.capacity)
-        outcome = {"reward": result.reward, "done": result.done, "terminated": result.terminated}
+        outcome = {"reward": params.get("reward", result.reward), "done": result.done, "terminated": result.terminated}
         self.after = self.buffer.writer(layout.ordered(choice=choice, remembered=view.memory, **outcome))
 
     def end(self, copies: list[int]) -> None:
         """Keep the final observations of these copies, whose episodes the step just recorded ended."""
         self._keep(self._addresses[1], copies)
+        if self.idle is not None:
+            self._newest(self.slots.episode)[self.idle] = IDLE
 
     def truncate(self, running: list[int]) -> None:
         """Mark the step last recorded as truncated, for copies whose episodes are being abandoned."""

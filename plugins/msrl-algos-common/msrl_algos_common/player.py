@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from msrl_algos_common.components import chosen
 from msrl_algos_common.experience import choice_field
 from msrl_algos_common.model import Model, ModelPolicy
 from msrl_algos_common.noise import Noise
@@ -13,7 +14,7 @@ from msrl_algos_common.schedules import Schedules
 from msrl_core import InputError, Linear
 from msrl_core.agent import COLLECT, INIT
 from msrl_core.arrays import Array, zeros
-from msrl_core.kernels import Call
+from msrl_core.kernels import Call, bind, kernel
 from msrl_core.seeding import derive_seed
 from msrl_core.state import Stateful
 from msrl_evaluation.agents import View
@@ -117,16 +118,25 @@ class ModelPlayer(Player):
 
     def _record(self, params: Mapping[str, Any], model: Model) -> None:
         cls = pkgutil.resolve_name(given) if isinstance(given := params["experience"], str) else given
-        self.experience = cls(params, self._view, self._choice)
+        result = self._env.result
+        reward = zeros(result.reward.shape) if chosen(params["config"], "clip_rewards") else result.reward
+        if reward is not result.reward:
+            self.after.append(bind(_clip, reward, result.reward))
+        self.experience = cls({**params, "reward": reward}, self._view, self._choice)
         self.before += model.observers(self._view, self._env)
         self.before.append(self.experience.before)
         self.after.append(self.experience.after)
         if moments := model.return_moments:
-            result = self._env.result
-            self.after.append(moments.observer(self._returns, result.reward, result.done, result.terminated))
+            self.after.append(moments.observer(self._returns, reward, result.done, result.terminated, result.idle))
 
     def _forget(self, copies: list[int]) -> None:
         if self._view.memory is not None:
             self._view.memory[copies] = 0
         if self._model.noise == "ornstein-uhlenbeck":
             self._noise[COLLECT].values[copies] = 0
+
+
+@kernel
+def _clip(into: Array, reward: Array) -> None:
+    for copy in range(len(into)):
+        into[copy] = min(max(reward[copy], -1.0), 1.0)

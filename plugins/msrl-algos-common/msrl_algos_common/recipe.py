@@ -25,6 +25,7 @@ _ADDED = (
     "memory",
     "critic_network",
     "share_encoder",
+    "clip_rewards",
 )
 """The settings that a stored run may lack. It had their defaults, whatever a preset now says."""
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from msrl_algos_common.experience import OUTCOME, Experience, Field, Layout, choice_field, mask_field
+from msrl_algos_common.experience import IDLE, OUTCOME, Experience, Field, Layout, choice_field, mask_field
 from msrl_algos_common.values import normalized_reward
 from msrl_core.arrays import Array, zeros
 from msrl_core.environment import Spaces
@@ -58,7 +58,10 @@ class Replay(Experience):
         buffer, slots, config = self.buffer, self.slots, params["config"]
         self.before = self._bind_before(layout, view)
 
-        indices, choosing = self.bind_choice(params)
+        indices, weight, choosing = self.bind_choice(params)
+        if self.idle is not None:
+            given, weight = np.ones(len(indices), np.float32) if weight is None else weight, zeros(len(indices))
+            choosing.append(bind(_drop_idle, weight, given, indices, slots.done, slots.terminated, slots.episode))
         rows, leaves = len(indices), len(view.observation)
         now, then = ([zeros((rows, *array.shape[1:]), array.dtype) for array in self.live] for _ in range(2))
         self.batch = Batch(
@@ -68,7 +71,7 @@ class Replay(Experience):
             discount=zeros(rows),
             next_observation=tuple(then[:leaves]),
             next_mask=None if view.mask is None else then[leaves],
-            weight=buffer.weights,
+            weight=weight,
         )
         table = np.array([
             (*(array.ctypes.data for array in (ring, live, *into)), ring[:1].nbytes, live[0].size // ring[0].size)
@@ -87,9 +90,9 @@ class Replay(Experience):
         self._sampling = [*choosing, prefetch, follow, keeping(fetch, now), read_choices]
         self.steps = trail[:, 0]
 
-    def bind_choice(self, params: Mapping[str, Any]) -> tuple[Array, list[Call]]:
-        """Return the array of the slots that a batch is read from, and the calls that fill it."""
-        return self.buffer.indices, [self.buffer.draw]
+    def bind_choice(self, params: Mapping[str, Any]) -> tuple[Array, Array | None, list[Call]]:
+        """Return the slots that a batch is read from, their weights, and the calls that fill in both."""
+        return self.buffer.indices, self.buffer.weights, [self.buffer.draw]
 
     def prioritiser(self, errors: Array) -> Call:
         """Return a call that turns what `errors` then holds, for each row of the batch, into priorities."""
@@ -111,6 +114,12 @@ class Replay(Experience):
             write()
 
         return write_oldest_frames if stacks else write
+
+
+@kernel
+def _drop_idle(weight: Array, given: Array, indices: Array, done: Array, terminated: Array, episode: Array) -> None:
+    for row, slot in enumerate(indices):
+        weight[row] = 0.0 if done[slot] > terminated[slot] and episode[slot] == IDLE else given[row]
 
 
 @kernel

@@ -85,10 +85,13 @@ class ReturnMoments(Stateful):
         self._totals, self._mean, self._squares = np.zeros(TOTALS + 2), np.zeros((2, 2)), np.zeros((2, 3))
         self._inherited = np.zeros(1, np.bool_)
 
-    def observer(self, returns: Array, reward: Array, done: Array, terminated: Array) -> Call:
+    def observer(
+        self, returns: Array, reward: Array, done: Array, terminated: Array, idle: Array | None = None
+    ) -> Call:
         """Return a call that takes in a step of each copy. `returns` `[4, copies]` holds their running terms."""
         moments = self._totals, self._mean, self._squares
-        return bind(_observe, *moments, returns, reward, done, terminated, self._gamma, self._decay)
+        skipped = np.zeros_like(done) if idle is None else idle
+        return bind(_observe, *moments, returns, reward, done, terminated, skipped, self._gamma, self._decay)
 
     def publisher(self) -> Call:
         """Return a call that sets `units` from all that has been taken in."""
@@ -118,10 +121,13 @@ def _observe(
     reward: Array,
     done: Array,
     terminated: Array,
+    idle: Array,
     gamma: float,
     decay: float,
 ) -> None:
     for copy in range(len(done)):
+        if idle[copy]:
+            continue
         discount = 0.0 if terminated[copy] else gamma
         add_reward(totals, np.float64(reward[copy]), discount)
         earned, length = decay * returns[0, copy] + reward[copy], returns[3, copy] + 1

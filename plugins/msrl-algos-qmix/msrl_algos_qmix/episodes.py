@@ -41,7 +41,11 @@ class Episodes(Stateful):
 
         self._live = seen(result.state, result.mask, rows.state)
         self._final = seen(result.final_state, result.final_mask, rows.final_state)
-        self._outcome = [rows.by_copy(choice), rows.by_copy(result.reward), result.terminated[:: rows.size]]
+        self._outcome = [
+            rows.by_copy(choice),
+            rows.by_copy(params.get("reward", result.reward)),
+            result.terminated[:: rows.size],
+        ]
         self._size, self._longest = rows.size, self.buffer.batch_size // params["config"].batch_size - 1
         self._copies = np.arange(len(rows.state))
         self._lengths = np.zeros_like(self._copies)

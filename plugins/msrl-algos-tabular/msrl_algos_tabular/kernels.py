@@ -109,7 +109,7 @@ def _follow_rewards(table: Array, offset: Array, totals: Array, reward: float, d
 @kernel(forceinline=True)
 def update(
     table: Array,
-    step: tuple[Array, Array, Array, Array, Array],
+    step: tuple[Array, ...],
     successors: tuple[Array, Array],
     masks: tuple[Array, Array],
     columns: Array,
@@ -127,9 +127,11 @@ def update(
     `successors` and `masks` each hold the live array, then the one for episodes that ended. Sarsa chooses its next
     action here, before the update, and promises it to the actor.
     """
-    states, choices, reward, done, terminated = step
+    states, choices, reward, done, terminated, idle = step
     squares = 0.0
     for copy in range(len(states)):
+        if idle[copy]:
+            continue
         target = np.float64(reward[copy])
         if len(totals):
             discount = 0.0 if terminated[copy] else gamma
@@ -180,7 +182,7 @@ def iterate(
     the loop before anything is learnt from it.
     """
     steps, episodes, until, episodes_until, max_steps, max_episodes = counts
-    _, _, reward, done, _ = updating[1]
+    reward, done = updating[1][2:4]
     rows, total = 0, 0.0
     while steps < until and not 0 < episodes_until <= episodes and index_states(*numbering):
         _follow(epsilon, epsilon_line, steps, episodes, max_steps, max_episodes)

@@ -80,9 +80,10 @@ class TableLearner(Learner):
     def bind(self, actor: TableActor) -> Call:
         """Return the update on this actor's arrays."""
         result = actor.env.result
+        idle = np.zeros_like(result.done) if result.idle is None else result.idle
         return bind(
             kernels.update, self._table.values,
-            (actor.now.states, actor.choices, result.reward, result.done, result.terminated),
+            (actor.now.states, actor.choices, result.reward, result.done, result.terminated, idle),
             (actor.next.states, actor.final.states), actor.masks, self._table.columns, actor.promised,
             self._on_policy, self._config.gamma, self.rate, actor.epsilon, actor.random,
             self._table.offset, self._table.totals,

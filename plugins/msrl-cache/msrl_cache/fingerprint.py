@@ -14,7 +14,7 @@ import numba
 import numpy as np
 from numba.core.registry import cpu_target
 
-__all__ = ["read_code"]
+__all__ = ["Fingerprint", "read_code"]
 
 _LIBRARIES = {*sys.stdlib_module_names, "llvmlite", "numba", "numpy"}  # their versions are part of the cache's key
 _PLAIN = {type(None), bool, int, float, complex, str, bytes}

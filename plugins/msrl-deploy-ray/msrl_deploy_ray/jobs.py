@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from msrl_cache.collector import collector_paused
+from msrl_core import InputError
 from msrl_core.environment import BatchedEnvironment
 from msrl_core.environment.build import batched, build_environment
 from msrl_core.environment.members import Description
@@ -19,6 +20,12 @@ class Stepping(Stateful):
     def __init__(self, config: Mapping[str, Any], share: range, total: int) -> None:
         self.config, self.share, self.total = config, share, total
         self.env = _open_share(config["collect_environment"], share, total)
+        if self.env.number != len(share) or self.env.result.idle is not None:
+            self.env.close()
+            raise InputError(
+                "On a cluster, a vector environment must take `num_envs`, and have the autoreset mode SAME_STEP or "
+                "DISABLED. Change it, or give the environment of one copy."
+            )
         self.fields = Fields(self.env)
 
     def describe(self) -> Description:

@@ -25,6 +25,7 @@ class Kind(str, enum.Enum):
     """What there is a template for."""
 
     env = "env"
+    compiled_env = "compiled-env"
     algorithm = "algorithm"
     on_policy = "on-policy"
     continuous = "continuous"
@@ -32,14 +33,15 @@ class Kind(str, enum.Enum):
 
 
 def new_plugin(
-    kind: Annotated[Kind, typer.Argument(metavar="{env,algorithm,on-policy,continuous,buffer}", case_sensitive=False)],
+    kind: Annotated[Kind, typer.Argument(metavar="KIND", case_sensitive=False)],
     name: Annotated[str, typer.Argument(metavar="NAME", help="What configs will call it, such as maze.")],
     out: Annotated[Path | None, typer.Option(help="A new folder for the package. By default, msrl-NAME.")] = None,
 ) -> None:
     """Write a working plugin package, with tests, for you to change.
 
-    There are three algorithms to start from: `algorithm` replays discrete actions, `continuous` replays continuous
-    ones, and `on-policy` learns from rollouts.
+    KIND is env, compiled-env, algorithm, continuous, on-policy or buffer. A `compiled-env` is written as plain
+    functions, and runs as native code. Of the three algorithms, `algorithm` replays discrete actions, `continuous`
+    replays continuous ones, and `on-policy` learns from rollouts.
 
     \b
     msrl new-plugin env maze
@@ -66,7 +68,7 @@ def _fields(template: str, name: str) -> dict[str, str]:
     major, minor = metadata.version(CORE).split(".")[:2]
     return {
         "template": template,
-        "kind": template if template in ("env", "buffer") else "algorithm",
+        "kind": {"env": "env", "compiled-env": "env", "buffer": "buffer"}.get(template, "algorithm"),
         "name": name,
         "Name": "".join(map(str.capitalize, words)),
         "package": "-".join(["msrl", *words]),

@@ -60,13 +60,17 @@ class Binding:
 
     def run(self) -> None:
         """Read the inputs and overwrite the outputs."""
+        try:
+            (self.current_call() if self._watch.suspect else self._run)()
+        except NonFiniteError:
+            raise self.failure(self) from None
+
+    def current_call(self) -> Callable[[], Any]:
+        """Return what `run` would call now. It stays right for as long as no Python code runs."""
         if self._watch.suspect and (changes := self._watch.changes()):
             with using_mindspore():
                 self._follow(changes)
-        try:
-            self._run()
-        except NonFiniteError:
-            raise self.failure(self) from None
+        return self._run
 
     def _adopt(self, compiled: Compiled) -> Bound:
         (self._run, self.outputs), self._compilations = compiled.bound, self._compilations + 1

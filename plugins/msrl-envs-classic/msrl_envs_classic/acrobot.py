@@ -5,13 +5,15 @@ is 0 when hanging down; the elbow's is relative to the upper link.
 """
 
 import math
+from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 
 from msrl_core.arrays import Array
 from msrl_core.environment import Space
-from msrl_core.kernels import helper, kernel
-from msrl_envs_classic.twin import Batch, Fields, Twin, between, clip, play, wrap
+from msrl_envs_classic.twin import Twin, clip, wrap
+from msrl_envs_compiled import Dynamics
 
 GRAVITY = 9.8
 SECONDS = 0.2
@@ -23,13 +25,12 @@ _HIGH = np.array([1, 1, 1, 1, SHOULDER_SPIN, ELBOW_SPIN])
 Point = tuple[float, float, float, float]
 
 
-@helper
-def _begin(batch: Batch, i: int) -> None:
+def _reset(arm: Any, settings: Any, rng: Generator) -> tuple[float, ...]:
     for j in range(4):
-        batch.physics[i, j] = between(batch.random, i, -0.1, 0.1)
+        arm.physics[j] = rng.uniform(-0.1, 0.1)
+    return _observe(arm.physics)
 
 
-@helper
 def _slope(point: Point, torque: float) -> Point:
     """Return the time derivative: solve `M a = f`, with M = [[upper, shared], [shared, lower]], by Cramer's rule."""
     shoulder, elbow, shoulder_spin, elbow_spin = point
@@ -47,7 +48,6 @@ def _slope(point: Point, torque: float) -> Point:
     )
 
 
-@helper
 def _along(point: Point, slope: Point, time: float) -> Point:
     return (
         point[0] + time * slope[0],
@@ -57,31 +57,22 @@ def _along(point: Point, slope: Point, time: float) -> Point:
     )
 
 
-@helper
-def _move(batch: Batch, i: int) -> tuple[float, bool]:
-    physics, torque = batch.physics, batch.action[i] - 1.0
-    start = end = slope = (physics[i, 0], physics[i, 1], physics[i, 2], physics[i, 3])
+def _step(arm: Any, action: int, settings: Any, rng: Generator) -> tuple[Any, float, bool]:
+    physics, torque = arm.physics, action - 1.0
+    start = end = slope = (physics[0], physics[1], physics[2], physics[3])
     for reach, weight in ((0.0, 1 / 6), (0.5, 1 / 3), (0.5, 1 / 3), (1.0, 1 / 6)):
         slope = _slope(_along(start, slope, reach * SECONDS), torque)
         end = _along(end, slope, weight * SECONDS)
-    physics[i, 0], physics[i, 1] = wrap(end[0]), wrap(end[1])
-    physics[i, 2] = clip(end[2], -SHOULDER_SPIN, SHOULDER_SPIN)
-    physics[i, 3] = clip(end[3], -ELBOW_SPIN, ELBOW_SPIN)
+    physics[0], physics[1] = wrap(end[0]), wrap(end[1])
+    physics[2] = clip(end[2], -SHOULDER_SPIN, SHOULDER_SPIN)
+    physics[3] = clip(end[3], -ELBOW_SPIN, ELBOW_SPIN)
     high_enough = -math.cos(end[0]) - math.cos(end[0] + end[1]) > 1.0
-    return high_enough - 1.0, high_enough
+    return _observe(physics), high_enough - 1.0, high_enough
 
 
-@helper
-def _observe(physics: Array, states: Array, i: int) -> None:
-    for joint in range(2):
-        angle = physics[i, joint]
-        states[i, 2 * joint], states[i, 2 * joint + 1] = math.cos(angle), math.sin(angle)
-        states[i, 4 + joint] = physics[i, 2 + joint]
-
-
-@kernel
-def _acrobot(fields: Fields, restart: bool) -> None:
-    play(fields, restart, _begin, _move, _observe)
+def _observe(physics: Array) -> tuple[float, ...]:
+    shoulder, elbow = physics[0], physics[1]
+    return math.cos(shoulder), math.sin(shoulder), math.cos(elbow), math.sin(elbow), physics[2], physics[3]
 
 
 class Acrobot(Twin):
@@ -90,6 +81,6 @@ class Acrobot(Twin):
     observation_space = Space(6, np.float32, -_HIGH, _HIGH)
     action_space = Space((), np.int32, 0, 3)
     episode_limit = 500
-    _variables = 4
-    _kernel = _acrobot
+    _size = 4
+    dynamics = Dynamics(_reset, _step)
     _scene, _fps = "acrobot", 15

@@ -1,12 +1,15 @@
 """CartPole: Barto, Sutton and Anderson (1983), without friction, in Euler steps."""
 
 import math
+from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 
+from msrl_core.arrays import Array
 from msrl_core.environment import Space
-from msrl_core.kernels import helper, kernel
-from msrl_envs_classic.twin import Batch, Fields, Twin, between, observe_physics, play
+from msrl_envs_classic.twin import Twin
+from msrl_envs_compiled import Dynamics
 
 GRAVITY = 9.8
 POLE_MASS = 0.1
@@ -20,32 +23,26 @@ TILT = math.radians(12)
 _HIGH = np.array([2 * TRACK, np.inf, 2 * TILT, np.inf])
 
 
-@helper
-def _begin(batch: Batch, i: int) -> None:
+def _reset(cart: Any, settings: Any, rng: Generator) -> Array:
     for j in range(4):
-        batch.physics[i, j] = between(batch.random, i, -0.05, 0.05)
+        cart.physics[j] = rng.uniform(-0.05, 0.05)
+    return cart.physics
 
 
-@helper
-def _move(batch: Batch, i: int) -> tuple[float, bool]:
-    physics = batch.physics
-    x, speed, angle, spin = physics[i, 0], physics[i, 1], physics[i, 2], physics[i, 3]
+def _step(cart: Any, action: int, settings: Any, rng: Generator) -> tuple[Array, float, bool]:
+    physics = cart.physics
+    x, speed, angle, spin = physics[0], physics[1], physics[2], physics[3]
     sin, cos = math.sin(angle), math.cos(angle)
     share = POLE_MASS / MASS
-    drive = (2 * batch.action[i] - 1) * (PUSH / MASS) + share * HALF_POLE * spin * spin * sin
+    drive = (2 * action - 1) * (PUSH / MASS) + share * HALF_POLE * spin * spin * sin
     turning = (GRAVITY * sin - drive * cos) / (HALF_POLE * (4 / 3 - share * cos * cos))
     x += SECONDS * speed
     angle += SECONDS * spin
-    physics[i, 0] = x
-    physics[i, 1] = speed + SECONDS * (drive - share * HALF_POLE * turning * cos)
-    physics[i, 2] = angle
-    physics[i, 3] = spin + SECONDS * turning
-    return 1.0, abs(x) > TRACK or abs(angle) > TILT
-
-
-@kernel
-def _cartpole(fields: Fields, restart: bool) -> None:
-    play(fields, restart, _begin, _move, observe_physics)
+    physics[0] = x
+    physics[1] = speed + SECONDS * (drive - share * HALF_POLE * turning * cos)
+    physics[2] = angle
+    physics[3] = spin + SECONDS * turning
+    return physics, 1.0, abs(x) > TRACK or abs(angle) > TILT
 
 
 class CartPole(Twin):
@@ -54,8 +51,8 @@ class CartPole(Twin):
     observation_space = Space(4, np.float32, -_HIGH, _HIGH)
     action_space = Space((), np.int32, 0, 2)
     episode_limit = 500
-    _variables = 4
-    _kernel = _cartpole
+    _size = 4
+    dynamics = Dynamics(_reset, _step)
     _scene, _fps = "cartpole", 50
 
 

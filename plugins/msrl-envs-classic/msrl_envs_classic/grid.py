@@ -4,38 +4,26 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.random import Generator
 
 from msrl_core.arrays import Array
 from msrl_core.environment import Space
-from msrl_core.kernels import below, helper, kernel
 from msrl_envs_classic.settings import MAPS, CliffWalkingConfig, FrozenLakeConfig
-from msrl_envs_classic.twin import Batch, Fields, Twin, play
+from msrl_envs_classic.twin import Twin
+from msrl_envs_compiled import Dynamics
 
 UP, RIGHT, DOWN, LEFT = (-1, 0), (0, 1), (1, 0), (0, -1)
 
 
-@helper
-def _begin(batch: Batch, i: int) -> None:
-    starts, _ = batch.rules
-    batch.physics[i, 0] = starts[below(batch.random, i, len(starts))]
+def _reset(walker: Any, world: Any, rng: Generator) -> int:
+    cell = walker.physics[0] = world.starts[int(rng.random() * len(world.starts))]
+    return cell
 
 
-@helper
-def _move(batch: Batch, i: int) -> tuple[float, bool]:
-    _, outcomes = batch.rules
-    outcome = outcomes[int(batch.physics[i, 0]), batch.action[i], below(batch.random, i, outcomes.shape[2])]
-    batch.physics[i, 0] = outcome[0]
-    return outcome[1], outcome[2] != 0
-
-
-@helper
-def _observe(physics: Array, states: Array, i: int) -> None:
-    states[i] = physics[i, 0]
-
-
-@kernel
-def _grid(fields: Fields, restart: bool) -> None:
-    play(fields, restart, _begin, _move, _observe)
+def _step(walker: Any, action: int, world: Any, rng: Generator) -> tuple[int, int, bool]:
+    outcome = world.outcomes[int(walker.physics[0]), action, int(rng.random() * world.outcomes.shape[2])]
+    walker.physics[0] = outcome[0]
+    return outcome[0], outcome[1], outcome[2] != 0
 
 
 class GridWorld(Twin):
@@ -46,8 +34,8 @@ class GridWorld(Twin):
     """
 
     action_space = Space((), np.int32, 0, 4)
-    _variables = 1
-    _kernel = _grid
+    _size = 1
+    dynamics = Dynamics(_reset, _step)
     _scene, _fps = "grid", 4
     _moves: ClassVar[Sequence[tuple[int, int]]]
     _rewards: ClassVar[Mapping[str, int]]
@@ -55,7 +43,7 @@ class GridWorld(Twin):
     def _map(self, settings: Any) -> Sequence[str]:
         raise NotImplementedError
 
-    def _prepare(self, settings: Any) -> tuple[Array, Array]:
+    def prepare(self, settings: Any) -> Mapping[str, Array]:
         self._cells = list(self._map(settings))
         letters = "".join(self._cells)
         self.observation_space = Space((), np.int32, 0, len(letters))
@@ -63,7 +51,7 @@ class GridWorld(Twin):
         directions = [(action + slip) % 4 for action in range(4) for slip in slips]
         outcomes = [self._outcome(letters, cell, way) for cell in range(len(letters)) for way in directions]
         self.outcomes = np.array(outcomes, np.int32).reshape(len(letters), 4, len(slips), 3)
-        return np.flatnonzero([letter == "S" for letter in letters]), self.outcomes
+        return {"starts": np.flatnonzero([letter == "S" for letter in letters]), "outcomes": self.outcomes}
 
     def _outcome(self, letters: str, cell: int, direction: int) -> tuple[int, int, bool]:
         if letters[cell] in "GH":

@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 
 from msrl_core.arrays import Array
 from msrl_core.environment import Space
-from msrl_core.kernels import helper, kernel
-from msrl_envs_classic.twin import Batch, Fields, Twin, between, clip, observe_physics, play
+from msrl_envs_classic.twin import Twin, clip
+from msrl_envs_compiled import Dynamics
 
 LEFT, RIGHT = -1.2, 0.6
 GOAL, CONTINUOUS_GOAL = 0.5, 0.45
@@ -17,41 +18,28 @@ TOP_SPEED = 0.07
 GRAVITY = 0.0025
 
 
-@helper
-def _begin(batch: Batch, i: int) -> None:
-    batch.physics[i, 0] = between(batch.random, i, -0.6, -0.4)
-    batch.physics[i, 1] = 0.0
+def _reset(car: Any, settings: Any, rng: Generator) -> Array:
+    car.physics[0] = rng.uniform(-0.6, -0.4)
+    car.physics[1] = 0.0
+    return car.physics
 
 
-@helper
-def _drive(physics: Array, i: int, thrust: float, goal: float) -> bool:
-    speed = clip(physics[i, 1] + (thrust - GRAVITY * math.cos(3 * physics[i, 0])), -TOP_SPEED, TOP_SPEED)
-    x = clip(physics[i, 0] + speed, LEFT, RIGHT)
-    physics[i, 0] = x
-    physics[i, 1] = 0.0 if x == LEFT and speed < 0 else speed
+def _drive(physics: Array, thrust: float, goal: float) -> bool:
+    speed = clip(physics[1] + (thrust - GRAVITY * math.cos(3 * physics[0])), -TOP_SPEED, TOP_SPEED)
+    x = clip(physics[0] + speed, LEFT, RIGHT)
+    physics[0] = x
+    physics[1] = 0.0 if x == LEFT and speed < 0 else speed
     return x >= goal and speed >= 0
 
 
-@helper
-def _move(batch: Batch, i: int) -> tuple[float, bool]:
-    return -1.0, _drive(batch.physics, i, 0.001 * (batch.action[i] - 1), GOAL)
+def _step(car: Any, action: int, settings: Any, rng: Generator) -> tuple[Array, float, bool]:
+    return car.physics, -1.0, _drive(car.physics, 0.001 * (action - 1), GOAL)
 
 
-@helper
-def _move_continuous(batch: Batch, i: int) -> tuple[float, bool]:
-    throttle = batch.action[i, 0]
-    arrived = _drive(batch.physics, i, 0.0015 * clip(throttle, -1.0, 1.0), CONTINUOUS_GOAL)
-    return 100.0 * arrived - 0.1 * throttle * throttle, arrived
-
-
-@kernel
-def _mountain_car(fields: Fields, restart: bool) -> None:
-    play(fields, restart, _begin, _move, observe_physics)
-
-
-@kernel
-def _mountain_car_continuous(fields: Fields, restart: bool) -> None:
-    play(fields, restart, _begin, _move_continuous, observe_physics)
+def _step_continuous(car: Any, action: Array, settings: Any, rng: Generator) -> tuple[Array, float, bool]:
+    throttle = action[0]
+    arrived = _drive(car.physics, 0.0015 * clip(throttle, -1.0, 1.0), CONTINUOUS_GOAL)
+    return car.physics, 100.0 * arrived - 0.1 * throttle * throttle, arrived
 
 
 class MountainCar(Twin):
@@ -60,8 +48,8 @@ class MountainCar(Twin):
     observation_space = Space(2, np.float32, [LEFT, -TOP_SPEED], [RIGHT, TOP_SPEED])
     action_space = Space((), np.int32, 0, 3)
     episode_limit = 200
-    _variables = 2
-    _kernel = _mountain_car
+    _size = 2
+    dynamics = Dynamics(_reset, _step)
     _scene, _fps = "mountain_car", 30
     _goal = GOAL
 
@@ -76,5 +64,5 @@ class MountainCarContinuous(MountainCar):
 
     action_space = Space(1, np.float32, -1, 1)
     episode_limit = 999
-    _kernel = _mountain_car_continuous
+    dynamics = Dynamics(_reset, _step_continuous)
     _goal = CONTINUOUS_GOAL

@@ -1,13 +1,15 @@
 """Pendulum: a uniform rod of unit mass and length, in semi-implicit Euler steps. The angle is 0 when upright."""
 
 import math
+from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 
 from msrl_core.arrays import Array
 from msrl_core.environment import Space
-from msrl_core.kernels import helper, kernel
-from msrl_envs_classic.twin import Batch, Fields, Twin, between, clip, play, wrap
+from msrl_envs_classic.twin import Twin, clip, wrap
+from msrl_envs_compiled import Dynamics
 
 GRAVITY = 10.0
 INERTIA = 1 / 3
@@ -16,32 +18,24 @@ TOP_TORQUE = 2.0
 SECONDS = 0.05
 
 
-@helper
-def _begin(batch: Batch, i: int) -> None:
-    batch.physics[i, 0] = between(batch.random, i, -math.pi, math.pi)
-    batch.physics[i, 1] = between(batch.random, i, -1.0, 1.0)
+def _reset(rod: Any, settings: Any, rng: Generator) -> tuple[float, ...]:
+    rod.physics[0] = rng.uniform(-math.pi, math.pi)
+    rod.physics[1] = rng.uniform(-1.0, 1.0)
+    return _observe(rod.physics)
 
 
-@helper
-def _move(batch: Batch, i: int) -> tuple[float, bool]:
-    angle, spin = batch.physics[i, 0], batch.physics[i, 1]
-    torque = clip(batch.action[i, 0], -TOP_TORQUE, TOP_TORQUE)
+def _step(rod: Any, action: Array, settings: Any, rng: Generator) -> tuple[Any, float, bool]:
+    angle, spin = rod.physics[0], rod.physics[1]
+    torque = clip(action[0], -TOP_TORQUE, TOP_TORQUE)
     cost = wrap(angle) ** 2 + 0.1 * spin**2 + 0.001 * torque**2
     spin = clip(spin + SECONDS / INERTIA * (GRAVITY / 2 * math.sin(angle) + torque), -TOP_SPIN, TOP_SPIN)
-    batch.physics[i, 0] = angle + SECONDS * spin
-    batch.physics[i, 1] = spin
-    return -cost, False
+    rod.physics[0] = angle + SECONDS * spin
+    rod.physics[1] = spin
+    return _observe(rod.physics), -cost, False
 
 
-@helper
-def _observe(physics: Array, states: Array, i: int) -> None:
-    angle = physics[i, 0]
-    states[i, 0], states[i, 1], states[i, 2] = math.cos(angle), math.sin(angle), physics[i, 1]
-
-
-@kernel
-def _pendulum(fields: Fields, restart: bool) -> None:
-    play(fields, restart, _begin, _move, _observe)
+def _observe(physics: Array) -> tuple[float, ...]:
+    return math.cos(physics[0]), math.sin(physics[0]), physics[1]
 
 
 class Pendulum(Twin):
@@ -50,6 +44,6 @@ class Pendulum(Twin):
     observation_space = Space(3, np.float32, [-1, -1, -TOP_SPIN], [1, 1, TOP_SPIN])
     action_space = Space(1, np.float32, -TOP_TORQUE, TOP_TORQUE)
     episode_limit = 200
-    _variables = 2
-    _kernel = _pendulum
+    _size = 2
+    dynamics = Dynamics(_reset, _step)
     _scene, _fps = "pendulum", 20

@@ -14,7 +14,7 @@ from msrl_core.notices import log
 from msrl_core.state import State, pack, restore, save, unpack
 from msrl_envs_gym import faults, layers, making, masks, normalization, reach, saving, spaces
 from msrl_envs_gym.faults import PrecisionCheck
-from msrl_envs_gym.settings import GymConfig
+from msrl_envs_gym.settings import NO_LIVES, GymConfig
 
 _OWNERS: "weakref.WeakValueDictionary[int, GymEnvironment]" = weakref.WeakValueDictionary()
 
@@ -45,6 +45,7 @@ class GymEnvironment(Environment):
             )
         self._env_id, self._closed = env_id, False
         self._outcome: Any = None
+        self._lives = np.zeros(()) if settings.episodic_life else None
         self._check_next_reset = not env_id
         self._seed = copy_seed(params.get("seed"), env_id)
         stacked = layers.is_frame_stack(env)
@@ -76,11 +77,14 @@ class GymEnvironment(Environment):
             "episode_limit": layers.episode_limit(self.env),
             "render_fps": self.env.metadata.get("render_fps"),
             "mask_source": self._masks and self._masks.name,
+            "episodic_life": self._lives is not None,
         } | ({"normalizes": self._to_delegate} if self._to_delegate else {})
 
     def reset(self) -> Any:
         observation, info = self._reset()
         self._seed = None
+        if self._lives is not None:
+            self._lives[...] = 0
         state = self._observe(observation, info, False)
         if self._check_next_reset:
             self._check_next_reset = False
@@ -114,7 +118,8 @@ class GymEnvironment(Environment):
         if terminated:
             return Step(self._observe(observation, info, True), reward, True, False, info, True)
         truncated = bool(truncated)
-        return Step(self._observe(observation, info, truncated), reward, truncated, truncated, info, False)
+        lost = self._lives is not None and self._lost_a_life(info, self._lives)
+        return Step(self._observe(observation, info, truncated), reward, truncated, truncated, info, lost)
 
     def action_mask(self) -> Array:
         if self._mask is None:
@@ -145,14 +150,22 @@ class GymEnvironment(Environment):
     def save_state(self) -> State:
         if not self.restorable:
             return {}
-        return saving.save_layers(self.env) | save({"mask": self._mask}) | {"seed": pack(self._seed)}
+        return (
+            saving.save_layers(self.env) | save({"mask": self._mask, "lives": self._lives}) | {"seed": pack(self._seed)}
+        )
 
     def restore_state(self, state: State) -> None:
         if self.restorable:
             self.reset()  # Wrappers, and most tasks, cannot step before a reset.
             saving.restore_layers(self.env, state)
-            restore({"mask": self._mask}, state)
+            restore({"mask": self._mask, "lives": self._lives}, state)
             self._seed = unpack(state["seed"])
+
+    def _lost_a_life(self, info: Any, lives: Array) -> bool:
+        if "lives" not in (info or ()):
+            raise InputError(NO_LIVES)
+        lost, lives[...] = bool(info["lives"] < lives), info["lives"]
+        return lost
 
     def _find_masks(self) -> masks.MaskSource | None:
         source = masks.find_mask(self.env, sum(self.action_space.sizes), self._reset)

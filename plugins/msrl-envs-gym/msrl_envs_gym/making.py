@@ -7,6 +7,7 @@ import functools
 import importlib
 import inspect
 import os
+import pkgutil
 import sys
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -15,8 +16,10 @@ import attrs
 import gymnasium
 from gymnasium import wrappers
 from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector import VectorEnv
 
 from msrl_core import InputError
+from msrl_core.environment.build import AlreadyBatchedError
 from msrl_core.notices import log
 from msrl_core.registry import import_path
 from msrl_envs_gym.layers import CopyObservation, Env, layers
@@ -31,10 +34,6 @@ NEW_API = (
     "Unlike the old Gym, Gymnasium has `reset(self, *, seed=None, options=None)` return (observation, info), "
     "and `step` return (observation, reward, terminated, truncated, info)."
 )
-_VECTOR = (
-    "The environment is a Gymnasium VectorEnv, but msrl does its own batching. "
-    "Give the ID, class or factory of one copy, and set env.number."
-)
 _ATARI_FRAME_SKIP = 4
 _NO_PICTURE = (gymnasium.Env.render, gymnasium.Wrapper.render)
 
@@ -45,15 +44,13 @@ def make(name: Any, settings: GymConfig) -> Env:
     try:
         env = _drawing_task(source, settings) if settings.render else _task(source, settings)
         for wrapper in settings.wrappers:
-            arguments = dict(wrapper) if isinstance(wrapper, Mapping) else {"type": wrapper}
-            target = arguments.pop("type")
-            target = load(target, "wrapper") if isinstance(target, str) else target
+            target, arguments = wrapper_of(wrapper)
             if target is wrappers.AtariPreprocessing and any(isinstance(layer, target) for layer in layers(env)):
                 raise InputError(
                     "env.wrappers lists AtariPreprocessing, but the game is preprocessed already. Remove it, or set "
                     "env.atari_preprocessing=false and env.kwargs.frameskip=1 to preprocess it your own way."
                 )
-            env = _build(target, (env,), arguments, "env.wrappers")
+            env = build(target, (env,), arguments, "env.wrappers")
     except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
         raise InputError(f"The environment {name!r} needs a package that is not installed: {error}") from error
     for layer in layers(env):
@@ -71,17 +68,41 @@ def is_about_arguments(error: TypeError, create: Any, arguments: tuple[Env, ...]
     return any(f"argument {key!r}" in str(error) for key in kwargs)
 
 
-def _task(source: Any, settings: GymConfig) -> Env:
-    if isinstance(source, gymnasium.vector.VectorEnv):
-        raise InputError(_VECTOR)
-    if isinstance(source, gymnasium.Env):
-        raise InputError(f"The environment is given as an instance. {SHARED}")
+def wrapper_of(given: Any) -> tuple[Any, dict[str, Any]]:
+    """Return the class and the arguments of an entry in the setting `wrappers`."""
+    arguments = dict(given) if isinstance(given, Mapping) else {"type": given}
+    target = arguments.pop("type")
+    return load(target, "wrapper") if isinstance(target, str) else target, arguments
+
+
+def takes_copies(source: Any) -> bool:
+    """Return whether a class or a factory has the parameter `num_envs`, as those of vector environments do."""
+    return callable(source) and "num_envs" in inspect.signature(source).parameters
+
+
+def prepare_imports(source: Any) -> None:
+    """Import a registered task's module, and keep the libraries that it brings quiet."""
     if isinstance(source, EnvSpec) and isinstance(source.entry_point, str):
         importlib.import_module(source.entry_point.partition(":")[0])
+    if ale := sys.modules.get("ale_py"):
+        ale.ALEInterface.setLoggerMode(ale.LoggerMode.Error)
     _route_mujoco_warnings()  # after the task's imports, and before it loads a model
+
+
+def _as_vector() -> AlreadyBatchedError:
+    return AlreadyBatchedError(pkgutil.resolve_name("msrl_envs_gym:GymVectorEnvironment"))
+
+
+def _task(source: Any, settings: GymConfig) -> Env:
+    if isinstance(source, gymnasium.Env | VectorEnv):
+        raise InputError(f"The environment is given as an instance. {SHARED}")
+    is_single = isinstance(source, type) and issubclass(source, gymnasium.Env) and not issubclass(source, VectorEnv)
+    if takes_copies(source) and not is_single and "num_envs" not in settings.kwargs:
+        raise _as_vector()
+    prepare_imports(source)
     if isinstance(source, EnvSpec):
         return _from_spec(source, settings)
-    env = _build(source, (), settings.kwargs, "env.kwargs")
+    env = build(source, (), settings.kwargs, "env.kwargs")
     if settings.max_episode_steps is None:
         return env
     for layer in layers(env):
@@ -116,12 +137,9 @@ def _from_spec(spec: EnvSpec, settings: GymConfig) -> Env:
     # Passing the spec, not the ID, skips the warning about old versions. msrl makes its own checks.
     bare = dataclasses.replace(spec, order_enforce=False, disable_env_checker=True)
     is_atari = str(spec.entry_point).startswith("ale_py")
-    if is_atari:
-        ale = importlib.import_module("ale_py")
-        ale.ALEInterface.setLoggerMode(ale.LoggerMode.Error)
     if not (is_atari and settings.atari_preprocessing):
         limit = {"max_episode_steps": settings.max_episode_steps} if settings.max_episode_steps else {}
-        return _build(functools.partial(gymnasium.make, bare), (), settings.kwargs | limit, "env.kwargs", spec.id)
+        return build(functools.partial(gymnasium.make, bare), (), settings.kwargs | limit, "env.kwargs", spec.id)
     create = functools.partial(gymnasium.make, dataclasses.replace(bare, max_episode_steps=None))
     kwargs = {"frameskip": 1, **settings.kwargs}
     if kwargs["frameskip"] != 1 or (spec.kwargs | kwargs).get("obs_type") == "ram":
@@ -129,7 +147,7 @@ def _from_spec(spec: EnvSpec, settings: GymConfig) -> Env:
             "Atari preprocessing skips frames itself and reads the screen. "
             "To choose `frameskip` or observe the RAM, set env.atari_preprocessing to false."
         )
-    game = _build(create, (), kwargs, "env.kwargs", spec.id)
+    game = build(create, (), kwargs, "env.kwargs", spec.id)
     try:
         screens: Env = wrappers.AtariPreprocessing(game, frame_skip=_ATARI_FRAME_SKIP)
     except gymnasium.error.DependencyNotInstalled as error:
@@ -141,9 +159,14 @@ def _from_spec(spec: EnvSpec, settings: GymConfig) -> Env:
     return stack if steps is None else wrappers.TimeLimit(stack, steps)
 
 
-def _build(
-    create: Callable[..., Any], arguments: tuple[Env, ...], kwargs: Mapping[str, Any], table: str, label: str = ""
-) -> Env:
+def build(
+    create: Callable[..., Any],
+    arguments: tuple[Any, ...],
+    kwargs: Mapping[str, Any],
+    table: str,
+    label: str = "",
+    kind: type = gymnasium.Env,
+) -> Any:
     """Call `create`, telling arguments that do not fit from a fault in the user's code, which keeps its traceback."""
     if not callable(create):
         raise InputError(f"The environment {create!r} is not a name, a class or a function. Give one of those.")
@@ -154,12 +177,12 @@ def _build(
         if not is_about_arguments(error, create, arguments, kwargs):
             raise
         raise InputError(f"Cannot build {label}: {error}. Correct its arguments in {table}.") from error
-    if isinstance(env, gymnasium.vector.VectorEnv):
-        raise InputError(_VECTOR)
-    if not isinstance(env, gymnasium.Env):
-        raise InputError(
-            f"{label} gave a {import_path(type(env))}. It must give an instance of gymnasium.Env. {NEW_API}"
-        )
+    if isinstance(env, VectorEnv) and kind is not VectorEnv:
+        env.close()
+        raise _as_vector()
+    if not isinstance(env, kind):
+        wanted = "gymnasium.vector.VectorEnv." if kind is VectorEnv else f"gymnasium.Env. {NEW_API}"
+        raise InputError(f"{label} gave a {import_path(type(env))}. It must give an instance of {wanted}")
     return env
 
 

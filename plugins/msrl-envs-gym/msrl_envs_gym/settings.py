@@ -7,9 +7,13 @@ import attrs
 
 from msrl_core import SettingError, setting
 
+NO_LIVES = 'env.episodic_life is set, but the environment gives no info["lives"]. Give it from `step`, or unset that.'
+
 
 @attrs.frozen(kw_only=True)
 class GymConfig:
+    former_defaults: ClassVar = {"episodic_life": False}
+    """What a stored run that lacks a setting was trained with."""
     kwargs: dict[str, Any] = setting(attrs.Factory(dict), "Arguments for the environment's constructor.")
     wrappers: tuple[Any, ...] = setting(
         (), "Wrappers, innermost first: each a path `module:Class`, or a table of `type` and its arguments."
@@ -19,6 +23,9 @@ class GymConfig:
     )
     atari_preprocessing: bool = setting(
         True, "For Atari IDs: random no-op starts, 4 frames a step, and the last 4 screens in 84x84 grey."
+    )
+    episodic_life: bool = setting(
+        False, 'Learn as if a drop in info["lives"] ended the task. Episodes and their scores are still whole games.'
     )
     normalize_in_agent: bool | None = setting(
         None,

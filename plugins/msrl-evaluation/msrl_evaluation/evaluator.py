@@ -55,7 +55,7 @@ class Evaluator:
                 if monitor.advance():
                     if watch and env.result.done[0] and (frame := env.render_final()) is not None:
                         watch = watch if watch(frame) else None
-                    for copy, episode in zip(monitor.ended, progress.finished, strict=True):
+                    for copy, episode in zip(monitor.completed, progress.finished, strict=True):
                         if copy < wanted:
                             ended.setdefault(copy, episode)
                     progress.finished.clear()

@@ -34,12 +34,13 @@ class Monitor(Stateful):
 
     Attributes:
         ended: The copies whose episodes ended the last time that any did.
+        completed: Those of them whose episodes were counted, which an idle step is not.
     """
 
     def __init__(
         self, env: BatchedEnvironment, progress: Progress, info_keys: Sequence[str] = (), scored: Sequence[int] = ()
     ) -> None:
-        self.env, self.ended = env, list[int]()
+        self.env, self.ended, self.completed = env, list[int](), list[int]()
         self._progress, self._info_keys = progress, info_keys
         rewards = env.result.reward.reshape(env.number, -1)
         self._returns, self._lengths = np.zeros(rewards.shape), np.zeros(env.number, np.int64)
@@ -84,10 +85,8 @@ class Monitor(Stateful):
         env = self.env
         try:
             env.advance()
-            if self._range_checks:
-                self._check_ranges()
-            if self._info_keys:
-                self._read_info()
+            if self._range_checks or self._info_keys:
+                self._inspect()
         except BaseException:
             with env.marking_failure():  # which would cost too much around each step
                 raise
@@ -96,6 +95,18 @@ class Monitor(Stateful):
         if count:
             self._finish(count)
         return count
+
+    def calls(self) -> list[Call]:
+        """Return the calls of a step, for native code to make. If one returns a number, `attend` must follow."""
+        return [self.env.advance, *(find for *_, find in self._range_checks), self._tally]
+
+    def attend(self, count: int) -> None:
+        """Do the rest of `advance`, after one of `calls` has returned `count`. No kernel fills `info` before an end."""
+        if self._range_checks or self._info_keys:
+            with self.env.marking_failure():
+                self._inspect()
+        self._progress.steps += self.env.number
+        self._finish(count)
 
     def count_steps(self, rewards: Array, done: Array) -> None:
         """Count the steps that a kernel has taken through the environment's compiled step.
@@ -130,12 +141,17 @@ class Monitor(Stateful):
     def state_parts(self) -> Mapping[str, Any]:
         return {"returns": self._returns, "lengths": self._lengths}
 
+    def _inspect(self) -> None:
+        self._check_ranges()
+        if self._info_keys:
+            self._read_info()
+
     def _finish(self, count: int) -> None:
         copies, returns, lengths = self._ends
         try:
             if count < 0:
                 self._check_finite()
-            self.ended = copies[:count].tolist()
+            self.ended = self.completed = copies[:count].tolist()
             episodes = self._episodes(self.ended, returns[:count], lengths[:count])
         except MsrlError:
             self._progress.steps -= self.env.number
@@ -144,6 +160,9 @@ class Monitor(Stateful):
                 self._lengths -= 1
             self.env.fail()
             raise
+        if (idle := self.env.result.idle) is not None:
+            episodes = [episode for copy, episode in zip(self.ended, episodes, strict=True) if not idle[copy]]
+            self.completed = [copy for copy in self.ended if not idle[copy]]
         self._progress.finish(*episodes)
         for copy in self.ended if self._info_keys else ():
             self._seen[copy].clear()
@@ -166,7 +185,7 @@ class Monitor(Stateful):
 
     def _check_ranges(self) -> None:
         for space, now, final, find in self._range_checks:
-            if (found := find()) >= 0:
+            if (found := find() - 1) >= 0:
                 copy, value = found % len(now), (now, final)[found // len(now)][found % len(now)]
                 raise TrainingError(
                     f"Copy {copy} of the environment gave an observation outside {space}, whose `high` is exclusive: "
@@ -218,14 +237,14 @@ def _number(key: str, value: Any) -> float:
 
 @kernel
 def _find_out_of_range(now: Array, final: Array, truncated: Array, low: Array, high: Array) -> int:
-    """Return the first bad row of `now` and then `final`, or -1. Nothing is learned of a terminal state."""
+    """Return the first bad row of `now` and then `final`, from 1, or 0. A terminal state may be any."""
     for copy in range(len(now)):
         for i in range(len(low)):
             if not low[i] <= now[copy, i] < high[i]:
-                return copy
+                return 1 + copy
             if truncated[copy] and not low[i] <= final[copy, i] < high[i]:
-                return len(now) + copy
-    return -1
+                return 1 + len(now) + copy
+    return 0
 
 
 @kernel

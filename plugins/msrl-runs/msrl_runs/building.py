@@ -5,6 +5,8 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
+import attrs
+
 from msrl_cache.collector import collector_paused, sparing_imports
 from msrl_core import Run
 from msrl_core.config.component import build_component
@@ -13,6 +15,7 @@ from msrl_core.discovery import installed_registry
 from msrl_core.environment import BatchedEnvironment
 from msrl_core.errors import explain_failures
 from msrl_core.imports import mindspore_lock
+from msrl_core.notices import log
 from msrl_core.seeding import derive_seed
 from msrl_core.state import Checkpoint
 from msrl_core.utils.callback import Callback
@@ -67,6 +70,9 @@ def build_session(
                 env.close()
                 config, env = delegating, open_environment(delegating.env, seed, env.number)
                 unless_built.callback(env.close)
+            if not config.deployment and env.number != number:
+                log.info("The environment makes its own %d copies, so that is env.number.", env.number)
+                config = attrs.evolve(config, env=attrs.evolve(config.env, number=env.number))
             config = config.recording(own_info_keys(env))
             sections = _expand(config, env, source, start)
             trainer = _trainer_class(sections)

@@ -50,22 +50,19 @@ class WindowReplay(Replay):
             bind_gather([self.first], [self._memories], self._rows[: buffer.batch_size]),
         ]
         learned = slice(config.burn_in * buffer.batch_size, (config.burn_in + config.sequence) * buffer.batch_size)
-        self.batch = Batch(
-            *(map_field(itemgetter(learned), field) for field in self.batch._replace(weight=self._weights))
-        )
-        self.steps, self._learned = self.steps[learned], self._weights[learned].reshape(config.sequence, -1)
+        self.batch = Batch(*(map_field(itemgetter(learned), field) for field in self.batch))
+        assert self.batch.weight is not None
+        self.steps, self._learned = self.steps[learned], self.batch.weight.reshape(config.sequence, -1)
 
-    def bind_choice(self, params: Mapping[str, Any]) -> tuple[Array, list[Call]]:
+    def bind_choice(self, params: Mapping[str, Any]) -> tuple[Array, Array, list[Call]]:
         buffer, config = self.buffer, params["config"]
         shape = config.burn_in + config.sequence + config.n_step - 1, buffer.batch_size
         rows, weights = np.zeros(shape, np.int64), zeros(shape)
-        self._rows, self._weights = rows.reshape(-1), weights.reshape(-1)
+        self._rows = rows.reshape(-1)
         importance = np.ones(buffer.batch_size, np.float32) if buffer.weights is None else buffer.weights
         ring = buffer.cursor, buffer.capacity, self.copies
-        return self._rows, [
-            buffer.draw,
-            bind(_lay_out, rows, weights, buffer.indices, importance, *ring, config.burn_in),
-        ]
+        lay_out = bind(_lay_out, rows, weights, buffer.indices, importance, *ring, config.burn_in)
+        return self._rows, weights.reshape(-1), [buffer.draw, lay_out]
 
     def prioritiser(self, errors: Array) -> Call:
         priorities = zeros(self.buffer.batch_size)

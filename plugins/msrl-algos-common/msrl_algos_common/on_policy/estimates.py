@@ -49,6 +49,9 @@ class Estimates:
                 self._successors.run(finals, (values,), len(ends))
                 self._final_value[ends] = values
         self._advantages()
+        if self._rollout.idle is not None:
+            idle, slots = self._rollout.idle_slots(), self._rollout.slots
+            slots.advantage[idle], slots.target[idle] = 0, self._value[idle]
 
 
 class RunningAdvantages(Stateful):

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from msrl_algos_common.experience import OUTCOME, Experience, Field, Layout, choice_field, mask_field
+from msrl_algos_common.experience import IDLE, OUTCOME, Experience, Field, Layout, choice_field, mask_field
 from msrl_algos_common.values import normalized_reward
 from msrl_core import InputError
 from msrl_core.arrays import Array
@@ -74,6 +74,11 @@ class Rollout(Experience):
         for leaf, stored, live, final in sources:
             leaf[: size - self.copies], leaf[size - self.copies : size] = stored[self.copies : size], live
             leaf[ends] = final
+
+    def idle_slots(self) -> Array:
+        """Return the slots whose steps only reset a copy."""
+        size, slots = 0 if self.idle is None else self.buffer.size(), self.slots
+        return ((slots.done[:size] > slots.terminated[:size]) & (slots.episode[:size] == IDLE)).nonzero()[0]
 
     def truncated_ends(self) -> tuple[Array, list[Array]] | None:
         """Return the slots where episodes were truncated, if any, and their final observations, like `live`."""

@@ -1,8 +1,10 @@
 """The trainers of the on-policy algorithms. A rollout that an iteration leaves unfinished goes on in the next."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 from typing import Any
 
+from msrl_algos_common.actor import PolicyActor
 from msrl_algos_common.on_policy.rollout import Rollout
 from msrl_core.agent import COLLECT, Trainer
 from msrl_core.core import MSRL
@@ -31,11 +33,21 @@ class RolloutTrainer(Trainer):
 
     def collect(self, rollout: Rollout) -> bool:
         """Act until the rollout is ready or the iteration must end, and return whether it is ready."""
-        act, progress = self.msrl.agent_act, self.msrl.progress
-        for _ in range(rollout.room()):
-            if progress.steps >= progress.until:
+        return self._act_while(rollout, lambda: True)
+
+    def _act_while(self, rollout: Rollout, wanted: Callable[[], bool]) -> bool:
+        """A subclass of the actor, or a replaced `agent_act`, must see every step."""
+        act, actor, progress = self.msrl.agent_act, self.msrl.actors, self.msrl.progress
+        native = type(actor) is PolicyActor and getattr(act, "__func__", None) is PolicyActor.act
+        room = rollout.room()
+        while room and wanted():
+            if (left := progress.until - progress.steps) <= 0:
                 return False
-            act(COLLECT)
+            if native and (native := actor.act_natively(COLLECT, math.ceil(min(room, left / rollout.copies)))):
+                room = rollout.room()
+            else:
+                act(COLLECT)
+                room -= 1
         return True
 
 
@@ -46,12 +58,6 @@ class EpisodeTrainer(RolloutTrainer):
 
     def collect(self, rollout: Rollout) -> bool:
         msrl, progress = self.msrl, self.msrl.progress
-        held = int(rollout.slots.done[: rollout.buffer.size()].sum())
+        held = int(rollout.slots.done[: rollout.buffer.size()].sum()) - len(rollout.idle_slots())
         ready_at = progress.episodes + msrl.learner.config.episodes_per_update - held
-        for _ in range(rollout.room()):
-            if progress.episodes >= ready_at:
-                break
-            if progress.steps >= progress.until:
-                return False
-            msrl.agent_act(COLLECT)
-        return True
+        return self._act_while(rollout, lambda: progress.episodes < ready_at)

@@ -1,6 +1,7 @@
 """The config of a run: the short form that users write, resolved against the registry."""
 
 from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
 from typing import Any
 
 import attrs
@@ -104,9 +105,9 @@ def all_presets(recipe: type[Algorithm]) -> Table:
 
 
 def find_preset(recipe: type[Algorithm], env: str) -> Table:
-    """Return the tuned settings for one environment, whatever prefix its name has, or none."""
+    """Return the first tuned settings for an environment, whatever prefix its name has, or none. A key may hold `*`."""
     wanted = env.rpartition(":")[2].lower()
-    return next((table for name, table in all_presets(recipe).items() if name.lower() == wanted), {})
+    return next((table for key, table in all_presets(recipe).items() if fnmatchcase(wanted, key.lower())), {})
 
 
 def _recipe(entry: Entry) -> type[Algorithm]:

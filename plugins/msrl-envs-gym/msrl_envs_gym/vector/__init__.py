@@ -1,0 +1,1 @@
+"""Gymnasium's vector environments as msrl batches."""
