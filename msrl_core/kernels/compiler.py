@@ -41,7 +41,9 @@ def bind(compiled: Any, *arguments: Any) -> Call:
     """Return a call of the kernel `compiled` on these very arrays, with type dispatch already done."""
     signature = tuple(numba.typeof(argument) for argument in arguments)
     call = functools.partial(compiled.compile(signature), *arguments)
-    vars(call)["compiled"] = compiled.overloads[signature]  # for native code that makes the call itself
+    result = compiled.overloads[signature]  # for native code that makes the call itself:
+    address = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+    vars(call).update(address=address, returns=str(result.signature.return_type))
     return call
 
 

@@ -12,6 +12,8 @@ from msrl_core.arrays import Array
 from msrl_core.kernels import Call, bind, kernel
 
 _WANTED, _ROUNDS, _POSITION = range(3)
+_SAMPLES = {"none": None, "int64": 0}
+"""A value of each type that a kernel may return."""
 
 
 class JoinedCalls:
@@ -52,15 +54,11 @@ class JoinedCalls:
         return self._place.item(_POSITION)
 
     def _bind(self) -> Call | None:
-        compiled: list[Any] = [getattr(call, "compiled", None) for call in self._calls]
-        if None in compiled:
+        calls: list[Any] = self._calls
+        if any(getattr(call, "returns", None) not in _SAMPLES for call in calls):
             return None
-        addresses = np.array([each.library.get_pointer_to_function(each.fndesc.llvm_func_name) for each in compiled])
-        samples = {numba.none: None, numba.int64: 0}
-        if any(each.signature.return_type not in samples for each in compiled):
-            return None
-        results = tuple(samples[each.signature.return_type] for each in compiled)
-        return bind(_repeat, self._place, addresses, tuple(call.args for call in self._calls), results)  # type: ignore[attr-defined]
+        addresses, results = np.array([call.address for call in calls]), tuple(_SAMPLES[call.returns] for call in calls)
+        return bind(_repeat, self._place, addresses, tuple(call.args for call in calls), results)
 
 
 @kernel

@@ -12,7 +12,7 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core.registry import cpu_target
+from numba.core.typing.templates import builtin_registry
 
 __all__ = ["Fingerprint", "read_code"]
 
@@ -129,8 +129,17 @@ def read_code(code: types.CodeType) -> tuple[str, tuple[str, ...]]:
 
 def _overloads(function: Any) -> Iterable[Any]:
     """Return what `numba.extending.overload` has registered to be compiled in a function's place."""
-    templates = getattr(cpu_target.typing_context._globals.get(weakref.ref(function)), "templates", ())
+    templates = _templates(len(builtin_registry.globals)).get(id(function), ())
     return [getattr(template, "_overload_func", None) for template in templates]
+
+
+@functools.lru_cache(1)
+def _templates(count: int) -> dict[int, list[Any]]:
+    """Return the first `count` of Numba's registrations, by the id of their function."""
+    found: dict[int, list[Any]] = {}
+    for function, kind in builtin_registry.globals[:count]:
+        found.setdefault(id(function), []).extend(getattr(kind, "templates", ()))
+    return found
 
 
 @functools.cache

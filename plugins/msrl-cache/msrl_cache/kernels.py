@@ -13,6 +13,7 @@ import llvmlite
 import numba
 import numpy as np
 from numba.core import bytecode, caching, compiler, serialize, sigutils
+from numba.core.runtime import rtsys
 
 from msrl_cache.fingerprint import Fingerprint
 from msrl_cache.store import cache_directory, read_entry, say_once, write_entry
@@ -42,7 +43,7 @@ class KernelCache(HelperCache):
     """
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        rtsys.initialize(context)  # all that loading needs of `context.refresh`, which takes ten times as long
         code = Fingerprint(self.dispatcher)
         arguments = tuple(sigutils.normalize_signature(signature)[0])
         if content := read_entry(self._path(code, arguments, context.codegen())):

@@ -20,6 +20,8 @@ import cloudpickle
 
 from msrl_core import InputError, MsrlError, TrainingError
 
+__all__ = ["Worker"]
+
 Send = Callable[[str, Any], None]
 """Passes a message of some kind from a worker to its parent."""
 _SERVE = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"

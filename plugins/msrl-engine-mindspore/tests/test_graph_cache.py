@@ -1,3 +1,11 @@
+import dataclasses
+import functools
+import math
+import os
+import sys
+import types
+from pathlib import Path
+
 import mindspore as ms
 import numpy as np
 import pytest
@@ -9,13 +17,42 @@ from msrl_core.network import FullyConnectedNet
 from msrl_core.policy import EpsilonGreedyPolicy
 from msrl_engine_cpu.engine import CpuEngine
 from msrl_engine_mindspore import graph, graph_cache
+from msrl_engine_mindspore.fingerprint import Fingerprint, NoFingerprintError
 
 SCALE = 1.0
 
 
+TABLE = {"shift": np.float32([0.0])}
+helpers = sys.modules["graph_cache_helpers"] = types.ModuleType("graph_cache_helpers")
+helpers.gain = 1.0
+
+
+@dataclasses.dataclass
+class Options:
+    power: int = 1
+
+
+def scaled(x, by=1.0):
+    return x * SCALE * by
+
+
 class Users(nn.Cell):
+    """Reads a value from each kind of place."""
+
+    bias = 0.0
+
+    def __init__(self):
+        super().__init__()
+        self.made_at, self.options, self.weights = os.sep, Options(), [np.float32([1.0])]
+        self.inner = distributions.Categorical(Space((), np.int32, 0, 3))
+        self.inner.extra = np.float32([0.0])
+
     def construct(self, x):
-        return x * SCALE
+        y = scaled(ops.abs(x)) ** self.options.power * Tensor(self.weights[0]) * helpers.gain * math.sqrt(1)
+        return y + self.bias + Tensor(TABLE["shift"]) + Tensor(self.inner.extra) + self.last(x)
+
+    def last(self, x):
+        return x * 0
 
 
 @pytest.fixture
@@ -63,11 +100,60 @@ def test_an_attribute_that_graphs_do_not_read_may_change(exports, monkeypatch):
     assert len(exports) == 1
 
 
-def test_a_users_code_is_never_cached_since_it_may_read_anything(exports, monkeypatch):
-    for scale in (2.0, 3.0):
-        monkeypatch.setitem(globals(), "SCALE", scale)
-        assert CpuEngine().compile(nn.SequentialCell([Users()]))(np.ones(1)) == scale
-    assert len(exports) == 2
+CHANGES = {
+    "global": lambda cell, patch: patch.setitem(globals(), "SCALE", 3.0),
+    "default": lambda cell, patch: patch.setattr(scaled, "__defaults__", (3.0,)),
+    "item": lambda cell, patch: patch.setitem(TABLE, "shift", np.float32([3.0])),
+    "module": lambda cell, patch: patch.setattr(helpers, "gain", 3.0),
+    "class": lambda cell, patch: patch.setattr(Users, "bias", 3.0),
+    "method": lambda cell, patch: patch.setattr(Users, "last", lambda self, x: x),
+    "dataclass": lambda cell, patch: patch.setattr(cell.options, "power", 3),
+    "array": lambda cell, patch: cell.weights[0].fill(3),
+    "library's array": lambda cell, patch: cell.inner.extra.fill(3),
+    "operator": lambda cell, patch: patch.setattr(ops, "abs", ops.square),
+}
+
+
+def test_a_users_cell_is_exported_once_and_again_after_any_change_to_what_it_reads(exports):
+    x = np.float32([2.0])
+    assert [CpuEngine().compile(Users())(x) for _ in range(2)] == [2, 2] and len(exports) == 1
+    for name, change in CHANGES.items():
+        with pytest.MonkeyPatch.context() as patch:
+            change(cell := Users(), patch)
+            assert CpuEngine().compile(cell)(x) == cell(Tensor(x)).asnumpy() != 2, name
+    exports.clear()
+    assert CpuEngine().compile(Users())(x) == 2 and not exports
+
+
+def test_a_cached_graph_follows_a_later_change(exports, monkeypatch):
+    call = [CpuEngine().compile(Users()) for _ in range(2)]
+    assert [each(np.ones(1)) for each in call] == [1, 1] and len(exports) == 1
+    monkeypatch.setitem(globals(), "SCALE", 5.0)
+    assert call[1](np.ones(1)) == 5
+
+
+def imports_late(x):
+    from os import environ
+
+    return x * len(environ)
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda x: x * float(os.environ["SCALE"]),
+        lambda x: x * float(Path("scale").read_text()),
+        lambda x: x * np.load("scale.npy"),
+        lambda x: x * np.random.rand(),  # noqa: NPY002
+        lambda x: x * len(open("scale").name),  # noqa: SIM115, PTH123
+        lambda x, read=functools.cache(scaled): read(x),  # noqa: B008
+        lambda x, name="gain": x * getattr(helpers, name),
+        imports_late,
+    ],
+)
+def test_code_that_reads_the_outside_world_has_no_fingerprint(read):
+    with pytest.raises(NoFingerprintError):
+        Fingerprint(read, ())
 
 
 def test_a_damaged_entry_is_exported_again(exports, tmp_path):

@@ -149,3 +149,4 @@ _from_zero = register_jitable(lambda high, _: (0, high))
 _as_given = register_jitable(lambda low, high: (low, high))
 _count_options = register_jitable(lambda count: np.arange(count))
 _list_options = register_jitable(lambda options: options)
+_GeneratorType.methods = _integers, _choice  # so that the kernel cache sees a change to them

@@ -75,7 +75,7 @@ class TestConformance(EnvironmentSuite):
 
 
 class Ledger(VectorEnv):
-    """A NumPy batch that resets in the next step. Its state never shows; each episode pays 1, twice, and is truncated."""
+    """A NumPy batch that resets in the next step. It hides its state, pays 1 twice, and then truncates."""
 
     single_observation_space, single_action_space = spaces.Discrete(1), spaces.Discrete(2)
 

@@ -5,12 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from msrl_cache.collector import collector_paused
 from msrl_core import InputError
 from msrl_core.imports import mindspore_lock
 from msrl_core.notices import log
 from msrl_core.utils.callback import Callback, CallbackParam
-from msrl_runs.viewing import using_matplotlib
+from msrl_report.painter import Painter
 
 FLUSH_SECONDS = 10.0
 
@@ -18,7 +17,9 @@ FLUSH_SECONDS = 10.0
 class Report(Callback):
     """Writes the logged metrics to `<run>/tensorboard/`, and `<run>/curve.png` when training ends."""
 
-    _events: "EventFile | None" = None
+    def __init__(self) -> None:
+        self._events: EventFile | None = None
+        self._painter = Painter()
 
     def begin(self, params: CallbackParam) -> None:
         if params.directory is not None:
@@ -31,21 +32,19 @@ class Report(Callback):
             self._events.add(params.total_steps, params.metrics)
             if time.monotonic() >= self._due:
                 self._events.flush()
+                self._painter.dismiss()  # a long run would gain little, and its memory is better freed
                 self._due = time.monotonic() + FLUSH_SECONDS
 
     def end(self, params: CallbackParam) -> None:
         if params.directory is None:
             return
-        with using_matplotlib():
-            with collector_paused:
-                from msrl_report.figures import run_figure, save
-
-            try:
-                save(run_figure(params.directory), Path(params.directory, "curve.png"))
-            except InputError as error:  # A picture is not worth failing a finished run for.
-                log.warning("curve.png was not drawn. %s", error)
+        try:
+            self._painter.draw(Path(params.directory))
+        except InputError as error:  # A picture is not worth failing a finished run for.
+            log.warning("curve.png was not drawn. %s", error)
 
     def __exit__(self, *error: Any) -> None:
+        self._painter.dismiss()
         if self._events is not None:
             events, self._events = self._events, None
             events.close()

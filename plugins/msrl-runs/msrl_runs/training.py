@@ -71,8 +71,9 @@ def _train(
     resumed: bool = False,
     start: Checkpoint | None = None,
 ) -> Run:
-    own, defaults = CallbackManager(callbacks).callbacks, installed_registry().defaults("callback")
+    own = CallbackManager(callbacks).callbacks
     own += [build_component("callback", callback, Callback) for callback in config.settings.callbacks]
+    defaults = [entry.load()() for entry in installed_registry().defaults("callback")]  # before the slow imports
     with ExitStack() as stack:
         stack.enter_context(on_interrupt())
         config, session = build_session(config, start, home)
@@ -90,7 +91,7 @@ def _train(
         hooks = [*(session.callbacks or ()), *([BestPolicy(run, settings)] if settings.eval.every != 0 else [])]
         has_own_parts = getattr(session.msrl.tracker, "has_own_parts", False)  # built-in parts need no check
         checks = [ReloadCheck(run, config, session.msrl)] if has_own_parts else []
-        hooks += [recorder, *checks, *own, *(entry.load()() for entry in defaults)]
+        hooks += [recorder, *checks, *own, *defaults]
         hooks += [Status()] if progress else []
         try:
             params = {"ckpt_path": start.path} if start else None

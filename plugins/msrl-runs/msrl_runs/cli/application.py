@@ -1,5 +1,7 @@
 """The `msrl` command. Every subcommand is a function in the registry."""
 
+import atexit
+import gc
 import sys
 from importlib import metadata
 from pathlib import Path
@@ -13,6 +15,7 @@ from msrl_core.discovery import CORE, installed_registry
 
 def run(arguments: list[str]) -> None:
     """Run the command that `arguments` name, and exit."""
+    atexit.register(gc.freeze)  # or Python's exit walks all of MindSpore's objects, several times
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))  # last, so that a user's module is found but hides nothing
     try:
