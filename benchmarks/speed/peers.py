@@ -6,13 +6,21 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-_TORCH, _ENVPOOL = "torch==2.13.0", "envpool==1.2.*"
+_TORCH, _ENVPOOL, _PHYSICS = "torch==2.13.0", "envpool==1.2.*", "gymnasium[box2d,mujoco]"
 REQUIREMENTS = {
-    "sb3": ("stable-baselines3==2.9.*", "sb3-contrib==2.9.*", _TORCH, "ale-py", "opencv-python-headless", "popgym"),
-    "sbx": ("sbx-rl==0.28.*", _TORCH),
+    "sb3": (
+        "stable-baselines3==2.9.*",
+        "sb3-contrib==2.9.*",
+        _TORCH,
+        "ale-py",
+        "opencv-python-headless",
+        "popgym",
+        _PHYSICS,
+    ),
+    "sbx": ("sbx-rl==0.28.*", _TORCH, _PHYSICS),
     "rejax": ("rejax==0.1.3", "gymnax<1"),
     "tianshou": ("tianshou==2.1.*", _TORCH, _ENVPOOL),
-    "rltools": ("rltools[mkl]==2.2.*",),
+    "rltools": ("rltools[mkl]==2.2.*", "gymnasium[mujoco]"),
     "envpool": (_ENVPOOL,),
     "pufferlib": ("pufferlib==2.0.2",),  # its newest wheel: the source of later ones downloads libraries as it builds
 }

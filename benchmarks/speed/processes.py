@@ -21,6 +21,10 @@ class RunError(Exception):
     """A contestant crashed, hung or did the wrong amount of work."""
 
 
+class OutOfTimeError(RunError):
+    """A command was killed at its limit."""
+
+
 def run(python: Path, contestant: str, job: Job, cold: bool = False) -> Result:
     """Run `job`. With `cold`, msrl's kernel cache starts empty."""
     with tempfile.TemporaryDirectory(prefix="msrl-speed-") as folder:
@@ -51,24 +55,26 @@ def import_seconds() -> float:
     return float(output.split()[-1]) - launched
 
 
-def launch(command: Sequence[str], folder: str, variables: Mapping[str, str]) -> str:
+def launch(command: Sequence[str], folder: str, variables: Mapping[str, str], limit: float = _TIMEOUT) -> str:
     """Run `command` in `folder` with nothing to read, and return what it printed."""
     environment = _environment(variables)
     try:
         done = subprocess.run(
-            command, cwd=folder, env=environment, input="", capture_output=True, text=True, timeout=_TIMEOUT
+            command, cwd=folder, env=environment, input="", capture_output=True, text=True, timeout=limit
         )
     except subprocess.TimeoutExpired:
-        raise RunError(f"It did not finish in {_TIMEOUT} seconds.") from None
+        raise OutOfTimeError(f"It did not finish in {limit:.0f} seconds.") from None
     if done.returncode:
         raise _exited(done.returncode, done.stderr)
     return done.stdout
 
 
-def timed(command: Sequence[str], folder: str, variables: Mapping[str, str]) -> tuple[float, str]:
+def timed(
+    command: Sequence[str], folder: str, variables: Mapping[str, str], limit: float = _TIMEOUT
+) -> tuple[float, str]:
     """Return the seconds from launching `command` to its exit, and what it printed."""
     began = time.perf_counter()
-    output = launch(command, folder, variables)
+    output = launch(command, folder, variables, limit)
     return time.perf_counter() - began, output
 
 

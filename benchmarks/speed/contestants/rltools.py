@@ -38,16 +38,22 @@ def train(job: Job, clock: Clock) -> None:
             return
 
 
+def pendulum() -> dict[str, Any]:
+    """Return what stands for RLtools' own compiled Pendulum."""
+    header = Path(tempfile.gettempdir(), "msrl-speed-rltools", "environment.h")
+    header.parent.mkdir(exist_ok=True)
+    if not header.exists() or header.read_text() != _PENDULUM:
+        header.write_text(_PENDULUM)
+    return {"path": str(header.parent), "observation_dim": 3, "action_dim": 1}
+
+
 def _compiled(settings: dict[str, Any], copies: int) -> Any:
     import rltools
     from rltools.src.accelerate import acceleration_flags
 
     if not acceleration_flags("probe"):
         sys.exit("RLtools found neither MKL nor OpenBLAS, and is several times slower without them.")
-    folder = Path(tempfile.gettempdir(), "msrl-speed-rltools")
-    folder.mkdir(exist_ok=True)
-    (folder / "environment.h").write_text(_PENDULUM)
-    task, name = {"path": str(folder), "observation_dim": 3, "action_dim": 1}, f"{settings['hidden'][0]}_{_library()}"
+    task, name = pendulum(), f"{settings['hidden'][0]}_{_library()}"
     shared = {"enable_evaluation": False, "interface_name": name, "STEP_LIMIT": _NEVER, "N_ENVIRONMENTS": copies}
     shared |= {"GAMMA": settings["gamma"], "OPTIMIZER_ALPHA": settings["learning_rate"]}
     for network in ("ACTOR", "CRITIC"):

@@ -76,7 +76,8 @@ def _describe_entry(entry: Entry) -> None:
     if entry.kind in ("algorithm", "env") and (config := entry.load_config()):
         _print_settings(list_settings(config, f"{entry.kind}."))
     if entry.kind == "algorithm" and (presets := all_presets(entry.load())):
-        print(f"\nTuned presets: {', '.join(presets)}. See one with: msrl describe {entry.name} {next(iter(presets))}")
+        names = " ".join(presets).split()
+        print(f"\nTuned presets: {', '.join(names)}. See one with: msrl describe {entry.name} {names[0]}")
 
 
 def _describe_environment(choice: EnvironmentChoice, with_settings: bool) -> None:

@@ -105,9 +105,12 @@ def all_presets(recipe: type[Algorithm]) -> Table:
 
 
 def find_preset(recipe: type[Algorithm], env: str) -> Table:
-    """Return the first tuned settings for an environment, whatever prefix its name has, or none. A key may hold `*`."""
-    wanted = env.rpartition(":")[2].lower()
-    return next((table for key, table in all_presets(recipe).items() if fnmatchcase(wanted, key.lower())), {})
+    """Return the first tuned settings for an environment, whatever prefix its name has, or none.
+
+    A key may list several names with spaces between them, and a name may hold `*`.
+    """
+    wanted, presets = env.rpartition(":")[2].lower(), all_presets(recipe)
+    return next((presets[key] for key in presets for name in key.lower().split() if fnmatchcase(wanted, name)), {})
 
 
 def _recipe(entry: Entry) -> type[Algorithm]:
