@@ -96,6 +96,7 @@ CASES = (
     Case("ppo", "Pendulum-v1", published="-172.2 (100k)"),
     Case("ppo", "LunarLander-v3", "≥ 230", "242.1 (1M, v2)"),
     Case("ppo", "HalfCheetah-v5", "≥ 3000", "5,819 (1M, v3)", seeds=1),
+    Case("ppo", "Hopper-v5", seeds=1),
     Case("ppo", "MiniGrid-DoorKey-8x8-v0", "≥ 0.9", seeds=3),
     Case("ddpg", "Pendulum-v1", "≥ -170", "-152.1 (20k)"),
     Case("td3", "Pendulum-v1", "≥ -170", "-151.9 (20k)"),

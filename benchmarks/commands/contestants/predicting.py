@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.commands.contestants.criterion import TASK
 from benchmarks.speed.contestants.protocol import Clock, Job, compete, time_calls
 from benchmarks.speed.contestants.pytorch import set_up
 
@@ -29,7 +28,7 @@ def _sb3(job: Job) -> Any:
     from stable_baselines3 import PPO
 
     set_up(job.threads)
-    return functools.partial(PPO("MlpPolicy", TASK, device="cpu").predict, deterministic=True)
+    return functools.partial(PPO("MlpPolicy", "CartPole-v1", device="cpu").predict, deterministic=True)
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ class JoinedCalls:
 
     def __init__(self, calls: Sequence[Call]) -> None:
         self._calls, self._place = list(calls), np.zeros(3, np.int64)
-        owners = {index: getattr(call, "__self__", None) for index, call in enumerate(calls)}
+        owners: dict[int, Any] = {index: getattr(call, "__self__", None) for index, call in enumerate(calls)}
         self._changing = [(i, owner.current_call) for i, owner in owners.items() if hasattr(owner, "current_call")]
         self._run = None if self._changing else self._bind()
 

@@ -98,10 +98,11 @@ class CompiledEnvironment(BatchedEnvironment):
 
     def _lay_out(self, limit: int) -> Batch:
         result, space = self.result, self.observation_space
+        sizes = np.array(self.action_space.sizes) if self.mask_space else None
         return Batch(
             self.states, self._ended, self._constants, self._streams, self._elapsed, self.action,
             targets(space, result.state), targets(space, result.final_state),
-            result.mask, result.final_mask, self.mask_space and np.array(self.action_space.sizes),
+            result.mask, result.final_mask, sizes,
             targets(self.reward_space, result.reward), result.terminated, result.truncated, result.done, limit,
         )  # fmt: skip
 

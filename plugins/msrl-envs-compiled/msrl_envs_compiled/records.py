@@ -12,7 +12,7 @@ from msrl_envs_compiled.functions import rounding, whole_array
 
 def variable_records(variables: Mapping[str, Any], number: int) -> Array:
     """Return `number` records of zeros. A variable is declared by its type, or by its type and shape."""
-    fields = []
+    fields: list[Any] = []
     for name, declared in variables.items():
         try:
             dtype = np.dtype(declared if isinstance(declared, type | tuple | np.dtype) else object)

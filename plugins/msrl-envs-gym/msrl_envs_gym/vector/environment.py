@@ -99,7 +99,7 @@ class GymVectorEnvironment(BatchedEnvironment):
         self._seed = seed % _SEEDS
 
     def render(self) -> Array:
-        if (frames := self.env.render()) is None or frames[0] is None:  # type: ignore[index]
+        if (frames := self.env.render()) is None or frames[0] is None:
             raise InputError("The vector environment draws nothing. Build it with render_mode='rgb_array'.")
         return frames[0]  # type: ignore[return-value]
 

@@ -44,6 +44,6 @@ def _row(infos: Mapping[str, Any], copy: int, number: int) -> dict[str, Any]:
         if isinstance(values, Mapping):
             row[key] = _row(values, copy, number)
         else:
-            by_copy = isinstance(values, list | tuple) or getattr(values, "ndim", 0)
+            by_copy = isinstance(values, list | tuple) or getattr(values, "ndim", 0) > 0
             row[key] = values[copy] if by_copy and len(values) == number else values
     return row

@@ -53,7 +53,7 @@ def make_envpool(name: str, settings: GymConfig, number: int, seed: int | None) 
     tasks = {task.lower(): task for task in envpool.list_all_envs()}
     if (task := tasks.get(name.partition(":")[2].lower())) is None:
         raise InputError(f"EnvPool has no task {name.partition(':')[2]!r}. `envpool.list_all_envs()` shows its names.")
-    own = {"num_envs": number, "seed": seed, "max_episode_steps": settings.max_episode_steps}
+    own: dict[str, Any] = {"num_envs": number, "seed": seed, "max_episode_steps": settings.max_episode_steps}
     own["render_mode"] = "rgb_array" if settings.render else None
     kwargs = {key: value for key, value in own.items() if value is not None} | settings.kwargs
     return build(functools.partial(envpool.make_gymnasium, task), (), kwargs, "env.kwargs", name, VectorEnv)
