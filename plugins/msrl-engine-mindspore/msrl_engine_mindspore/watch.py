@@ -225,7 +225,8 @@ class Watch:
 
     def _add_item(self, table: Any, key: Any) -> None:
         put = functools.partial(operator.setitem, table, key) if isinstance(table, dict) else None
-        self._add(Variable(str(key), (id(table), key), functools.partial(table.get, key, _ABSENT), put))
+        get = table.get if isinstance(table, dict) else functools.partial(Mapping.get, table)  # its own may differ
+        self._add(Variable(str(key), (id(table), key), functools.partial(get, key, _ABSENT), put))
 
     def _add_fixed(self, item: Any) -> None:
         variable = Variable(f"a {type(item).__name__}", id(item), lambda: item)

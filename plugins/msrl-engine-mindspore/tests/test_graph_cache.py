@@ -1,3 +1,4 @@
+import configparser
 import dataclasses
 import functools
 import math
@@ -130,6 +131,18 @@ def test_a_cached_graph_follows_a_later_change(exports, monkeypatch):
     assert [each(np.ones(1)) for each in call] == [1, 1] and len(exports) == 1
     monkeypatch.setitem(globals(), "SCALE", 5.0)
     assert call[1](np.ones(1)) == 5
+
+
+def test_a_value_from_a_config_parser_is_read_anew(exports):
+    parser = configparser.ConfigParser()
+
+    class Configured(nn.Cell):
+        def construct(self, x):
+            return x * parser.getfloat("net", "gain")
+
+    for gain in (2, 3):
+        parser.read_dict({"net": {"gain": gain}})
+        assert CpuEngine().compile(Configured())(np.ones(1)) == gain
 
 
 def imports_late(x):

@@ -21,6 +21,12 @@ from msrl_envs_compiled.records import FinalInfos, PythonRecords, settings_recor
 from msrl_envs_compiled.trial import checking_outcome, compare_with_python
 from msrl_envs_compiled.writing import targets
 
+_SPACES = "Box(low, high, shape) is Space(shape, np.float32, low, high), and Discrete(n) is Space((), np.int32, 0, n)."
+_PLAIN_CODE = "Keep to plain functions, and to constants that are numbers, tuples or NumPy arrays."
+_SAME_FORM = (
+    "Every `return` of a function needs the same form: as many values, a dict's keys in the same order, and arrays of "
+    "the same dtype. It is easiest to compute the parts in the branches, and return once."
+)
 _kernels: dict[str, Any] = {}
 
 
@@ -90,7 +96,7 @@ class CompiledEnvironment(BatchedEnvironment):
             raise InputError(f"{name} needs `dynamics = Dynamics(reset, step)`.")
         for space in ("observation_space", "action_space"):
             if not hasattr(getattr(self, space, None), "leaf_spaces"):
-                raise InputError(f"{name} needs a msrl_core.environment.Space as its `{space}`.")
+                raise InputError(f"{name} needs a msrl_core.environment.Space as its `{space}`. {_SPACES}")
         if self.dynamics.action_mask and not self.action_space.is_discrete:
             raise InputError(f"{name} has an action mask, which needs discrete actions.")
         if unknown := [key for key in self.log_info if key not in self.variables]:
@@ -145,7 +151,7 @@ def _explaining_numba(name: str) -> Iterator[None]:
         text = re.sub(r"\x1b\[\d*m|Failed in \w+ mode pipeline \(.*\)\n|During: .*\n", "", str(error))
         cause = re.match(r".*?File \".*?\^\n", text, re.DOTALL)
         lines = "\n".join(filter(str.strip, (cause[0] if cause else text).splitlines()))
+        advice = _SAME_FORM if "unify return type" in text else _PLAIN_CODE
         raise InputError(
-            f"Numba cannot compile {name}:\n{lines}\nKeep to numbers, tuples, NumPy arrays and plain functions, or "
-            "set `compiled = False` in the class to run it slowly."
+            f"Numba cannot compile {name}:\n{lines}\n{advice} Or set `compiled = False` in the class, to run it slowly."
         ) from None

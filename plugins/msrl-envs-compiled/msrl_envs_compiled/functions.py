@@ -12,16 +12,17 @@ from numba.core import errors, ir
 from numba.core.compiler import CompilerBase, DefaultPassBuilder
 from numba.core.compiler_machinery import AnalysisPass, register_pass
 from numba.core.typed_passes import NopythonTypeInference
-from numba.extending import intrinsic
+from numba.extending import intrinsic, overload
 
 from msrl_cache.fingerprint import read_code
+from msrl_core import InputError
 from msrl_core.kernels import kernel
 
 Function = Callable[..., Any]
 
 _LIBRARIES = {*sys.stdlib_module_names, "numba", "numpy", "scipy"} - {"__main__"}
 _GLOBAL_GENERATORS = (random._inst, np.random.mtrand._rand)
-_GLOBAL_RANDOM = "`np.random` and `random` cannot be seeded or saved in compiled code. Draw from the argument `rng`."
+_USE_RNG = "Draw from the argument `rng`, which a run seeds and saves."
 
 
 def compile_function(function: Function) -> Any:
@@ -62,6 +63,10 @@ def rebuilt(function: Function, wrap: Callable[[Function], Any]) -> Any:
 
     def convert(value: Any, names: tuple[str, ...]) -> Any:
         value = value.py_func if isinstance(value, numba.core.dispatcher.Dispatcher) else value
+        if isinstance(value, np.random.Generator | np.random.RandomState | random.Random):
+            raise InputError(f"{function.__name__} draws from a generator of its own. {_USE_RNG}")
+        if wrap is compile_function and type(value) is list and all(isinstance(each, int | float) for each in value):
+            return np.array(value)  # Numba takes no list as a constant
         if isinstance(value, types.ModuleType) and value.__name__.partition(".")[0] not in _LIBRARIES:
             module, inner = types.ModuleType(value.__name__), tuple(name for name in names if name in vars(value))
             for name in inner:
@@ -81,6 +86,13 @@ def rebuilt(function: Function, wrap: Callable[[Function], Any]) -> Any:
     return convert(function, ())
 
 
+@overload(np.clip, strict=False)
+def _clip_number(a: Any, a_min: Any, a_max: Any) -> Any:
+    """Numba's own takes only arrays."""
+    is_number = all(isinstance(each, numba.types.Number) for each in (a, a_min, a_max))
+    return (lambda a, a_min, a_max: np.minimum(np.maximum(a, a_min), a_max)) if is_number else None
+
+
 @register_pass(mutates_CFG=False, analysis_only=True)
 class _Checks(AnalysisPass):
     """Refuses what Numba would take, and get wrong.
@@ -95,13 +107,15 @@ class _Checks(AnalysisPass):
         super().__init__()
 
     def run_pass(self, state: Any) -> bool:
+        if isinstance(state.return_type, numba.types.Optional):
+            raise errors.TypingError("This function returns nothing on one of its branches.", state.func_ir.loc)
         for block in state.func_ir.blocks.values():
             for call in block.find_exprs("call"):
                 called = getattr(state.typemap[call.func.name], "typing_key", None)
                 if called is np.random.seed or any(
                     getattr(called, "__self__", None) is each for each in _GLOBAL_GENERATORS
                 ):
-                    raise errors.TypingError(_GLOBAL_RANDOM, call.loc)
+                    raise errors.TypingError(f"Compiled code cannot use a global generator. {_USE_RNG}", call.loc)
             for statement in block.find_insts(ir.SetAttr):
                 target, name = state.typemap[statement.target.name], statement.attr
                 if not isinstance(target, numba.types.Record):

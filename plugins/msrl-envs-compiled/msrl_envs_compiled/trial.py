@@ -46,14 +46,19 @@ def checking_outcome(step: Callable[..., Any]) -> Callable[..., Any]:
 
     def checked(state: Any, action: Any, settings: Any, rng: Any) -> Any:
         outcome = step(state, action, settings, rng)
-        if not (isinstance(outcome, tuple) and len(outcome) in (3, 4) and all(map(np.isscalar, outcome[2:]))):
+        if not (isinstance(outcome, tuple) and len(outcome) in (3, 4) and all(map(_is_flag, outcome[2:]))):
             raise InputError(
                 f"The environment's `step` returned {outcome!r:.200}. Return (observation, reward, terminated), and "
-                "optionally truncated. In place of an info dict, list variables in the class's log_info."
+                "optionally truncated, where each flag is True or False. In place of an info dict, list variables in "
+                "the class's log_info."
             )
         return outcome
 
     return checked
+
+
+def _is_flag(value: Any) -> bool:
+    return isinstance(value, int | np.integer | np.bool_) and value in (0, 1)
 
 
 def _arrays(env: Any) -> dict[str, Array]:

@@ -67,7 +67,7 @@ def test_everyday_numpy_draws_and_computes_as_it_does_in_python():
         state.place += np.clip(action, -1, 1) * settings.prices[state.count] * settings.size
         state.count += rng.choice(2, p=np.array([0.25, 0.75]))
         seen = state.place[::-1].copy(), (state.count, rng.random()), [rng.integers(1, 3), rng.choice(np.arange(4))]
-        return seen, -distance(state.place), False, state.count >= 5
+        return seen, -np.clip(distance(state.place), 1, 9) * GAINS[state.count % 2], False, state.count >= 5
 
     @attrs.frozen(kw_only=True)
     class Config(CompiledConfig):
@@ -101,6 +101,20 @@ def rounding(state, action, settings, rng):
     return state.place, 0.0, False
 
 
+def forgetting_a_return(state, action, settings, rng):  # noqa: RET503
+    if state.count < 1000:
+        return state.place, 0.0, False
+
+
+def changing_form(state, action, settings, rng):
+    if state.count > 1000:
+        return state.place, 0.0, False, True
+    return state.place, 0.0, False
+
+
+OWN_RNG, GAINS = np.random.default_rng(0), [1, 0.5]
+
+
 def reading_a_module(state, action, settings, rng):
     return state.place, float(len(vars(math))), False
 
@@ -109,6 +123,10 @@ def reading_a_module(state, action, settings, rng):
     ("step", "message"),
     [
         (rebinding, r"(?s)Write `.place\[:\] = ...`.*test_compiled.py"),
+        (forgetting_a_return, "returns nothing on one of its branches"),
+        (changing_form, "Every `return` of a function needs the same form"),
+        (lambda state, *_: (state.place, OWN_RNG.random(), False), "Draw from the argument `rng`"),
+        (lambda state, *_: (state.place, False, -0.5), "each flag is True or False"),
         (rounding, "`count` is given a float"),
         (lambda state, *_: (state.place, np.random.rand(), False), "Draw from the argument `rng`"),  # noqa: NPY002
         (lambda state, *_: (state.place, random.random(), False), "Draw from the argument `rng`"),

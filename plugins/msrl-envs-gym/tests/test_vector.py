@@ -127,9 +127,17 @@ def undeclared_same_step(num_envs):
     return env
 
 
+class IgnoringTheMask(Ledger):
+    metadata = {"autoreset_mode": AutoresetMode.DISABLED}
+
+    def step(self, actions):
+        return np.ones(2, int), np.zeros(2), np.array([True, False]), np.zeros(2, bool), {}
+
+
 @pytest.mark.parametrize(
     ("name", "settings", "message"),
     [
+        (IgnoringTheMask, {}, "must reset only the copies"),
         (undeclared_same_step, {}, r'metadata\["autoreset_mode"\]'),
         (Ledger(2), {}, "given as an instance"),
         (Ledger, {"max_episode_steps": 5}, "Set their time limit in it"),
@@ -167,3 +175,6 @@ def test_ales_vector_environment_gives_true_scores_and_ends_lives():
         steps.append(env.step([1]))
     assert max(step.reward[0] for step in steps) >= 5 and sum(step.terminated[0] for step in steps) == 3
     assert env.observation_space.stacked and env.config["episode_limit"] == 27_000
+    limited = GymVectorEnvironment({"name": "gym-vector:ALE/Pong-v5", "max_episode_steps": 20}, 1)
+    limited.reset()
+    assert limited.config["episode_limit"] == 20 and any(limited.step([0]).truncated[0] for _ in range(20))

@@ -165,7 +165,21 @@ class GymVectorEnvironment(BatchedEnvironment):
         self._show(observation, info, self._all, done)
         if done.any():
             self._keep_as_final()
-            self._show(*self._reset(options={"reset_mask": done.copy()}), done, ~self._all)
+            observation, info = self._reset(options={"reset_mask": done.copy()})
+            self._show(observation, info, done, ~self._all)
+            if not making.has_single_copies(self.env):
+                self._check_others_go_on(observation, ~done)
+
+    def _check_others_go_on(self, observation: Any, others: Array) -> None:
+        leaves = self.observation_space.leaves
+        for shown, given in zip(leaves(self.result.state), leaves(observation), strict=True):
+            if not np.array_equal(
+                shown[others], given.reshape(shown.shape)[others].astype(shown.dtype), equal_nan=True
+            ):
+                raise InputError(
+                    'In the autoreset mode DISABLED, `reset` must reset only the copies in options["reset_mask"], and '
+                    "return the others' observations unchanged. This one changed them."
+                )
 
     def _show(self, observation: Any, info: Mapping[str, Any], rows: Array, final: Array) -> None:
         """Write the observations and masks of `rows`. Those in `final` end their episodes."""

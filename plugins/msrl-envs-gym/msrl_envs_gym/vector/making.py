@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -29,7 +30,9 @@ def make(name: Any, settings: GymConfig, number: int) -> Vector:
         prepare_imports(source)
         if str(source.entry_point).startswith("ale_py"):
             kwargs = _ALE_DEFAULTS | kwargs
-        if settings.max_episode_steps:
+            if settings.max_episode_steps:
+                kwargs["max_num_frames_per_episode"] = settings.max_episode_steps * kwargs.get("frameskip", 4)
+        elif settings.max_episode_steps:
             kwargs["max_episode_steps"] = settings.max_episode_steps
         kwargs |= {"render_mode": "rgb_array"} if settings.render else {}
         return build(
@@ -56,7 +59,11 @@ def make_envpool(name: str, settings: GymConfig, number: int, seed: int | None) 
     own: dict[str, Any] = {"num_envs": number, "seed": seed, "max_episode_steps": settings.max_episode_steps}
     own["render_mode"] = "rgb_array" if settings.render else None
     kwargs = {key: value for key, value in own.items() if value is not None} | settings.kwargs
-    return build(functools.partial(envpool.make_gymnasium, task), (), kwargs, "env.kwargs", name, VectorEnv)
+    env = build(functools.partial(envpool.make_gymnasium, task), (), kwargs, "env.kwargs", name, VectorEnv)
+    with warnings.catch_warnings():  # It builds its spaces on first use, and warns that their bounds are rounded.
+        warnings.simplefilter("ignore")
+        _ = env.single_observation_space, env.single_action_space
+    return env
 
 
 def wrapped(env: Vector, settings: GymConfig) -> Vector:
@@ -89,8 +96,12 @@ def layers(env: Vector) -> Iterator[Any]:
 
 def copies_have(env: Vector, attribute: str) -> bool:
     """Return whether `env` is made of single environments with this attribute, which `call` then reaches."""
-    inner = env.unwrapped
-    return isinstance(inner, SyncVectorEnv | AsyncVectorEnv) and inner.call("has_wrapper_attr", attribute)[0]
+    return has_single_copies(env) and env.unwrapped.call("has_wrapper_attr", attribute)[0]  # type: ignore[attr-defined]
+
+
+def has_single_copies(env: Vector) -> bool:
+    """Return whether `env` is one of Gymnasium's own batches of single environments."""
+    return isinstance(env.unwrapped, SyncVectorEnv | AsyncVectorEnv)
 
 
 def is_ale(env: Vector) -> bool:

@@ -15,7 +15,7 @@ from msrl_core.discovery import CORE, installed_registry
 
 def run(arguments: list[str]) -> None:
     """Run the command that `arguments` name, and exit."""
-    atexit.register(gc.freeze)  # or Python's exit walks all of MindSpore's objects, several times
+    atexit.register(_skip_last_collections)
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))  # last, so that a user's module is found but hides nothing
     try:
@@ -26,6 +26,12 @@ def run(arguments: list[str]) -> None:
         if not isinstance(exit.code, int | None):
             print(f"error: {exit.code}", file=sys.stderr)
         sys.exit(exit.code if exit.code in (None, 0, 2) else 1)
+
+
+def _skip_last_collections() -> None:
+    """Python's exit would walk all of MindSpore's objects several times. nanobind, as in ALE, reports what is left."""
+    if not any(metaclass.__module__ == "nanobind" for metaclass in type.__subclasses__(type)):
+        gc.freeze()
 
 
 def _application(chosen: str | None) -> typer.Typer:
