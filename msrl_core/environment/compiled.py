@@ -4,6 +4,7 @@ from typing import Any
 
 import numba
 from numba.core.types.function_type import CompileResultWAP
+from numba.experimental import function_type  # noqa: F401 (it teaches Numba to take a step as an argument)
 
 from msrl_core.kernels import bind
 

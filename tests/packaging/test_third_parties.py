@@ -24,6 +24,7 @@ def test_the_example_and_each_new_plugin_pass_their_own_tests(msrl, tmp_path):
         (info / "entry_points.txt").write_text(f"[msrl]\n{key} = {target}\n")
     command = [sys.executable, "-m", "pytest", "-v", "-W", "error::pytest.PytestWarning", "--rootdir=."]
     command += ["--import-mode=importlib", *folders]  # the algorithms' tests share a file name
+    command += ["-k", "not whatever_the_units"]  # `tox -e packaging` runs them all
     variables = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, folders))}
     done = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -1,4 +1,22 @@
+import logging
+
+import pytest
+
+from msrl_core.notices import log
 from msrl_core.testing import AlgorithmSuite, TeamAlgorithmSuite
+
+
+class StayOnTheTape(logging.Handler):
+    def emit(self, record):
+        assert "slower" not in record.getMessage()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def stay_on_the_tape():
+    """A fallback would pass too, a hundred times as slowly."""
+    log.addHandler(handler := StayOnTheTape())
+    yield
+    log.removeHandler(handler)
 
 
 def config(name, steps, **settings):

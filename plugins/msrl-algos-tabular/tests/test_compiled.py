@@ -6,11 +6,9 @@ import pytest
 import msrl_core
 from msrl_algos_tabular.roles import TableActor, TableLearner
 from msrl_core.environment import CompiledStep
-from msrl_core.kernels import kernel
 from msrl_core.utils.callback import Callback
 
 grid = pytest.importorskip("msrl_envs_classic.grid")
-walk = grid.FrozenLake._kernel
 
 
 class Log(Callback):
@@ -72,29 +70,23 @@ def test_both_ways_give_the_same_run_to_the_bit(train, name, copies, budget):
     np.testing.assert_equal(fast, train(config, compiled=False))
 
 
-@kernel
-def spoil_reward(fields, restart):
-    walk(fields, restart)
-    if fields[2][1] == 3:
-        fields[6][1] = np.nan
+def spoil_reward(walker, action, world, rng):
+    return 0, np.nan if rng.random() < 0.05 else 0.0, False
 
 
-@kernel
-def spoil_observation(fields, restart):
-    walk(fields, restart)
-    if fields[2][1] == 3:
-        fields[4][1] = 10**9
+def spoil_observation(walker, action, world, rng):
+    return 10**9 if rng.random() < 0.05 else 0, 0.0, False
 
 
 class BadReward(grid.FrozenLake):
-    _kernel = spoil_reward
+    dynamics = grid.FrozenLake.dynamics._replace(step=spoil_reward)
 
 
 class BadObservation(grid.FrozenLake):
-    _kernel = spoil_observation
+    dynamics = grid.FrozenLake.dynamics._replace(step=spoil_observation)
 
 
-@pytest.mark.parametrize(("env", "message"), [(BadReward, "Copy 1 of the"), (BadObservation, "outside Space")])
+@pytest.mark.parametrize(("env", "message"), [(BadReward, "gave the reward nan"), (BadObservation, "outside Space")])
 def test_both_ways_stop_at_a_bad_number_with_one_error(train, env, message):
     config = {"algorithm": "sarsa", "env": {"type": env, "number": 2}, "steps": 500}
     error = train(config, compiled=True)

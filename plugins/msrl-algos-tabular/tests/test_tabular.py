@@ -22,7 +22,14 @@ class TestSarsa(AlgorithmSuite):
 def updated(done=False, terminated=False, on_policy=False, epsilon=0.0, seed=0):
     """Return Q(0, 1), which was 2, after a reward of 1, and the action promised. The last action is illegal."""
     table, promised = np.array([[0, 2, 0], [4, 6, 99], [10, 8, 99]], float), np.array([-1])
-    step = np.array([0]), np.array([1]), np.ones(1, np.float32), np.array([done]), np.array([terminated])
+    step = (
+        np.array([0]),
+        np.array([1]),
+        np.ones(1, np.float32),
+        np.array([done]),
+        np.array([terminated]),
+        np.array([False]),
+    )
     successors, masks = (np.array([1]), np.array([2])), (np.array([[True, True, False]]),) * 2
     settings = on_policy, 0.5, np.array([0.25]), np.array([epsilon]), streams(seed)
     kernels.update(table, step, successors, masks, COLUMNS, promised, *settings, np.zeros(1), np.zeros(0))

@@ -77,7 +77,10 @@ def wrapper_of(given: Any) -> tuple[Any, dict[str, Any]]:
 
 def takes_copies(source: Any) -> bool:
     """Return whether a class or a factory has the parameter `num_envs`, as those of vector environments do."""
-    return callable(source) and "num_envs" in inspect.signature(source).parameters
+    try:
+        return "num_envs" in inspect.signature(source).parameters
+    except (TypeError, ValueError):  # It is not callable, or is written in C.
+        return False
 
 
 def prepare_imports(source: Any) -> None:

@@ -44,7 +44,9 @@ class Critics(nn.Cell):
 
     def __init__(self, networks: list[Critic]) -> None:
         super().__init__()
-        self.each, self.one_encoder = nn.CellList(networks), networks[0].encoder is networks[-1].encoder
+        self.each, encoders = nn.CellList(networks), [network.encoder for network in networks]
+        # Decided here: MindSpore's compiler fails, now and then, on a condition that indexes a CellList.
+        self.shares_features = len(encoders) > 1 and encoders[0] is encoders[1] and not encoders[0].sees_action
 
     def construct(self, prepared: Any, choice: Tensor) -> Tensor:
         values = self.values(prepared, choice)
@@ -52,7 +54,7 @@ class Critics(nn.Cell):
 
     def values(self, prepared: Any, choice: Tensor) -> list[Tensor]:
         """Return each estimate `[B]`."""
-        if self.one_encoder and not self.each[0].encoder.sees_action:
+        if self.shares_features:
             features = self.each[0].encoder(prepared)
             return [critic.judge(features, choice) for critic in self.each]
         return [critic(prepared, choice) for critic in self.each]
