@@ -207,9 +207,9 @@ def test_the_example_and_new_plugins_install_and_pass_their_tests(clean):
     clean.install("msrl-algos-dqn", "msrl-devkit")
     clean.pip("install", "pytest")
     folders = [shutil.copytree(clean.clone / "examples/munchausen", clean.folder / "example")]
-    for kind in ("env", "algorithm", "buffer"):
+    for kind in ("env", "compiled-env", "algorithm", "on-policy", "continuous", "buffer"):
         clean.msrl(f"new-plugin {kind} my-{kind}")
         folders.append(clean.folder / f"msrl-my-{kind}")
     clean.pip("install", "--no-deps", *(f"--editable={folder}" for folder in folders))
     clean.pip("check")
-    clean.run(clean.bin / "pytest", *folders)
+    clean.run(clean.bin / "pytest", "--import-mode=importlib", *folders)
