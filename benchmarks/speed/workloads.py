@@ -15,7 +15,7 @@ _RLTOOLS = ("rltools", "rltools_openblas")
 OPPONENTS: dict[str, tuple[str, ...]] = {
     "ppo": ("sb3", "sbx", "rejax", "tianshou"),
     "dqn": ("sb3", "sbx", "rejax", "tianshou", CEILING),
-    "sac": ("sb3", "sbx", "rejax", "tianshou", *_RLTOOLS),
+    "sac": ("sb3", "sbx", "rejax", "tianshou"),
     "ppo-small": _RLTOOLS,
     "sac-small": _RLTOOLS,
     "ppo-gym": ("sb3",),

@@ -15,7 +15,6 @@ _BUDGET = 1_000_000
 
 
 def solve(name: str, seed: int) -> None:
-    os.environ |= {"OPENBLAS_NUM_THREADS": "1", "RL_TOOLS_DISABLE_MKL": "1"}
     import rltools
 
     def make() -> Any:

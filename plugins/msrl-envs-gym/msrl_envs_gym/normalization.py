@@ -41,7 +41,8 @@ def bypass(env: Env) -> None:
 
 def is_bypassed_clip(layer: Any) -> bool:
     """Return whether `bypass` has left this wrapper with nothing to do."""
-    return any(vars(layer).get(name) is _unchanged for name in ("observation", "reward"))
+    # Not `vars`: once an object has been asked for its dict, Python 3.11 reads all its attributes more slowly.
+    return any(getattr(layer, name, None) is _unchanged for name in ("observation", "reward"))
 
 
 def _is_running(layer: Any, kind: Any) -> bool:
