@@ -1,3 +1,6 @@
+import importlib.util
+import re
+
 import pytest
 
 from msrl_core.cli import main
@@ -15,3 +18,12 @@ def msrl(tmp_path, monkeypatch, capsys):
         return exit.value.code or 0, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture(scope="module", autouse=True)
+def curves_only_where_they_are_looked_at(request):
+    """Drawing one takes longer than most of the runs in these tests."""
+    with pytest.MonkeyPatch.context() as patch:
+        if importlib.util.find_spec("msrl_report") and not re.search("curve", request.path.read_text("utf-8")):
+            patch.setattr("msrl_report.painter.Painter.draw", lambda self, run: None)
+        yield

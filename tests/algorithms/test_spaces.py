@@ -68,9 +68,10 @@ class MultiBinary(Task):
     ("name", "observations", "actions"),
     [
         *((name, Nested, MultiDiscrete) for name in ("q-learning", "dqn", "ppo")),
-        *((name, Pictured, MultiBinary) for name in ("dqn", "ppo")),
+        ("ppo", Pictured, MultiBinary),
+        pytest.param("dqn", Pictured, MultiBinary, marks=pytest.mark.slow),
         ("sac", Nested, Aim),
-        ("sac", Pictured, Aim),
+        pytest.param("sac", Pictured, Aim, marks=pytest.mark.slow),
     ],
 )
 def test_learns(tmp_path, name, observations, actions):
@@ -116,6 +117,7 @@ class Recall(Match):
         return float(self.time == 3 and action == self.first + 5)
 
 
+@pytest.mark.slow
 def test_a_task_that_needs_memory_is_solved_with_the_gru_and_not_without(tmp_path):
     assert score(tmp_path / "with", "ppo", Recall, memory=16, sequence=8, gamma=0.9) == 1
     assert score(tmp_path / "without", "ppo", Recall, gamma=0.9) < 0.7

@@ -149,7 +149,9 @@ def test_a_large_team_stores_its_state_once_a_step_and_its_critic_sees_all_of_it
     )
 
 
-@pytest.mark.parametrize(("config", "term"), [("QMIX", "deviation"), ("MAPPO", "penalty")])
+@pytest.mark.parametrize(
+    ("config", "term"), [pytest.param("QMIX", "deviation", marks=pytest.mark.slow), ("MAPPO", "penalty")]
+)
 def test_the_example_with_its_own_mixer_and_losses_runs_on_the_cpu_engine(tmp_path, monkeypatch, config, term):
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples")
     import team_research

@@ -48,7 +48,9 @@ def fewer_exports(monkeypatch):
     monkeypatch.setattr("msrl_report.callback.Report.end", lambda *_: None)
 
 
-@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=() if name in ("batch-norm", "lstm") else pytest.mark.slow) for name in NETWORKS]
+)
 def test_a_network_trains_on_the_tape_resumes_exactly_and_exports(name, tmp_path, monkeypatch):
     task, network = TASKS.get(name, Vectors), {"type": NETWORKS[name][0], "width": 8, **SETTINGS.get(name, {})}
     algorithm = ALGORITHMS.get(name, {"type": "pg"}) | {"network": network, "hidden": [], "gamma": 0.0}

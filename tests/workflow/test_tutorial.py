@@ -30,6 +30,7 @@ def test_the_config_shown_is_the_example():
     assert blocks("toml")[0] in (ROOT / "examples" / "inventory" / "inventory.toml").read_text()
 
 
+@pytest.mark.slow
 def test_the_tutorial(msrl, tmp_path):
     shutil.copytree(ROOT / "examples" / "inventory", tmp_path, dirs_exist_ok=True, ignore=lambda *_: ["runs"])
     printed = {}

@@ -51,6 +51,7 @@ class TestIPPO(TeamAlgorithmSuite):
     config = config("ippo", 4000, rollout=10, batch_size=80)
 
 
+@pytest.mark.slow
 class TestMAPPOWithMemory(TeamAlgorithmSuite):
     config = config("mappo", 6000, rollout=10, batch_size=80, memory=8, sequence=5)
 

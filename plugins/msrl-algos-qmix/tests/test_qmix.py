@@ -16,6 +16,7 @@ class TestQMIX(TeamAlgorithmSuite):
     config = {"algorithm": SMALL | {"type": "qmix", "longest_episode": 7, "learning_rate": 5e-3}, "steps": 4000}
 
 
+@pytest.mark.slow
 class TestIQL(TeamAlgorithmSuite):
     config = {"algorithm": SMALL | {"type": "iql", "longest_episode": 4, "learning_rate": 5e-3}, "steps": 4000}
 

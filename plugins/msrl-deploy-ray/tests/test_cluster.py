@@ -38,6 +38,7 @@ def test_lock_step_ppo_with_two_actors_gives_the_weights_of_one_process(on, trai
     assert_same(train("two", config | on("MultiActorSingleLearnerDP", 2)), train("one", config))
 
 
+@pytest.mark.slow
 def test_asynchronous_dqn_solves_cartpole_though_a_node_is_killed(address, on, train, caplog):
     def machines():
         return [actor["Address"]["NodeID"] for actor in ray._private.state.actors(actor_state_name="ALIVE").values()]

@@ -4,15 +4,20 @@ This only keeps Cells on the fast path. What it misses, the comparison with eage
 """
 
 import ast
+import functools
 import inspect
 import types
 from typing import Any
 
+_mindspores_lines = functools.lru_cache(4096)(inspect.getsourcelines)  # its long docstrings are slow to tokenise
+
 
 def source_lines(function: Any, in_place: bool) -> tuple[list[str], int]:
     """Return what `inspect.getsourcelines` does, with such expressions spelled so that both agree."""
+    if function.__module__.startswith("mindspore."):
+        return _mindspores_lines(getattr(function, "__func__", function))
     lines, first = inspect.getsourcelines(function)
-    if function.__module__.startswith("mindspore.") or function.__name__ == "<lambda>":
+    if function.__name__ == "<lambda>":
         return lines, first
     source = "".join(lines)
     tree: Any = ast.parse(f"if True:\n{source}").body[0] if source[0].isspace() else ast.parse(source)

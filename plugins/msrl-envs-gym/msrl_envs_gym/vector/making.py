@@ -19,7 +19,7 @@ from msrl_envs_gym.settings import GymConfig
 
 Vector = VectorEnv[Any, Any, Any]
 
-_ALE_DEFAULTS = {"reward_clipping": False, "autoreset_mode": AutoresetMode.SAME_STEP}
+_ALE_DEFAULTS: dict[str, Any] = {"reward_clipping": False, "autoreset_mode": AutoresetMode.SAME_STEP}
 """Scores are to be the game's own, and no step need be idle."""
 
 
