@@ -30,6 +30,8 @@ USES = {
 USES_WITH = {
     "msrl-algos-mcts": (["msrl-envs-tictactoe"], ["play tictactoe --second"]),
     "msrl-algos-tabular": (["msrl-envs-classic"], [f"train sarsa FrozenLake-v1 {SMALL}"]),
+    "msrl-bonus-rnd": (["msrl-algos-dqn"], [f"train dqn toys:Match {REPLAY} algorithm.bonus=rnd"]),
+    "msrl-encoders": (["msrl-algos-dqn"], [f"train dqn toys:Match {REPLAY} algorithm.network=residual-mlp"]),
     "msrl-compress": (
         ["msrl-algos-dqn"],
         [f"train dqn toys:Match {REPLAY} --out run", "export run --states 50", "compress run quantize --states 50"],
@@ -204,7 +206,7 @@ def test_each_plugin_is_used_alone_or_by_one_that_needs_it():
 
 
 def test_the_example_and_new_plugins_install_and_pass_their_tests(clean):
-    clean.install("msrl-algos-dqn", "msrl-devkit")
+    clean.install("msrl-algos-dqn", "msrl-devkit", "msrl-envs-compiled")
     clean.pip("install", "pytest")
     folders = [shutil.copytree(clean.clone / "examples/munchausen", clean.folder / "example")]
     for kind in ("env", "compiled-env", "algorithm", "on-policy", "continuous", "buffer"):
