@@ -206,7 +206,7 @@ def test_each_plugin_is_used_alone_or_by_one_that_needs_it():
 
 
 def test_the_example_and_new_plugins_install_and_pass_their_tests(clean):
-    clean.install("msrl-algos-dqn", "msrl-devkit", "msrl-envs-compiled")
+    clean.install("msrl-algos-dqn", "msrl-devkit", "msrl-envs-compiled", "msrl-buffers-episode")
     clean.pip("install", "pytest")
     folders = [shutil.copytree(clean.clone / "examples/munchausen", clean.folder / "example")]
     for kind in ("env", "compiled-env", "algorithm", "on-policy", "continuous", "buffer"):
