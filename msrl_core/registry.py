@@ -29,6 +29,7 @@ KINDS = (
     "deployment",
     "command",
     "decoder",
+    "reader",
     "backend",
 )
 
