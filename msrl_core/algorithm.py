@@ -38,6 +38,10 @@ class Algorithm:
     def after_loading(self, networks: Any) -> None:
         """Adjust `policy_and_network`, which has just been given the weights of the `init_from` run."""
 
+    def limits(self) -> Mapping[str, float]:
+        """Return the limit on the mean episode sum of each constrained key of `info`, for the best policy to keep."""
+        return {}
+
     def check(self, spaces: "Spaces") -> None:
         """Raise `InputError` if the algorithm cannot handle these spaces."""
 

@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from typing import Any
+from typing import Any, Literal
 
 import attrs
 
@@ -19,22 +19,32 @@ class Evaluation:
         info: The mean of each recorded `info` key. One that is only ever 0 or 1 is a rate over all episodes. Any other
             is averaged over the episodes that gave it, and is NaN if an episode was cut before it did.
         unfinished: How many episodes were cut because they did not end.
+        sums: For each key of `info` that has a limit and that some step gave, its sum in each episode.
+        values: For each key in `info`, its last value in each episode, or NaN where the episode did not give it.
     """
 
     returns: list[float]
     lengths: list[int]
     info: dict[str, float]
     unfinished: int
+    sums: dict[str, list[float]] = attrs.Factory(dict)
+    values: dict[str, list[float]] = attrs.field(factory=dict, eq=False, repr=False)
 
     @property
     def mean_return(self) -> float:
         """The mean of `returns`."""
         return statistics.fmean(self.returns)
 
+    @property
+    def means(self) -> dict[str, float]:
+        """`mean_return`, the means in `info`, and the mean of each of `sums` as `<key>_sum`."""
+        sums = {f"{key}_sum": sum(each) / len(each) for key, each in self.sums.items()}
+        return {"mean_return": self.mean_return, **self.info, **sums}
+
     def to_json(self) -> dict[str, Any]:
         """Return what `msrl eval --json` prints, with None for a mean that is not finite."""
-        info = {key: mean if math.isfinite(mean) else None for key, mean in self.info.items()}
-        return {"mean_return": self.mean_return, "returns": self.returns, "lengths": self.lengths, **info}
+        means = {key: mean if math.isfinite(mean) else None for key, mean in self.means.items()}
+        return {"mean_return": self.mean_return, "returns": self.returns, "lengths": self.lengths, **means}
 
 
 @attrs.frozen(kw_only=True)
@@ -42,9 +52,18 @@ class EvalSettings:
     every: int | None = setting(
         None, "Steps between evaluations; 0 switches them off. By default, 20 times a run.", at_least=0
     )
-    episodes: int = setting(10, "Episodes in each evaluation.", at_least=1, at_most=100_000)
+    episodes: int = setting(
+        10, "Episodes in each evaluation; 50 by default if there are limits.", at_least=1, at_most=100_000
+    )
     max_steps: int | None = setting(
         None, "Where to cut an episode. By default the environment's limit, or 10,000 if it has none.", at_least=1
     )
-    metric: str = setting("mean_return", "What the best checkpoint is highest in: mean_return or a key of log_info.")
+    env: dict[str, Any] | None = setting(None, "Settings laid over `env` for evaluation, such as held-out data.")
+    metric: str = setting("mean_return", "What chooses the best checkpoint: mean_return or a key of `info`.")
+    mode: Literal["max", "min"] = setting("max", "Whether a higher or a lower metric is better.")
     stop_at: float | None = setting(None, "Stop training once the metric reaches this.")
+
+    @property
+    def sign(self) -> int:
+        """The factor that makes a better score the higher one."""
+        return 1 if self.mode == "max" else -1

@@ -5,7 +5,7 @@ import inspect
 import math
 import os
 import traceback
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from msrl_core.agent.evaluation import EvalSettings, Evaluation
@@ -58,26 +58,26 @@ class Trainer(Stateful):
 
     def evaluate(self) -> Any:
         """Return the mean return of the current policy, over the run's `eval.episodes` episodes or else 10."""
-        return self._play().mean_return
+        return self.evaluator(self._params.eval_settings.episodes, self._params.eval_settings.max_steps).mean_return
 
     @classmethod
     def has_own_evaluate(cls) -> bool:
         """Return whether a subclass scores its policy in a way of its own."""
         return cls.evaluate is not Trainer.evaluate
 
-    def eval_scores(self) -> tuple[dict[str, float], Evaluation | None]:
-        """Return the figures that rank the current policy: `mean_return`, as `evaluate` gives it, and `info` means.
+    def eval_scores(self, summed: Sequence[str] = ()) -> tuple[dict[str, float], Evaluation | None]:
+        """Return the figures that rank the current policy: `mean_return`, `info` means and the `summed` keys' sums.
 
         The episodes behind them come second, or None if a subclass's own `evaluate` gives all that `eval.metric` needs.
         """
         own = {"mean_return": as_mean(self.evaluate())} if self.has_own_evaluate() else {}
-        if self._params.eval_settings.metric in own:
+        if (settings := self._params.eval_settings).metric in own and not summed:
             return own, None
-        played = self._play()
-        return {"mean_return": played.mean_return, **played.info, **own}, played
+        played = self.evaluator(settings.episodes, settings.max_steps, summed=summed)
+        return played.means | own, played
 
     @functools.cached_property
-    def evaluator(self) -> Callable[[int, int | None], Evaluation]:
+    def evaluator(self) -> Callable[..., Evaluation]:
         """Plays the current policy for that many episodes, of at most that many steps."""
         return backend("evaluator")(self.msrl)
 
@@ -232,9 +232,6 @@ class Trainer(Stateful):
             params.update(episode=episode, total_rewards=episode.total_reward, steps=episode.length, info=episode.info)
             hooks.episode_end(params)
         return True
-
-    def _play(self) -> Evaluation:
-        return self.evaluator(self._params.eval_settings.episodes, self._params.eval_settings.max_steps)
 
     def _policy_parts(self) -> dict[str, Any]:
         return {**self.msrl.tracker.policy_parts(), **self.trainable_variables()}

@@ -23,9 +23,9 @@ CAPS = {
 """By the name of a setting, of a run or of any command that has a table in configs."""
 
 
-def briefly(evaluate, self, episodes, max_steps=None, watch=None):
+def briefly(evaluate, self, episodes, max_steps=None, watch=None, summed=()):
     """Frames are dear. Other episodes get time to end, since only then do they have a `win_rate`."""
-    return evaluate(self, min(episodes, 2), 10 if watch else 200, watch)
+    return evaluate(self, min(episodes, 2), 10 if watch else 200, watch, summed)
 
 
 @pytest.fixture

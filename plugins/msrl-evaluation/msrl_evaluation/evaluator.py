@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,7 +13,7 @@ from msrl_core.environment import BatchedEnvironment
 from msrl_core.environment.build import batched
 from msrl_core.progress import Episode, Progress
 from msrl_evaluation.agents import BoundAgent, View, live_agent
-from msrl_evaluation.monitor import Monitor
+from msrl_evaluation.monitor import Monitor, info_numbers
 
 __all__ = ["ENDLESS", "Evaluator", "Watch"]
 
@@ -31,13 +32,20 @@ class Evaluator:
         view = View(env.observation_space.leaves(env.result.state), env.result.mask, self._memory)
         self._choose = agent.bind("action", view, into=env.action).run
 
-    def __call__(self, episodes: int, max_steps: int | None = None, watch: Watch | None = None) -> Evaluation:
-        """Play `episodes` episodes of at most `max_steps` steps, showing `watch` each frame of copy 0."""
+    def __call__(
+        self, episodes: int, max_steps: int | None = None, watch: Watch | None = None, summed: Sequence[str] = ()
+    ) -> Evaluation:
+        """Play `episodes` episodes of at most `max_steps` steps, showing `watch` each frame of copy 0.
+
+        Args:
+            summed: Keys of `info` to add up over each episode. A step without the key adds nothing.
+        """
         env, progress = self._env, Progress()
         monitor = Monitor(env, progress, self._info_keys, self.agent.scored)
         limit = max_steps or env.config.get("episode_limit") or ENDLESS
         played: list[Episode] = []
         truncated: list[Episode] = []
+        sums: dict[str, list[float]] = defaultdict(lambda: [0.0] * episodes)
         env.seed(self._seed)
         if hasattr(self._choose, "seed"):  # it plays opponents too, which may draw random numbers
             self._choose.seed(self._seed)
@@ -52,7 +60,12 @@ class Evaluator:
                 if watch and not watch(env.render()):
                     watch = None
                 self._choose()
-                if monitor.advance():
+                some_ended = monitor.advance()
+                for copy in range(wanted) if summed else ():
+                    if copy not in ended:
+                        for key, value in info_numbers(env.result.info[copy], summed).items():
+                            sums[key][len(played) + copy] += value
+                if some_ended:
                     if watch and env.result.done[0] and (frame := env.render_final()) is not None:
                         watch = watch if watch(frame) else None
                     for copy, episode in zip(monitor.completed, progress.finished, strict=True):
@@ -65,7 +78,9 @@ class Evaluator:
             truncated += [episode for copy, episode in enumerate(played[-wanted:]) if copy not in ended]
         reported = [key for key in self._info_keys if any(key in episode.info for episode in played)]
         info = {key: _info_mean(key, played, truncated) for key in reported}
-        return Evaluation([e.total_reward for e in played], [e.length for e in played], info, len(truncated))
+        values = {key: [float(episode.info.get(key, math.nan)) for episode in played] for key in reported}
+        returns, lengths = [e.total_reward for e in played], [e.length for e in played]
+        return Evaluation(returns, lengths, info, len(truncated), dict(sums), values)
 
 
 def session_evaluator(msrl: Any) -> Evaluator:

@@ -16,7 +16,7 @@ from msrl_core.progress import Episode, Progress
 from msrl_core.seeding import derive_seed
 from msrl_core.state import Stateful, pack, unpack
 
-__all__ = ["Monitor", "own_info_keys"]
+__all__ = ["Monitor", "info_numbers", "own_info_keys"]
 
 _Ends = tuple[Array, Array, Array]
 """The copy, the returns and the length of each episode that a step has ended."""
@@ -207,6 +207,12 @@ def own_info_keys(env: BatchedEnvironment) -> tuple[str, ...]:
     return (*env.config.get("log_info", ()), *_team_returns(env))
 
 
+def info_numbers(info: Any, keys: Sequence[str]) -> dict[str, float]:
+    """Return those of `keys` that one copy's `info` has, each as a number."""
+    given = info if type(info) is dict else _as_dict(info)
+    return {key: _number(key, given[key]) for key in keys if key in given}
+
+
 def _team_returns(env: BatchedEnvironment) -> dict[str, list[int]]:
     teams = env.teams if env.reward_space.shape else {}
     return {f"{name}_return": list(agents) for name, agents in teams.items()}
@@ -230,7 +236,9 @@ def _number(key: str, value: Any) -> float:
         except ValueError:  # ragged
             value = np.asarray(value, object)
         if value.size != 1 or value.dtype.kind not in "biuf":
-            raise InputError(f"info[{key!r}] is {value!r:.80}, but log_info records single numbers. Remove that key.")
+            raise InputError(
+                f"info[{key!r}] is {value!r:.80}, but log_info and limits take single numbers. Remove that key."
+            )
         value = value.item()
     return float(value)
 

@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 
 from msrl_cache.collector import collector_paused, sparing_imports
-from msrl_core import Run
+from msrl_core import InputError, Run
 from msrl_core.config.component import build_component
 from msrl_core.core import Session
 from msrl_core.discovery import installed_registry
@@ -23,7 +23,7 @@ from msrl_evaluation.monitor import own_info_keys
 from msrl_runs.config.layers import Table
 from msrl_runs.config.plain import unstructure
 from msrl_runs.config.run import RunConfig
-from msrl_runs.continuing import OwnVariables, check_start, load_start
+from msrl_runs.continuing import OwnVariables, check_spaces, check_start, load_start
 from msrl_runs.environments import delegate_normalization, evaluation_environment, open_environment
 
 __all__ = ["build_session", "check_run", "title", "with_absolute_paths"]
@@ -42,6 +42,8 @@ def check_run(table: Table, home: Path | None = None) -> RunConfig:
         build_component("callback", callback, Callback)
     with mindspore_lock, closing(open_environment(config.env, 0, 1)) as env:
         _expand(config.recording(own_info_keys(env)), env, _source(config, home))
+        if config.settings.eval.env:
+            _checked_for_evaluation(open_environment(config.eval_env(), 0, 1), env).close()
     return config
 
 
@@ -76,7 +78,7 @@ def build_session(
             config = config.recording(own_info_keys(env))
             sections = _expand(config, env, source, start)
             trainer = _trainer_class(sections)
-            if eval_env := _open_for_evaluation(config, trainer):
+            if eval_env := _open_for_evaluation(config, trainer, env):
                 unless_built.callback(eval_env.close)
             if config.algorithm.neural:
                 importlib.import_module("mindspore")
@@ -102,14 +104,26 @@ def _trainer_class(sections: Table) -> Any:
     return name and installed_registry().find("trainer", name).load()
 
 
-def _open_for_evaluation(config: RunConfig, trainer: Any) -> BatchedEnvironment | None:
+def _open_for_evaluation(config: RunConfig, trainer: Any, training: BatchedEnvironment) -> BatchedEnvironment | None:
     """A Trainer's own `evaluate` goes through its actor, which expects as many copies as in training."""
     settings = config.settings
     if settings.eval.every == 0:
         return None
     if hasattr(trainer, "has_own_evaluate") and trainer.has_own_evaluate():
-        return open_environment(config.env, derive_seed(settings.seed, "eval_environment"), config.env.number)
-    return evaluation_environment(config.env, settings.eval.episodes)
+        env = open_environment(config.eval_env(), derive_seed(settings.seed, "eval_environment"), config.env.number)
+    else:
+        env = evaluation_environment(config.eval_env(), settings.eval.episodes)
+    return _checked_for_evaluation(env, training)
+
+
+def _checked_for_evaluation(env: BatchedEnvironment, training: BatchedEnvironment) -> BatchedEnvironment:
+    with ExitStack() as unless_fit:
+        unless_fit.callback(env.close)
+        check_spaces(training.spaces, env.spaces, "env has", "eval.env")
+        if (env.spaces.mask is None) != (training.spaces.mask is None):
+            raise InputError("Only one of env and eval.env gives action masks. Give them in both, or in neither.")
+        unless_fit.pop_all()
+    return env
 
 
 def _source(config: RunConfig, home: Path) -> Run | None:

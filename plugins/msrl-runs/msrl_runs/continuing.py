@@ -8,6 +8,7 @@ import numpy as np
 
 from msrl_core import InputError, Linear, Run, state, value_at
 from msrl_core.agent import Trainer
+from msrl_core.agent.evaluation import EvalSettings
 from msrl_core.core import MSRL
 from msrl_core.discovery import installed_registry
 from msrl_core.environment import Spaces
@@ -39,7 +40,11 @@ def resumed_config(run: Run, changed: Table, start: Checkpoint | None) -> RunCon
     """Check `changed`, which may differ from the saved config in its budget but not in what is being trained."""
     saved, config = run.config, RunConfig.resolve(changed, installed_registry())
     given_again = {".".join(key.split(".")[:2]) for key in saved[RECORDED].get(unsaved.KEY, ())}
-    before = _flat({**saved, "algorithm": config.algorithm.upgrade(saved["algorithm"])})
+    former = {
+        "algorithm": config.algorithm.upgrade(saved["algorithm"]),
+        "eval": attrs.asdict(EvalSettings()) | saved["eval"],
+    }
+    before = _flat(saved | former)
     after = _flat(config.to_json())
     for key, value in after.items():
         if value != before.get(key, value) and not key.startswith(_MAY_CHANGE) and key not in given_again:
@@ -67,13 +72,16 @@ def resumed_config(run: Run, changed: Table, start: Checkpoint | None) -> RunCon
 
 def check_start(source: Run, spaces: Spaces) -> None:
     """Refuse to use the weights of `source` in other spaces than they were trained in."""
-    trained = Spaces.from_json(source.config[RECORDED]["spaces"])
+    check_spaces(Spaces.from_json(source.config[RECORDED]["spaces"]), spaces, f"{source.directory} was trained with")
+
+
+def check_spaces(trained: Spaces, spaces: Spaces, source: str, other: str = "this environment") -> None:
+    """Refuse `spaces` unless weights for the `trained` ones fit them. `source` and `other` begin the two clauses."""
     for name in ("observation", "action"):
         old, new = getattr(trained, name), getattr(spaces, name)
         if _form(old, name) != _form(new, name):
             raise InputError(
-                f"{source.directory} was trained with the {name} space {old}, but this environment has {new}. "
-                "Use an environment with matching spaces."
+                f"{source} the {name} space {old}, but {other} has {new}. Use an environment with matching spaces."
             )
 
 

@@ -11,6 +11,7 @@ from typing import Any
 from msrl_core import Run
 from msrl_core.notices import log
 from msrl_core.utils.callback import Callback, CallbackParam
+from msrl_runs.selection import limit_checks
 
 __all__ = ["in_notebook", "progress_display"]
 
@@ -181,4 +182,7 @@ def result_text(run: Run) -> str:
     summary = run.summary
     text = f"{summary['steps']:,} steps in {summary['train_seconds']:.1f} s"
     best = summary["best"]
-    return f"{text}, best {best['metric']} {best['score']:.4g} at step {best['steps']:,}" if best else text
+    if not best:
+        return text
+    text += f", best {best['metric']} {best['score']:.4g} at step {best['steps']:,}"
+    return "; ".join([text, *map(str, limit_checks(best))])

@@ -1,7 +1,9 @@
 """`evaluate`: scores the agent of a run."""
 
+from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import NamedTuple
 
 import attrs
 
@@ -12,15 +14,15 @@ from msrl_core.api import Overrides
 from msrl_core.config.structure import structure
 from msrl_core.discovery import installed_registry
 from msrl_core.environment import BatchedEnvironment
-from msrl_core.environment.build import find_environment
 from msrl_core.errors import explain_failures
 from msrl_core.notices import log
 from msrl_core.run import RunPath
 from msrl_core.seeding import derive_seed
 from msrl_core.system.signals import on_interrupt
 from msrl_evaluation.evaluator import Evaluator
-from msrl_runs.config.environment import EnvironmentChoice
+from msrl_runs.config.environment import EnvironmentChoice, laid_over
 from msrl_runs.config.layers import Table, read_layers
+from msrl_runs.config.run import resolve_algorithm
 from msrl_runs.config.settings import RunSettings
 from msrl_runs.continuing import check_start
 from msrl_runs.environments import evaluation_environment
@@ -28,7 +30,29 @@ from msrl_runs.loading import load
 from msrl_runs.unsaved import saved_config
 from msrl_runs.viewing import open_viewers, watcher
 
-__all__ = ["run_environment"]
+__all__ = ["EvaluationPlan", "evaluation_plan", "run_environment"]
+
+
+class EvaluationPlan(NamedTuple):
+    """Where and how a run is scored: the environment, the `eval` table, the `info` keys to report, and the limits."""
+
+    env: EnvironmentChoice
+    settings: EvalSettings
+    info_keys: tuple[str, ...]
+    limits: Mapping[str, float]
+
+
+def evaluation_plan(run: Run, changes: Table, episodes: int | None = None) -> EvaluationPlan:
+    """Return how to score `run`. Its environment is `env`, then `eval.env`, then the `env` of `changes`."""
+    if unused := changes.keys() - {"env", "engine", "algorithm", "log_info", "eval"}:
+        raise InputError(f"{min(unused)} has no effect on evaluation. Override env.*, or use --episodes or --seed.")
+    config = saved_config(run, changes, ["algorithm", "env", "eval"])
+    asked = structure(RunSettings, {"eval": changes.get("eval", {})}).eval.episodes
+    table = {**config["eval"], "episodes": asked if episodes is None else episodes}
+    limits = resolve_algorithm(config["algorithm"], installed_registry()).limits()
+    settings = structure(RunSettings, {"log_info": config["log_info"], "eval": table}).recording((), limits)
+    choice = _environment(config["env"], settings.eval.env or {}, changes.get("env", {}))
+    return EvaluationPlan(choice, settings.eval, settings.log_info, limits)
 
 
 @explain_failures()
@@ -46,14 +70,8 @@ def evaluate(
     """Implement `msrl_core.evaluate`."""
     run, video = Run(run), None if video is None else Path(video).absolute()  # an environment may change directory
     changes = read_layers({}, overrides)
-    if unused := changes.keys() - {"env", "engine", "algorithm", "log_info", "eval"}:
-        raise InputError(f"{min(unused)} has no effect on evaluation. Override env.*, or use --episodes or --seed.")
-    config = saved_config(run, changes, ["algorithm", "env"])
-    asked = structure(RunSettings, {"eval": changes.get("eval", {})}).eval.episodes
-    settings = structure(EvalSettings, {**config["eval"], "episodes": asked if episodes is None else episodes}, "eval")
+    choice, settings, info_keys, limits = evaluation_plan(run, changes, episodes)
     run.checkpoints.find(checkpoint)
-    choice = _environment(config["env"], changes.get("env", {}))
-    info_keys = structure(RunSettings, {"log_info": config["log_info"]}).log_info
     with ExitStack() as stack:
         viewers = open_viewers(stack, render, video, overwrite)
         if viewers:
@@ -61,14 +79,14 @@ def evaluate(
         env = stack.enter_context(closing(_open(run, choice, 1 if viewers else settings.episodes, seed)))
         watch = watcher(env, viewers) if viewers else None
         evaluator = Evaluator(load(run, changes, checkpoint=checkpoint), env, derive_seed(seed, "scoring"), info_keys)
-        result = evaluator(settings.episodes, settings.max_steps, watch)
+        result = evaluator(settings.episodes, settings.max_steps, watch, tuple(limits))
     if result.unfinished:
         log.info("%d episodes were cut after %d steps (eval.max_steps).", result.unfinished, max(result.lengths))
     return result
 
 
 def run_environment(run: RunPath, overrides: Overrides, copies: int) -> BatchedEnvironment:
-    """Build the environment that `evaluate` would, with at most `copies` copies. The caller closes it."""
+    """Build the environment that `run` trained in, with at most `copies` copies. The caller closes it."""
     changes = read_layers({}, overrides)
     config = saved_config(Run(run), changes, ["env"])
     return _open(Run(run), _environment(config["env"], changes.get("env", {})), copies)
@@ -82,13 +100,8 @@ def _open(run: Run, choice: EnvironmentChoice, copies: int, seed: int = 0) -> Ba
     return env
 
 
-def _environment(table: Table, changes: Table) -> EnvironmentChoice:
-    """Another kind of environment, such as a twin for Gymnasium's, is not given the switches of the saved kind."""
+def _environment(table: Table, *layers: Table) -> EnvironmentChoice:
     registry = installed_registry()
-    if changes.keys() & {"type", "number"}:
-        table = table | {"num_proc": changes.get("num_proc", 1)}
-    if changes.get("type"):
-        config = find_environment(changes["type"], registry)[0].load_config()
-        known = {"number", *changes, *(attrs.fields_dict(config) if config else ())}
-        table = {key: value for key, value in table.items() if key in known or (value and value is not True)}
+    for changes in layers:
+        table = laid_over(table, changes, registry)
     return EnvironmentChoice.resolve(table, registry)

@@ -7,10 +7,16 @@ from typing import Any
 import numpy as np
 
 from msrl_core import InputError, Run
+from msrl_core.agent.evaluation import EvalSettings
+from msrl_core.environment.build import batched
+from msrl_core.errors import suggest
 from msrl_core.notices import log
 from msrl_core.state import Checkpoint, Checkpoints, Stateful
 from msrl_core.utils.callback import Callback, CallbackParam
+from msrl_evaluation.limits import LimitCheck, check_limits, total_excess
 from msrl_runs.config.settings import RunSettings
+
+__all__ = ["limit_checks", "reaches_stop_at"]
 
 EVALUATIONS = 20
 
@@ -18,10 +24,12 @@ EVALUATIONS = 20
 class BestPolicy(Callback, Stateful):
     """Sets `params.best` to the best evaluation so far. Of equal or unranked scores, the later wins.
 
+    With `limits`, a policy that keeps them beats any that does not, and of those that do not the nearest is best.
     Evaluations come at fixed counts of steps or episodes, so a run that is stopped and resumed has the same ones.
     """
 
-    def __init__(self, run: Run, settings: RunSettings) -> None:
+    def __init__(self, run: Run, settings: RunSettings, limits: Mapping[str, float]) -> None:
+        self._limits, self._unseen = limits, set(limits)
         self._run, self._settings, self._scores_start = run, settings.eval, bool(settings.init_from)
         self._in_steps = bool(settings.eval.every or settings.steps)
         self._period = settings.eval.every or max((settings.steps or settings.episodes or 0) // EVALUATIONS, 1)
@@ -53,6 +61,18 @@ class BestPolicy(Callback, Stateful):
     def end(self, params: CallbackParam) -> None:
         if params.progress.counts != self._counts and not params.interrupted:  # a callback stopped training
             self._evaluate(params, scheduled=False)
+        if params.best and not params.interrupted:
+            self._warn_of_limits(params.best)
+
+    def _warn_of_limits(self, best: Mapping[str, Any]) -> None:
+        for key in sorted(self._unseen):
+            log.warning("%r has a limit, but no step of an evaluation had it in `info`. Check its spelling.", key)
+        if broken := [str(check) for check in limit_checks(best) if check.excess]:
+            log.warning(
+                "No evaluated policy kept the limits, so the best is the nearest to them: %s. "
+                "Train for longer, loosen the limit, or raise eval.episodes to narrow the margin for noise.",
+                "; ".join(broken),
+            )
 
     def _now(self, params: CallbackParam) -> int:
         return params["total_steps"] if self._in_steps else params["progress"].episodes
@@ -62,15 +82,18 @@ class BestPolicy(Callback, Stateful):
 
     def _evaluate(self, params: CallbackParam, scheduled: bool = True) -> None:
         settings, steps, trainer = self._settings, params.total_steps, params.trainer
-        scores, played = trainer.eval_scores()
+        scores, played = trainer.eval_scores(tuple(self._limits))
+        self._unseen -= played.sums.keys() if played else set()
         self._evaluated_at[...], self._counts = self._now(params), params.progress.counts
         if played and played.unfinished and not (self._warned or settings.max_steps):
             self._warned = True
             log.info("Evaluation cut episodes that had not ended after %d steps (eval.max_steps).", max(played.lengths))
         params.record({f"eval/{name}": value for name, value in scores.items()}, now=True)
         if not (self._metric_exists or params.best) and played and played.unfinished < len(played.returns):
+            known = [*scores, *map(str, batched(trainer.msrl.eval_environment).result.info[0] or ())]
             raise InputError(
-                f"eval.metric is {settings.metric!r}, but no step's info had that key. Check its spelling."
+                f"eval.metric is {settings.metric!r}, but no step's info had that key. "
+                + suggest(settings.metric, known)
             )
         if settings.metric not in scores:  # it may come only at an episode's end, which a better policy will reach
             log.info("No evaluation episode ended or gave %r, so step %d is not scored.", settings.metric, steps)
@@ -80,21 +103,42 @@ class BestPolicy(Callback, Stateful):
             log.info("%s is %s%s, so step %d is not scored.", settings.metric, score, cut, steps)
             return
         unranked = played and settings.metric == "mean_return" and not trainer.evaluator.agent.ranked
-        if params.best is None or unranked or score >= params.best["score"]:
-            notes, checkpoints = {"metric": settings.metric, "score": score}, self._run.checkpoints
-            parts = {"policy": trainer.policy_state()}
+        checks = check_limits(played, self._limits) if self._limits else []
+        if not math.isfinite(excess := total_excess(checks)):
+            log.info("The sum of a key with a limit is not finite, so step %d is not scored.", steps)
+            return
+        notes: dict[str, Any] = {"metric": settings.metric, "score": score}
+        notes |= {"limits": [check._asdict() for check in checks]} if checks else {}
+        sign = 0 if unranked else settings.sign
+        if params.best is None or _rank(notes, sign) >= _rank(params.best, sign):
+            parts, checkpoints = {"policy": trainer.policy_state()}, self._run.checkpoints
             checkpoints.write("best", steps, parts, None, params.unbounded, scheduled=scheduled, **notes)
             prune_best(checkpoints)
             params.best = {"steps": steps, **notes}
-        if settings.stop_at is not None and score >= settings.stop_at and not params.progress.stopped:
+        if reaches_stop_at(settings, score) and not (excess or params.progress.stopped):
             log.info("Stopping at step %d: %s has reached %.4g.", steps, settings.metric, score)
             params.stop()
 
 
+def reaches_stop_at(settings: EvalSettings, score: float) -> bool:
+    """Return whether `score` is as good as `eval.stop_at`, or better."""
+    return settings.stop_at is not None and settings.sign * score >= settings.sign * settings.stop_at
+
+
+def limit_checks(best: Mapping[str, Any]) -> list[LimitCheck]:
+    """Return how the `best` of a summary stood against the run's limits."""
+    return [LimitCheck(**check) for check in best.get("limits", ())]
+
+
+def _rank(best: Mapping[str, Any], sign: int) -> tuple[float, float]:
+    return -total_excess(limit_checks(best)), sign * best["score"]
+
+
 def best_so_far(checkpoints: Checkpoints, steps: int) -> dict[str, Any] | None:
-    """Return the `steps`, `metric` and `score` of the best evaluation up to `steps`."""
+    """Return the `steps`, `metric`, `score` and any `limits` of the best evaluation up to `steps`."""
     saved = [best for best in checkpoints.all("best") if best.steps <= steps and _is_scored(best)]
-    return {key: saved[-1].manifest[key] for key in ("steps", "metric", "score")} if saved else None
+    noted = saved[-1].manifest if saved else {}
+    return {key: noted[key] for key in ("steps", "metric", "score", "limits") if key in noted} or None
 
 
 def prune_best(checkpoints: Checkpoints) -> None:

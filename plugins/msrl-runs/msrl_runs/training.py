@@ -88,7 +88,8 @@ def _train(
         if source := env.config.get("mask_source"):
             log.info("Action masks come from %s.", source)
         recorder = Recorder(run, settings, start, written)
-        hooks = [*(session.callbacks or ()), *([BestPolicy(run, settings)] if settings.eval.every != 0 else [])]
+        hooks = [*(session.callbacks or ())]
+        hooks += [BestPolicy(run, settings, config.algorithm.limits())] if settings.eval.every != 0 else []
         has_own_parts = getattr(session.msrl.tracker, "has_own_parts", False)  # built-in parts need no check
         checks = [ReloadCheck(run, config, session.msrl)] if has_own_parts else []
         hooks += [recorder, *checks, *own, *defaults]

@@ -13,7 +13,7 @@ from msrl_runs.config.run import RunConfig, upgraded
 from msrl_runs.config.typed import TAG, is_unsaved, read_value, write_value
 
 KEY = "pass_again"
-_SECTIONS = ("algorithm", "env", "callbacks")
+_SECTIONS = ("algorithm", "env", "callbacks", "eval")
 _ABSENT = object()
 
 

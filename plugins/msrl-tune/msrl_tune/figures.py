@@ -13,6 +13,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from msrl_runs.building import title
 from msrl_tune.plan import Plan
+from msrl_tune.study import excess
 
 _GOOD_SHARE = 0.25
 """The trials whose settings are compared with the rest. Optuna's tenth is too few in a study of 50."""
@@ -29,7 +30,7 @@ def save_figures(folder: Path, plan: Plan, trials: Sequence[FrozenTrial], winner
         figure.savefig(folder / f"{name}.png", dpi=120)
 
 
-def importances(trials: Sequence[FrozenTrial]) -> dict[str, float]:
+def importances(trials: Sequence[FrozenTrial], direction: str = "maximize") -> dict[str, float]:
     """Return each setting's share of the importance, highest first, or nothing if the scores cannot tell.
 
     Pruned trials count with their last scores: without them, what makes a trial fail would be hidden.
@@ -37,7 +38,7 @@ def importances(trials: Sequence[FrozenTrial]) -> dict[str, float]:
     scored = [trial for trial in trials if trial.value is not None]
     if len({trial.value for trial in scored}) < 2:
         return {}
-    study = optuna.create_study(direction="maximize")
+    study = optuna.create_study(direction=direction)
     study.add_trials(
         optuna.create_trial(params=trial.params, distributions=trial.distributions, value=trial.value)
         for trial in scored
@@ -51,8 +52,9 @@ def _history(axes: Axes, plan: Plan, trials: Sequence[FrozenTrial], winner: Froz
         return [trial.number for trial in chosen], [trial.value or 0.0 for trial in chosen]
 
     numbers, scores = points(TrialState.COMPLETE)
-    best = [*itertools.accumulate(scores, max)]
-    axes.step([*numbers, trials[-1].number], [*best, best[-1]], "C1", where="post", label="highest so far")
+    ranked = [(-excess(trial), plan.sign * (trial.value or 0)) for trial in trials if trial.number in numbers]
+    best = [plan.sign * merit for _, merit in itertools.accumulate(ranked, max)]
+    axes.step([*numbers, trials[-1].number], [*best, best[-1]], "C1", where="post", label="best so far")
     axes.plot(numbers, scores, "C0o", label="complete")
     if (pruned := points(TrialState.PRUNED))[0]:
         axes.plot(*pruned, "C7o", fillstyle="none", label="pruned")
@@ -65,7 +67,7 @@ def _history(axes: Axes, plan: Plan, trials: Sequence[FrozenTrial], winner: Froz
 
 
 def _importance(axes: Axes, plan: Plan, trials: Sequence[FrozenTrial]) -> None:
-    if shares := importances(trials):
+    if shares := importances(trials, plan.direction):
         axes.bar_label(axes.barh(list(shares), list(shares.values())), fmt="%.2f", padding=3)
         axes.invert_yaxis()
         axes.set_xlabel(f"share of the importance for {plan.resolved.settings.eval.metric}")

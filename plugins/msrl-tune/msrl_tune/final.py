@@ -27,11 +27,16 @@ _GIVEN = "the given config"
 
 
 class FinalResult(NamedTuple):
-    """The winner, and the scores with fresh seeds of its config and of the one that was given."""
+    """The winner, and the scores with fresh seeds of its config and of the one that was given.
+
+    `over_limits` and `given_over_limits` are the fresh seeds with which no policy kept the limits.
+    """
 
     winner: FrozenTrial
     scores: SeedScores
     given_scores: SeedScores
+    over_limits: list[int]
+    given_over_limits: list[int]
 
 
 def rounds(finalists: int) -> Iterator[tuple[int, int]]:
@@ -63,9 +68,15 @@ def run_final(plan: Plan, study: Study, pool: Pool, progress: bool) -> FinalResu
                 log.warning("A run of %s, with seed %d, failed: %s", *run, str(outcome).partition("\n")[0])
                 done[run] = None
             else:
-                study.keep(*run, outcome.score)
+                study.keep(*run, outcome)
                 done[run] = outcome.score
         return {name: {seed: done[name, seed] for seed in seeds} for name in names}
+
+    def merit(name: str, scores: SeedScores) -> tuple[bool, float, float]:
+        """Settings that fail with some seeds lose to all that do not, and next those that break the limits."""
+        excess = sum(study.recall_excess(name, seed) for seed in scores)
+        mean = statistics.fmean(-math.inf if score is None else plan.sign * score for score in scores.values())
+        return math.isfinite(mean), -excess, mean
 
     if progress:
         first = f"Training the best {len(names)} trials again, then scoring the winner" if schedule else None
@@ -73,12 +84,8 @@ def run_final(plan: Plan, study: Study, pool: Pool, progress: bool) -> FinalResu
     with progress_display(status, progress) as display:
         for left, seeds in schedule:
             scores = score(names[:left], plan.final_seeds(seeds))
-            means = {name: _mean(each) for name, each in scores.items()}
+            means = {name: merit(name, each) for name, each in scores.items()}
             names = sorted(means, key=means.__getitem__, reverse=True)  # stable: the earlier order breaks ties
         fresh = score([names[0], _GIVEN], plan.fresh_seeds)
-    return FinalResult(finalists[names[0]], fresh[names[0]], fresh[_GIVEN])
-
-
-def _mean(scores: SeedScores) -> float:
-    """Settings that fail with some seeds lose to all that do not."""
-    return statistics.fmean(-math.inf if score is None else score for score in scores.values())
+    over = ([seed for seed in plan.fresh_seeds if study.recall_excess(name, seed)] for name in (names[0], _GIVEN))
+    return FinalResult(finalists[names[0]], fresh[names[0]], fresh[_GIVEN], *over)

@@ -5,7 +5,10 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
+import attrs
+
 from msrl_core import InputError, Run
+from msrl_core.agent.evaluation import EvalSettings
 from msrl_core.run import RunPath
 from msrl_runs.building import title
 from msrl_runs.config.files import read_file
@@ -33,6 +36,7 @@ def check_folder(folder: RunPath, plan: Plan) -> None:
         check_unused(folder)
         return
     was, now = saved_plan(folder)["fixed"], plan.to_json()["fixed"]
+    was = {f"eval.{key}": default for key, default in attrs.asdict(EvalSettings()).items()} | was  # if it is older
     changes = [
         f"{key} was {_shown(was, key)} and is now {_shown(now, key)}"
         for key in was | now

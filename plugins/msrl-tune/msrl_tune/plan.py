@@ -83,6 +83,16 @@ class Plan:
         return self.settings.finalists or min(max(self.trials // 5, 1), DEFAULT_FINALISTS)
 
     @property
+    def sign(self) -> int:
+        """The factor that makes a better score the higher one."""
+        return self.resolved.settings.eval.sign
+
+    @property
+    def direction(self) -> str:
+        """`eval.mode`, as Optuna names it."""
+        return "maximize" if self.sign > 0 else "minimize"
+
+    @property
     def seed(self) -> int:
         """The seed of the search itself, from which those of its runs are counted."""
         return max(self.resolved.settings.seeds or (self.resolved.settings.seed,))

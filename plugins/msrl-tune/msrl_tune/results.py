@@ -20,6 +20,7 @@ from msrl_runs.config.plain import unstructure
 from msrl_runs.config.typed import write_table
 from msrl_runs.directory import write_json
 from msrl_tune.plan import Plan
+from msrl_tune.study import excess
 
 TRIALS = "trials.csv"
 STATES = {TrialState.COMPLETE: "complete", TrialState.PRUNED: "pruned", TrialState.FAIL: "failed"}
@@ -36,6 +37,8 @@ class Result:
         search_score: Its score in the search, which flatters it, since it was picked for that score.
         scores: Its score with each fresh seed, or None where the run failed.
         given_scores: Likewise for the config as it was given.
+        over_limits: The fresh seeds with which no policy kept the algorithm's limits.
+        given_over_limits: Likewise for the config as it was given.
         trials: How many were complete, pruned and failed.
     """
 
@@ -44,9 +47,12 @@ class Result:
     trial: int
     settings: dict[str, Any]
     metric: str
+    mode: str = "max"
     search_score: float
     scores: dict[int, float | None]
     given_scores: dict[int, float | None]
+    over_limits: list[int] = attrs.Factory(list)
+    given_over_limits: list[int] = attrs.Factory(list)
     trials: dict[str, int]
 
     @property
@@ -61,7 +67,11 @@ class Result:
 
     def __str__(self) -> str:
         trials = ", ".join(f"{number} {state}" for state, number in self.trials.items())
-        best, given = _merit(self.scores), _merit(self.given_scores)
+        sign = 1 if self.mode == "max" else -1
+        best, given = (
+            _merit(self.scores, self.over_limits, sign),
+            _merit(self.given_scores, self.given_over_limits, sign),
+        )
         no_gain, worse = _known(self.given_scores) and best <= given, best < given
         advice = "Keep that one, or train the search's best with" if worse else "Train it with"
         return "\n".join(
@@ -69,8 +79,8 @@ class Result:
                 f"Trials: {trials}. The best is trial {self.trial}:",
                 *(f"  {key} = {_shown(value)}" for key, value in self.settings.items()),
                 f"{self.metric} on fresh seeds:",
-                f"  best config   {_summed_up(self.scores)}",
-                f"  given config  {_summed_up(self.given_scores)}",
+                f"  best config   {_summed_up(self.scores, self.over_limits)}",
+                f"  given config  {_summed_up(self.given_scores, self.given_over_limits)}",
                 *(["The search found nothing better than the config that you gave."] if no_gain else []),
                 f"{advice}: msrl train {shlex.quote(str(self.config))}",
             ]
@@ -96,15 +106,19 @@ def write_best(folder: Path, config: Table) -> Path:
 
 
 def write_trials(folder: Path, plan: Plan, trials: Sequence[FrozenTrial]) -> None:
-    """Write a row for each trial. A pruned trial's score is its last."""
+    """Write a row for each trial. A pruned trial's score is its last. With limits, a last column says who kept them."""
+    limited = bool(plan.resolved.algorithm.limits())
     with (folder / TRIALS).open("w", newline="", encoding="utf-8") as file:
         rows = csv.writer(file)
-        rows.writerow(["trial", "state", "score", "seeds", "trained_steps", *plan.space, "error"])
+        rows.writerow(
+            ["trial", "state", "score", "seeds", "trained_steps", *plan.space, "error", *["kept_limits"] * limited]
+        )
         for trial in sorted(trials, key=lambda trial: trial.number):
             notes, values = trial.user_attrs, unstructure(plan.values(trial.params)).values()
             seeds = " ".join(map(str, plan.trial_seeds(trial.number)))
             row = trial.number, STATES[trial.state], trial.value, seeds, notes.get("steps"), *values, notes.get("error")
-            rows.writerow(map(_cell, row))
+            kept = trial.state == TrialState.COMPLETE and not excess(trial)
+            rows.writerow([*map(_cell, row), *[kept] * limited])
 
 
 def _cell(value: Any) -> Any:
@@ -118,17 +132,19 @@ def _known(scores: Mapping[int, float | None]) -> list[float]:
     return [score for score in scores.values() if score is not None]
 
 
-def _merit(scores: Mapping[int, float | None]) -> tuple[int, float]:
+def _merit(scores: Mapping[int, float | None], over_limits: Sequence[int], sign: int) -> tuple[int, int, float]:
     """A mean over the seeds that did not fail flatters a config that fails more often."""
     known = _known(scores)
-    return len(known), statistics.fmean(known or [0])
+    return len(known), -len(over_limits), sign * statistics.fmean(known or [0])
 
 
-def _summed_up(scores: Mapping[int, float | None]) -> str:
+def _summed_up(scores: Mapping[int, float | None], over_limits: Sequence[int]) -> str:
     known = _known(scores)
     parts = [f"{statistics.fmean(known):.4g} (from {min(known):.4g} to {max(known):.4g})"] if known else []
     if failed := len(scores) - len(known):
         parts.append(f"{failed} of {len(scores)} runs failed")
+    if over_limits:
+        parts.append(f"{len(over_limits)} of {len(scores)} runs did not keep the limits")
     return ", ".join(parts)
 
 

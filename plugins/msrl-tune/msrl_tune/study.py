@@ -54,11 +54,15 @@ class Study:
         return trial
 
     def thresholds(self) -> list[float | None]:
-        """Return, for each evaluation of a trial, the median of the complete trials, or None if it is too soon."""
+        """Return, for each evaluation of a trial, the median of the complete trials, or None if it is too soon.
+
+        With limits no trial is pruned, since a score falls while a policy learns to keep them.
+        """
         settings, curves = self._plan.settings, [trial.user_attrs["curve"] for trial in self._complete()]
-        if not settings.prune or len(curves) < TRIALS_BEFORE_PRUNING:
+        if not settings.prune or self._plan.resolved.algorithm.limits() or len(curves) < TRIALS_BEFORE_PRUNING:
             return []
-        count, medians = settings.evaluations, [*map(_median, zip(*curves, strict=True))]
+        count, sign = settings.evaluations, self._plan.sign
+        medians = [sign * statistics.median(_merits(scores, sign)) for scores in zip(*curves, strict=True)]
         return [
             median if (index % count + 1) / count >= settings.prune_after else None
             for index, median in enumerate(medians[:-1])
@@ -68,6 +72,8 @@ class Study:
         """Record a trial that ended by itself."""
         trial.set_user_attr("curve", scores.curve)
         trial.set_user_attr("steps", scores.steps)
+        if scores.excess and not trial.constraints:  # a killed study may have set it
+            trial.set_constraint("excess", scores.excess)
         if scores.pruned:
             trial.report(scores.score, len(scores.curve))  # TPE ranks pruned trials by how far they came
             self.ended.append(self._study.tell(trial, state=TrialState.PRUNED))
@@ -80,16 +86,28 @@ class Study:
         self.ended.append(self._study.tell(trial, state=TrialState.FAIL))
 
     def ranking(self) -> list[FrozenTrial]:
-        """Return the complete trials, highest score first, and of equal ones first the one that learned soonest."""
+        """Return the complete trials, best first: by limits, by score, and then by how soon they learned."""
+        sign = self._plan.sign
         return sorted(
             self._complete(),
-            key=lambda trial: (trial.value, sum(_known(trial.user_attrs["curve"])), -trial.number),
+            key=lambda trial: (
+                -excess(trial),
+                sign * (trial.value or 0),
+                sum(_merits(trial.user_attrs["curve"], sign)),
+                -trial.number,
+            ),
             reverse=True,
         )
 
-    def keep(self, name: str, seed: int, score: float) -> None:
+    def keep(self, name: str, seed: int, scores: Scores) -> None:
         """Record the score of a run that is not a trial."""
-        self._study.set_user_attr(f"{name}, seed {seed}", score)
+        if scores.excess:
+            self._study.set_user_attr(f"{name}, seed {seed}, excess", scores.excess)
+        self._study.set_user_attr(f"{name}, seed {seed}", scores.score)
+
+    def recall_excess(self, name: str, seed: int) -> float:
+        """Return how far a run that `keep` recorded was from keeping the limits."""
+        return self._study.user_attrs.get(f"{name}, seed {seed}, excess", 0.0)
 
     def recall(self, name: str, seed: int) -> float | None:
         """Return what `keep` recorded, if anything."""
@@ -99,13 +117,14 @@ class Study:
         return [trial for trial in self.ended if trial.state == TrialState.COMPLETE]
 
 
-def _known(curve: Iterable[float | None]) -> list[float]:
-    """An evaluation without a score ranks below any with one."""
-    return [-math.inf if score is None else score for score in curve]
+def excess(trial: FrozenTrial) -> float:
+    """Return how far a trial was from keeping the limits: 0 if it kept them, or if there are none."""
+    return trial.constraints.get("excess", 0.0)
 
 
-def _median(scores: Iterable[float | None]) -> float:
-    return statistics.median(_known(scores))
+def _merits(curve: Iterable[float | None], sign: int) -> list[float]:
+    """Make higher better. An evaluation without a score ranks below any with one."""
+    return [-math.inf if score is None else sign * score for score in curve]
 
 
 @contextlib.contextmanager
@@ -117,7 +136,7 @@ def open_study(folder: Path, plan: Plan) -> Iterator[Study]:
         stack.callback(optuna.logging.set_verbosity, level)
         if not path.exists():  # It is made aside, so that a kill leaves a whole database or none.
             with atomic_write(path, locked=True) as draft, _storage(draft) as storage:
-                optuna.create_study(storage=storage, study_name=NAME, direction="maximize")
+                optuna.create_study(storage=storage, study_name=NAME, direction=plan.direction)
         try:
             study = Study(stack.enter_context(_storage(path)), plan)
         except (DatabaseError, KeyError) as error:

@@ -12,10 +12,11 @@ from msrl_core.core import Session
 from msrl_core.discovery import installed_registry
 from msrl_core.utils.callback import Callback, CallbackParam
 from msrl_evaluation.agents import live_agent
+from msrl_evaluation.limits import check_limits, total_excess
 from msrl_runs.building import build_session
 from msrl_runs.config.layers import Table, overlay
 from msrl_runs.config.run import RunConfig
-from msrl_runs.config.settings import RunSettings
+from msrl_runs.selection import reaches_stop_at
 
 
 class Scores(NamedTuple):
@@ -25,11 +26,13 @@ class Scores(NamedTuple):
         curve: At each evaluation, its score averaged with the last scores of the earlier seeds. It is None where
             the metric had no finite value yet.
         steps: The environment steps that it trained for, over all seeds.
+        excess: How far its seeds' policies are from keeping the algorithm's limits, summed. It is 0 if all keep them.
     """
 
     curve: list[float | None]
     pruned: bool
     steps: int
+    excess: float = 0.0
 
     @property
     def score(self) -> float:
@@ -56,13 +59,14 @@ def _run_seed(config: Table, seed: int, evaluations: int, before: Scores, thresh
     resolved, session = _open(config, seed)
     settings, earlier = resolved.settings, len(before.curve) // evaluations
     with closing(session.msrl):
-        scoring = _ScoringCallback(settings, evaluations, before.score if earlier else 0, earlier, thresholds)
+        scoring = _ScoringCallback(resolved, evaluations, before.score if earlier else 0, earlier, thresholds)
         own = [build_component("callback", callback, Callback) for callback in settings.callbacks]
         callbacks = [*(session.callbacks or ()), scoring, *own]
         session.run(episode=settings.episodes or 0, steps=settings.steps, callbacks=callbacks)
     if scoring.curve[-1] is None:
         raise TrainingError(f"eval.metric is {settings.eval.metric!r}, but evaluation gave no finite value for it.")
-    return Scores(before.curve + scoring.curve, scoring.pruned, before.steps + session.msrl.progress.steps)
+    steps = before.steps + session.msrl.progress.steps
+    return Scores(before.curve + scoring.curve, scoring.pruned, steps, before.excess + scoring.excess)
 
 
 @collecting_new_objects()
@@ -85,13 +89,18 @@ def _open(config: Table, seed: int) -> tuple[RunConfig, Session]:
 
 
 class _ScoringCallback(Callback):
-    """Evaluates the run that follows `earlier` runs with the mean score `before`, and stops it if it falls behind."""
+    """Evaluates the run that follows `earlier` runs with the mean score `before`, and stops it if it falls behind.
+
+    With limits, an evaluation's score is that of the best policy so far, as training would choose it: a Lagrangian
+    learner swings around its limits, so whether its last policy keeps them is chance.
+    """
 
     def __init__(
-        self, settings: RunSettings, evaluations: int, before: float, earlier: int, thresholds: Sequence[float | None]
+        self, config: RunConfig, evaluations: int, before: float, earlier: int, thresholds: Sequence[float | None]
     ) -> None:
         self.curve, self.pruned = list[float | None](), False
-        self._settings, self._evaluations, self._before, self._earlier = settings, evaluations, before, earlier
+        self.excess, self._best_score, self._limits = 0.0, math.nan, config.algorithm.limits()
+        self._settings, self._evaluations, self._before, self._earlier = config.settings, evaluations, before, earlier
         self._thresholds = dict(enumerate(thresholds[earlier * evaluations :]))
 
     def begin(self, params: CallbackParam) -> None:
@@ -102,14 +111,14 @@ class _ScoringCallback(Callback):
     def iteration_end(self, params: CallbackParam) -> None:
         due = int(min(params.progress.done, 1) * self._evaluations + 1e-9)
         if due > len(self.curve):
-            score, enough = self._evaluate(params, due), self._settings.eval.stop_at
+            score, sign = self._evaluate(params, due), self._settings.eval.sign
             if score is None:
                 return
             threshold = self._thresholds.get(due - 1)
-            if enough is not None and score >= enough:
+            if reaches_stop_at(self._settings.eval, score) and not self.excess:
                 self.curve += self.curve[-1:] * (self._evaluations - due)
                 params.stop()
-            elif threshold is not None and max(x for x in self.curve if x is not None) < threshold:
+            elif threshold is not None and max(sign * x for x in self.curve if x is not None) < sign * threshold:
                 self.pruned = True
                 params.stop()
 
@@ -118,7 +127,17 @@ class _ScoringCallback(Callback):
             self._evaluate(params, self._evaluations)
 
     def _evaluate(self, params: CallbackParam, upto: int) -> float | None:
-        score = params.trainer.eval_scores()[0].get(self._settings.eval.metric, math.nan)
+        scores, played = params.trainer.eval_scores(tuple(self._limits))
+        score = scores.get(self._settings.eval.metric, math.nan)
+        if self._limits:
+            score = self._best_so_far(score, total_excess(check_limits(played, self._limits)))
         mean = (self._before * self._earlier + score) / (self._earlier + 1) if math.isfinite(score) else None
         self.curve += [mean] * (upto - len(self.curve))
         return None if mean is None else score
+
+    def _best_so_far(self, score: float, excess: float) -> float:
+        sign = self._settings.eval.sign
+        better = math.isnan(self._best_score) or (-excess, sign * score) >= (-self.excess, sign * self._best_score)
+        if better and math.isfinite(score + excess):
+            self._best_score, self.excess = score, excess
+        return self._best_score

@@ -129,16 +129,19 @@ def _finish(plan: Plan, folder: Run, study: Study, pool: Pool, progress: bool) -
     if not study.ranking():
         reason = study.ended[0].user_attrs["error"].partition("\n")[0]
         raise TrainingError(f"Every trial failed; {folder.directory / TRIALS} says why. The first: {reason}")
-    winner, scores, given_scores = run_final(plan, study, pool, progress)
+    winner, scores, given_scores, over_limits, given_over_limits = run_final(plan, study, pool, progress)
     result = Result(
         directory=folder.directory,
         config=write_best(folder.directory, plan.config(winner.params)),
         trial=winner.number,
         settings=plan.values(winner.params),
         metric=plan.resolved.settings.eval.metric,
+        mode=plan.resolved.settings.eval.mode,
         search_score=winner.user_attrs["curve"][-1],
         scores=scores,
         given_scores=given_scores,
+        over_limits=over_limits,
+        given_over_limits=given_over_limits,
         trials=counts(study.ended),
     )
     result.save()

@@ -15,7 +15,10 @@ from msrl_core import InputError, Run
 from msrl_core.notices import log
 from msrl_core.run import runs_in
 from msrl_core.state.files import to_json
+from msrl_evaluation.limits import check_limits
+from msrl_runs.config.layers import read_layers
 from msrl_runs.display import figure
+from msrl_runs.scoring import evaluation_plan
 
 
 def evaluate(
@@ -49,6 +52,8 @@ def evaluate(
     )
     for key, value in result.info.items():
         print(f"Mean {key} {value:.4g}")
+    for check in check_limits(result, evaluation_plan(Run(run), read_layers({}, overrides or ())).limits):
+        print(check)
 
 
 def _evaluate_group(runs: list[Run], score: Callable[[Run], Any], as_json: bool) -> None:
@@ -68,10 +73,13 @@ def _evaluate_group(runs: list[Run], score: Callable[[Run], Any], as_json: bool)
         print(to_json({"mean_return": statistics.fmean(means), "runs": each}))
         return
     for name, result in results.items():
-        info = "".join(f", {key} {value:.4g}" for key, value in result.info.items())
+        info = "".join(f", {key} {value:.4g}" for key, value in [*result.means.items()][1:])
         print(f"{name}: mean return {figure(result.mean_return)}{info}")
     print(
         f"Mean return {figure(statistics.fmean(means))} over {len(means)} runs "
         f"(deviation {figure(statistics.pstdev(means))}, median {figure(statistics.median(means))}, "
         f"least {figure(min(means))}, greatest {figure(max(means))})"
     )
+    for key in [*next(iter(results.values())).means][1:]:
+        if all(key in result.means for result in results.values()):
+            print(f"Mean {key} {sum(result.means[key] for result in results.values()) / len(results):.4g}")

@@ -10,6 +10,7 @@ from msrl_core import InputError
 from msrl_runs.cli.words import config_source, split_words
 from msrl_runs.config.settings import read_run
 from msrl_runs.directory import PLAN
+from msrl_runs.selection import limit_checks
 
 
 def train(
@@ -50,3 +51,5 @@ def train(
     print(f"Trained for {summary['steps']:,} steps in {summary['train_seconds']:.1f} s. The run is in {run.directory}")
     if best := summary["best"]:
         print(f"Best evaluation: {best['metric']} {best['score']:.4g} at step {best['steps']:,}")
+        for check in limit_checks(best):
+            print(f"In that evaluation {check}")

@@ -10,7 +10,7 @@ from msrl_core.config.structure import structure
 from msrl_core.environment.build import find_environment
 from msrl_core.registry import Entry
 from msrl_deploy_local.environments import EnvironmentWorkers
-from msrl_runs.config.layers import Table
+from msrl_runs.config.layers import Table, overlay
 from msrl_runs.config.tables import NoSettings, refuse_local_paths, type_name, without
 
 __all__ = ["EnvironmentChoice"]
@@ -52,11 +52,31 @@ class EnvironmentChoice:
             EnvironmentWorkers.check(entry.load(), copies.number, copies.num_proc)
         return cls(entry, name, copies.number, attrs.asdict(settings, recurse=False), copies.num_proc, copies.timeout)
 
+    def table(self) -> Table:
+        """Return the `env` table that resolves to this choice."""
+        copies = {key: getattr(self, key) for key in attrs.fields_dict(Copies)}
+        return {"type": self.name, **copies, **self.settings}
+
     def section(self, seed: int, number: int) -> Table:
         """Return this environment as a section of an `algorithm_config`."""
         params = {**self.settings, "name": self.name, "seed": seed}
         workers = {"num_parallel": min(self.num_proc, number), "timeout": self.timeout}
         return {"type": self.entry.load(), "number": number, **workers, "params": params}
+
+
+def laid_over(table: Mapping[str, Any], changes: Mapping[str, Any], registry: Registry) -> Table:
+    """Return an `env` table with `changes`, for evaluation.
+
+    Another kind of environment, such as a twin for Gymnasium's, is not given the switches of the first kind.
+    """
+    table = overlay({"env": table}, {"env": changes})["env"]
+    if changes.keys() & {"type", "number"}:
+        table = {**table, "num_proc": changes.get("num_proc", 1)}
+    if changes.get("type"):
+        config = find_environment(changes["type"], registry)[0].load_config()
+        known = {"number", *changes, *(attrs.fields_dict(config) if config else ())}
+        table = {key: value for key, value in table.items() if key in known or (value and value is not True)}
+    return dict(table)
 
 
 def _entry_taking(settings: Table, entry: Entry, registry: Registry) -> Entry:

@@ -81,6 +81,10 @@ def _normalise(pairs: Iterable[tuple[Any, Any]]) -> Table:
 
 def _place(table: Table, path: list[str], value: Any) -> None:
     *parents, last = [key.lower() for key in path[:2]] + path[2:]
+    if [*parents, last] == ["eval", "env"] and value is not None:  # it takes each form that `env` does
+        for inner, member in (value if isinstance(value, Mapping) else {"type": value}).items():
+            _place(table, [*path, *str(inner).split(".")], member)
+        return
     in_algorithm = path[0] == "algorithm"
     for depth, key in enumerate(parents):
         inner = _as_table(table.setdefault(key, {})) if in_algorithm and depth == 1 else table.setdefault(key, {})

@@ -9,9 +9,10 @@ import attrs
 from msrl_core import Algorithm, InputError, Registry
 from msrl_core.config.structure import structure
 from msrl_core.deployment import Deployment, resolve_deployment
+from msrl_core.discovery import installed_registry
 from msrl_core.environment.build import find_environment
 from msrl_core.registry import Entry
-from msrl_runs.config.environment import Copies, EnvironmentChoice
+from msrl_runs.config.environment import Copies, EnvironmentChoice, laid_over
 from msrl_runs.config.files import read_file
 from msrl_runs.config.layers import COMPONENTS, RECORDED, Table, overlay
 from msrl_runs.config.plain import unstructure
@@ -22,6 +23,8 @@ from msrl_runs.config.typed import write_settings, write_table
 __all__ = ["RunConfig", "resolve_algorithm", "upgraded"]
 
 DEFAULT_STEPS = 100_000
+EPISODES_WITH_LIMITS = 50
+"""The default of `eval.episodes` with limits. Fewer would leave too wide a margin for noise below each limit."""
 
 
 @attrs.frozen
@@ -59,19 +62,28 @@ class RunConfig:
             registry.find("engine", settings.engine)
         algorithm = resolve_algorithm(table["algorithm"], registry)
         algorithm.given = given
+        if algorithm.limits() and "episodes" not in table.get("eval", {}):
+            settings = attrs.evolve(settings, eval=attrs.evolve(settings.eval, episodes=EPISODES_WITH_LIMITS))
         deployment = None if settings.deploy is None else resolve_deployment(settings.deploy)
         deploy = deployment and {"type": deployment.name, **unstructure(deployment.config)}
         settings = attrs.evolve(settings, deploy=deploy)
-        return cls(entry.name, algorithm, EnvironmentChoice.resolve(table["env"], registry), settings, deployment)
+        config = cls(entry.name, algorithm, EnvironmentChoice.resolve(table["env"], registry), settings, deployment)
+        config.eval_env(registry)
+        return config
+
+    def eval_env(self, registry: Registry | None = None) -> EnvironmentChoice:
+        """Return the environment that evaluation plays: `env`, with `eval.env` laid over it."""
+        if not (changes := self.settings.eval.env):
+            return self.env
+        registry = registry or installed_registry()
+        try:
+            return EnvironmentChoice.resolve(laid_over(self.env.table(), changes, registry), registry)
+        except InputError as error:
+            raise InputError(f"In eval.env: {error}") from None
 
     def recording(self, keys: Sequence[str]) -> "RunConfig":
-        """Return the config with an environment's own `keys` added to `log_info`, which `eval.metric` may name."""
-        logged, metric = tuple(dict.fromkeys((*keys, *self.settings.log_info))), self.settings.eval.metric
-        if metric not in ("mean_return", *logged):
-            raise InputError(
-                f"eval.metric is {metric!r}. Use {' or '.join(('mean_return', *logged))}, or add it to log_info."
-            )
-        return attrs.evolve(self, settings=structure(RunSettings, {"log_info": logged}, base=self.settings))
+        """Return the config with an environment's own `keys`, and the one that `eval.metric` names, in `log_info`."""
+        return attrs.evolve(self, settings=self.settings.recording(keys, self.algorithm.limits()))
 
     def to_json(self) -> Table:
         """Return the config as plain data that `resolve` turns into the same run."""

@@ -1,6 +1,7 @@
 """The top-level settings of a run."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import attrs
@@ -60,6 +61,14 @@ class RunSettings:
                     "log_info", f"cannot hold {key!r}. Use a name of letters, digits and _ other than {columns}."
                 )
             columns.append(key)
+
+    def recording(self, keys: Iterable[str], limited: Iterable[str] = ()) -> "RunSettings":
+        """Return the settings with `keys` in `log_info`, and `eval.metric` too unless evaluation computes it."""
+        metric, computed = self.eval.metric, ("mean_return", *(f"{key}_sum" for key in limited))
+        if metric in ("step", "return", "length", "returns", "lengths"):
+            raise InputError(f"eval.metric is {metric!r}. Use mean_return, or a key of the environment's `info`.")
+        logged = dict.fromkeys((*keys, *self.log_info, *([] if metric in computed else [metric])))
+        return structure(RunSettings, {"log_info": tuple(logged)}, base=self)
 
 
 def read_run(source: Source, overrides: Overrides = ()) -> Table:
