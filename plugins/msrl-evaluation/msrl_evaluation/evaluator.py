@@ -2,6 +2,7 @@
 
 import math
 import statistics
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from msrl_core import InputError
 from msrl_core.agent import Evaluation, is_flag
 from msrl_core.arrays import Array, zeros
-from msrl_core.environment import BatchedEnvironment
+from msrl_core.environment import BatchedEnvironment, copy_seed
 from msrl_core.environment.build import batched
 from msrl_core.progress import Episode, Progress
 from msrl_evaluation.agents import BoundAgent, View, live_agent
@@ -24,9 +25,20 @@ Watch = Callable[[Array], bool]
 
 
 class Evaluator:
-    """Plays an agent's deterministic actions. Each call starts from the same seed, so scores compare."""
+    """Plays an agent's deterministic actions. Each call starts from the same seed, so scores compare.
 
-    def __init__(self, agent: BoundAgent, env: BatchedEnvironment, seed: int, info_keys: Sequence[str] = ()) -> None:
+    Args:
+        paired: Whether to seed every episode, and not only each copy's first. A later episode otherwise depends on how
+            many random numbers the earlier ones drew, and so on the agent.
+
+    Attributes:
+        starts: If `paired`, a checksum of the first observations of the last call's episodes.
+    """
+
+    def __init__(
+        self, agent: BoundAgent, env: BatchedEnvironment, seed: int, info_keys: Sequence[str] = (), paired: bool = False
+    ) -> None:
+        self._paired, self.starts = paired, 0
         self.agent, self._env, self._seed, self._info_keys = agent, env, seed, info_keys
         self._memory = zeros((env.number, agent.memory_size)) if agent.memory_size else None
         view = View(env.observation_space.leaves(env.result.state), env.result.mask, self._memory)
@@ -46,14 +58,16 @@ class Evaluator:
         played: list[Episode] = []
         truncated: list[Episode] = []
         sums: dict[str, list[float]] = defaultdict(lambda: [0.0] * episodes)
-        env.seed(self._seed)
-        if hasattr(self._choose, "seed"):  # it plays opponents too, which may draw random numbers
-            self._choose.seed(self._seed)
+        self.starts = 0
         while len(played) < episodes:
+            if self._paired or not played:
+                self._reseed(len(played))
             # One episode from each copy a round: taking the first to finish would favour short episodes.
             wanted = min(env.number, episodes - len(played))
             ended: dict[int, Episode] = {}
             monitor.restart()
+            for leaf in env.observation_space.leaves(env.result.state) if self._paired else ():
+                self.starts = zlib.crc32(leaf[:wanted].tobytes(), self.starts)
             if self._memory is not None:
                 self._memory[...] = 0
             for _ in range(limit):
@@ -81,6 +95,14 @@ class Evaluator:
         values = {key: [float(episode.info.get(key, math.nan)) for episode in played] for key in reported}
         returns, lengths = [e.total_reward for e in played], [e.length for e in played]
         return Evaluation(returns, lengths, info, len(truncated), dict(sums), values)
+
+    def _reseed(self, episode: int) -> None:
+        """Give the next episodes the seeds of the copies from `episode` on, in a batch that had as many."""
+        seed = copy_seed(self._seed, episode)
+        assert seed is not None
+        self._env.seed(seed)
+        if hasattr(self._choose, "seed"):  # it plays opponents too, or at random
+            self._choose.seed(seed)
 
 
 def session_evaluator(msrl: Any) -> Evaluator:
