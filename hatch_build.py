@@ -1,4 +1,4 @@
-"""Gives msrl-core an extra for each plugin and each algorithm of this repository: `pip install ".[ppo,gym]"`.
+"""Gives msrl-core an extra for each plugin, algorithm and tracker of this repository: `pip install ".[ppo,gym]"`.
 
 msrl is not on PyPI, where a package of one of its names is someone else's. So from a clone an extra lists its plugins
 by their folders. In an sdist, and the wheel made from it, it pins their local versions, which PyPI does not accept.
@@ -23,12 +23,15 @@ def extras(root: Path, *, pinned: bool) -> dict[str, list[str]]:
     wanted = {"all": list(plugins)} | {name.rpartition("-")[2]: [name] for name in plugins}
     for name, kinds in json.loads((root / "plugins/msrl-runs/msrl_runs/catalogue.json").read_bytes()).items():
         wanted |= {algorithm: [name] for algorithm in kinds.get("algorithm", ())}
+    libraries = plugins["msrl-trackers"].project["optional-dependencies"]
+    wanted |= {tracker: ["msrl-trackers"] for tracker in libraries}
     places = {
         name: f"=={plugin.project['version']}" if pinned else f" @ {plugin.folder.as_uri()}"
         for name, plugin in plugins.items()
     }
     return {"testing": ["pytest>=9.0.1"]} | {
         extra: [name + places[name] for name in sorted(repository["with_dependencies"]([*names, *_ALWAYS]) & {*places})]
+        + libraries.get(extra, [])
         for extra, names in wanted.items()
     }
 

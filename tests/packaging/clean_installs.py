@@ -37,6 +37,7 @@ USES_WITH = {
         [f"train dqn toys:Match {REPLAY} --out run", "export run --states 50", "compress run quantize --states 50"],
     ),
     "msrl-report": (["msrl-algos-tabular"], [f"train sarsa toys:Match {SMALL} --out run", "plot run --out plot.png"]),
+    "msrl-trackers": (["msrl-runs"], ["describe mlflow"]),
     "msrl-tune": (["msrl-algos-tabular"], ["tune sarsa toys:Match steps=300 tune.trials=2 --workers 1 --quiet"]),
 }
 """For a package that has nothing to work on alone: its companions, and the commands."""

@@ -62,7 +62,7 @@ class SessionTracker(StateTracker):
 
     def add_callbacks(self, callbacks: Iterable[Any]) -> None:
         seen = collections.Counter[str]()
-        for callback in callbacks:
+        for callback in (each for each in callbacks if getattr(each, "checkpointed", True)):
             name = type(callback).__name__
             self._track(f"callbacks.{name}{seen[name]}", callback)
             seen[name] += 1
