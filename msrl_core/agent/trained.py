@@ -33,7 +33,7 @@ class TrainedAgent:
         """Return the action to take. A recurrent agent returns `(action, memory)`: pass that memory with the next
         observation, and None at the start of an episode."""
         action, memory = self.answer("action" if deterministic else "sample", observation, mask, memory)
-        action = action.item() if action.ndim == 0 else action
+        action = self.spaces.action.unpack(action)
         return (action, memory) if self.memory_size else action
 
     def q_values(self, observation: Any, mask: Any = None, memory: Any = None) -> Array:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from msrl_core.environment.base import Environment, Spaces, Step, copy_seed, read_settings
 from msrl_core.environment.batch import BatchedEnvironment
 from msrl_core.environment.multi import MultiEnvironmentWrapper
+from msrl_core.environment.packing import PackedSpace, packed
 from msrl_core.environment.space import BaseSpace, DictSpace, Space, TupleSpace
 from msrl_core.environment.wrapper import Wrapper
 from msrl_core.imports import lazy_exports
@@ -22,12 +23,14 @@ __all__ = [
     "Environment",
     "EnvironmentProcess",
     "MultiEnvironmentWrapper",
+    "PackedSpace",
     "Space",
     "Spaces",
     "Step",
     "TupleSpace",
     "Wrapper",
     "copy_seed",
+    "packed",
     "read_settings",
 ]
 __getattr__ = lazy_exports(__name__, GAME_OVER="compiled", CompiledStep="compiled", EnvironmentProcess="queues")

@@ -8,6 +8,7 @@ import numpy as np
 
 from msrl_core.arrays import Array
 from msrl_core.config.structure import structure
+from msrl_core.environment.packing import packed
 from msrl_core.environment.randomness import reseed_generators
 from msrl_core.environment.space import BaseSpace, Space, space_from_json
 from msrl_core.errors import InputError
@@ -22,7 +23,7 @@ class Spaces:
     """All that an algorithm needs to know of an environment. A team's agents are the `batch_shape`."""
 
     observation: BaseSpace
-    action: Space
+    action: Space = attrs.field(converter=packed)
     reward: Space = attrs.Factory(lambda: Space((), np.float32))
     mask: Space | None = None
     global_state: Space | None = None
@@ -87,15 +88,16 @@ class Environment(Stateful):
     """One copy of a task, built as `cls(params, env_id)`. It never resets itself.
 
     `params` holds `name`, `seed` and the environment's own settings. A subclass sets `observation_space` and
-    `action_space` and writes `reset` and `step`. Actions are int32 if discrete, otherwise float32.
+    `action_space` and writes `reset` and `step`. Actions are int32 if discrete, otherwise float32. With a `DictSpace`
+    or a `TupleSpace` of actions, `step` is given a dict or a tuple.
     """
 
     observation_space: BaseSpace
-    action_space: Space
+    action_space: Any
     reward_space: Space = Space((), np.float32)
     done_space: Space = Space((), np.bool_)
     mask_space: Space | None = None
-    """Booleans, one for each category of each action feature, in order; None if every action is legal."""
+    """Booleans, one for each category of each discrete action feature, in order; None if every action is legal."""
     global_state_space: Space | None = None
     """What a central critic may see of a team's task; None if there is no such view."""
     teams: Mapping[str, tuple[int, ...]] = {}

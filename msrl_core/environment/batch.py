@@ -9,8 +9,9 @@ from typing import Any
 import attrs
 import numpy as np
 
-from msrl_core.arrays import Array, as_array, zeros
+from msrl_core.arrays import Array, zeros
 from msrl_core.environment.base import Environment, Step
+from msrl_core.environment.packing import packed
 from msrl_core.environment.space import BaseSpace, Space
 from msrl_core.errors import InputError, explain_failures
 from msrl_core.system.memory import require_memory
@@ -24,9 +25,10 @@ class BatchedEnvironment(Environment):
     A subclass sets the spaces of one copy, calls `super().__init__(number)`, and writes `restart` and
     `advance`. Both write into `result`, whose arrays are allocated once and are valid until the next step.
     Collection writes into `action` and calls `advance`, so a compiled environment can set `self.advance` to a
-    bound kernel.
+    bound kernel. Dict and Tuple actions are packed there, and `action_space.unpack(self.action)` gives their parts.
     """
 
+    action_space: Space
     failed: bool = False
     """Whether a step or a reset has failed, and has not been counted. Training then saves and stops."""
     _was_restorable = False
@@ -34,6 +36,7 @@ class BatchedEnvironment(Environment):
     def __init__(self, number: int) -> None:
         if number < 1:
             raise InputError(f"A batch cannot have {number} copies. Ask for at least 1.")
+        self.action_space = packed(self.action_space)
         dtype = "int32" if self.action_space.is_discrete else "float32"
         if self.action_space.np_dtype != dtype:
             raise InputError(f"The action space is {self.action_space}. Declare it with np.{dtype}.")
@@ -80,13 +83,14 @@ class BatchedEnvironment(Environment):
 
     def step(self, action: Any) -> Step:
         """Check and take one action for each copy. Unlike `result`, what it returns is the caller's to keep."""
-        actions, space = as_array(action), self.action_space
+        actions, space = self.action_space.pack(action), self.action_space
         if actions.shape not in (self.action.shape, (*self.action.shape, 1)):
             raise InputError(f"Actions have shape {actions.shape}. Give one for each copy: {self.action.shape}.")
         actions = actions.reshape(self.action.shape)
         if actions.dtype.kind not in "biuf" or not np.isfinite(actions).all():
             raise InputError(f"The actions {actions} are not all finite numbers. Give values in {space}.")
-        if space.is_discrete and not np.all((actions >= space.low) & (actions < space.high) & (actions % 1 == 0)):
+        categories, chosen = space.categories, actions[..., : len(space.sizes)] if space.is_mixed else actions
+        if categories and not np.all((chosen >= categories.low) & (chosen < categories.high) & (chosen % 1 == 0)):
             raise InputError(f"The actions {actions} are not all in {space}, whose `high` is exclusive.")
         self.action[...] = actions
         self.advance()

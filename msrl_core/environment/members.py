@@ -10,8 +10,8 @@ import numpy as np
 from msrl_core.arrays import Array, zeros
 from msrl_core.environment.base import Environment, Spaces, Step
 from msrl_core.environment.batch import BatchedEnvironment, batch_arrays, detached
+from msrl_core.environment.packing import packed
 from msrl_core.environment.rows import Writer, conform, row_writer
-from msrl_core.environment.space import Space
 from msrl_core.errors import InputError
 from msrl_core.state import Stateful
 
@@ -60,7 +60,7 @@ class Members(Stateful):
             for i, env in enumerate(self.envs)
         ]
         self._infos: list[Any] = [None] * len(self.envs)
-        self._take_actions = action[rows].copy if like.action_space.shape else action[rows].tolist
+        self._take_actions = functools.partial(like.action_space.unpack_rows, action[rows])
 
     def restart(self) -> None:
         """Begin an episode in each."""
@@ -184,11 +184,9 @@ def check_members(envs: list[Environment], first: int = 0) -> None:
         for name in ("observation_space", "action_space"):
             if not hasattr(getattr(env, name, None), "leaf_spaces"):
                 raise InputError(f"{type(env).__name__} needs a msrl_core.environment.Space as its `{name}`.")
-    action, mask = envs[0].action_space, envs[0].mask_space
-    if not isinstance(action, Space):
-        raise InputError(f"The action space is {action}. Actions must be one array: use a single Space.")
+    action, mask = packed(envs[0].action_space), envs[0].mask_space
     if mask is not None:
-        if not action.is_discrete:
+        if not action.categories:
             raise InputError("An action mask needs discrete actions. Set `mask_space` to None.")
         shape = (*action.batch_shape, sum(action.sizes))
         if mask.shape != shape or mask.np_dtype != np.bool_:

@@ -32,6 +32,14 @@ class BaseSpace:
         """Return plain data from which `space_from_json` makes an equal space."""
         raise NotImplementedError
 
+    def contains(self, value: Any) -> bool:
+        """Return whether each array in `value` has its space's shape and lies within its bounds."""
+        return all(space.contains(leaf) for space, leaf in zip(self.leaf_spaces, self.leaves(value), strict=True))
+
+    def with_batch(self, batch_shape: int | Sequence[int]) -> Any:
+        """Return this space with other leading axes, or with `()` none."""
+        raise NotImplementedError
+
     def zeros(self, *batch: int) -> Any:
         """Allocate a value with the leading axes `batch`."""
         return self.assemble(zeros((*batch, *leaf.shape), leaf.np_dtype) for leaf in self.leaf_spaces)
@@ -114,6 +122,21 @@ class Space(BaseSpace):
         return bool(np.all(np.abs(self.boundary) < np.finfo(np.float32).max))
 
     @property
+    def categories(self) -> "Space | None":
+        """The discrete features, which a mask covers, or None."""
+        return self if self.is_discrete else None
+
+    @property
+    def continuous(self) -> "Space | None":
+        """The continuous features, or None."""
+        return None if self.is_discrete else self
+
+    @property
+    def is_mixed(self) -> bool:
+        """Whether it has features of both kinds, as only a Dict or a Tuple of actions can."""
+        return bool(self.categories and self.continuous)
+
+    @property
     def sizes(self) -> tuple[int, ...]:
         """The number of categories of each feature of a discrete space."""
         return tuple(int(high) - int(low) for low, high in zip(self.low.flat, self.high.flat, strict=True))
@@ -139,9 +162,25 @@ class Space(BaseSpace):
         return next(leaves)
 
     def with_batch(self, batch_shape: int | Sequence[int]) -> "Space":
-        """Return this space with other leading axes, or with `()` none."""
         kind = {"discrete": self.is_discrete, "stacked": self.stacked}
         return Space(self.feature_shape, self.np_dtype, self.low, self.high, batch_shape, **kind)
+
+    def pack(self, value: Any) -> Array:
+        """Return an action, or a batch of them, as one array. That changes only a Dict or a Tuple."""
+        return as_array(value)
+
+    def unpack(self, array: Array) -> Any:
+        """Return an action, or a batch of them, as the environment takes it. A single value becomes a Python number."""
+        return array if array.ndim else array.item()
+
+    def unpack_rows(self, array: Array) -> Any:
+        """Return a copy of each action of a batch, as the environment takes it."""
+        return array.copy() if self.shape else array.tolist()
+
+    def flat_mask(self, mask: Any) -> Any:
+        """Join a mask that comes as Gymnasium's do: in a part for each feature, or for each part of the actions."""
+        in_parts = isinstance(mask, tuple) and len(mask) == len(self.sizes) and all(np.ndim(part) for part in mask)
+        return np.concatenate(mask, axis=-1) if in_parts else mask
 
     def by_feature(self, mask: Array) -> list[Array]:
         """Split the last axis of a mask, or of scores laid out like one, into a part for each feature."""
@@ -156,11 +195,16 @@ class Space(BaseSpace):
         """Seed the generator that `sample` uses when it is given none."""
         self._generator = np.random.default_rng(seed)
 
-    def sample(self, generator: np.random.Generator | None = None) -> Array:
-        """Return a value drawn uniformly, or from a clipped normal distribution if a bound is infinite."""
+    def sample(self, generator: np.random.Generator | None = None, mask: Array | None = None) -> Array:
+        """Return a value drawn uniformly, or from a clipped normal distribution if a bound is infinite.
+
+        With a `mask`, which may have leading axes, return a legal value for each of its rows.
+        """
         generator = generator or self._generator
         value: Array
-        if self.np_dtype.kind != "f":
+        if mask is not None:
+            value = self.best(generator.random(mask.shape) + mask)
+        elif self.np_dtype.kind != "f":
             value = generator.integers(self.low, self.high, self.shape, endpoint=not self.is_discrete)
         elif self.is_bounded:
             value = generator.uniform(self.low, self.high, self.shape)
@@ -169,7 +213,6 @@ class Space(BaseSpace):
         return np.asarray(value, self.np_dtype)
 
     def contains(self, value: Any) -> bool:
-        """Return whether `value` has this space's shape and lies within its bounds."""
         array = as_array(value)
         if array.shape != self.shape:
             return False
@@ -221,6 +264,9 @@ class DictSpace(_Composite):
     def assemble(self, leaves: Iterator[Any]) -> dict[str, Any]:
         return {key: part.assemble(leaves) for key, part in self.parts.items()}
 
+    def with_batch(self, batch_shape: int | Sequence[int]) -> "DictSpace":
+        return DictSpace({key: part.with_batch(batch_shape) for key, part in self.parts.items()})
+
     def to_json(self) -> dict[str, Any]:
         return {"dict": [[key, part.to_json()] for key, part in self.parts.items()]}
 
@@ -236,6 +282,9 @@ class TupleSpace(_Composite):
 
     def assemble(self, leaves: Iterator[Any]) -> tuple[Any, ...]:
         return tuple(part.assemble(leaves) for part in self.parts.values())
+
+    def with_batch(self, batch_shape: int | Sequence[int]) -> "TupleSpace":
+        return TupleSpace(part.with_batch(batch_shape) for part in self.parts.values())
 
     def to_json(self) -> dict[str, Any]:
         return {"tuple": [part.to_json() for part in self.parts.values()]}

@@ -70,22 +70,27 @@ class AlgorithmSuite(_Suite):
     Attributes:
         config: A config without an `env` type that learns a toy task within its `steps`.
         continuous: Whether to check it with continuous actions rather than discrete ones.
+        mixed: Whether to check it with a Dict of both, and masks.
         masks: Whether it is to obey action masks.
         any_units: Whether it is to learn whatever the units of observations and rewards.
     """
 
     continuous = False
+    mixed = False
     masks = True
 
     @classmethod
     def task(cls) -> type[tasks.Task]:
+        if cls.mixed:
+            return tasks.MatchAndAim
         return tasks.Aim if cls.continuous else tasks.MaskedMatch if cls.masks else tasks.Match
 
     def test_learns_the_best_action_in_the_environments_units(self, run: Run) -> None:
         cues, agent = np.arange(3, dtype=np.int32), msrl_core.load(run)
         actions = agent.predict(cues, agent.spaces.mask and cues != (cues[:, None] + 1) % 3)
         actions = actions[0] if agent.memory_size else actions
-        np.testing.assert_allclose(actions.reshape(3), cues + (3 if self.continuous else 5), atol=0.3)
+        first = [5, 3] if self.mixed else [3] if self.continuous else [5]
+        np.testing.assert_allclose(agent.spaces.action.pack(actions).reshape(3, -1), cues[:, None] + first, atol=0.3)
 
     def test_bootstraps_through_a_time_limit(self, tmp_path: Path) -> None:
         """Taking the limit for the task's end would give values of 2.7 or less, not 5."""

@@ -197,7 +197,7 @@ def random_actions(env: BatchedEnvironment, generator: np.random.Generator, draw
     space = env.action_space
     if env.mask_space is None:
         return np.stack([space.sample(generator) for _ in range(draws)])
-    return space.best(env.result.mask * generator.uniform(1, 2, (draws, *env.mask_space.shape)))
+    return space.sample(generator, env.result.mask[:draws])
 
 
 def _arrays(env: BatchedEnvironment) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from msrl_core.arrays import Array
-from msrl_core.environment import Environment, Space, Step, copy_seed
+from msrl_core.environment import DictSpace, Environment, Space, Step, copy_seed
 
 REWARD_UNIT, REWARD_FLOOR = 1e-7, 1000
 
@@ -86,6 +86,15 @@ class Aim(Task):
 
     def reward(self, action: Any) -> float:
         return 1 - float(action[0] - 3 - self.cue) ** 2
+
+
+class MatchAndAim(MaskedMatch):
+    """Answer as in `MaskedMatch` and as in `Aim` at once, with a Dict of actions."""
+
+    action_space: Any = DictSpace({"aim": Aim.action_space, "match": Match.action_space})
+
+    def reward(self, action: Any) -> float:
+        return super().reward(action["match"]) + Aim.reward(self, action["aim"])  # type: ignore[arg-type]
 
 
 class Endless(Task):

@@ -71,3 +71,21 @@ class TestTD3(OffPolicy):
 
 class TestSAC(OffPolicy):
     config = config("sac", 4000, **OffPolicy.small, temperature=0.05, activation="tanh")
+
+
+class Mixed(AlgorithmSuite):
+    mixed = True
+    test_bootstraps_through_a_time_limit = test_learns_whatever_the_units = None  # their tasks are not mixed
+
+
+class TestMixedPPO(Mixed):
+    config = config("ppo", 12_000, rollout=32)
+
+
+class TestMixedSAC(Mixed):
+    config = TestSAC.config
+
+
+@pytest.mark.slow
+class TestDiscreteSAC(AlgorithmSuite):
+    config = TestSAC.config

@@ -8,6 +8,7 @@ import numpy as np
 from mindspore import Parameter, Tensor, nn, ops
 
 from msrl_algos_common.noise import Kind
+from msrl_core import InputError
 from msrl_core.environment import Space
 
 __all__ = ["Box", "Categorical", "Gaussian", "best", "best_value", "epsilon_greedy", "masked", "squashed_sample"]
@@ -49,7 +50,7 @@ class Categorical(nn.Cell):
 
     def __init__(self, space: Space) -> None:
         super().__init__()
-        self.size = sum(space.sizes)
+        self.size = self.noise_size = sum(space.sizes)
         self.spans = tuple(itertools.pairwise((0, *itertools.accumulate(space.sizes))))
         self.low = Tensor(space.low.astype(np.int32).reshape(-1))
 
@@ -85,10 +86,14 @@ class Box(nn.Cell):
 
     def __init__(self, space: Space) -> None:
         super().__init__()
+        if space.is_mixed:
+            raise InputError(
+                f"This algorithm cannot mix discrete and continuous actions, as {space} does. Use ppo or sac."
+            )
         low, high = (bound.reshape(-1).astype(np.float64) for bound in space.boundary)
         bounded = np.maximum(abs(low), abs(high)) < np.finfo(np.float32).max
         ends = np.where(bounded, low, -1), np.where(bounded, high, 1)
-        self.size = len(low)
+        self.size = self.noise_size = len(low)
         arrays = (ends[1] + ends[0]) / 2, (ends[1] - ends[0]) / 2, low, high
         self.centre, self.radius, self.low, self.high = (Tensor(values.astype(np.float32)) for values in arrays)
 

@@ -38,6 +38,7 @@ class Model(nn.Cell):
     Attributes:
         remember: With a `memory_size`, a Cell from the leaves of a raw observation and the memory to the next memory.
         actions: A Cell whose `action(choice)` gives the environment's action.
+        critic_actions: The space of the choices that an encoder is given, if it sees them.
         noise: The kind of noise that `choose` takes, `noise_size` values a row.
         exploration: What `choose` is given as `exploration` while training.
         queries: Which of `q_values`, `value` and `probabilities` it has, as methods of `(seen, mask)`.
@@ -60,6 +61,7 @@ class Model(nn.Cell):
         self.spaces: Spaces = params["spaces"]
         self.shows_state: bool = params.get("shows_state", False)
         self.action_shape = self.spaces.action.shape
+        self.critic_actions = self.spaces.action
         self.engine: Engine = params["engine"]
         self.network, self.memory = config.network, chosen(config, "memory")
         self.layers = Layers(params["seed"], config.activation, orthogonal, bool(chosen(config, "layer_norm")))
@@ -159,7 +161,7 @@ class Model(nn.Cell):
         space: Any = self.spaces.observation
         if self.shows_state and not central:
             space = DictSpace({key: part for key, part in space.parts.items() if key != "global_state"})
-        actions = self.spaces.action if action else None
+        actions = self.critic_actions if action else None
         return build_encoder(network, space, actions, self.prepare, self.layers, crops=self.first_version)
 
 

@@ -54,7 +54,10 @@ class ReplayLearner(NeuralLearner):
 
     Attributes:
         errors: Where an update writes each row's absolute TD error, its new priority.
+        mask: From `bind` on, what was legal at `batch.observation`, or None.
     """
+
+    mask: Array | None = None
 
     def __init__(self, params: Mapping[str, Any]) -> None:
         super().__init__(params)
@@ -121,6 +124,7 @@ class ReplayLearner(NeuralLearner):
     def _attach(self, experience: Any) -> None:
         if isinstance(experience, WindowReplay):
             self._memories = ReplayedMemories(self.model, experience, self.config.burn_in)
+        self.mask = getattr(experience, "mask", None)
         self.bind(self._memories.batch if self._memories else experience.batch)
         self._refuse_unused_settings()
         self._sampling = [experience.sample]

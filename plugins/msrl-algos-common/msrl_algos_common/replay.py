@@ -47,7 +47,8 @@ def replay_layout(spaces: Spaces) -> Layout:
 
 
 class Replay(Experience):
-    """`sample()` refills `batch` with n-step transitions, and `steps` with how many steps each spans."""
+    """`sample()` refills `batch` with n-step transitions, `steps` with how many steps each spans, and `mask` with what
+    was legal at their start."""
 
     single_transitions = True
     """Tells deployments that steps may come from any actor, in any order."""
@@ -73,6 +74,7 @@ class Replay(Experience):
             next_mask=None if view.mask is None else then[leaves],
             weight=weight,
         )
+        self.mask = None if view.mask is None else now[leaves]
         table = np.array([
             (*(array.ctypes.data for array in (ring, live, *into)), ring[:1].nbytes, live[0].size // ring[0].size)
             for ring, live, *into in zip((*slots.observation, slots.mask), self.live, now, then, strict=False)

@@ -12,8 +12,9 @@ from numba.core.errors import NumbaError
 from msrl_cache.fingerprint import Fingerprint
 from msrl_core import InputError
 from msrl_core.arrays import zeros
-from msrl_core.environment import BatchedEnvironment, Space, read_settings
+from msrl_core.environment import BatchedEnvironment, PackedSpace, Space, packed, read_settings
 from msrl_core.kernels import Call, bind, streams
+from msrl_envs_compiled.actions import action_source
 from msrl_envs_compiled.declarations import CompiledConfig, Dynamics
 from msrl_envs_compiled.functions import as_kernel, compile_function
 from msrl_envs_compiled.loop import Batch, build_loop
@@ -97,7 +98,8 @@ class CompiledEnvironment(BatchedEnvironment):
         for space in ("observation_space", "action_space"):
             if not hasattr(getattr(self, space, None), "leaf_spaces"):
                 raise InputError(f"{name} needs a msrl_core.environment.Space as its `{space}`. {_SPACES}")
-        if self.dynamics.action_mask and not self.action_space.is_discrete:
+        self.action_space = packed(self.action_space)
+        if self.dynamics.action_mask and not self.action_space.categories:
             raise InputError(f"{name} has an action mask, which needs discrete actions.")
         if unknown := [key for key in self.log_info if key not in self.variables]:
             raise InputError(f"{name}.log_info names {unknown[0]!r}. Give a list of names from `variables`.")
@@ -106,7 +108,8 @@ class CompiledEnvironment(BatchedEnvironment):
         result, space = self.result, self.observation_space
         sizes = np.array(self.action_space.sizes) if self.mask_space else None
         return Batch(
-            self.states, self._ended, self._constants, self._streams, self._elapsed, self.action,
+            self.states, self._ended, self._constants, self._streams, self._elapsed,
+            action_source(self.action_space, self.action),
             targets(space, result.state), targets(space, result.final_state),
             result.mask, result.final_mask, sizes,
             targets(self.reward_space, result.reward), result.terminated, result.truncated, result.done, limit,
@@ -127,14 +130,15 @@ class CompiledEnvironment(BatchedEnvironment):
         constants = self._constants.view()
         constants.flags.writeable = False
         states, ended, settings = map(PythonRecords, (self.states, self._ended, constants))
-        fields = tuple(self._batch._replace(states=states, ended=ended, settings=settings))
+        action = action_source(self.action_space, self.action, PythonRecords)
+        fields = tuple(self._batch._replace(states=states, ended=ended, settings=settings, action=action))
         dynamics = self.dynamics._replace(step=checking_outcome(self.dynamics.step))
         play = build_loop(dynamics, self.spaces, lambda function: function)
         return lambda restart: play(fields, restart)
 
     def _compile(self) -> tuple[Call, Call]:
         shapes = [self.observation_space.to_json(), self.reward_space.shape, self.mask_space and self.mask_space.shape]
-        key = Fingerprint(tuple(self.dynamics), repr(shapes)).digest
+        key = Fingerprint(tuple(self.dynamics), repr(shapes), isinstance(self.action_space, PackedSpace)).digest
         if key not in _kernels:
             _kernels[key] = as_kernel(build_loop(self.dynamics, self.spaces, compile_function))
         self._kernel, fields = _kernels[key], tuple(self._batch)

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from msrl_core.arrays import Array
 from msrl_core.environment import Spaces
+from msrl_envs_compiled.actions import action_reader
 from msrl_envs_compiled.declarations import Dynamics
 from msrl_envs_compiled.functions import rebuilt
 from msrl_envs_compiled.generators import generator
@@ -17,6 +18,7 @@ class Batch(NamedTuple):
         states: The variables of each copy.
         ended: Those with which each copy's last episode ended, or none if they are not wanted.
         settings: One record.
+        action: From `action_source`.
         sizes: The number of categories of each feature of an action, if there are masks.
     """
 
@@ -25,7 +27,7 @@ class Batch(NamedTuple):
     settings: Any
     streams: Array
     elapsed: Array
-    action: Array
+    action: Any
     observation: Any
     final_observation: Any
     mask: Array | None
@@ -45,7 +47,7 @@ def build_loop(dynamics: Dynamics, spaces: Spaces, wrap: Wrap) -> Any:
         writer(spaces.observation, "observation", wrap),
         writer(spaces.reward, "reward", wrap),
     )
-    write_mask = _mask_writer(dynamics, spaces, wrap)
+    write_mask, read_action = _mask_writer(dynamics, spaces, wrap), action_reader(spaces.action, wrap)
 
     def play(fields: tuple[Any, ...], restart: bool) -> None:
         batch = Batch(*fields)
@@ -54,7 +56,7 @@ def build_loop(dynamics: Dynamics, spaces: Spaces, wrap: Wrap) -> Any:
             state, rng = batch.states[copy], generator(batch.streams, copy)
             terminated = truncated = False
             if not restart:
-                outcome = step(state, batch.action[copy], settings, rng)
+                outcome = step(state, read_action(batch.action, copy), settings, rng)
                 write_reward(batch.reward, copy, outcome[1])
                 batch.elapsed[copy] += 1
                 terminated = bool(outcome[2])

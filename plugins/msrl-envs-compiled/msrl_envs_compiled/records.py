@@ -67,6 +67,9 @@ class _Record:
             )
         return self._row[name]
 
+    def __getitem__(self, key: Any) -> Any:
+        return self._row[key]
+
     def __setattr__(self, name: str, value: Any) -> None:
         held = getattr(self, name)
         if not self._row.flags.writeable:

@@ -9,7 +9,7 @@ import numpy as np
 
 from msrl_core import InputError
 from msrl_core.arrays import Array
-from msrl_core.environment import DictSpace, Environment, Space, Step, copy_seed, read_settings
+from msrl_core.environment import DictSpace, Environment, Space, Step, copy_seed, packed, read_settings
 from msrl_core.notices import log
 from msrl_core.state import State, pack, restore, save, unpack
 from msrl_envs_gym import faults, layers, making, masks, normalization, reach, saving, spaces
@@ -59,8 +59,9 @@ class GymEnvironment(Environment):
         self._to_delegate = normalized if settings.normalize_in_agent is None else []
         self.uses_global_random = reach.may_use_global_random(env)
         self._precision = None if env_id else PrecisionCheck()
-        self._masks = self._find_masks() if self.action_space.is_discrete else None
-        self._maskless = self.action_space.is_discrete and self._masks is None
+        actions = packed(self.action_space)
+        self._masks = self._find_masks(actions) if actions.categories else None
+        self._maskless = bool(actions.categories) and self._masks is None
         self._mask = None if self.mask_space is None else self.mask_space.zeros()
         self._to_state = spaces.observation_converter(self.observation_space)
         self._to_action = spaces.action_converter(env.action_space)
@@ -167,10 +168,10 @@ class GymEnvironment(Environment):
         lost, lives[...] = bool(info["lives"] < lives), info["lives"]
         return lost
 
-    def _find_masks(self) -> masks.MaskSource | None:
-        source = masks.find_mask(self.env, sum(self.action_space.sizes), self._reset)
+    def _find_masks(self, actions: Space) -> masks.MaskSource | None:
+        source = masks.find_mask(self.env, actions, self._reset)
         if source is not None:
-            self.mask_space = Space(source.size, np.bool_)
+            self.mask_space = Space(sum(actions.sizes), np.bool_)
             whole = self.observation_space
             if source.in_observation and isinstance(whole, DictSpace) and len(whole.parts) > 1:
                 self.observation_space = DictSpace({key: whole[key] for key in whole.parts if key != masks.KEY})

@@ -183,6 +183,8 @@ def build(
     if isinstance(env, VectorEnv) and kind is not VectorEnv:
         env.close()
         raise _as_vector()
+    if not isinstance(env, kind) and hasattr(env, "possible_agents"):
+        raise InputError(f"{label} is a PettingZoo environment. Name it as pettingzoo:module:Class.")
     if not isinstance(env, kind):
         wanted = "gymnasium.vector.VectorEnv." if kind is VectorEnv else f"gymnasium.Env. {NEW_API}"
         raise InputError(f"{label} gave a {import_path(type(env))}. It must give an instance of {wanted}")

@@ -10,6 +10,7 @@ from gymnasium import spaces
 
 from msrl_core import InputError
 from msrl_core.arrays import Array
+from msrl_core.environment import PackedSpace, Space
 from msrl_envs_gym.layers import Env, layers
 
 KEY = "action_mask"
@@ -21,15 +22,16 @@ class MaskSource:
 
     Attributes:
         name: The place, in words for the user.
-        size: The number of flags in a mask.
+        actions: What is masked.
         fetch: Takes the latest observation and info, and returns the mask as the environment gave it, or None.
         in_observation: Whether the outermost observation holds the mask.
     """
 
     name: str
-    size: int
+    actions: Space
     fetch: Callable[[Any, Any], Any]
     in_observation: bool = False
+    size: int = attrs.field(init=False, default=attrs.Factory(lambda self: sum(self.actions.sizes), takes_self=True))
 
     def read(self, observation: Any, info: Any, final: bool) -> Array:
         """Return a new flat array of booleans. A final state need not have a mask."""
@@ -38,13 +40,15 @@ class MaskSource:
             if final:
                 return np.ones(self.size, np.bool_)
             raise InputError(f"The environment gave no {self.name}. Give one from `reset` and from every `step`.")
-        return as_flags(given, self.size, self.name)
+        return as_flags(given, self.actions, self.size, self.name)
 
 
-def as_flags(given: Any, size: int, name: str) -> Array:
-    """Return a mask as a new flat array of `size` booleans. It may come in a part for each feature."""
+def as_flags(given: Any, actions: Space, size: int, name: str) -> Array:
+    """Return a mask as a new flat array of `size` booleans. It may come in parts, as the actions do."""
     if type(given) is np.ndarray and given.shape == (size,) and given.dtype.kind != "f":
         return given.astype(np.bool_)
+    if isinstance(actions, PackedSpace):
+        given = actions.flat_mask(given)
     in_parts = isinstance(given, tuple | list) and len(given) != size
     given = np.asarray([flag for part in given for flag in np.ravel(part)] if in_parts else given)
     if given.size != size:
@@ -67,26 +71,32 @@ class MaskTap(gymnasium.ObservationWrapper[Any, Any, Any]):
         return observation
 
 
-def find_mask(env: Env, size: int, reset: Callable[[], tuple[Any, Any]]) -> MaskSource | None:
+def find_mask(env: Env, actions: Space, reset: Callable[[], tuple[Any, Any]]) -> MaskSource | None:
     """Look in the observation, then in the `info` that `reset` gives, then for a method."""
-    chain = list(layers(env))
+    chain, size = list(layers(env)), sum(actions.sizes)
     holders = [depth for depth, layer in enumerate(chain) if _flags_in(layer.observation_space) is not None]
     if holders:
         depth = next((depth for depth in holders if _flags_in(chain[depth].observation_space) == size), holders[-1])
         if depth == 0:
-            return MaskSource(f'obs["{KEY}"]', size, lambda observation, _: observation.get(KEY), in_observation=True)
+            return MaskSource(
+                f'obs["{KEY}"]', actions, lambda observation, _: observation.get(KEY), in_observation=True
+            )
         tap = chain[depth - 1].env = MaskTap(chain[depth])
-        return MaskSource(f'obs["{KEY}"] beneath {type(chain[depth - 1]).__name__}', size, lambda *_: tap.mask)
+        return MaskSource(f'obs["{KEY}"] beneath {type(chain[depth - 1]).__name__}', actions, lambda *_: tap.mask)
     _, info = reset()
     if KEY in info:
-        return MaskSource(f'info["{KEY}"]', size, lambda _, info: info.get(KEY))
+        return MaskSource(f'info["{KEY}"]', actions, lambda _, info: info.get(KEY))
     method = next((layer.action_masks for layer in chain if callable(getattr(layer, "action_masks", None))), None)
-    return None if method is None else MaskSource("action_masks()", size, lambda *_: method())
+    return None if method is None else MaskSource("action_masks()", actions, lambda *_: method())
 
 
 def _flags_in(space: Any) -> int | None:
     if not isinstance(space, spaces.Dict) or KEY not in space.spaces:
         return None
-    mask = space[KEY]
-    parts = mask.spaces if isinstance(mask, spaces.Tuple) else (mask,)
-    return sum(int(np.prod(part.shape or ())) for part in parts)
+    return _size(space[KEY])
+
+
+def _size(space: Any) -> int:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        return sum(map(_size, space.values() if isinstance(space, spaces.Dict) else space))
+    return int(np.prod(space.shape or ()))

@@ -37,15 +37,14 @@ def observation_space(space: Any, stacked: bool = False) -> BaseSpace:
     return Space(space.shape, dtype, low, high, discrete=False, stacked=stacked)
 
 
-def action_space(space: Any) -> Space:
+def action_space(space: Any) -> Any:
     """Convert a space of actions: to int32 categories, or to float32 within the original bounds."""
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        raise InputError(
-            f"The action space {space} has several parts, but actions must be one array. "
-            "Add a gymnasium.ActionWrapper that takes a Box or a MultiDiscrete."
-        )
+    if isinstance(space, spaces.Tuple) and len(space):
+        return TupleSpace(map(action_space, space.spaces))
+    if isinstance(space, spaces.Dict) and len(space):
+        return DictSpace({key: action_space(part) for key, part in space.spaces.items()})
     if not isinstance(space, spaces.Box):
-        return _categories(space, "action", "Box", False)
+        return _categories(space, "action", "Box, Dict, Tuple", False)
     if space.low.dtype.kind == "f":
         low, high = _float32(space.low), _float32(space.high)
         with np.errstate(invalid="ignore", over="ignore"):
@@ -94,10 +93,25 @@ def observation_converter(space: BaseSpace, what: str = "observation") -> Callab
 
 def action_converter(space: Any) -> Callable[[Any], Any]:
     """Return a function that gives an action the type and shape of the Gymnasium space `space`."""
+    if isinstance(space, spaces.Dict):
+        by_key = [(key, action_converter(part)) for key, part in space.spaces.items()]
+        return lambda action: {key: convert(action[key]) for key, convert in by_key}
+    if isinstance(space, spaces.Tuple):
+        in_order = [action_converter(part) for part in space.spaces]
+        return lambda action: tuple(convert(part) for convert, part in zip(in_order, action, strict=True))
     if isinstance(space, spaces.Discrete):
         return lambda action: action if type(action) is int else int(as_array(action).item())
     dtype, shape = space.dtype, space.shape
     return lambda action: as_array(action).astype(dtype).reshape(shape)
+
+
+def batch_of_actions(space: Any, actions: Any) -> Any:
+    """Return unpacked actions of several copies in the types of `space`, which is that of one copy."""
+    if isinstance(space, spaces.Dict):
+        return {key: batch_of_actions(part, actions[key]) for key, part in space.spaces.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(map(batch_of_actions, space.spaces, actions))
+    return actions.astype(space.dtype)
 
 
 def is_text(space: Any) -> bool:

@@ -96,13 +96,11 @@ class BoundAgent(TrainedAgent):
             return None
         if mask is None and isinstance(observation, Mapping):
             mask = observation.get("action_mask")
-            if isinstance(mask, tuple):  # a Tuple space, with a mask for each feature of the action
-                mask = np.concatenate(mask, axis=-1)
         if mask is None:
             if needed:
                 raise InputError("This agent was trained with action masks. Pass the legal actions as `mask`.")
             mask = np.ones(batch + space.shape, np.bool_)
-        legal = _checked("mask", as_array(mask).astype(np.bool_), space, batch)
+        legal = _checked("mask", as_array(self.spaces.action.flat_mask(mask)).astype(np.bool_), space, batch)
         if not np.logical_or.reduceat(legal, self.spaces.action.starts, axis=-1).all():
             raise InputError("The mask allows no action. At least one must be legal.")
         return legal

@@ -36,7 +36,7 @@ import pytest
         ("train ppo CartPole-v1 engine=gpu", "no engine named 'gpu'"),
         ("train dqn CartPole-v1 algorithm.buffer_size=1e13", "GiB"),
         ("train dqn Pendulum-v1", "need discrete actions"),
-        ("train sac CartPole-v1", "need continuous actions"),
+        ("train td3 CartPole-v1", "need continuous actions"),
         ("train sarsa CartPole-v1", "Use dqn or ppo"),
         ("train ac CartPole-v1 env.number=2", "Use env.number=1"),
         ("train --resume nowhere", "not a run"),

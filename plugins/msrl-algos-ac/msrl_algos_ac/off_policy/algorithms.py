@@ -44,7 +44,9 @@ class TD3Config(DDPGConfig):
 class SACConfig(ContinuousConfig):
     temperature: float = setting(0.2, "The weight of entropy beside a normalised reward, or its first value.", above=0)
     learn_temperature: bool = setting(True, "Adjust the temperature to hold the entropy at its target.")
-    target_entropy: float | None = setting(None, "By default, minus the number of action features.")
+    target_entropy: float | None = setting(
+        None, "By default, -1 for each continuous feature, plus 0.3 of the most that the legal discrete actions allow."
+    )
 
 
 class ContinuousAlgorithm(ReplayAlgorithm):
@@ -52,13 +54,14 @@ class ContinuousAlgorithm(ReplayAlgorithm):
 
     config: ContinuousConfig
     defaults: ClassVar[Mapping[str, Any]] = {"steps": 50_000}
+    takes_categories: ClassVar[bool] = False
 
     def check(self, spaces: "Spaces") -> None:
         super().check(spaces)
         self.config.check_sharing()
-        if spaces.action.is_discrete:
+        if spaces.action.categories and not self.takes_categories:
             raise InputError(
-                f"ddpg, td3 and sac need continuous actions, but the environment takes {spaces.action}. Use ppo or dqn."
+                f"ddpg and td3 need continuous actions, but the environment takes {spaces.action}. Use ppo or sac."
             )
         if not spaces.action.is_bounded:
             raise InputError(
@@ -87,6 +90,7 @@ class SAC(ContinuousAlgorithm):
     """Soft actor-critic with a learned temperature: Haarnoja et al. 2018, arXiv:1812.05905."""
 
     Config = SACConfig
+    takes_categories = True
     presets, search_space = tuning_files("sac")
     model = "msrl_algos_ac.off_policy.soft:SoftModel"
     learner = "msrl_algos_ac.off_policy.soft:SoftLearner"

@@ -3,14 +3,17 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 from mindspore import Parameter, Tensor, nn, ops
 
 from msrl_algos_common.distributions import Box
+from msrl_algos_common.mixed import Mixed
 from msrl_algos_common.model import Model
 from msrl_algos_common.noise import Noise
 from msrl_algos_common.off_policy import ReplayLearner, weighted_mean
 from msrl_algos_common.replay import Batch
 from msrl_algos_common.updates import Loss, named_terms, own_parameters
+from msrl_core.environment import Space
 
 __all__ = ["CriticLoss"]
 
@@ -40,10 +43,15 @@ class Critic(Network):
 
 
 class Critics(nn.Cell):
-    """One or two estimates of Q. Calling it gives the lower, `[B]`, which curbs overestimates."""
+    """One or two estimates of Q. Calling it gives the lower, `[B]`, which curbs overestimates.
 
-    def __init__(self, networks: list[Critic]) -> None:
+    Args:
+        mixed: If the choices have discrete features, their distribution. Critics see those features one-hot.
+    """
+
+    def __init__(self, networks: list[Critic], mixed: Mixed | None = None) -> None:
         super().__init__()
+        self.mixed = mixed
         self.each, encoders = nn.CellList(networks), [network.encoder for network in networks]
         # Decided here: MindSpore's compiler fails, now and then, on a condition that indexes a CellList.
         self.shares_features = len(encoders) > 1 and encoders[0] is encoders[1] and not encoders[0].sees_action
@@ -54,6 +62,8 @@ class Critics(nn.Cell):
 
     def values(self, prepared: Any, choice: Tensor) -> list[Tensor]:
         """Return each estimate `[B]`."""
+        if self.mixed is not None:
+            choice = self.mixed.one_hot(choice)
         if self.shares_features:
             features = self.each[0].encoder(prepared)
             return [critic.judge(features, choice) for critic in self.each]
@@ -70,16 +80,23 @@ class ContinuousModel(Model):
 
     def __init__(self, params: Mapping[str, Any], outputs_per_feature: int, critics: int) -> None:
         super().__init__(params)
-        config, self.actions = params["config"], Box(self.spaces.action)
-        self.noise_size = size = self.actions.size
+        config, space = params["config"], self.spaces.action
+        box = Box(space.continuous) if space.continuous else None
+        mixed = Mixed(space.categories, box) if space.categories else None
+        self.actions: Any = box if mixed is None else mixed
+        self.noise_size, size = self.actions.noise_size, self.actions.size
+        self.logits = 0 if mixed is None else mixed.logits
+        if mixed is not None:
+            self.critic_actions = Space(size, np.float32, -1, 1)
+        outputs = self.logits + outputs_per_feature * (size - self.logits)
         encoder = self.encoder()
-        self.actor = Network(encoder, self.layers.mlp(encoder.size, config.hidden, outputs_per_feature * size))
+        self.actor = Network(encoder, self.layers.mlp(encoder.size, config.hidden, outputs))
         networks: list[Critic] = []
         for _ in range(critics):
             if not (config.share_encoder or (networks and self.memory_size)):
                 encoder = self.encoder(network=config.critic_network, action=True)
             networks.append(Critic(encoder, self.critic_head(encoder.size + size * (not encoder.sees_action), config)))
-        self.critics = Critics(networks)
+        self.critics = Critics(networks, mixed)
         self.target_critics = self.target_of(self.critics)
 
     def critic_head(self, inputs: int, config: Any) -> nn.Cell:
@@ -90,15 +107,22 @@ class ContinuousModel(Model):
         """Return the target networks, and those that they follow."""
         return [self.target_critics], [self.critics]
 
-    def choose_at_random(self, seen: Any, mask: None, noise: Tensor, exploration: Tensor) -> Tensor:
-        return 2 * noise - 1
+    def choose_at_random(self, seen: Any, mask: Tensor | None, noise: Tensor, exploration: Tensor) -> Tensor:
+        if not self.logits:
+            return 2 * noise - 1
+        categories = self.actions.categorical.choose(noise[:, : self.logits], mask, None)
+        continuous = None if self.actions.continuous is None else 2 * noise[:, self.logits : self.actions.size] - 1
+        return self.actions.join(categories, continuous)
 
-    def value(self, seen: Any, mask: None) -> Tensor:
+    def value(self, seen: Any, mask: Tensor | None) -> Tensor:
         """Return the critics' estimate for the policy's own action."""
-        return self.critics(self.prepare(seen), self.choose(seen, None, None, None))
+        return self.critics(self.prepare(seen), self.choose(seen, mask, None, None))
 
     def next_value(self, prepared: Any, noise: Tensor) -> Tensor:
-        """Return the value `[B]` that a target bootstraps from. `noise` is standard normal, shaped like a choice."""
+        """Return the value `[B]` that a target bootstraps from. `noise` is standard normal, `[B, noise_size]`.
+
+        If actions are masked, it is given the mask as a third argument.
+        """
         raise NotImplementedError
 
 
@@ -114,12 +138,13 @@ class CriticLoss(Loss):
         reward: Tensor,
         discount: Tensor,
         next_observation: Any,
-        next_mask: None,
+        next_mask: Tensor | None,
         weight: Tensor | None,
         noise: Tensor,
     ) -> tuple[Tensor, ...]:
         model = self.model
-        target = ops.stop_gradient(reward + discount * model.next_value(model.prepare(next_observation), noise))
+        inputs = (noise,) if next_mask is None else (noise, next_mask)
+        target = ops.stop_gradient(reward + discount * model.next_value(model.prepare(next_observation), *inputs))
         values = model.critics.values(model.prepare(observation), choice)
         squares = ops.addn([ops.square(value - target) for value in values])
         return weighted_mean(squares, weight), ops.sqrt(squares / len(values)), values[0].mean()
@@ -129,7 +154,7 @@ class ContinuousLearner(ReplayLearner):
     """Updates the critics, and after every `policy_delay` such updates the actor and then the targets.
 
     Attributes:
-        actor_loss_type: Takes the observation and noise, and returns the figures named in its `terms`.
+        actor_loss_type: Takes the observation, noise and any mask, and returns the figures named in its `terms`.
         noise: Standard normal noise for the two losses, which `noise.draw()` renews.
         update_critics, update_actor, move_targets: The bound steps.
     """
@@ -152,7 +177,8 @@ class ContinuousLearner(ReplayLearner):
     def bind(self, batch: Batch) -> None:
         critic_noise, actor_noise = self.noise.values
         self.update_critics = self.bind_td_update(self._critic_loss, self._critic_descent, *batch, critic_noise)
-        step, outputs = self.bind_update(self._actor_loss, self._actor_descent, batch.observation, actor_noise)
+        inputs = (actor_noise,) if self.mask is None else (actor_noise, self.mask)
+        step, outputs = self.bind_update(self._actor_loss, self._actor_descent, batch.observation, *inputs)
         figures = named_terms(self._actor_loss, outputs)
 
         def update_actor() -> None:

@@ -14,8 +14,12 @@ from msrl_algos_common.updates import Loss
 __all__ = ["SoftLearner", "SoftLoss", "SoftModel"]
 
 
+DISCRETE_ENTROPY = 0.3
+"""The default target for the entropy of discrete features, as a share of the most that their legal values allow."""
+
+
 class SoftModel(ContinuousModel):
-    """An actor that gives the mean and log deviation of a Gaussian, squashed by tanh."""
+    """An actor that gives the logits of any discrete features, and a Gaussian squashed by tanh for the continuous."""
 
     noise = "gaussian"
 
@@ -24,20 +28,35 @@ class SoftModel(ContinuousModel):
         config = params["config"]
         first = Tensor(np.array([math.log(config.temperature)], np.float32))
         self.log_temperature = Parameter(first, requires_grad=config.learn_temperature)
+        self.means = self.actions.size - self.logits
+        self.noise_size += 2 * self.logits  # the actor's loss samples the discrete features twice
 
-    def sample(self, prepared: Any, noise: Tensor) -> tuple[Tensor, Tensor]:
-        """Return a choice for each row and its log-density `[B]`."""
+    def sample(self, prepared: Any, noise: Tensor, mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Return a choice for each row and its log-density `[B]`, for discrete features its expectation."""
         outputs = self.actor(prepared)
-        mean, log_std = outputs[:, : self.noise_size], outputs[:, self.noise_size :]
-        return squashed_sample(mean, ops.clamp(log_std, -20.0, 2.0), noise)
+        continuous, log_prob = self.sample_continuous(outputs, noise)
+        if not self.logits:
+            return continuous, log_prob
+        categories = self.actions.choose_categories(outputs, mask, noise)
+        entropy = self.actions.categorical.score(outputs[:, : self.logits], mask, categories)[1]
+        return self.actions.join(categories, continuous), log_prob - entropy
+
+    def sample_continuous(self, outputs: Tensor, noise: Tensor) -> tuple[Any, Any]:
+        """Return a sample of the continuous features and its log-density `[B]`, or None and 0 if there are none."""
+        if not self.means:
+            return None, 0.0
+        mean, log_std = outputs[:, self.logits : self.actions.size], outputs[:, self.actions.size :]
+        return squashed_sample(mean, ops.clamp(log_std, -20.0, 2.0), noise[:, 4 * self.logits :])
 
     def choose(self, seen: Any, mask: Tensor | None, noise: Tensor | None, exploration: Tensor | None) -> Tensor:
-        if noise is None:
-            return ops.tanh(self.actor(self.prepare(seen))[:, : self.noise_size])
-        return self.sample(self.prepare(seen), noise)[0]
+        if noise is not None:
+            return self.sample(self.prepare(seen), noise, mask)[0]
+        outputs = self.actor(self.prepare(seen))
+        mean = ops.tanh(outputs[:, self.logits : self.actions.size]) if self.means else None
+        return self.actions.join(self.actions.choose_categories(outputs, mask, None), mean) if self.logits else mean
 
-    def next_value(self, prepared: Any, noise: Tensor) -> Tensor:
-        choice, log_prob = self.sample(prepared, noise)
+    def next_value(self, prepared: Any, noise: Tensor, mask: Tensor | None = None) -> Tensor:
+        choice, log_prob = self.sample(prepared, noise, mask)
         return self.target_critics(prepared, choice) - ops.exp(self.log_temperature) * log_prob
 
 
@@ -48,17 +67,51 @@ class SoftLoss(Loss):
 
     def __init__(self, model: SoftModel, config: Any) -> None:
         super().__init__(model, config)
-        self.target_entropy = -float(model.noise_size) if config.target_entropy is None else config.target_entropy
+        self.target_entropy = -float(model.means) if config.target_entropy is None else config.target_entropy
+        self.follows_mask = config.target_entropy is None and model.logits > 0
 
-    def construct(self, observation: Any, noise: Tensor) -> tuple[Tensor, ...]:
+    def construct(self, observation: Any, noise: Tensor, mask: Tensor | None = None) -> tuple[Tensor, ...]:
         model = self.model
         prepared, log_temperature = model.prepare(observation), model.log_temperature.sum()
-        choice, log_prob = model.sample(prepared, noise)
+        if model.logits:
+            value, log_prob = self.value_with_categories(prepared, noise, mask)
+        else:
+            choice, log_prob = model.sample(prepared, noise)
+            value = self.value(prepared, choice)
         entropy, temperature = -log_prob.mean(), ops.stop_gradient(ops.exp(log_temperature))
-        actor_loss = -temperature * entropy - model.critics(prepared, choice).mean()
+        actor_loss = -temperature * entropy - value.mean()
+        excess = entropy - self.target_entropy
+        if self.follows_mask:
+            excess = excess - DISCRETE_ENTROPY * self.greatest_entropy(noise, mask)
         # This term is 0, so the loss logged is the actor's; its gradient is that of the temperature's loss.
         change = log_temperature - ops.stop_gradient(log_temperature)
-        return actor_loss + change * ops.stop_gradient(entropy - self.target_entropy), entropy, temperature
+        return actor_loss + change * ops.stop_gradient(excess), entropy, temperature
+
+    def value(self, prepared: Any, choice: Tensor) -> Tensor:
+        """Return what the actor raises, `[B]`."""
+        return self.model.critics(prepared, choice)
+
+    def value_with_categories(self, prepared: Any, noise: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Return the value of a sample and its log-density, each `[B]`, if the choices have discrete features.
+
+        No gradient flows through a category. Theirs is REINFORCE's, from two samples, each the other's baseline,
+        which is unbiased and costs the same however many combinations the features have.
+        """
+        model, actions = self.model, self.model.actions
+        outputs = model.actor(prepared)
+        continuous, log_density = model.sample_continuous(outputs, noise)
+        first = actions.choose_categories(outputs, mask, noise)
+        second = actions.choose_categories(outputs, mask, noise[:, 2 * model.logits :])
+        log_prob, entropy = actions.categorical.score(outputs[:, : model.logits], mask, first)
+        log_ratio = log_prob - actions.categorical.score(outputs[:, : model.logits], mask, second)[0]
+        value = self.value(prepared, actions.join(first, continuous))
+        gain = ops.stop_gradient(value - self.value(prepared, actions.join(second, continuous)))
+        return value + 0.5 * gain * (log_ratio - ops.stop_gradient(log_ratio)), log_density - entropy
+
+    def greatest_entropy(self, noise: Tensor, mask: Tensor | None) -> Tensor:
+        """Return the mean entropy of discrete features that are uniform over their legal values."""
+        categorical, flat = self.model.actions.categorical, ops.zeros_like(noise[:, : self.model.logits])
+        return categorical.score(flat, mask, categorical.choose(flat, mask, None))[1].mean()
 
 
 class SoftLearner(ContinuousLearner):

@@ -98,8 +98,10 @@ class PolicyGradientAlgorithm(RolloutAlgorithm):
         super().after_loading(networks)
         if "log_std" in self.given and self.config.log_std is not None:
             for model in self.learning_models(networks):
-                if not model.spaces.action.is_discrete:
-                    model.actions.log_std.asnumpy()[...] = self.config.log_std
+                if (space := model.spaces.action).continuous:
+                    (model.actions.continuous if space.is_mixed else model.actions).log_std.asnumpy()[...] = (
+                        self.config.log_std
+                    )
 
 
 class AC(PolicyGradientAlgorithm):

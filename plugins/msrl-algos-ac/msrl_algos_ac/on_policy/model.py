@@ -5,7 +5,7 @@ from typing import Any
 
 from mindspore import Tensor, nn
 
-from msrl_algos_common.distributions import Categorical, Gaussian
+from msrl_algos_common.mixed import distribution
 from msrl_algos_common.model import Model
 
 __all__ = ["ActorCritic"]
@@ -28,14 +28,14 @@ class ActorCritic(Model):
     def __init__(self, params: Mapping[str, Any]) -> None:
         super().__init__(params, orthogonal=True)
         config, space, self.shared = params["config"], self.spaces.action, params["config"].share_encoder
-        self.actions = Categorical(space) if space.is_discrete else Gaussian(space, config.log_std or 0.0)
-        self.noise, self.noise_size = self.actions.noise, self.actions.size
+        self.actions = distribution(space, config.log_std or 0.0)
+        self.noise, self.noise_size = self.actions.noise, self.actions.noise_size
         encoder = self.encoder()
         own = None if self.shared else self.encoder(central=True, network=config.critic_network)
         self.actor = Tower(encoder, self.layers.mlp(encoder.size, config.hidden, self.actions.size, last_gain=0.01))
         head = self.layers.mlp((encoder if own is None else own).size, config.hidden, 1)
         self.critic: Any = Tower(own, head) if getattr(config, "baseline", True) else None
-        self.queries = ("value",) * (self.critic is not None) + ("probabilities",) * space.is_discrete
+        self.queries = ("value",) * (self.critic is not None) + ("probabilities",) * bool(space.categories)
 
     def outputs(self, seen: Any) -> Tensor:
         """Return the logits, or the means of continuous actions."""

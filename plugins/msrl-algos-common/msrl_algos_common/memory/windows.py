@@ -51,6 +51,7 @@ class WindowReplay(Replay):
         ]
         learned = slice(config.burn_in * buffer.batch_size, (config.burn_in + config.sequence) * buffer.batch_size)
         self.batch = Batch(*(map_field(itemgetter(learned), field) for field in self.batch))
+        self.mask = map_field(itemgetter(learned), self.mask)
         assert self.batch.weight is not None
         self.steps, self._learned = self.steps[learned], self.batch.weight.reshape(config.sequence, -1)
 

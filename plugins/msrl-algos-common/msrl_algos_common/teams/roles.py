@@ -35,7 +35,7 @@ class Scripted:
         agents, space = self._agents, self._spaces.action
         observation = self._spaces.observation.assemble(leaf[:, agents] for leaf in self._leaves)
         mask = None if self._mask is None else self._mask[:, agents]
-        actions = np.asarray(self._script(observation, mask, self.generator))
+        actions = space.pack(self._script(observation, mask, self.generator))
         shape = (len(self._action), len(agents), *space.feature_shape)
         if actions.shape != shape or not np.all((actions >= space.low) & (actions <= space.high - space.is_discrete)):
             raise InputError(f"A team's script returned {actions!r:.80}. Return shape {shape}, within {space}.")
@@ -62,6 +62,6 @@ def _at_random(spaces: Spaces) -> Script:
     def choose(observation: Any, mask: Array | None, generator: np.random.Generator) -> Array:
         if mask is None:
             return space.with_batch(spaces.observation.leaves(observation)[0].shape[:2]).sample(generator)
-        return space.best(generator.random(mask.shape) + mask)
+        return space.sample(generator, mask)
 
     return choose

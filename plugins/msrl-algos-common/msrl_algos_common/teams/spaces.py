@@ -32,7 +32,7 @@ def agent_spaces(spaces: Spaces, agents: int, shows_state: bool, config: NeuralC
     """
     leaves = spaces.observation.leaf_spaces
     state = spaces.global_state or Space(agents * sum(math.prod(leaf.feature_shape) for leaf in leaves), np.float32)
-    seen = spaces.observation.assemble(leaf.with_batch(()) for leaf in leaves)
+    seen = spaces.observation.with_batch(())
     parts = {"observation": seen, "agent": Space((), np.int32, 0, agents)}
     splits = agents >= LARGE_TEAM and config.network is None and config.preprocessing > 1
     sliced = splits and len(state.shape) == 1 and state.np_dtype == np.float32 and state.shape[0] > agents

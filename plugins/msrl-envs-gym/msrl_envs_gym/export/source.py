@@ -10,7 +10,7 @@ from gymnasium import spaces
 from msrl_core import InputError
 from msrl_core.arrays import Array
 from msrl_core.discovery import installed_registry
-from msrl_core.environment import BaseSpace, DictSpace, Environment, Space, TupleSpace
+from msrl_core.environment import BaseSpace, DictSpace, Environment, PackedSpace, Space, TupleSpace
 from msrl_core.environment.build import batched, build_environment
 from msrl_runs.config.environment import EnvironmentChoice
 
@@ -68,7 +68,7 @@ class Source:
     def step(self, action: Any) -> tuple[Array, bool, bool, dict[str, Any]]:
         """Return `reward, terminated, truncated, info`."""
         self.require_episode()
-        result = self.env.step(self._legal(np.asarray(action))[None])
+        result = self.env.step(self._legal(self.env.action_space.pack(action))[None])
         self._ended = bool(result.done[0])
         self._running = not self._ended
         if self._ended:
@@ -100,22 +100,23 @@ class Source:
         space = self.env.action_space
         if self.view.mask is None or not space.contains(action):
             return action  # The batch refuses what lies outside the space.
-        choices = (action - space.low).astype(int).reshape(*space.batch_shape, -1)
+        values, low = action.reshape(*space.batch_shape, -1).copy(), space.low.ravel()
         for feature, mask in enumerate(space.by_feature(self.view.mask)):
-            legal = np.take_along_axis(mask, choices[..., feature, None], -1)[..., 0]
+            legal = np.take_along_axis(mask, (values[..., feature, None] - low[feature]).astype(int), -1)[..., 0]
             if not (legal.all() or self._replace_illegal):
                 raise InputError(
                     f"The action {action.tolist()} is not legal now. Follow the action mask, or export the environment "
                     "with replace_illegal=True."
                 )
-            choices[..., feature] = np.where(legal, choices[..., feature], mask.argmax(-1))
-        return choices.reshape(space.shape) + space.low
+            values[..., feature] = np.where(legal, values[..., feature], mask.argmax(-1) + low[feature])
+        return values.reshape(space.shape)
 
 
 def gymnasium_space(space: BaseSpace) -> spaces.Space[Any]:
     """Return the space of one agent's value: without `batch_shape`."""
+    space = space.tree if isinstance(space, PackedSpace) else space
     if isinstance(space, DictSpace):
-        return spaces.Dict({key: gymnasium_space(part) for key, part in space.parts.items()})
+        return spaces.Dict([(key, gymnasium_space(part)) for key, part in space.parts.items()])  # a dict is sorted
     if isinstance(space, TupleSpace):
         return spaces.Tuple([gymnasium_space(part) for part in space.parts.values()])
     assert isinstance(space, Space)

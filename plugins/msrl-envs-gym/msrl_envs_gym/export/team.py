@@ -54,9 +54,10 @@ class AsPettingZoo(ParallelEnv):
     def step(self, actions: Mapping[str, Any]) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
         self._source.require_episode()
         agents = self.possible_agents
-        if set(actions) != set(agents) or len({np.shape(action) for action in actions.values()}) != 1:
+        rows = {agent: self._source.env.action_space.pack(action) for agent, action in actions.items()}
+        if set(rows) != set(agents) or len({row.shape for row in rows.values()}) != 1:
             raise InputError(f"The actions are {actions!r:.200}. Give one from its space for each of {agents}.")
-        reward, terminated, truncated, info = self._source.step([actions[agent] for agent in agents])
+        reward, terminated, truncated, info = self._source.step(np.stack([rows[agent] for agent in agents]))
         if terminated or truncated:
             self.agents = []
         return (

@@ -9,7 +9,7 @@ from gymnasium.vector import AutoresetMode
 
 from msrl_core import InputError
 from msrl_core.arrays import Array
-from msrl_core.environment import BatchedEnvironment, DictSpace, Space, read_settings
+from msrl_core.environment import BatchedEnvironment, DictSpace, Space, packed, read_settings
 from msrl_core.environment.rows import cast_exactly, conform
 from msrl_envs_gym import masks, spaces
 from msrl_envs_gym.faults import PrecisionCheck
@@ -73,7 +73,7 @@ class GymVectorEnvironment(BatchedEnvironment):
         result, space = self.result, self.env.single_action_space
         if result.idle is not None:
             result.idle[:] = result.done & ~result.idle
-        outcome = self.env.step(self.action.astype(space.dtype))
+        outcome = self.env.step(spaces.batch_of_actions(space, self.action_space.unpack(self.action)))
         if not (isinstance(outcome, tuple) and len(outcome) == 5 and isinstance(outcome[4], Mapping)):
             raise InputError(
                 f"The vector environment's `step` returned {outcome!r:.200}. Return (observations, rewards, "
@@ -125,8 +125,8 @@ class GymVectorEnvironment(BatchedEnvironment):
                 "A vector environment must set num_envs, single_observation_space and single_action_space."
             )
         self.observation_space = whole = spaces.observation_space(seen, making.is_ale(env))
-        self.action_space = spaces.action_space(actions)
-        found = self.action_space.is_discrete and VectorMasks(env, self.action_space, self._reset(seed=self._seed)[1])
+        self.action_space = packed(spaces.action_space(actions))
+        found = self.action_space.categories and VectorMasks(env, self.action_space, self._reset(seed=self._seed)[1])
         self._masks = found if found and found.source else None
         if self._masks:
             self.mask_space = Space(sum(self.action_space.sizes), np.bool_)

@@ -35,15 +35,17 @@ class VectorMasks:
             given = self._method() if self._method else self._env.unwrapped.call("action_masks")  # type: ignore[attr-defined]
         else:
             given = (observation if self.source == IN_OBSERVATION else info).get(KEY)
-        if self.source == IN_OBSERVATION and isinstance(given, tuple):  # a part for each feature
-            given = np.concatenate(given, axis=1)
+        if self.source == IN_OBSERVATION and isinstance(given, tuple | Mapping):  # in parts, each for all copies
+            given = self._actions.flat_mask(given)
+        elif isinstance(given, Mapping):  # an info, in which each key has a twin that says which copies gave it
+            given = self._actions.flat_mask(_given_parts(given))
         if given is None:
             into[rows] = False
         elif isinstance(given, np.ndarray) and given.shape == into.shape and given.dtype.kind in "biu":
             into[rows] = given[rows]
         else:
             for row in np.flatnonzero(rows):
-                into[row] = False if given[row] is None else as_flags(given[row], self._size, str(self.source))
+                into[row] = False if given[row] is None else self._flags(given[row])
 
     def read_final(self, into: Array, rows: Array, info: Mapping[str, Any]) -> None:
         """Write the last masks of episodes that the environment has already reset. A method no longer knows them."""
@@ -51,7 +53,7 @@ class VectorMasks:
         if self.source == IN_INFO:
             self.read(into, rows, None, info.get("final_info", {}))
         for row in np.flatnonzero(rows) if self.source == IN_OBSERVATION else ():
-            into[row] = as_flags(info["final_obs"][row][KEY], self._size, IN_OBSERVATION)
+            into[row] = self._flags(info["final_obs"][row][KEY])
 
     def complete(self, masks: Array, final: Array) -> None:
         """Allow every action of a feature that has none in the `final` rows, and refuse such a feature elsewhere."""
@@ -62,3 +64,21 @@ class VectorMasks:
                 "action, though its episode is not over. End the episode there, or allow an action that does nothing."
             )
         masks |= np.repeat(stuck, self._actions.sizes, axis=1)
+
+    def _flags(self, given: Any) -> Array:
+        return as_flags(given, self._actions, self._size, str(self.source))
+
+
+def _given_parts(info: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a mask by the parts of Dict actions. Where a copy gave none for a part, all of that part is legal."""
+    parts = {key: part for key, part in info.items() if not (key.startswith("_") and key[1:] in info)}
+    for key, part in parts.items():
+        if isinstance(part, Mapping):
+            parts[key] = _given_parts(part)
+        elif part.dtype == object:  # lists, tuples or None
+            flat = [None if row is None else np.hstack(row) for row in part]
+            full = next((np.ones_like(row) for row in flat if row is not None), None)
+            parts[key] = None if full is None else np.stack([full if row is None else row for row in flat])
+        else:
+            parts[key] = np.where(np.asarray(info.get(f"_{key}", True))[..., None], part, 1)
+    return parts

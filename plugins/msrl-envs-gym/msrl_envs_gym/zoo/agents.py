@@ -9,7 +9,7 @@ from gymnasium import spaces as gym_spaces
 
 from msrl_core import InputError
 from msrl_core.arrays import Array
-from msrl_core.environment import Space
+from msrl_core.environment import Space, packed
 from msrl_core.environment.rows import cast_exactly
 from msrl_envs_gym import spaces
 from msrl_envs_gym.masks import KEY, as_flags
@@ -86,20 +86,22 @@ class Actions:
                 "Make them alike with a wrapper, such as SuperSuit's pad_action_space_v0."
             )
         else:
-            one = spaces.action_space(given[0])
+            one = packed(spaces.action_space(given[0]))
         self.space, self._convert = one.with_batch(len(given)), spaces.action_converter(given[0])
-        edges = [*one.starts.tolist(), None] if one.is_discrete else []
+        edges = [*one.starts.tolist(), None] if one.categories else []
         self._features = list(itertools.starmap(slice, itertools.pairwise(edges)))
 
     def convert(self, index: int, action: Any) -> Any:
         """Return the action of agent `index` as its own space has it."""
-        return self._convert(action + self._starts[index])
+        return self._convert(self.space.unpack(action) if self.counts is None else action + self._starts[index])
 
     def write_mask(self, rows: Array, index: int, observation: Any, info: Any) -> None:
         """Put the legal actions of agent `index` into its row. A feature without any keeps what it has."""
         size = rows.shape[1] if self.counts is None else self.counts[index]
         given = given_mask(observation, info)
-        mask = np.ones(size, np.bool_) if given is None else as_flags(given, size, f"{KEY} of agent {index}")
+        mask = (
+            np.ones(size, np.bool_) if given is None else as_flags(given, self.space, size, f"{KEY} of agent {index}")
+        )
         for feature in self._features:
             if mask[feature].any():
                 rows[index, :size][feature] = mask[feature]

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from msrl_core import InputError
-from msrl_core.arrays import Array, as_array
+from msrl_core.arrays import Array
 from msrl_core.environment import Environment, Space, Step, copy_seed, read_settings
 from msrl_core.environment.rows import conform
 from msrl_core.errors import suggest
@@ -45,7 +45,7 @@ class PettingZooEnvironment(Environment):
         self._actions = Actions([env.action_space(agent) for agent in self.agents])
         self.action_space = actions = self._actions.space
         given = [env.observation_space(agent) for agent in self.agents]
-        self._observations = Observations(given, masked=actions.is_discrete or settings.discrete_masks_only)
+        self._observations = Observations(given, masked=bool(actions.categories) or settings.discrete_masks_only)
         self.observation_space = self._observations.space
         if not settings.shared_reward:
             self.reward_space = Space((), np.float32, batch_shape=len(self.agents))
@@ -53,7 +53,7 @@ class PettingZooEnvironment(Environment):
         self._env_id, self._seed = env_id, copy_seed(params.get("seed"), env_id)
         observations, infos = self._reset()  # Only a running environment shows whether it has masks and a state.
         has_masks = any(given_mask(observations[agent], infos.get(agent)) is not None for agent in observations)
-        self._takes_masks = actions.is_discrete and not settings.discrete_masks_only
+        self._takes_masks = bool(actions.categories) and not settings.discrete_masks_only
         if self._actions.counts is not None or (self._takes_masks and has_masks):
             self.mask_space = Space(sum(actions.sizes), np.bool_, batch_shape=len(self.agents))
         self.global_state_space = _state_space(env)
@@ -130,11 +130,12 @@ class PettingZooEnvironment(Environment):
     def _by_agent(self, action: Any) -> dict[Any, Any]:
         if self._steps is None:
             raise InputError("No episode is under way. Call `reset` first.")
-        actions, space = as_array(action), self.action_space
+        actions, space = self.action_space.pack(action), self.action_space
         if actions.shape != space.shape or (space.is_discrete and not space.contains(actions)):
             raise InputError(f"The actions {action!r:.200} are not in {space}. Give one for each agent.")
         if self._mask is not None:
-            columns = (actions - space.low).astype(int).reshape(len(self.agents), -1) + space.starts
+            chosen = (actions - space.low).reshape(len(self.agents), -1)[:, : len(space.sizes)]
+            columns = chosen.astype(int) + space.starts
             for index in np.flatnonzero(~np.take_along_axis(self._mask, columns, 1).all(1))[:1]:
                 raise InputError(
                     f"{self.agents[index]} cannot take the action {actions[index]} now. "
