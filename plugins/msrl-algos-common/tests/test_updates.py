@@ -42,7 +42,10 @@ class Recurrent(nn.Cell):
         return (error * error).sum(), error.mean()
 
 
-def test_gradients_through_time_equal_those_of_the_unrolled_network():
+@pytest.mark.parametrize("recomputed", [False, True])
+def test_gradients_through_time_equal_those_of_the_unrolled_network(recomputed, monkeypatch):
+    if recomputed:
+        monkeypatch.setattr("msrl_engine_cpu.loops._MOST_KEPT", 0)
     ms.set_seed(0)
     model, generator = Recurrent(), np.random.default_rng(0)
     observation, memory, target = (generator.normal(size=shape).astype(np.float32) for shape in ((8, 2), (8, 3), 8))
@@ -61,6 +64,7 @@ def test_gradients_through_time_equal_those_of_the_unrolled_network():
     update = ThroughTime(unroll, model, descent, np.zeros((), np.float32), [target])
     unroll.run()
     update.run()
+    assert unroll.loop.forward() != recomputed
     assert update.outputs[0] == pytest.approx(loss.asnumpy(), rel=1e-3)
     for moment, gradient in zip(descent.optimizer.moment1, gradients, strict=True):
         np.testing.assert_allclose(10 * moment.asnumpy(), gradient.asnumpy(), atol=2e-3)

@@ -8,16 +8,19 @@ import numpy as np
 from msrl_core.arrays import Array
 from msrl_core.engine import Bound
 from msrl_engine_cpu.checks import require_finite
+from msrl_engine_cpu.loops import build_loop
 from msrl_engine_cpu.memory import build
 from msrl_engine_cpu.operators.rules import RULES, Use
 from msrl_engine_cpu.program import Program, UnsupportedError
 from msrl_engine_cpu.view import StridedView
 from msrl_engine_mindspore.graph import Graph, Node, NoGraphError
+from msrl_engine_mindspore.loops import Passes
 from msrl_engine_mindspore.outputs import TensorType, make_outputs
 from msrl_engine_mindspore.parameters import memory
 
 _TUPLES = ("MakeTuple", "make_list")
 _MISFITS = (TypeError, ValueError, AttributeError, LookupError)  # MindSpore's operators take many forms of argument
+_Results = list[tuple[Array, StridedView]]
 
 
 def lower(graph: Graph, inputs: Sequence[Array], into: Sequence[Array | None]) -> Bound:
@@ -28,26 +31,39 @@ def lower(graph: Graph, inputs: Sequence[Array], into: Sequence[Array | None]) -
     """
     if missing := sorted({node.op for node in graph.nodes} - RULES.keys() - {"Depend", *_TUPLES}):
         raise NoGraphError(f"the tape has no {', '.join(missing)}")
-    program = Program()
-    homes = {name: memory(parameter) for name, parameter in graph.parameters.items()}
     try:
-        values = _Values(program, graph.constants, homes | dict(zip(graph.inputs, inputs, strict=True)))
-        for node in graph.nodes:
-            try:
-                values.evaluate(node)
-            except _MISFITS as error:
-                raise UnsupportedError(f"this use of {node.op} ({error})") from error
-        returned = values[graph.output]
-        outputs = make_outputs(_types(returned), into)
-        results = list(zip(outputs, (returned,) if outputs.single else returned, strict=True))
-        for name in graph.gradients:
-            require_finite(values[name], squared=True)
-        if graph.gradients and (loss := results[0][1]).size == 1 and loss.dtype == "float32":
-            require_finite(loss, squared=False)
-        written = [(homes[name], values[name]) for name in homes if name in values.written]
+        program, outputs, results, written = _record(graph, inputs, into)
         return Bound(build(program, written + results), outputs)
     except UnsupportedError as error:
         raise NoGraphError(f"the tape cannot handle {error}") from error
+
+
+def lower_loop(graph: Graph, inputs: Sequence[Array], into: Sequence[Array]) -> Passes | None:
+    """Return the tapes that run `graph` on each step of these sequences, unless it writes Parameters."""
+    program, _, results, written = _record(graph, *([each[0, ...] for each in group] for group in (inputs, into)))
+    return None if written else build_loop(program, results, [*inputs, *into])
+
+
+def _record(
+    graph: Graph, inputs: Sequence[Array], into: Sequence[Array | None]
+) -> tuple[Program, tuple[Array, ...], _Results, _Results]:
+    """Return the program, its output arrays, what goes into those, and what goes into Parameters."""
+    program = Program()
+    homes = {name: memory(parameter) for name, parameter in graph.parameters.items()}
+    values = _Values(program, graph.constants, homes | dict(zip(graph.inputs, inputs, strict=True)))
+    for node in graph.nodes:
+        try:
+            values.evaluate(node)
+        except _MISFITS as error:
+            raise UnsupportedError(f"this use of {node.op} ({error})") from error
+    returned = values[graph.output]
+    outputs = make_outputs(_types(returned), into)
+    results = list(zip(outputs, (returned,) if outputs.single else returned, strict=True))
+    for name in graph.gradients:
+        require_finite(values[name], squared=True)
+    if graph.gradients and (loss := results[0][1]).size == 1 and loss.dtype == "float32":
+        require_finite(loss, squared=False)
+    return program, outputs, results, [(homes[name], values[name]) for name in homes if name in values.written]
 
 
 class _Values:

@@ -7,6 +7,7 @@ the end deliver the results. That is correct whatever overlaps; the copies that 
 import itertools
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,29 +19,46 @@ from msrl_engine_cpu.checks import checks_first, last_check
 from msrl_engine_cpu.fusion import fuse, needed
 from msrl_engine_cpu.products import Product
 from msrl_engine_cpu.program import Instruction, Program
-from msrl_engine_cpu.tape import assemble
+from msrl_engine_cpu.tape import Phases, assemble
 from msrl_engine_cpu.threads import thread_count
 from msrl_engine_cpu.view import Storage, StridedView
 
 _LINE = 64
 
 
+class Layout(NamedTuple):
+    """Steps in the order in which they run, and the memory of the buffers that have none of their own."""
+
+    arena: Array
+    phases: list[Phase]
+
+
 def build(program: Program, results: Sequence[tuple[Array, StridedView]]) -> Call:
     """Return the tape that computes each view into its array."""
-    _deliver(program, results)
-    kept = _write_in_place(checks_first(fuse(needed(program.steps))))
+    targets = deliver(program, results)
+    layout = lay_out(checks_first(fuse(needed(program.steps))), targets)
+    return assemble(expand(layout.phases), keep=layout)
+
+
+def lay_out(steps: Sequence[Instruction], targets: Sequence[Storage]) -> Layout:
+    """Deal the steps to the cores, and give every buffer an address. `targets` are what `deliver` returned."""
+    kept = _write_in_place(steps, targets)
     _place([[kept]])  # refuses what cannot fit, before weighing such steps fills the memory with their tasks
     phases = find_phases(kept, thread_count())
     places, size = _place(phases)
     arena = zeros(size, np.uint8)
     for buffer, place in places.items():
         buffer.address = arena.ctypes.data + place
-    stages = [[[stage for step in steps for stage in step.expand(step)] for steps in phase] for phase in phases]
-    return assemble(stages, keep=(arena, phases))
+    return Layout(arena, phases)
 
 
-def _deliver(program: Program, results: Sequence[tuple[Array, StridedView]]) -> None:
-    """End the program by copying each view to its array."""
+def expand(phases: Sequence[Phase]) -> Phases:
+    """Return the tasks of each step, for the addresses that its buffers have now."""
+    return [[[stage for step in steps for stage in step.expand(step)] for steps in phase] for phase in phases]
+
+
+def deliver(program: Program, results: Sequence[tuple[Array, StridedView]]) -> list[Storage]:
+    """End the program by copying each view to its array, and return the buffers of those arrays."""
     targets = [program.external(array.reshape(view.shape)) for array, view in results]
     sources = []
     for _, view in results:
@@ -51,16 +69,18 @@ def _deliver(program: Program, results: Sequence[tuple[Array, StridedView]]) -> 
         sources.append(source)
     for target, source in zip(targets, sources, strict=True):
         program.copy(target, source)
+    return [target.buffer for target in targets]
 
 
-def _write_in_place(steps: Sequence[Instruction]) -> list[Instruction]:
+def _write_in_place(steps: Sequence[Instruction], targets: Sequence[Storage]) -> list[Instruction]:
     """Remove each final copy whose source can be computed straight into its target."""
     first, last = _lifetimes(steps)
     outside = [buffer for buffer in last if buffer.memory is not None and not buffer.constant]
     kept, checked = [], last_check(steps)
     for step in steps:
         source = step.inputs[0]
-        if step.formula == "copy" and _is_delivery(step.outputs[0], source):
+        delivers = step.formula == "copy" and step.outputs[0].buffer in targets
+        if delivers and source.buffer.memory is None and source.whole:
             target, start = step.outputs[0].buffer, first[source.buffer]
             rivals = [other for other in outside if other is not target and _overlap(other, target)]
             if start > checked and all(
@@ -73,10 +93,6 @@ def _write_in_place(steps: Sequence[Instruction]) -> list[Instruction]:
                 continue
         kept.append(step)
     return kept
-
-
-def _is_delivery(target: StridedView, source: StridedView) -> bool:
-    return target.buffer.memory is not None and source.buffer.memory is None and source.whole
 
 
 def _place(phases: Sequence[Phase]) -> tuple[dict[Storage, int], int]:
@@ -102,14 +118,14 @@ def _place(phases: Sequence[Phase]) -> tuple[dict[Storage, int], int]:
                     if donor := next((old for old in donors if _may_overwrite(step, buffer, old, old.address)), None):
                         ending.remove(donor)
                         places[buffer] = places[donor]
-                    elif spare := free[side, _rounded(buffer)]:
+                    elif spare := free[side, rounded(buffer)]:
                         places[buffer] = spare.pop()
                     else:
-                        places[buffer], top = top, top + _rounded(buffer)
+                        places[buffer], top = top, top + rounded(buffer)
                 for buffer in ending:
-                    free[side, _rounded(buffer)].append(places[buffer])
+                    free[side, rounded(buffer)].append(places[buffer])
         for buffer in late:
-            free[0, _rounded(buffer)].insert(0, places[buffer])
+            free[0, rounded(buffer)].insert(0, places[buffer])
     require_memory(top, "A batch of this size, in these networks,", "Make the batch or the layers smaller.")
     return places, top
 
@@ -118,7 +134,8 @@ def _in_arena(step: Instruction) -> list[Storage]:
     return list(dict.fromkeys(view.buffer for view in step.inputs + step.outputs if view.buffer.memory is None))
 
 
-def _rounded(buffer: Storage) -> int:
+def rounded(buffer: Storage) -> int:
+    """Return its size in bytes, as whole cache lines."""
     return -(-buffer.size // _LINE) * _LINE
 
 

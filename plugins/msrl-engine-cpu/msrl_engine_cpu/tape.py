@@ -2,12 +2,12 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from msrl_core.arrays import Array
-from msrl_core.kernels import Call, bind
+from msrl_core.kernels import Call, bind, kernel
 from msrl_engine_cpu.faults import FAULT
 from msrl_engine_cpu.kernels import control
 from msrl_engine_cpu.kernels.linking import address, compiled
@@ -23,16 +23,29 @@ Phases = Sequence[Sequence[Sequence[Tasks]]]
 """Each is one list of stages, or two that may run side by side."""
 
 
-def assemble(phases: Phases, keep: Any = None) -> Call:
+class Motion(NamedTuple):
+    """Makes a tape work on step `position[0]` of some sequences. `second` is what its phases are for step 1."""
+
+    second: Phases
+    position: Array
+
+
+def assemble(phases: Phases, keep: Any = None, motion: Motion | None = None) -> Call:
     """Return the call that runs `phases` in order. It keeps alive `keep`, the owner of the memory that they name."""
     cycles = sum(stage.cycles for branches in phases for stages in branches for stage in stages)
     workers = pool() if len(phases) > 1 or cycles >= _SHARED_TAPE else None
-    ways = [_tape(phases, workers, keep)]
+    ways = [(workers, True)]
     if workers is not None and len(phases) > 1:  # a branch may cost more, in data passed between cores, than it gains
-        ways.append(_tape([[stages] for branches in phases for stages in branches], workers, keep))
+        ways.append((workers, False))
     if workers is not None and cycles < _ALWAYS_SHARED:
-        ways.append(_tape(phases, None, keep))
-    return fastest_of(*ways) if len(ways) > 1 else ways[0]
+        ways.append((None, True))
+    calls = []
+    for way in ways:
+        words = _words(phases, *way)
+        run = bind(compiled(control.run), words.ctypes.data)
+        vars(run)["keep"] = (words, keep)
+        calls.append(_moving(run, words, _words(motion.second, *way) - words, motion.position) if motion else run)
+    return fastest_of(*calls) if len(calls) > 1 else calls[0]
 
 
 def shared_cycles(stage: Tasks, threads: int) -> float:
@@ -41,9 +54,9 @@ def shared_cycles(stage: Tasks, threads: int) -> float:
     return stage.cycles + _CALL if count == 1 else stage.cycles * (1 / count + 0.1) + _SHARING
 
 
-def _tape(phases: Phases, workers: Array | None, keep: Any) -> Call:
+def _words(phases: Phases, workers: Array | None, branched: bool) -> Array:
     parts = [np.array([0, FAULT.ctypes.data], np.int64)]
-    for branches in phases:
+    for branches in phases if branched else [[stages] for stages in itertools.chain(*phases)]:
         if workers is not None and len(branches) > 1:
             parts.append(_share(workers, [sum(stage.instructions.nbytes for stage in stages) for stages in branches]))
         for stage in itertools.chain(*branches):
@@ -52,9 +65,19 @@ def _tape(phases: Phases, workers: Array | None, keep: Any) -> Call:
             parts.append(stage.instructions.ravel())
     words = np.concatenate(parts)
     words[0] = words[2:].nbytes
-    run = bind(compiled(control.run), words.ctypes.data)
-    vars(run)["keep"] = (words, keep)
-    return run
+    return words
+
+
+def _moving(run: Call, words: Array, strides: Array, position: Array) -> Call:
+    places = np.flatnonzero(strides)
+    move = bind(_move, words, places, words[places], strides[places], position)
+    return lambda: (move(), run())
+
+
+@kernel
+def _move(words: Array, places: Array, first: Array, strides: Array, position: Array) -> None:
+    for index, place in enumerate(places):
+        words[place] = first[index] + position[0] * strides[index]
 
 
 def _pieces(stage: Tasks) -> int:

@@ -62,6 +62,7 @@ SMOOTH = {
         ops.cat([x, column, y], 1); ops.cat([x, y]); ops.stack([x, y], 1); ops.stack([x, y], -1); ops.unstack(z)[1]
         ops.split(z, 1)[1]; ops.split(z, [1, 2])[1]; z[1]; x[:, ::2]; z[..., 1:]; x[:, None]; z[-1, :, -1]
         ops.slice(z, (1, 0, 0), (2, 1, 2)); z.flatten(start_dim=1); x.T.reshape(-1); x.unsqueeze(0).squeeze(0)
+        x[:1] * x[1:].sum(0); x[:, :1] * x[:, 1:2] * x[:, -1:]; x[:, :2] * x[:, 1:3]
         z.permute(2, 0, 1); x.tile((2, 3)); row.broadcast_to(z.shape); ops.flip(z, (0, 2)); ops.pad(x, (1, 2, 0, 1))
         z.flatten(1); z.split(2, dim=0)[1]; z.chunk(2, dim=0)[0]; x.tril(); x.triu(1)
         mint.permute(z, (2, 0, 1)); mint.transpose(z, 0, 1); mint.narrow(z, 1, 1, 1); mint.unsqueeze(x, 1)

@@ -18,8 +18,10 @@ from msrl_engine_cpu.checks import require_finite
 from msrl_engine_cpu.faults import OutOfRangeError
 from msrl_engine_cpu.fusion import fuse
 from msrl_engine_cpu.indexing import gather, scatter
+from msrl_engine_cpu.loops import build_loop
 from msrl_engine_cpu.memory import build
 from msrl_engine_cpu.operators import RULES, Use
+from msrl_engine_cpu.operators.shapes import concatenate
 from msrl_engine_cpu.products import contract, matmul
 from msrl_engine_cpu.program import Program
 from msrl_engine_cpu.reductions import find_extreme, reduce, total
@@ -312,3 +314,26 @@ def test_a_wrong_number_of_threads_is_refused(monkeypatch):
     monkeypatch.setenv("MSRL_THREADS", "many")
     with pytest.raises(InputError, match="MSRL_THREADS is 'many'"):
         threads.pool()
+
+
+@settings(generated, max_examples=25)
+@given(st.integers(1, 4), sizes, sizes, st.sampled_from("12"), seeds)
+def test_a_loop_keeps_each_steps_values_for_its_backward_pass(steps, rows, width, cores, seed):
+    random, program = np.random.default_rng(seed), Program()
+    states, given = (random.integers(-1, 2, (steps + 1, rows, width)).astype(np.float32) for _ in range(2))
+    weight, gradient = np.zeros((width, width), np.float32), np.zeros((width, width), np.float32)
+    shared = np.lib.stride_tricks.as_strided(gradient, (steps, width, width), (0, *gradient.strides))
+    hidden = matmul(program.external(states[0]), program.external(weight).transposed).then("relu")
+    hidden = concatenate([hidden, hidden * 3], 1)[:, 1 : width + 1]  # a kept buffer that is filled in parts
+    after = (hidden + program.external(given[0])).then("minimum", 2)
+    summed = program.external(gradient) + matmul(hidden.transposed, program.external(given[0]))
+    with mock.patch.dict(os.environ, MSRL_THREADS=cores):
+        loop = build_loop(program, [(states[1], after), (gradient, summed)], [states[:-1], given, states[1:], shared])
+    for first in (0, 1):  # with new weights, and then with a step that is not learned from
+        weight[...], gradient[...] = random.integers(-1, 2, weight.shape), 0
+        loop.forward(range(steps))
+        loop.backward(range(first, steps)[::-1])
+        hiddens = np.maximum(states[:-1] @ weight.T, 0)
+        hiddens = np.concatenate([hiddens, hiddens * 3], 2)[..., 1 : width + 1]
+        np.testing.assert_array_equal(states[1:], np.minimum(hiddens + given[:-1], 2))
+        np.testing.assert_array_equal(gradient, (hiddens.swapaxes(1, 2) @ given[:-1])[first:].sum(0))

@@ -19,15 +19,23 @@ from msrl_engine_mindspore.watch import Variable, Watch
 _MOST_COMPILATIONS = 8
 
 
+class Passes(NamedTuple):
+    """The two halves of a `Loop`. Each is given the steps to take."""
+
+    forward: Callable[[range], None]
+    backward: Callable[[range], None]
+
+
 class Compiled(NamedTuple):
     """A bound call, and the functions that were compiled into it. If it runs eagerly, `functions` is None.
 
-    `noise` holds what its random operators drew in the last run.
+    `noise` holds what its random operators drew in the last run. `as_loop` binds it to sequences instead, if it can.
     """
 
     bound: Bound
     functions: Sequence[Any] | None = ()
     noise: Sequence[tuple[Noise, Array]] = ()
+    as_loop: Callable[[Sequence[Array], Sequence[Array]], Passes | None] = lambda inputs, into: None
 
 
 Compiler = Callable[[Sequence[Array | None], str | None], Compiled]
@@ -74,7 +82,7 @@ class Binding:
 
     def _adopt(self, compiled: Compiled) -> Bound:
         (self._run, self.outputs), self._compilations = compiled.bound, self._compilations + 1
-        self.noise = compiled.noise
+        self.noise, self.as_loop = compiled.noise, compiled.as_loop
         self._watch = Watch(None) if compiled.functions is None else Watch(self.cell, compiled.functions)
         if self._watch.has_modes:
             self._watch.poll("the training flag", functools.partial(vars(owner(self.cell)).get, "training"))

@@ -1,11 +1,12 @@
 """The base of engines that run a Cell's exported graph with kernels of their own."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from msrl_core.arrays import Array, zeros
 from msrl_core.engine import Bound, Input, aligned_copy, leaves
-from msrl_engine_mindspore.binding import Compiled
+from msrl_engine_mindspore.binding import Compiled, Passes
 from msrl_engine_mindspore.graph import Graph, describe, export_model, first_line, read_graph, signature
 from msrl_engine_mindspore.graph_cache import CachedGraph
 from msrl_engine_mindspore.guard import guarded_graph
@@ -29,6 +30,10 @@ class GraphEngine(JitEngine):
     def lower(self, graph: Graph, inputs: Sequence[Array], into: Sequence[Array | None]) -> Bound:
         """Return a call that runs `graph` on these arrays, or raise `NoGraphError`."""
         raise NotImplementedError
+
+    def lower_loop(self, graph: Graph, inputs: Sequence[Array], into: Sequence[Array]) -> Passes | None:
+        """Optionally return the passes of a `Loop` over these sequences, for a graph that `lower` has taken."""
+        return None
 
     def compile_verified(self, cell: Any, inputs: Sequence[Input], into: Sequence[Array | None]) -> Compiled:
         parameters = pin_all(cell)
@@ -55,7 +60,7 @@ class GraphEngine(JitEngine):
         samples = [zeros(each.shape) for each in noise]
         bound = self.lower(graph, [*leaves(inputs), *samples], into)
         if not noise:
-            return Compiled(bound)
+            return Compiled(bound, as_loop=partial(self.lower_loop, graph))
         generator = self.generator(signature(cell, inputs))
 
         def draw_and_run() -> None:

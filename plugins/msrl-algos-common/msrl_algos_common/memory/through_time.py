@@ -1,17 +1,23 @@
 """Backpropagation through time. One step and its gradient are compiled, and the loop over time runs outside them,
-since an unrolled graph takes MindSpore half a minute to compile."""
+since an unrolled graph takes MindSpore half a minute to compile.
+
+Where the engine can make a `Loop` of a step, it keeps the activations for the backward pass. Otherwise each step is
+copied in and out, and computed again for its gradient.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import mindspore as ms
 from mindspore import ParameterTuple, Tensor, nn
+from numpy.lib.stride_tricks import as_strided
 
 from msrl_algos_common.updates import Descent
 from msrl_core.arrays import Array, zeros
-from msrl_core.engine import Engine, Input
+from msrl_core.engine import Engine, Input, leaves
 from msrl_core.kernels import Call
 from msrl_core.state import State
+from msrl_engine_mindspore.loops import Loop
 from msrl_engine_mindspore.modes import depends_on_mode
 from msrl_state import walk
 
@@ -27,6 +33,9 @@ class Unroll:
 
     Attributes:
         memories: The memory after each row's step.
+        sequences: The inputs of every step, `[steps, runs, ...]`: the observation, the memory before it, and a factor
+            that is 0 where that memory is to be wiped.
+        inputs: The same for one step, to bind a Cell to.
         noise: After `step_with`, the state of the engine's generators before each step of the last run.
     """
 
@@ -34,12 +43,16 @@ class Unroll:
         self, engine: Engine, remember: Any, observation: tuple[Array, ...], first: Array, done: Array
     ) -> None:
         self.engine, self.remember, self._first = engine, remember, first
-        self.memories = zeros((len(done), first.shape[1]))
-        self._observations = tuple(map(self.by_step, observation))
-        self._done, self._after = self.by_step(done)[..., None], self.by_step(self.memories)
-        self.seen = tuple(zeros(leaf.shape[1:], leaf.dtype) for leaf in self._observations)
-        self.carry, self.kept = zeros(first.shape), zeros(self._done.shape[1:])
-        self._step = engine.bind(_Step(remember), self.seen, self.carry, self.kept, into=[self.carry]).run
+        self._done = self.by_step(done)[..., None]
+        states, kept = zeros((len(self._done) + 1, *first.shape)), zeros(self._done.shape)
+        self.after, self.memories = states[1:], states[1:].reshape(len(done), -1)
+        self.sequences = tuple(map(self.by_step, observation)), states[:-1], kept
+        seen = tuple(zeros((len(first), *leaf.shape[1:]), leaf.dtype) for leaf in observation)
+        self.carry = zeros(first.shape)
+        self.inputs = seen, self.carry, zeros(kept.shape[1:])
+        self._copies = list(zip(leaves(self.inputs), leaves(self.sequences), strict=True))
+        self._step = engine.bind(_Step(remember), *self.inputs, into=[self.carry]).run
+        self.loop = Loop(self._step, self.sequences, [self.after])
         self.noise: list[State] | None = None
 
     def by_step(self, rows: Array) -> Array:
@@ -48,7 +61,11 @@ class Unroll:
 
     def run(self) -> None:
         """Fill in `memories` from what the arrays now hold."""
-        for step, memory in enumerate(self._after):
+        _, before, kept = self.sequences
+        before[0], kept[0], kept[1:] = self._first, 1, ~self._done[:-1]
+        if self.loop.forward():
+            return
+        for step, memory in enumerate(self.after):
             self.show(step)
             if self.noise:
                 self.noise[step] = self.engine.save_state()
@@ -57,14 +74,12 @@ class Unroll:
 
     def step_with(self, step: Call) -> None:
         """Take each step with another call, which writes `carry`, and note the noise that it draws."""
-        self._step, self.noise = step, [{}] * len(self._after)
+        self._step, self.noise = step, [{}] * len(self.after)
 
     def show(self, step: int) -> None:
-        """Put the inputs of `step` in `seen`, `carry` and `kept`, which is 0 where the memory is to be wiped."""
-        for seen, leaf in zip(self.seen, self._observations, strict=True):
-            seen[...] = leaf[step]
-        self.carry[...] = self._after[step - 1] if step else self._first
-        self.kept[...] = ~self._done[step - 1] if step else 1
+        """Put the inputs of `step` in `inputs`."""
+        for one, sequence in self._copies:
+            one[...] = sequence[step]
 
 
 class Excerpt(NamedTuple):
@@ -78,8 +93,8 @@ class Excerpt(NamedTuple):
 class ThroughTime:
     """One step of `descent` on a loss that takes the `memories` of an unroll that has just run, and then `batch`.
 
-    Each step is computed again for its gradient, and must come out as it did. So where dropout or batch statistics
-    enter, the unroll takes its steps with that same call, in training mode, and their noise is drawn again.
+    A step that is computed again for its gradient must come out as it did. So where dropout or batch statistics enter,
+    the unroll takes its steps with that same call, in training mode, and their noise is drawn again.
 
     Args:
         excerpt: What the loss takes instead of all the memories.
@@ -100,20 +115,24 @@ class ThroughTime:
         into: Sequence[Array | None] = (),
     ) -> None:
         engine, weights, self._unroll = unroll.engine, descent.optimizer.parameters, unroll
-        seen, self._first_step, self._columns = excerpt or Excerpt(unroll.memories, 0, slice(None))
-        memory_gradients, totals = zeros(seen.shape), tuple(zeros(weight.shape) for weight in weights)
-        head = engine.bind(_Head(loss, weights), seen, *batch, into=[memory_gradients, *totals, *into])
+        seen, first_step, columns = excerpt or Excerpt(unroll.memories, 0, slice(None))
+        seen_gradients, totals = zeros(seen.shape), tuple(zeros(weight.shape) for weight in weights)
+        head = engine.bind(_Head(loss, weights), seen, *batch, into=[seen_gradients, *totals, *into])
         self._head, self.outputs = head.run, head.outputs[1 + len(totals) :]
-        self._memory_gradients, self._memory_gradient = unroll.by_step(memory_gradients), zeros(unroll.carry.shape)
+        by_step = unroll.by_step(seen_gradients)
+        self._steps = range(first_step, first_step + len(by_step))
+        self._excerpt = (by_step, columns) if excerpt else None
+        self._direct = zeros(unroll.after.shape) if excerpt else by_step
+        self._one_direct, self._carried = zeros(unroll.carry.shape), zeros(unroll.carry.shape)
 
         stepped = set(map(id, unroll.remember.get_parameters()))
         recurrent = [index for index, weight in enumerate(weights) if id(weight) in stepped]
-        own = tuple(totals[index] for index in recurrent)
+        sums = self._carried, *(totals[index] for index in recurrent)
         varies = depends_on_mode(walk.cells(unroll.remember).values()) or bool(engine.save_state())
-        backward = _Backward(unroll.remember, ParameterTuple(weights[index] for index in recurrent), varies)
-        inputs = unroll.seen, unroll.carry, unroll.kept, self._memory_gradient, own
-        results = [self._memory_gradient, *own, *[unroll.carry] * varies]
-        self._backward = engine.bind(backward, *inputs, into=results).run
+        backward = _Backward(unroll.remember, ParameterTuple(weights[index] for index in recurrent))
+        self._backward = engine.bind(backward, *unroll.inputs, self._one_direct, sums, into=[unroll.carry, *sums]).run
+        shared = tuple(as_strided(each, (len(unroll.after), *each.shape), (0, *each.strides)) for each in sums)
+        unroll.loop = Loop(self._backward, (*unroll.sequences, self._direct, shared), [unroll.after, *shared])
         if varies:
             unroll.step_with(self._backward)
         self._descend = engine.bind(descent, rate, totals).run
@@ -121,18 +140,25 @@ class ThroughTime:
     def run(self) -> None:
         """Learn from what the arrays now hold."""
         self._head()
+        if self._excerpt:
+            gradients, columns = self._excerpt
+            self._direct[self._steps.start : self._steps.stop] = gradients[..., columns]
+        self._carried[...] = 0
+        if not self._unroll.loop.backward(self._steps[::-1]):
+            self._recompute()
+        self._descend()
+
+    def _recompute(self) -> None:
         engine, noise = self._unroll.engine, self._unroll.noise
         latest = engine.save_state() if noise else {}
-        self._memory_gradient[...] = 0
-        for step, gradient in reversed(list(enumerate(self._memory_gradients[..., self._columns], self._first_step))):
-            self._memory_gradient += gradient
+        for step in reversed(self._steps):
+            self._one_direct[...] = self._direct[step]
             self._unroll.show(step)
             if noise:
                 engine.restore_state(noise[step])
             self._backward()
         if noise:
             engine.restore_state(latest)
-        self._descend()
 
 
 class _Step(nn.Cell):
@@ -157,22 +183,22 @@ class _Head(nn.Cell):
 
 
 class _Backward(nn.Cell):
-    """Carries a gradient back through one step, adding the weights' share to `totals`.
+    """Takes one step, and carries a gradient back through it.
 
-    With `gives_memory`, it also returns the memory after the step.
+    It returns the memory after the step, and then `sums` anew: the gradient that later steps pass to that memory, to
+    which the loss adds `direct`, and the total gradient of each weight.
     """
 
-    def __init__(self, remember: nn.Cell, weights: ParameterTuple, gives_memory: bool) -> None:
+    def __init__(self, remember: nn.Cell, weights: ParameterTuple) -> None:
         super().__init__(auto_prefix=False)
-        self.step, self.gives_memory = _Step(remember), gives_memory
+        self.step = _Step(remember)
         self.gradient = ms.value_and_grad(self._product, 0, weights, has_aux=True)
 
     def construct(
-        self, observation: Any, memory: Tensor, kept: Tensor, memory_gradient: Tensor, totals: Any
+        self, observation: Any, memory: Tensor, kept: Tensor, direct: Tensor, sums: Any
     ) -> tuple[Tensor, ...]:
-        (_, after), (earlier, gradients) = self.gradient(memory, observation, kept, memory_gradient)
-        results = [earlier] + [totals[i] + gradients[i] for i in range(len(totals))]
-        return tuple(results + ([after] if self.gives_memory else []))
+        (_, after), (earlier, gradients) = self.gradient(memory, observation, kept, direct + sums[0])
+        return tuple([after, earlier] + [sums[i + 1] + gradients[i] for i in range(len(gradients))])
 
     def _product(
         self, memory: Tensor, observation: Any, kept: Tensor, memory_gradient: Tensor

@@ -6,6 +6,7 @@ import operator
 from typing import Any
 
 from msrl_engine_cpu.operators.rules import Rule, Use, elementwise
+from msrl_engine_cpu.operators.shapes import add
 from msrl_engine_cpu.program import UnsupportedError
 from msrl_engine_cpu.view import StridedView
 
@@ -47,13 +48,13 @@ def _divide(use: Use, a: Any, b: Any, *_: Any) -> StridedView:
     return use.tensor(a) / use.tensor(b)
 
 
-elementwise("Add", _binary("add"))
+elementwise("Add", lambda use, a, b, *_: add(use.tensor(a), use.tensor(b)))
 elementwise("Sub", _binary("sub"))
 elementwise("Mul Muls", _binary("mul"))
 elementwise("Div Divs RealDiv", _divide)
 elementwise("AddExt AddScalar", _scaled("add"))
 elementwise("SubExt SubScalar", _scaled("sub"))
-elementwise("AddN", lambda use, terms: functools.reduce(operator.add, terms))
+elementwise("AddN", lambda use, terms: functools.reduce(add, terms))
 elementwise("FloorDiv", _floored("floor_divide"))
 elementwise("RemainderScalarTensor RemainderTensorScalar RemainderTensorTensor FloorMod", _floored("remainder"))
 elementwise("Maximum", _binary("maximum"))

@@ -38,6 +38,28 @@ def embed(x: StridedView, shape: tuple[int, ...], key: Any, fill: Any = 0) -> St
     if x.size < result.size:
         program.copy(result, fill if isinstance(fill, StridedView) else program.constant(fill, x.dtype))
     program.copy(result[key], x.reshape(*result[key].shape))
+    if not isinstance(fill, StridedView) and fill == 0:
+        program.results[embed, result] = [(key, x)]
+    return result
+
+
+def add(a: StridedView, b: StridedView) -> StridedView:
+    """Add two tensors. Where they are zeros around parts that do not overlap, as the gradients of slices are, copy."""
+    program = a.program
+    first, second = (program.results.get((embed, each)) for each in (a, b))
+    if not (first and second and (a.shape, a.dtype) == (b.shape, b.dtype)):
+        return a + b
+    counts = np.zeros(a.shape, np.uint8)
+    for key, _ in first + second:
+        counts[key] += 1
+    if counts.max() > 1:
+        return a + b
+    result = program.empty(a.shape, a.dtype)
+    if not counts.all():
+        program.copy(result, program.constant(0, a.dtype))
+    for key, x in first + second:
+        program.copy(result[key], x.reshape(*result[key].shape))
+    program.results[embed, result] = first + second
     return result
 
 

@@ -1,0 +1,41 @@
+"""Runs a bound Cell over the steps of sequences, on an engine that can do so without copying or recomputing."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from msrl_core.arrays import Array
+from msrl_core.engine import Input, leaves
+from msrl_engine_mindspore.binding import Binding, Passes
+
+__all__ = ["Loop", "Passes"]
+
+
+class Loop:
+    """Makes the call `run`, which `Engine.bind` returned, on other arrays than it was bound to, in two passes.
+
+    The forward pass computes the Cell's first output for each step. The backward pass computes its other outputs, from
+    what the forward pass kept. Parameters must not change from the start of one to the end of the other.
+
+    Args:
+        inputs: As they were bound, with a leading axis of steps. Its stride is 0 in an array that all steps share.
+        into: The same for each output. Step t's output may be step t + 1's input.
+    """
+
+    def __init__(self, run: Callable[[], Any], inputs: Sequence[Input], into: Sequence[Array]) -> None:
+        self._binding, self._inputs, self._into = getattr(run, "__self__", None), leaves(inputs), into
+        self._call: Any = None
+        self._passes: Passes | None = None
+
+    def forward(self) -> bool:
+        """Take every step in order. Return False, having done nothing, if the engine cannot."""
+        if isinstance(self._binding, Binding) and (call := self._binding.current_call()) is not self._call:
+            self._call, self._passes = call, self._binding.as_loop(self._inputs, self._into)
+        if self._passes:
+            self._passes.forward(range(len(self._into[0])))
+        return bool(self._passes)
+
+    def backward(self, steps: range) -> bool:
+        """Take these steps, after `forward`. Return False, having done nothing, if that did."""
+        if self._passes:
+            self._passes.backward(steps)
+        return bool(self._passes)
