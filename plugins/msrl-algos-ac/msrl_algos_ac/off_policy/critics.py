@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from mindspore import Parameter, Tensor, nn, ops
 
+from msrl_algos_ac.figures import action_bias, has_bounded_actions
 from msrl_algos_common.distributions import Box
 from msrl_algos_common.mixed import Mixed
 from msrl_algos_common.model import Model
@@ -13,6 +14,7 @@ from msrl_algos_common.noise import Noise
 from msrl_algos_common.off_policy import ReplayLearner, weighted_mean
 from msrl_algos_common.replay import Batch
 from msrl_algos_common.updates import Loss, named_terms, own_parameters
+from msrl_core.arrays import Array
 from msrl_core.environment import Space
 
 __all__ = ["CriticLoss"]
@@ -173,9 +175,11 @@ class ContinuousLearner(ReplayLearner):
         self._actor_descent = self.make_descent(actor, *more_weights, loss=self._actor_loss)
         self.noise = Noise("gaussian", (2, config.batch_size, model.noise_size), params["seed"])
         self._delay: int = getattr(config, "policy_delay", 1)
+        self._choices: Array | None = None
 
     def bind(self, batch: Batch) -> None:
         critic_noise, actor_noise = self.noise.values
+        self._choices = batch.choice if has_bounded_actions(self.model.spaces) else None
         self.update_critics = self.bind_td_update(self._critic_loss, self._critic_descent, *batch, critic_noise)
         inputs = (actor_noise,) if self.mask is None else (actor_noise, self.mask)
         step, outputs = self.bind_update(self._actor_loss, self._actor_descent, batch.observation, *inputs)
@@ -193,6 +197,11 @@ class ContinuousLearner(ReplayLearner):
         if self.progress.updates % self._delay == 0:
             self.update_actor()
             self.move_targets()
+
+    def metrics(self) -> dict[str, float]:
+        if (choices := self._choices) is None:
+            return super().metrics()
+        return super().metrics() | {"action_bias": action_bias(choices.reshape(len(choices), -1))}
 
     def state_parts(self) -> Mapping[str, Any]:
         optimizers = {"critics": self._critic_descent.state_parts(), "actor": self._actor_descent.state_parts()}

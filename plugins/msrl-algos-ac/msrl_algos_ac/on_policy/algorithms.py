@@ -64,6 +64,9 @@ class PPOConfig(PolicyGradientSettings, RolloutConfig):
     clip: Schedule = setting(
         0.2, "How far the probability ratio may leave 1. Lower is steadier, slower.", at_least=0, below=1
     )
+    target_kl: float | None = setting(
+        None, "Stop learning from a rollout once a minibatch's kl is above 1.5 times this, such as 0.02.", above=0
+    )
 
 
 @attrs.frozen(kw_only=True)

@@ -1,24 +1,55 @@
 """The learners of the on-policy algorithms."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from msrl_algos_ac.figures import action_bias, has_bounded_actions
 from msrl_algos_ac.on_policy.losses import WEIGHTS, ActorCriticLoss, PPOLoss
 from msrl_algos_common.experience import map_field
 from msrl_algos_common.on_policy.learner import RolloutLearner
 from msrl_algos_common.on_policy.rollout import Rollout
 from msrl_algos_common.updates import Update, named_terms
+from msrl_core import InputError
 from msrl_core.arrays import Array, zeros
 from msrl_core.engine import Bound, leaves
 from msrl_evaluation.agents import padded_size
+
+KL_MARGIN = 1.5
+"""How far a minibatch's `kl` may exceed `target_kl`, as in Stable-Baselines3."""
 
 
 class PPOLearner(RolloutLearner):
     """Several passes over a rollout, in shuffled minibatches."""
 
     loss_type: type[ActorCriticLoss] = PPOLoss
+
+    def __init__(self, params: Mapping[str, Any]) -> None:
+        super().__init__(params)
+        self._target_kl: float | None = getattr(self.config, "target_kl", None)
+        if self._target_kl and "kl" not in self.loss.terms:
+            raise InputError(f"algorithm.target_kl needs the term kl, which {type(self.loss).__name__} lacks. Add it.")
+        self._is_bounded, self._figures = has_bounded_actions(self.model.spaces), dict[str, float]()
+
+    def begin(self, rollout: Rollout) -> int:
+        updates, size = super().begin(rollout), rollout.buffer.size()
+        self._figures = {"epochs": 0.0} if self._target_kl else {}
+        if math.isfinite(rollout.explained_variance):
+            self._figures["explained_variance"] = rollout.explained_variance
+        if self._is_bounded:
+            self._figures["action_bias"] = action_bias(rollout.slots.choice[:size].reshape(size, -1))
+        return updates
+
+    def learn(self, experience: Rollout) -> None:
+        super().learn(experience)
+        if self._target_kl:
+            self._figures["epochs"] += experience.buffer.batch_size / experience.buffer.size()
+            experience.is_stale = self.logged["kl"].item() > KL_MARGIN * self._target_kl
+
+    def metrics(self) -> dict[str, float]:
+        return super().metrics() | self._figures
 
     def constant(self, name: str) -> Array | None:
         return None if name in ("share", "clip") and not hasattr(self.config, name) else super().constant(name)

@@ -11,7 +11,7 @@ from msrl_algos_common.model import Model
 from msrl_algos_common.on_policy.rollout import Rollout, generalized_advantages
 from msrl_core.arrays import Array, zeros
 from msrl_core.engine import Engine, Input, layout, leaves, regroup
-from msrl_core.kernels import bind
+from msrl_core.kernels import bind, kernel
 from msrl_core.state import Stateful
 
 
@@ -25,6 +25,8 @@ class Estimates:
             generalized_advantages, slots.advantage, slots.target, slots.reward, self._value, self._final_value,
             slots.done, slots.terminated, buffer.cursor, rollout.copies, model.value_units, gamma, decay,
         )  # fmt: skip
+        self._explained = bind(explained_variance, self._value, slots.target, buffer.cursor)
+        self._has_critic = "value" in model.queries
         self._steps: Chunked | None = None
         if "value" not in model.queries and not log_probs:
             return
@@ -52,6 +54,22 @@ class Estimates:
         if self._rollout.idle is not None:
             idle, slots = self._rollout.idle_slots(), self._rollout.slots
             slots.advantage[idle], slots.target[idle] = 0, self._value[idle]
+        if self._has_critic:
+            self._rollout.explained_variance = self._explained()
+
+
+@kernel
+def explained_variance(value: Array, target: Array, cursor: Array) -> float:
+    """Return 1 - Var(target - value) / Var(target) over the first `cursor[1]` slots, or NaN for equal targets."""
+    size = cursor[1]
+    targets = target_squares = errors = error_squares = 0.0
+    for slot in range(size):  # measured from the first slot, so that the sums do not cancel
+        shifted = np.float64(target[slot]) - target[0]
+        error = shifted - (np.float64(value[slot]) - value[0])
+        targets, target_squares = targets + shifted, target_squares + shifted * shifted
+        errors, error_squares = errors + error, error_squares + error * error
+    spread = target_squares - targets * targets / size
+    return 1 - (error_squares - errors * errors / size) / spread if spread > 0 else math.nan
 
 
 class RunningAdvantages(Stateful):

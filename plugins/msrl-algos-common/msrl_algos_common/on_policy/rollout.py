@@ -1,5 +1,6 @@
 """Steps in order of time, and their advantages, for on-policy learning."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -37,7 +38,11 @@ class Rollout(Experience):
 
     Attributes:
         keeps_terminal: Whether it keeps the last observations of terminated episodes too, for `fill_successors`.
+        explained_variance: The share of the value targets' variance that the critic foresaw, or NaN.
+        is_stale: A learner sets this to end its updates early, once the policy has moved too far from this rollout's.
     """
+
+    explained_variance, is_stale = math.nan, False
 
     def __init__(self, params: Mapping[str, Any], view: View, choice: Array) -> None:
         model, result = params["policy_and_network"], params["collect_environment"].result

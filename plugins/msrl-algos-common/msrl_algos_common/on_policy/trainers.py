@@ -28,6 +28,9 @@ class RolloutTrainer(Trainer):
         for rollout in rollouts:
             for _ in range(msrl.learner.begin(rollout)):
                 msrl.agent_learn(rollout)
+                if rollout.is_stale:
+                    rollout.is_stale = False
+                    break
             msrl.learner.finish(rollout)
         return msrl.learner.metrics()
 
