@@ -7,29 +7,36 @@ import attrs
 
 from msrl_core import setting
 
-Columns = str | tuple[str, ...] | Mapping[str, Any] | None
+Column = str | bool | None
+Columns = Column | tuple[str, ...] | Mapping[str, Any]
 """One column or a pattern, a list of them, or a table with the columns of each part of a Dict or Tuple."""
 
 
 @attrs.frozen(kw_only=True)
 class DataConfig:
-    """A setting that names columns is for tables. Left out, it takes the columns that bear its own name."""
+    """The settings that name columns are for tables.
+
+    Left out, one takes the columns that bear its own name, if there are any. `false` says that there are none.
+    """
 
     path: Any = setting(
         None,
-        "A CSV or Parquet file, a Minari data set, or a list of them to read as one. "
+        "A CSV or Parquet file, a Minari data set, or a list or pattern of them to read as one. "
         "From Python, also a DataFrame, a dict of arrays or a Dataset.",
     )
     format: str | None = setting(None, "The reader, from `msrl list reader`. By default the one for the file's suffix.")
     observation: Columns = setting(None, "The columns that the policy sees: `[a,b]`, `sensor_*`, or a table of parts.")
     action: Columns = setting(None, "The columns of the action taken on that row's observation, in its own units.")
-    reward: str | None = setting(None, "The column of the reward for that action. Imitation needs none.")
-    episode: str | None = setting(None, "The column that names each row's episode, in numbers or text.")
-    terminated: str | None = setting(None, "The column that is true where the task ended. Any other end is a cut.")
-    truncated: str | None = setting(None, "The column that is true where an episode was cut short.")
-    step: str | None = setting(None, "A column of counts or times, by which rows are ordered and gaps are found.")
+    reward: Column = setting(None, "The column of the reward for that action. Imitation needs none.")
+    episode: Column = setting(None, "The column that names each row's episode, in numbers or text.")
+    terminated: Column = setting(None, "The column that is true where the task ended. Any other end is a cut.")
+    truncated: Column = setting(None, "The column that is true where an episode was cut short.")
+    step: Column = setting(None, "A column of counts or times, by which rows are ordered and gaps are found.")
     mask: Columns = setting(None, "The columns that are true for each legal action.")
     next_observation: Columns = setting(None, "The columns of the observation after the action, if the table has them.")
+    delimiter: str | None = setting(None, "What separates the cells of a CSV file. By default DuckDB finds it.")
+    decimal: Literal[".", ","] | None = setting(None, "The decimal mark of a CSV file, if its numbers leave a doubt.")
+    encoding: Literal["utf-8", "utf-16", "latin-1"] = setting("utf-8", "The text encoding of a CSV file.")
     discrete: bool | None = setting(
         None, "Without an environment, whether actions are categories. By default a few whole numbers are."
     )

@@ -10,7 +10,7 @@ import numpy.typing as npt
 
 from msrl_core import InputError
 from msrl_core.arrays import Array
-from msrl_core.environment import Spaces
+from msrl_core.environment import BaseSpace, PackedSpace, Space, Spaces
 
 UNKNOWN = -1
 """In place of a row: the observation after an episode's last step was not logged."""
@@ -26,7 +26,7 @@ class Dataset:
     Attributes:
         spaces: The environment's, or else those that the file declares or the values suggest.
         observations: `[N + F, ...]` for each leaf of `spaces.observation`.
-        actions: `[N, ...]` for each leaf of `spaces.action`.
+        actions: One `[N, ...]` array, as a batch of environments takes it. A Dict or a Tuple is packed in it.
         rewards: `[N]`, or None if none were logged.
         terminated: `[N]`, true only at an episode's last step. An episode that ends without it was cut.
         masks: `[N + F, categories]`, the legal actions for each observation, or None.
@@ -63,6 +63,11 @@ class Dataset:
     def last_rows(self) -> Array:
         """The row of each episode's last step."""
         return self.starts[1:] - 1
+
+    @property
+    def action_parts(self) -> tuple[Array, ...]:
+        """`[N, ...]` for each leaf of a Dict or a Tuple of actions, or else for the one array."""
+        return action_tree(self.spaces).leaves(self.spaces.action.unpack(self.actions[0]))
 
     @functools.cached_property
     def fingerprint(self) -> str:
@@ -143,6 +148,21 @@ class Dataset:
             starts=episode_starts(lengths),
             final_rows=final_rows_after(len(rows), known),
         )
+
+
+def action_tree(spaces: Spaces) -> BaseSpace:
+    """Return the action space as the environment declares it, with the parts of a Dict or a Tuple."""
+    return spaces.action.tree if isinstance(spaces.action, PackedSpace) else spaces.action
+
+
+def pack_actions(space: Space, parts: Sequence[Array]) -> tuple[Array]:
+    """Return `Dataset.actions` from `Dataset.action_parts`."""
+    if not isinstance(space, PackedSpace):
+        return (parts[0],)
+    packed = np.empty((len(parts[0]), *space.shape), space.np_dtype)
+    for part, columns in zip(parts, space.columns, strict=True):
+        packed[:, columns] = part.reshape(len(part), -1)
+    return (packed,)
 
 
 def episode_starts(lengths: npt.ArrayLike) -> Array:

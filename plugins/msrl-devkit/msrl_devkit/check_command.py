@@ -1,26 +1,44 @@
 """`msrl check`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import msrl_core
-from msrl_runs.cli.words import names_a_file
+from msrl_core import InputError
+from msrl_devkit.checking import is_data
+from msrl_runs.cli.words import names_a_file, split_words
 from msrl_runs.config.layers import read_layers
 
 
 def check(
-    env: Annotated[str, typer.Argument(metavar="(ENV | CONFIG)", help="An environment, or a config that names one.")],
-    overrides: Annotated[list[str] | None, typer.Argument(metavar="[env.KEY=VALUE]...")] = None,
+    what: Annotated[
+        str, typer.Argument(metavar="(ENV | CONFIG | DATA)", help="An environment, a config, or a data set.")
+    ],
+    words: Annotated[list[str] | None, typer.Argument(metavar="[ENV] [KEY=VALUE]...")] = None,
 ) -> None:
     """Play an environment at random, explain what is wrong with it, and list the algorithms that fit.
 
-    The exit status is 0 if it is sound and 2 if not.
+    Of a data set, report the size, returns, coverage of actions and faults, against the spaces of ENV if it is given.
+    The exit status is 0 if all is sound and 2 if not.
 
     \b
     msrl check my_module:MyEnv env.kwargs.size=5
+    msrl check logs.csv data.observation=[a,b] data.action=[c] data.reward=r data.episode=id
     """
-    findings = msrl_core.check(read_layers(env).get("env") if names_a_file(env) else env, overrides or ())
+    names, overrides = split_words(words)
+    if len(names) > is_data(what):
+        raise InputError(f"Cannot read {names[-1]!r}. Give settings as key=value.")
+    if names:
+        table: dict[str, Any] = {"env": names[0], "data": {"path": what}}
+    elif is_data(what):
+        table = {"data": {"path": what}}
+    elif names_a_file(what):
+        table = {key: value for key, value in read_layers(what).items() if key in ("env", "data")}
+    else:
+        table = {"env": what}
+    table = read_layers(table, overrides)
+    findings = msrl_core.check(table.pop("env", None), table)
     print(findings)
     if findings.faults:
         raise typer.Exit(2)

@@ -2,8 +2,10 @@
 
 import inspect
 import itertools
+import os
 import traceback
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 from unittest import SkipTest
 
@@ -12,7 +14,7 @@ import numpy as np
 
 from msrl_core import InputError, MsrlError
 from msrl_core.api import Findings, Overrides
-from msrl_core.discovery import installed_registry
+from msrl_core.discovery import backend, find_backend, installed_registry
 from msrl_core.environment import BatchedEnvironment, Spaces
 from msrl_core.errors import explain_failures
 from msrl_core.testing.checks import EnvironmentChecks, Recipe, random_actions
@@ -33,9 +35,11 @@ class CheckReport:
     notes: list[str]
     algorithms: dict[str, str | None]
     spaces: Spaces | None
+    summary: list[str] = attrs.Factory(list)
 
     def __repr__(self) -> str:
         parts = [[f"observation: {self.spaces.observation}", f"action: {self.spaces.action}"] if self.spaces else []]
+        parts.append(self.summary)
         parts.append([f"fault: {fault}" for fault in self.faults] or ["No fault found."])
         parts.append([f"note: {note}" for note in self.notes])
         by_reason: dict[str | None, list[str]] = {None: []}
@@ -52,16 +56,28 @@ def check(env: Any, overrides: Overrides = ()) -> Findings:
     """Implement `msrl_core.check`."""
     if not __debug__:
         raise InputError("The checks are assertions, which Python's -O removes. Run without -O or PYTHONOPTIMIZE.")
-    table, registry = read_layers({"env": env}, overrides), installed_registry()
-    if unused := table.keys() - {"env"}:
-        raise InputError(f"{min(unused)} has no effect on a check. Give the environment's settings as env.KEY=VALUE.")
-    choice = EnvironmentChoice.resolve(table["env"], registry)
-    diagnosis = Diagnosis((choice.entry.load(), choice.section(0, 1)["params"]))
-    diagnosis.run()
-    if diagnosis.spaces is None:
-        return CheckReport(diagnosis.faults, diagnosis.notes, {}, None)
-    algorithms = {entry.name: _objection(entry.name, diagnosis.spaces) for entry in registry.entries("algorithm")}
-    return CheckReport(diagnosis.faults, diagnosis.notes, algorithms, diagnosis.spaces)
+    table = read_layers({"data": {"path": env}} if is_data(env) else {} if env is None else {"env": env}, overrides)
+    if unused := table.keys() - {"env", "data"}:
+        raise InputError(f"{min(unused)} has no effect on a check. Give settings as env.KEY=VALUE or data.KEY=VALUE.")
+    registry, report = installed_registry(), CheckReport([], [], {}, None)
+    if table.get("env") or not table.get("data"):
+        choice = EnvironmentChoice.resolve(table.get("env") or {}, registry)
+        diagnosis = Diagnosis((choice.entry.load(), choice.section(0, 1)["params"]))
+        diagnosis.run()
+        report = CheckReport(diagnosis.faults, diagnosis.notes, {}, diagnosis.spaces)
+    if table.get("data") and (report.spaces or not table.get("env")):
+        found = backend("check_data")(table["data"], report.spaces)
+        faults, notes = report.faults + found.faults, report.notes + found.notes
+        report = CheckReport(faults, notes, {}, report.spaces or found.spaces, found.summary)
+    if spaces := report.spaces:
+        report.algorithms = {entry.name: _objection(entry.name, spaces) for entry in registry.entries("algorithm")}
+    return report
+
+
+def is_data(given: Any) -> bool:
+    """Return whether `given` is the path of a data set, and not an environment or a config."""
+    named = isinstance(given, os.PathLike) or (isinstance(given, str) and ":" not in given[2:])
+    return named and (entry := find_backend("data_format")) is not None and entry.load()(Path(given)) is not None
 
 
 class Diagnosis(EnvironmentChecks):

@@ -11,6 +11,8 @@ from msrl_core.notices import log
 from msrl_runs.config.environment import EnvironmentChoice
 from msrl_runs.config.run import RunConfig
 
+__all__ = ["evaluation_environment"]
+
 _MOST_COPIES = 128
 
 

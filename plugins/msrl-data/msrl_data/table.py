@@ -1,0 +1,220 @@
+"""Turns a table with named columns into steps: gathers its columns, orders its rows and finds its episodes."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from msrl_core import InputError
+from msrl_core.arrays import Array, Shape
+from msrl_core.environment import Spaces
+from msrl_data.columns import ColumnFinder, Leaf
+from msrl_data.config import DataConfig
+from msrl_data.dataset import action_tree, final_rows_after
+from msrl_data.steps import GrowingArray, Steps, map_leaves, named_leaves
+
+_PAIR = "observation", "next_observation"
+_GAP = 1.5
+"""How many usual intervals of `data.step` make a gap."""
+
+
+class Table:
+    """Named columns of equal length. A reader of a new tabular format subclasses this, and returns its `steps`.
+
+    Attributes:
+        name: What messages call it.
+        shapes: The shape of one cell of each column.
+    """
+
+    name: str
+    shapes: Mapping[str, Shape]
+
+    def chunks(self, numbers: Sequence[str], episode: str | None, step: str | None) -> Iterator[list[Any]]:
+        """Yield some rows at a time: an array for each of `numbers`, then one for `episode` and one for `step`.
+
+        Both are float64, or None if there is no such column. `episode` has the same number for the same name, and
+        `step` has times as numbers. Whatever is missing or cannot be read is NaN.
+        """
+        raise NotImplementedError
+
+    def locate(self, row: int, column: str | None) -> str:
+        """Say where a row is, and what it holds in `column`."""
+        raise NotImplementedError
+
+    def overfull_rows(self) -> Array:
+        """Return the rows that `chunks` found to have more cells than there are columns."""
+        return np.zeros(0, np.int64)
+
+    def steps(self, config: DataConfig, spaces: Spaces | None) -> Steps:
+        """Return the steps in the columns that `config` names."""
+        return _TableReader(self, config, spaces).read()
+
+
+class _TableReader:
+    def __init__(self, table: Table, config: DataConfig, spaces: Spaces | None) -> None:
+        self._table, finder = table, ColumnFinder(table.name, table.shapes)
+        forms = {}
+        if spaces:
+            forms = {**dict.fromkeys(_PAIR, spaces.observation), "action": action_tree(spaces), "mask": spaces.mask}
+        self._trees = {
+            name: finder.find(name, getattr(config, name), forms.get(name))
+            for name in ("observation", "action", "mask", "next_observation")
+        }
+        self._single = {
+            name: finder.find_one(name, getattr(config, name))
+            for name in ("reward", "terminated", "truncated", "episode", "step")
+        }
+        for name in ("reward", "terminated", "truncated"):
+            self._trees[name] = (column := self._single[name]) and Leaf((column,), (), (column,))
+        if config.episode is not False and not any(self._single[name] for name in self._single.keys() - {"reward"}):
+            raise InputError(
+                f"Nothing says where the episodes of {table.name} end. Name the column that tells them apart with "
+                "data.episode, or set data.episode=false if all rows are one episode."
+            )
+        self._leaves: dict[str, Leaf] = {
+            name: leaf for field, tree in self._trees.items() if tree for name, leaf in named_leaves(tree, field)
+        }
+        self._stores: dict[str, GrowingArray] = {}
+        self._order: Array | None = None
+
+    def read(self) -> Steps:
+        changes, labels, times = self._gather()
+        count = len(self._stores[next(iter(self._leaves))].array)
+        faults: dict[tuple[str, str | None], Array] = {}
+        flags = {name: self._flag(name, count, faults) for name in ("terminated", "truncated")}
+        faults["more cells than the header names", None] = self._table.overfull_rows()
+        ends, notes = flags["terminated"] | flags["truncated"], []
+        if self._single["episode"] is None:
+            changes = np.flatnonzero(np.append(True, ends[:-1]))
+            labels = np.arange(len(changes))
+        if regrouped := self._sort(changes, labels, times, count):
+            notes.append("The rows were not in order, and were sorted by episode and step.")
+            order, changes = regrouped
+            for store in self._stores.values():
+                store.array = store.array[order]
+            flags["terminated"], ends, times = flags["terminated"][order], ends[order], _taken(times, order)
+            faults = {key: np.flatnonzero(np.isin(order, rows)) for key, rows in faults.items()}
+            self._order = order
+        starts = np.union1d(changes, np.append(np.flatnonzero(ends) + 1, count))
+        if extra := len(starts) - 1 - len(changes):
+            notes.append(
+                f"An episode goes on after it was terminated or truncated, in {extra:,} places. Each begins a new one."
+            )
+        gaps = np.zeros(0, np.int64) if times is None else self._gaps(times, changes)
+        final_rows, breaks = self._follow(starts)
+        arrays = {name: self._arrays(name) for name in ("observation", "action", "reward", "mask")}
+        return Steps(
+            **arrays,
+            terminated=flags["terminated"],
+            starts=starts,
+            final_rows=final_rows,
+            columns={name: list(leaf.names) for name, leaf in self._leaves.items()},
+            locate=self._locate,
+            faults=faults,
+            gaps=np.setdiff1d(np.union1d(gaps, breaks), starts),
+            notes=notes,
+        )
+
+    def _gather(self) -> tuple[Array, Array, Array | None]:
+        """Fill the stores. Return the rows at which the episode's name changes, its name there, and `step`."""
+        numbers = list(dict.fromkeys(column for leaf in self._leaves.values() for column in leaf.columns))
+        episode, step = self._single["episode"], self._single["step"]
+        changes, labels, times = GrowingArray((), np.int64), GrowingArray((), float), GrowingArray((), float)
+        count, last = 0, np.nan
+        for *arrays, names, moments in self._table.chunks(numbers, episode, step):
+            if not (rows := len(arrays[0])):
+                continue
+            chunk = dict(zip(numbers, arrays, strict=True))
+            for name, leaf in self._leaves.items():
+                self._append(name, [chunk[column].reshape(rows, -1) for column in leaf.columns])
+            for column, values, what in ((episode, names, "its episode"), (step, moments, "a number or an ISO time")):
+                if column and len(missing := np.flatnonzero(~np.isfinite(values))):
+                    place = self._table.locate(count + int(missing[0]), column)
+                    raise InputError(f"In {self._table.name}, {place}. Every row needs {what} there.")
+            if episode:
+                changed = np.flatnonzero(names != np.append(last, names[:-1]))
+                changes.append(changed + count)
+                labels.append(names[changed])
+                last = names[-1]
+            if step:
+                times.append(moments)
+            count += rows
+        if not count:
+            raise InputError(f"{self._table.name} has no rows of data. Check that it is the right one.")
+        return changes.array, labels.array, times.array if step else None
+
+    def _append(self, name: str, parts: list[Array]) -> None:
+        if name not in self._stores:
+            integers = all(part.dtype.kind in "biu" for part in parts)
+            dtype = np.result_type(*(part.dtype for part in parts)) if integers else np.float32
+            self._stores[name] = GrowingArray(self._leaves[name].shape, dtype)
+        self._stores[name].append(parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1))
+
+    def _flag(self, name: str, count: int, faults: dict[tuple[str, str | None], Array]) -> Array:
+        if name not in self._stores:
+            return np.zeros(count, np.bool_)
+        values = self._stores.pop(name).array
+        faults["a flag that is neither true nor false", self._single[name]] = np.flatnonzero(
+            (values != 0) & (values != 1)
+        )
+        return np.asarray(values == 1)
+
+    def _sort(self, changes: Array, labels: Array, times: Array | None, count: int) -> tuple[Array, Array] | None:
+        """Return the order that makes each episode's rows follow each other, and where each then begins, if needed."""
+        _, firsts, episodes = np.unique(labels, return_index=True, return_inverse=True)
+        falls = times is not None and len(np.setdiff1d(np.flatnonzero(times[1:] < times[:-1]) + 1, changes))
+        if len(firsts) == len(labels) and not falls:
+            return None
+        ranks = np.repeat(firsts[episodes], np.diff(changes, append=count))
+        order = np.lexsort((ranks,) if times is None else (times, ranks))
+        return order, np.flatnonzero(np.diff(ranks[order], prepend=-1))
+
+    def _gaps(self, times: Array, changes: Array) -> Array:
+        intervals = np.diff(times)
+        intervals[changes[1:] - 1] = np.nan
+        if len(repeats := np.flatnonzero(intervals == 0)):
+            raise InputError(
+                f"In {self._table.name}, {self._locate(int(repeats[0]) + 1, self._single['step'])}, as in another row "
+                "of its episode. Remove the repeated row, or name a column that tells episodes apart with data.episode."
+            )
+        sample = intervals[:1_000_000]
+        sample = sample[~np.isnan(sample)]
+        usual = np.quantile(sample, 0.5, method="lower") if len(sample) else np.inf
+        return np.flatnonzero(intervals > _GAP * usual) + 1
+
+    def _follow(self, starts: Array) -> tuple[Array | None, Array]:
+        """Keep the next observations that end an episode. Return their rows, and where the others are not the next."""
+        breaks = np.zeros(0, np.int64)
+        if not self._trees["next_observation"]:
+            return None, breaks
+        now, after = ({name: leaf.shape for name, leaf in named_leaves(self._trees[field], "")} for field in _PAIR)
+        if now != after:
+            raise InputError("data.next_observation must have a column for each of data.observation, in its order.")
+        pairs = [(self._stores[_PAIR[0] + name], self._stores.pop(_PAIR[1] + name).array) for name in now]
+        known = np.full(len(starts) - 1, "mask" not in self._stores)  # their masks are not known
+        for store, following in pairs:
+            differs = ~np.isclose(following[:-1], store.array[1:], rtol=1e-4, atol=1e-6) & np.isfinite(store.array[1:])
+            breaks = np.union1d(breaks, np.flatnonzero(differs.any(tuple(range(1, differs.ndim)))) + 1)
+            known &= np.isfinite(following[starts[1:] - 1]).reshape(len(known), -1).all(1)
+        for store, following in pairs:
+            store.append(following[starts[1:][known] - 1])
+        return final_rows_after(int(starts[-1]), known), breaks
+
+    def _arrays(self, field: str) -> Any:
+        stores = (self._stores[name].array for name, _ in named_leaves(self._trees[field], field))
+        return self._trees[field] and map_leaves(lambda _: next(stores), self._trees[field])
+
+    def _locate(self, row: int, column: str | None) -> str:
+        return self._table.locate(row if self._order is None else int(self._order[row]), column)
+
+
+def _taken(array: Array | None, order: Array) -> Array | None:
+    return None if array is None else array[order]
+
+
+def describe_cell(place: str, column: str | None, value: object) -> str:
+    """Return the words for what a cell holds, as `Table.locate` gives them."""
+    if column is None:
+        return place
+    text = "" if value is None else str(value).strip()
+    return f"{place}, column {column!r} " + (f"is {text[:60]!r}" if text else "is empty")
