@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 if TYPE_CHECKING:
     from msrl_core.environment import Spaces
@@ -21,6 +21,10 @@ class Algorithm:
     """A config file that gives, for each setting worth tuning, a list of choices or a range from `low` to `high`."""
     neural: ClassVar[bool] = True
     """Whether it needs an engine. If not, MindSpore is never imported."""
+    uses_data: ClassVar[Literal["never", "optional", "required"]] = "never"
+    """Whether a run has a `data` section. The actor and the learner get the data set as `params["data"]`."""
+    offline: ClassVar[bool] = False
+    """Whether it learns from data alone. It then needs no environment, and each step of its runs is one update."""
     given: frozenset[str] = frozenset()
     """The settings that the user's own config names, unlike those from defaults and presets."""
 
@@ -44,6 +48,9 @@ class Algorithm:
 
     def check(self, spaces: "Spaces") -> None:
         """Raise `InputError` if the algorithm cannot handle these spaces."""
+
+    def check_data(self, data: Any) -> None:
+        """Raise `InputError` if the algorithm cannot learn from this data set."""
 
     def expand(self, spaces: "Spaces", copies: int) -> dict[str, Any]:
         """Return the sections `policy_and_network`, `actor`, `learner`, `trainer` and, if used, `replay_buffer`."""

@@ -48,6 +48,7 @@ class MSRL:
             _check_deployable(config, self._deployment)
         self._registry, self._seed = installed_registry(), config.get("seed")
         self.progress, self.info_keys = Progress(), tuple(config.get("log_info", ()))
+        self._data = {"data": config.get("data"), "held_out": config.get("held_out", 0.0)}
         with ExitStack() as self._open:
             self.buffers: Any = self._build_buffers(config.get("replay_buffer"))
             self.num_actors: int = config["actor"].get("number", 1)
@@ -182,6 +183,7 @@ class MSRL:
             "replay_buffer": self.buffers,
             "progress": self.progress,
             "log_info": self.info_keys,
+            **self._data,
         }
         for name in (*(section.get("policies") or ()), *(section.get("networks") or ())):
             if not hasattr(networks, name):

@@ -20,7 +20,7 @@ _OPTIONAL = {
     "agent": ("type", "number"),
     "trainer": ("type", "params"),
 }
-_SETTINGS = ("engine", "seed", "log_info")
+_SETTINGS = ("engine", "seed", "log_info", "data", "held_out")
 
 
 def check_sections(config: Mapping[str, Any]) -> None:

@@ -20,11 +20,13 @@ from msrl_core.seeding import derive_seed
 from msrl_core.state import Checkpoint
 from msrl_core.utils.callback import Callback
 from msrl_evaluation.monitor import own_info_keys
+from msrl_runs.config.data import anchored
 from msrl_runs.config.layers import Table
 from msrl_runs.config.plain import unstructure
 from msrl_runs.config.run import RunConfig
 from msrl_runs.continuing import OwnVariables, check_spaces, check_start, load_start
 from msrl_runs.environments import delegate_normalization, evaluation_environment, open_environment
+from msrl_runs.offline import check_same_data, with_data
 
 __all__ = ["build_session", "check_run", "title", "with_absolute_paths"]
 
@@ -40,7 +42,9 @@ def check_run(table: Table, home: Path | None = None) -> RunConfig:
     config = RunConfig.resolve(table, installed_registry())
     for callback in config.settings.callbacks:
         build_component("callback", callback, Callback)
-    with mindspore_lock, closing(open_environment(config.env, 0, 1)) as env:
+    with mindspore_lock, ExitStack() as stack:
+        given = config.env and stack.enter_context(closing(open_environment(config.env, 0, 1)))
+        config, env = with_data(config, given)
         _expand(config.recording(own_info_keys(env)), env, _source(config, home))
         if config.settings.eval.env:
             _checked_for_evaluation(open_environment(config.eval_env(), 0, 1), env).close()
@@ -48,7 +52,8 @@ def check_run(table: Table, home: Path | None = None) -> RunConfig:
 
 
 def with_absolute_paths(table: Table, home: Path) -> Table:
-    """Return a config whose `init_from` leads to the same run from any working directory."""
+    """Return a config whose `init_from` and `data` lead to the same files from any working directory."""
+    table = table | {"data": anchored(table["data"], home)} if table.get("data") else table
     return table | {"init_from": str(Run(table["init_from"], home).path)} if table.get("init_from") else table
 
 
@@ -64,17 +69,12 @@ def build_session(
     """
     settings, source = config.settings, _source(config, home or Path.cwd())
     with mindspore_lock, ExitStack() as unless_built:
-        seed, number = derive_seed(settings.seed, "collect_environment"), config.env.number
+        seed = derive_seed(settings.seed, "collect_environment")
         with sparing_imports():
-            env = open_environment(config.env, seed, 1 if config.deployment else number)
-            unless_built.callback(env.close)
-            if not start and (delegating := delegate_normalization(config, env)):
-                env.close()
-                config, env = delegating, open_environment(delegating.env, seed, env.number)
-                unless_built.callback(env.close)
-            if not config.deployment and env.number != number:
-                log.info("The environment makes its own %d copies, so that is env.number.", env.number)
-                config = attrs.evolve(config, env=attrs.evolve(config.env, number=env.number))
+            config, given = _open_for_training(config, seed, unless_built, resumed=bool(start))
+            config, env = with_data(config, given)
+            if start:
+                check_same_data(Run(start.path.parent.parent), config.dataset)
             config = config.recording(own_info_keys(env))
             sections = _expand(config, env, source, start)
             trainer = _trainer_class(sections)
@@ -82,14 +82,15 @@ def build_session(
                 unless_built.callback(eval_env.close)
             if config.algorithm.neural:
                 importlib.import_module("mindspore")
-        if config.deployment:
-            env.close()  # it only showed the spaces
+        if given and (config.deployment or given is not env):
+            given.close()  # it only showed the spaces
         unless_built.pop_all()
-        collect = config.env.section(seed, number) if config.deployment else env
+        collect = config.env.section(seed, config.copies) if config.env and config.deployment else env
         session = Session(
             sections
             | {"collect_environment": collect, "eval_environment": eval_env, "log_info": config.settings.log_info}
-            | {"engine": settings.engine if config.algorithm.neural else None, "seed": settings.seed},
+            | {"engine": settings.engine if config.algorithm.neural else None, "seed": settings.seed}
+            | {"data": config.dataset, "held_out": config.held_out},
             config.deployment,
         )
         if source and not start:
@@ -97,6 +98,25 @@ def build_session(
                 session.callbacks = [OwnVariables(load_start(source, session.msrl, trainer))]
                 config.algorithm.after_loading(session.msrl.policy_and_network)
     return config, session
+
+
+def _open_for_training(
+    config: RunConfig, seed: int, stack: ExitStack, resumed: bool
+) -> tuple[RunConfig, BatchedEnvironment | None]:
+    """Return the config, with what the environment decides for itself, and the environment, which `stack` closes."""
+    if not config.env:
+        return config, None
+    env = open_environment(config.env, seed, 1 if config.deployment else config.copies)
+    stack.callback(env.close)
+    if not resumed and (delegating := delegate_normalization(config, env)):
+        assert delegating.env
+        env.close()
+        config, env = delegating, open_environment(delegating.env, seed, env.number)
+        stack.callback(env.close)
+    if config.env and not config.deployment and env.number != config.copies:
+        log.info("The environment makes its own %d copies, so that is env.number.", env.number)
+        config = attrs.evolve(config, env=attrs.evolve(config.env, number=env.number))
+    return config, env
 
 
 def _trainer_class(sections: Table) -> Any:
@@ -107,10 +127,10 @@ def _trainer_class(sections: Table) -> Any:
 def _open_for_evaluation(config: RunConfig, trainer: Any, training: BatchedEnvironment) -> BatchedEnvironment | None:
     """A Trainer's own `evaluate` goes through its actor, which expects as many copies as in training."""
     settings = config.settings
-    if settings.eval.every == 0:
+    if settings.eval.every == 0 or config.held_out:
         return None
     if hasattr(trainer, "has_own_evaluate") and trainer.has_own_evaluate():
-        env = open_environment(config.eval_env(), derive_seed(settings.seed, "eval_environment"), config.env.number)
+        env = open_environment(config.eval_env(), derive_seed(settings.seed, "eval_environment"), config.copies)
     else:
         env = evaluation_environment(config.eval_env(), settings.eval.episodes)
     return _checked_for_evaluation(env, training)
@@ -136,13 +156,12 @@ def _expand(config: RunConfig, env: BatchedEnvironment, source: Run | None, star
     config.algorithm.check(env.spaces)
     if trained := Run(start.path.parent.parent) if start else source:
         check_start(trained, env.spaces)
-    sections = config.algorithm.expand(env.spaces, config.env.number)
-    if config.deployment:
+    sections = config.algorithm.expand(env.spaces, config.copies)
+    if config.env and config.deployment:
         config.deployment.check(sections | {"collect_environment": config.env.section(0, config.env.number)})
     return sections
 
 
 def title(config: RunConfig, link: str = " on ") -> str:
-    """Name the algorithm and the environment."""
-    names = (config.algorithm_name, unstructure(config.env.name))
-    return link.join(names)
+    """Name the algorithm, and the environment if there is one."""
+    return link.join((config.algorithm_name, unstructure(config.env.name) if config.env else "data"))

@@ -47,7 +47,8 @@ def resumed_config(run: Run, changed: Table, start: Checkpoint | None) -> RunCon
     before = _flat(saved | former)
     after = _flat(config.to_json())
     for key, value in after.items():
-        if value != before.get(key, value) and not key.startswith(_MAY_CHANGE) and key not in given_again:
+        locates_data = key.startswith("data.") and key != "data.held_out"  # its fingerprint decides
+        if value != before.get(key, value) and not (key.startswith(_MAY_CHANGE) or key in given_again or locates_data):
             raise InputError(
                 f"A resumed run cannot change {key} from {before[key]!r} to {value!r}. "
                 f"To train on with other settings, start a new run with init_from={run.directory}."
@@ -57,7 +58,7 @@ def resumed_config(run: Run, changed: Table, start: Checkpoint | None) -> RunCon
             "The run's environments were saved by workers, so it needs `deploy` to go on. To stay on this machine, "
             "give deploy.address=null."
         )
-    unit = "steps" if saved["steps"] else "episodes"
+    unit = next(name for name in BUDGETS if saved.get(name))
     used, budget = start.manifest[unit] if start else 0, after[unit]
     if not budget:
         raise InputError(f"The run's budget is in {unit}. Give the new total as {unit}=N.")

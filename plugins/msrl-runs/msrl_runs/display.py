@@ -116,9 +116,12 @@ class NotebookBar(Display):
 
 
 class Status(Callback):
-    """Shows a run's newest figures."""
+    """Shows a run's newest figures. `unit` is what its steps are."""
 
     _due = 0.0
+
+    def __init__(self, unit: str = "steps") -> None:
+        self._unit = unit
 
     def __enter__(self) -> "Status":
         self._stack = ExitStack()
@@ -147,7 +150,7 @@ class Status(Callback):
 
     def _read(self) -> tuple[float, str]:
         steps, seconds = self._progress.steps, max(time.perf_counter() - self._began, 1e-9)
-        parts = [f"{steps:,} steps"]
+        parts = [f"{steps:,} {self._unit}"]
         if timed := steps - self._first_step:
             parts.append(f"{timed / seconds:,.{0 if timed >= 10 * seconds else 2}f}/s")
         labels = {"episode/return": "return", "eval/mean_return": "eval"}
@@ -177,10 +180,15 @@ def progress_display(read: Reading, shown: bool = True) -> Display:
     return NotebookBar(read) if in_notebook() else Bar(read) if sys.stderr.isatty() else Lines(read)
 
 
+def steps_text(run: Run) -> str:
+    """Say how far a run has come."""
+    return f"{run.summary['steps']:,} {'updates' if run.config.get('updates') else 'steps'}"
+
+
 def result_text(run: Run) -> str:
     """Sum a finished run up in one line."""
     summary = run.summary
-    text = f"{summary['steps']:,} steps in {summary['train_seconds']:.1f} s"
+    text = f"{steps_text(run)} in {summary['train_seconds']:.1f} s"
     best = summary["best"]
     if not best:
         return text

@@ -74,7 +74,7 @@ def resume_seeds(folder: RunPath, overrides: Overrides, workers: int | None, pro
     workers = worker_count(workers)
     table = upgraded(read_run(folder.directory / PLAN, changes), installed_registry())
     resolved = check_run(table)
-    unit = "steps" if resolved.settings.steps else "episodes"
+    unit = resolved.settings.unit
     changes[unit] = getattr(resolved.settings, unit)
     jobs, unfinished, finished = _jobs(folder, with_absolute_paths(table, home), table["seeds"]), [], []
     for job in jobs:

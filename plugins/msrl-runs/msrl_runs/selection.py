@@ -31,8 +31,8 @@ class BestPolicy(Callback, Stateful):
     def __init__(self, run: Run, settings: RunSettings, limits: Mapping[str, float]) -> None:
         self._limits, self._unseen = limits, set(limits)
         self._run, self._settings, self._scores_start = run, settings.eval, bool(settings.init_from)
-        self._in_steps = bool(settings.eval.every or settings.steps)
-        self._period = settings.eval.every or max((settings.steps or settings.episodes or 0) // EVALUATIONS, 1)
+        self._in_steps = bool(settings.eval.every or settings.total_steps)
+        self._period = settings.eval.every or max((settings.total_steps or settings.episodes or 0) // EVALUATIONS, 1)
         self._evaluated_at = np.zeros((), np.int64)
         self._warned = self._metric_exists = False
 

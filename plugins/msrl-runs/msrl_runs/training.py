@@ -27,6 +27,7 @@ from msrl_runs.config.settings import read_run
 from msrl_runs.continuing import resume_point, resumed_config
 from msrl_runs.directory import check_unused, explain_disk_full, locked, new_run
 from msrl_runs.display import Status, in_notebook
+from msrl_runs.offline import record_data
 from msrl_runs.proof import ReloadCheck
 from msrl_runs.recorder import Recorder
 from msrl_runs.selection import BestPolicy
@@ -93,10 +94,10 @@ def _train(
         has_own_parts = getattr(session.msrl.tracker, "has_own_parts", False)  # built-in parts need no check
         checks = [ReloadCheck(run, config, session.msrl)] if has_own_parts else []
         hooks += [recorder, *checks, *own, *defaults]
-        hooks += [Status()] if progress else []
+        hooks += [Status("updates" if settings.updates else "steps")] if progress else []
         try:
             params = {"ckpt_path": start.path} if start else None
-            session.run(episode=settings.episodes or 0, steps=settings.steps, params=params, callbacks=hooks)
+            session.run(episode=settings.episodes or 0, steps=settings.total_steps, params=params, callbacks=hooks)
         except KeyboardInterrupt:
             if (run.path / "config.json").exists():
                 log.info("Interrupted. Go on with: %s", _how_to_resume(run))
@@ -124,5 +125,5 @@ def _record(config: RunConfig, env: BatchedEnvironment) -> dict[str, Any]:
     versions = {"python": platform.python_version()}
     versions |= {package: metadata.version(package) for package in ("mindspore", "numba", "numpy", CORE)}
     versions |= {plugin.package: plugin.version for plugin in installed_plugins()}
-    record = {"versions": versions, "spaces": env.spaces.to_json()}
+    record = {"versions": versions, "spaces": env.spaces.to_json(), **record_data(config.dataset)}
     return record | unsaved.record(config, env.config)

@@ -13,14 +13,14 @@ from msrl_runs.config.run import RunConfig, upgraded
 from msrl_runs.config.typed import TAG, is_unsaved, read_value, write_value
 
 KEY = "pass_again"
-_SECTIONS = ("algorithm", "env", "callbacks", "eval")
+_SECTIONS = ("algorithm", "env", "data", "callbacks", "eval")
 _ABSENT = object()
 
 
 def unsaved_keys(config: RunConfig) -> list[str]:
     """Return the dotted keys whose values cannot be rebuilt from their record."""
     written = config.to_json()
-    return [key for section in _SECTIONS for key in _unsaved(written[section], section)]
+    return [key for section in _SECTIONS for key in _unsaved(written.get(section), section)]
 
 
 def record(config: RunConfig, env_config: Mapping[str, Any]) -> Table:
@@ -53,6 +53,11 @@ def saved_config(run: Run, overrides: Overrides, needed: Iterable[str] = _SECTIO
             changes = overlay(changes, read_layers({f"{table}.type": given}))  # the class alone keeps its arguments
     saved = {name: part for name, part in saved.items() if name in needed or name not in _SECTIONS}
     if missing := [key for key in keys if lookup(changes, key) is _ABSENT]:
+        if missing == ["data.path"]:
+            raise InputError(
+                f"{run.directory} was trained on data in memory, which is not saved with it. In Python, pass it again "
+                'in the overrides: {"data.path": ...}. For the command line, write it to a file and add data.path=FILE.'
+            )
         named = " and ".join(f"{key} = {read_value(lookup(saved, key))!r}" for key in missing)
         example = ", ".join(f'"{key}": ...' for key in missing)
         raise InputError(

@@ -132,6 +132,8 @@ class Plan:
         tune = unstructure(self.settings)
         fixed = flattened({**self.resolved.to_json(), "tune": tune | {"space": {}}})
         fixed |= {f"tune.space.{key}": given for key, given in tune["space"].items()}
+        if self.resolved.data:
+            fixed["the data's fingerprint"] = self.resolved.dataset.fingerprint
         given = self.given | {"tune": attrs.asdict(self.settings, recurse=False)}
         config = write_table(given | ({"deploy": self.deploy} if self.deploy else {}))
         return {"config": config, "fixed": {key: value for key, value in fixed.items() if key not in MAY_CHANGE}}

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from optuna import Trial
 
 _FORMS = "a list of choices such as [32, 64], or a range such as {low = 1e-4, high = 1e-2, log = true}"
-_SECTIONS = ("algorithm", "env", "steps", "episodes")
+_SECTIONS = ("algorithm", "env", "steps", "episodes", "updates")
 
 Resolve = Callable[[str, Any], Any]
 """Takes a key and a value, and returns the value as the setting holds it, or raises `InputError`."""

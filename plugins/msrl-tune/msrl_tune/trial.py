@@ -62,7 +62,7 @@ def _run_seed(config: Table, seed: int, evaluations: int, before: Scores, thresh
         scoring = _ScoringCallback(resolved, evaluations, before.score if earlier else 0, earlier, thresholds)
         own = [build_component("callback", callback, Callback) for callback in settings.callbacks]
         callbacks = [*(session.callbacks or ()), scoring, *own]
-        session.run(episode=settings.episodes or 0, steps=settings.steps, callbacks=callbacks)
+        session.run(episode=settings.episodes or 0, steps=settings.total_steps, callbacks=callbacks)
     if scoring.curve[-1] is None:
         raise TrainingError(f"eval.metric is {settings.eval.metric!r}, but evaluation gave no finite value for it.")
     steps = before.steps + session.msrl.progress.steps
@@ -105,8 +105,8 @@ class _ScoringCallback(Callback):
 
     def begin(self, params: CallbackParam) -> None:
         params.eval_settings = self._settings.eval
-        if self._settings.steps:
-            params.progress.pause_every(-(-self._settings.steps // self._evaluations))
+        if steps := self._settings.total_steps:
+            params.progress.pause_every(-(-steps // self._evaluations))
 
     def iteration_end(self, params: CallbackParam) -> None:
         due = int(min(params.progress.done, 1) * self._evaluations + 1e-9)

@@ -46,12 +46,18 @@ def _describe_run(config: RunConfig, as_json: bool) -> None:
     if as_json:
         print(to_json(config.to_json(), indent=2))
         return
-    env, tuned = config.env, config.settings.preset and find_preset(type(config.algorithm), str(config.env.name))
-    print(f"{config.algorithm_name} on {env.name}, with {'its tuned preset' if tuned else 'the defaults'}\n")
+    env = config.env
+    tuned = env and config.settings.preset and find_preset(type(config.algorithm), str(env.name))
+    print(
+        f"{config.algorithm_name} on {env.name if env else 'data'}, with {'its tuned preset' if tuned else 'the defaults'}\n"
+    )
     _print_settings(list_settings(config.settings))
-    _print_settings(list_settings(Copies(number=env.number, num_proc=env.num_proc), "env."))
-    if own := env.entry.load_config():
-        _print_settings(list_settings(own(**env.settings), "env."))
+    if env:
+        _print_settings(list_settings(Copies(number=env.number, num_proc=env.num_proc), "env."))
+        if own := env.entry.load_config():
+            _print_settings(list_settings(own(**env.settings), "env."))
+    if config.data:
+        _print_settings(list_settings(config.data.settings, "data."))
     _print_settings(list_settings(config.algorithm.config, "algorithm."))
 
 
@@ -75,6 +81,8 @@ def _describe_entry(entry: Entry) -> None:
         _print_settings(list_settings(Copies, "env."))
     if entry.kind in ("algorithm", "env") and (config := entry.load_config()):
         _print_settings(list_settings(config, f"{entry.kind}."))
+    if entry.kind == "backend" and entry.config:
+        _print_settings(list_settings(entry.load_config(), f"{entry.name}."))
     if entry.kind == "algorithm" and (presets := all_presets(entry.load())):
         names = " ".join(presets).split()
         print(f"\nTuned presets: {', '.join(names)}. See one with: msrl describe {entry.name} {names[0]}")

@@ -10,6 +10,7 @@ from msrl_core import InputError
 from msrl_runs.cli.words import config_source, split_words
 from msrl_runs.config.settings import read_run
 from msrl_runs.directory import PLAN
+from msrl_runs.display import steps_text
 from msrl_runs.selection import limit_checks
 
 
@@ -26,6 +27,7 @@ def train(
     msrl train ppo CartPole-v1
     msrl train dqn gym:Acrobot-v1 steps=5e4 algorithm.gamma=0.98 --out runs/first
     msrl train ppo CartPole-v1 seeds=0..4 --out runs/five
+    msrl train bc data.path=logs.csv data.observation=[a,b] data.action=[c] updates=20000
     msrl train --resume runs/first steps=100000
 
     `msrl describe` lists the settings.
@@ -48,7 +50,7 @@ def train(
     else:
         run = msrl_core.resume(resume, overrides, progress=not quiet)
     summary = run.summary
-    print(f"Trained for {summary['steps']:,} steps in {summary['train_seconds']:.1f} s. The run is in {run.directory}")
+    print(f"Trained for {steps_text(run)} in {summary['train_seconds']:.1f} s. The run is in {run.directory}")
     if best := summary["best"]:
         print(f"Best evaluation: {best['metric']} {best['score']:.4g} at step {best['steps']:,}")
         for check in limit_checks(best):

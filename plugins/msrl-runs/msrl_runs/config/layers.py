@@ -1,11 +1,13 @@
 """Brings each source of settings to one form, and lays one over another."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from msrl_core import InputError
 from msrl_core.api import Overrides, Source
 from msrl_runs.config.files import read_file, read_override
+from msrl_runs.config.memory import guard_data
 from msrl_runs.config.plain import unstructure
 from msrl_runs.config.typed import read_value
 
@@ -14,9 +16,10 @@ __all__ = ["RECORDED", "Table", "overlay", "read_layers"]
 Table = dict[str, Any]
 
 COMPONENTS = ("algorithm", "env")
+SECTIONS = (*COMPONENTS, "data")
 RECORDED = "recorded"
 """The part of a run's config.json that is a record, not settings."""
-BUDGETS = ("steps", "episodes")
+BUDGETS = ("steps", "episodes", "updates")
 
 
 def read_layers(source: Source, overrides: Overrides = ()) -> Table:
@@ -29,7 +32,7 @@ def read_layers(source: Source, overrides: Overrides = ()) -> Table:
 
 
 def overlay(*layers: Mapping[str, Any]) -> Table:
-    """Merge configs, later ones winning. A budget replaces an earlier one of either kind."""
+    """Merge configs, later ones winning. A budget replaces an earlier one of any kind."""
     merged: Table = {}
     for layer in layers:
         if any(layer.get(budget) is not None for budget in BUDGETS):
@@ -40,7 +43,7 @@ def overlay(*layers: Mapping[str, Any]) -> Table:
 
 def _typed(pairs: Iterable[tuple[Any, Any]]) -> Iterator[tuple[Any, Any]]:
     """Give the values that a run's config.json has tagged their types again."""
-    for key, value in pairs:
+    for key, value in itertools.starmap(guard_data, pairs):
         if key != RECORDED:
             unstructure(value)  # refuses what is endless or circular
         yield key, value if key == RECORDED else read_value(value)

@@ -12,30 +12,40 @@ from msrl_core.deployment import Deployment, resolve_deployment
 from msrl_core.discovery import installed_registry
 from msrl_core.environment.build import find_environment
 from msrl_core.registry import Entry
+from msrl_runs.config.data import DataChoice
 from msrl_runs.config.environment import Copies, EnvironmentChoice, laid_over
 from msrl_runs.config.files import read_file
-from msrl_runs.config.layers import COMPONENTS, RECORDED, Table, overlay
+from msrl_runs.config.layers import RECORDED, SECTIONS, Table, overlay
 from msrl_runs.config.plain import unstructure
-from msrl_runs.config.settings import RunSettings
+from msrl_runs.config.settings import HELD_OUT, RunSettings
 from msrl_runs.config.tables import NoSettings, refuse_local_paths, type_name, without
 from msrl_runs.config.typed import write_settings, write_table
 
 __all__ = ["RunConfig", "resolve_algorithm", "upgraded"]
 
 DEFAULT_STEPS = 100_000
+NO_ENV = {"type": None, "number": 1}
+"""The stored `env` table of a run that has no environment."""
 EPISODES_WITH_LIMITS = 50
 """The default of `eval.episodes` with limits. Fewer would leave too wide a margin for noise below each limit."""
 
 
 @attrs.frozen
 class RunConfig:
-    """A whole config, checked, with presets and defaults filled in."""
+    """A whole config, checked, with presets and defaults filled in.
+
+    Attributes:
+        env: None only for an offline algorithm.
+        dataset: What `data` names, once it has been read.
+    """
 
     algorithm_name: str
     algorithm: Algorithm
-    env: EnvironmentChoice
+    env: EnvironmentChoice | None
     settings: RunSettings
     deployment: Deployment | None = None
+    data: DataChoice | None = None
+    dataset: Any = None
 
     @classmethod
     def resolve(cls, table: Mapping[str, Any], registry: Registry) -> "RunConfig":
@@ -50,13 +60,21 @@ class RunConfig:
         recipe = _recipe(entry)
         inner = [f"algorithm.{name}" for name in attrs.fields_dict(entry.load_config() or NoSettings)]
         inner += [f"env.{name}" for name in attrs.fields_dict(Copies)]
-        own = structure(RunSettings, without(table, *COMPONENTS), others=(*COMPONENTS, *inner))
-        _, env_name = find_environment(type_name(table.get("env"), "env", "CartPole-v1"), registry)
+        own = structure(RunSettings, without(table, *SECTIONS), others=(*SECTIONS, *inner))
+        data, env_name = _data(table.get("data") or {}, entry.name, recipe, registry), None
+        if not recipe.offline or {**table.get("env", {}), **NO_ENV} != NO_ENV or table.get("env", {}).get("type"):
+            _, env_name = find_environment(type_name(table.get("env"), "env", "CartPole-v1"), registry)
         preset = find_preset(recipe, env_name) if own.preset and isinstance(env_name, str) else {}
         given = frozenset(table["algorithm"])
-        table = overlay({"steps": DEFAULT_STEPS}, recipe.defaults, preset, table)
-        settings = structure(RunSettings, without(table, *COMPONENTS), others=COMPONENTS)
-        if not (settings.steps or settings.episodes):
+        table = overlay({"updates" if recipe.offline else "steps": DEFAULT_STEPS}, recipe.defaults, preset, table)
+        settings = structure(RunSettings, without(table, *SECTIONS), others=SECTIONS)
+        if recipe.offline:
+            settings = _offline(settings, entry.name, has_env=env_name is not None)
+        elif settings.updates:
+            raise InputError(
+                f"{entry.name} learns as it acts, so its budget is not in updates. Give steps or episodes."
+            )
+        elif not (settings.steps or settings.episodes):
             raise InputError("steps is empty. Give a budget, such as steps=100000 or episodes=500.")
         if settings.engine.lower() != "auto":
             registry.find("engine", settings.engine)
@@ -67,12 +85,17 @@ class RunConfig:
         deployment = None if settings.deploy is None else resolve_deployment(settings.deploy)
         deploy = deployment and {"type": deployment.name, **unstructure(deployment.config)}
         settings = attrs.evolve(settings, deploy=deploy)
-        config = cls(entry.name, algorithm, EnvironmentChoice.resolve(table["env"], registry), settings, deployment)
-        config.eval_env(registry)
+        env = None if env_name is None else EnvironmentChoice.resolve(table["env"], registry)
+        config = cls(entry.name, algorithm, env, settings, deployment, data)
+        if env:
+            config.eval_env(registry)
+        if recipe.offline and settings.eval.metric == HELD_OUT and settings.eval.every != 0 and not config.held_out:
+            raise InputError("data.held_out is 0, which leaves nothing to score policies on. Also set eval.every=0.")
         return config
 
     def eval_env(self, registry: Registry | None = None) -> EnvironmentChoice:
         """Return the environment that evaluation plays: `env`, with `eval.env` laid over it."""
+        assert self.env
         if not (changes := self.settings.eval.env):
             return self.env
         registry = registry or installed_registry()
@@ -81,19 +104,64 @@ class RunConfig:
         except InputError as error:
             raise InputError(f"In eval.env: {error}") from None
 
+    @property
+    def copies(self) -> int:
+        """How many copies of the environment collect experience."""
+        return self.env.number if self.env and not self.algorithm.offline else 1
+
+    @property
+    def held_out(self) -> float:
+        """The share of the data that is kept out of training, to score policies on."""
+        scored = self.algorithm.offline and self.settings.eval.metric == HELD_OUT and self.settings.eval.every != 0
+        return self.data.settings.held_out if self.data and scored else 0.0
+
     def recording(self, keys: Sequence[str]) -> "RunConfig":
         """Return the config with an environment's own `keys`, and the one that `eval.metric` names, in `log_info`."""
         return attrs.evolve(self, settings=self.settings.recording(keys, self.algorithm.limits()))
 
     def to_json(self) -> Table:
         """Return the config as plain data that `resolve` turns into the same run."""
-        copies: Table = {"number": self.env.number, "num_proc": self.env.num_proc}
-        if self.env.timeout != Copies().timeout:  # it changes no result, so a stored study without it is the same
-            copies |= {"timeout": self.env.timeout}
-        own = write_settings(self.env.entry.load_config() or NoSettings, self.env.settings)
-        table = write_table({"algorithm": self.algorithm.config, "env": {"type": self.env.name}, "run": self.settings})
+        table = write_table({"algorithm": self.algorithm.config, "run": self.settings})
         algorithm = {"type": self.algorithm_name, **table["algorithm"]}
-        return {"algorithm": algorithm, "env": table["env"] | copies | own, **table["run"]}
+        data = {"data": self.data.to_json()} if self.data else {}
+        return {
+            "algorithm": algorithm,
+            "env": _env_json(self.env) if self.env else dict(NO_ENV),
+            **data,
+            **table["run"],
+        }
+
+
+def _env_json(env: EnvironmentChoice) -> Table:
+    copies: Table = {"number": env.number, "num_proc": env.num_proc}
+    if env.timeout != Copies().timeout:  # it changes no result, so a stored study without it is the same
+        copies |= {"timeout": env.timeout}
+    own = write_settings(env.entry.load_config() or NoSettings, env.settings)
+    return write_table({"env": {"type": env.name}})["env"] | copies | own
+
+
+def _data(table: Table, name: str, recipe: type[Algorithm], registry: Registry) -> DataChoice | None:
+    if all(value is None for value in table.values()) and recipe.uses_data != "required":
+        return None
+    if recipe.uses_data == "never":
+        raise InputError(f"{name} does not learn from data. Leave `data` out, or use an algorithm such as bc.")
+    return DataChoice.resolve(table, registry)
+
+
+def _offline(settings: RunSettings, name: str, has_env: bool) -> RunSettings:
+    """Check the settings of an offline run. Without an environment, it is scored on held-out episodes."""
+    if not settings.updates:
+        raise InputError(
+            f"{name} learns from data alone, so its budget is in updates. Give, for example, updates=20000."
+        )
+    if settings.deploy is not None:
+        raise InputError(f"{name} collects nothing, so it has no use for workers. Leave `deploy` out.")
+    scoring = settings.eval
+    if has_env:
+        return settings
+    if scoring.env or scoring.metric not in ("mean_return", HELD_OUT) or scoring.mode != "max":
+        raise InputError("eval.env, eval.metric and eval.mode need an environment. Give one as env, or leave them out.")
+    return attrs.evolve(settings, eval=attrs.evolve(scoring, metric=HELD_OUT))
 
 
 def resolve_algorithm(table: Mapping[str, Any], registry: Registry) -> Algorithm:

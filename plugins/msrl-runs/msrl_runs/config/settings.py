@@ -10,11 +10,13 @@ from msrl_core import InputError, SettingError, setting
 from msrl_core.agent.evaluation import EvalSettings
 from msrl_core.api import Overrides, Source
 from msrl_core.config.structure import structure
-from msrl_runs.config.layers import Table, overlay, read_layers
+from msrl_runs.config.layers import BUDGETS, Table, overlay, read_layers
 
 __all__ = ["RunSettings", "read_run"]
 
 MOST_SEEDS = 10_000
+HELD_OUT = "held_out"
+"""The `eval.metric` of an offline run that is scored on held-out episodes."""
 
 
 @attrs.frozen(kw_only=True)
@@ -27,10 +29,16 @@ class CheckpointSettings:
 
 @attrs.frozen(kw_only=True)
 class RunSettings:
-    """The top-level settings, beside `algorithm` and `env`."""
+    """The top-level settings, beside `algorithm`, `env` and `data`."""
 
     steps: int | None = setting(None, "The budget in environment steps, summed over copies.", at_least=1, below=2**53)
     episodes: int | None = setting(None, "The budget in episodes, instead of steps.", at_least=1, below=2**53)
+    updates: int | None = setting(
+        None,
+        "The budget of an offline algorithm. Its evaluations, checkpoints and logs count updates as steps.",
+        at_least=1,
+        below=2**53,
+    )
     seed: int = setting(0, "Seeds everything: the same seed gives the same run.", at_least=0, below=2**32)
     seeds: tuple[int, ...] | None = setting(
         None,
@@ -48,8 +56,8 @@ class RunSettings:
     checkpoint: CheckpointSettings = setting(CheckpointSettings(), "Saving during training.")
 
     def __attrs_post_init__(self) -> None:
-        if self.steps and self.episodes:
-            raise SettingError("steps", "and episodes are both given, but a run has one budget. Keep one.")
+        if len(given := [name for name in BUDGETS if getattr(self, name)]) > 1:
+            raise SettingError(given[0], f"and {given[1]} are both given, but a run has one budget. Keep one.")
         if self.seeds is not None and not 0 < len(self.seeds) == len(set(self.seeds)):
             raise SettingError("seeds", f"is {list(self.seeds)}. Give at least one seed, and each only once.")
         if self.eval.stop_at is not None and self.eval.every == 0:
@@ -62,9 +70,20 @@ class RunSettings:
                 )
             columns.append(key)
 
+    @property
+    def unit(self) -> str:
+        """The name of the budget that is given."""
+        return next((name for name in BUDGETS if getattr(self, name)), "steps")
+
+    @property
+    def total_steps(self) -> int | None:
+        """The budget in the run's steps, which offline are updates, or None if it is in episodes."""
+        return self.steps or self.updates
+
     def recording(self, keys: Iterable[str], limited: Iterable[str] = ()) -> "RunSettings":
         """Return the settings with `keys` in `log_info`, and `eval.metric` too unless evaluation computes it."""
         metric, computed = self.eval.metric, ("mean_return", *(f"{key}_sum" for key in limited))
+        computed += (HELD_OUT,) if self.updates else ()
         if metric in ("step", "return", "length", "returns", "lengths"):
             raise InputError(f"eval.metric is {metric!r}. Use mean_return, or a key of the environment's `info`.")
         logged = dict.fromkeys((*keys, *self.log_info, *([] if metric in computed else [metric])))
