@@ -36,6 +36,10 @@ USES_WITH = {
         ["msrl-algos-dqn"],
         [f"train dqn toys:Match {REPLAY} --out run", "export run --states 50", "compress run quantize --states 50"],
     ),
+    "msrl-compare": (
+        ["msrl-algos-tabular"],
+        [f"train sarsa toys:Match {SMALL} --out run", "compare run random --out page.html"],
+    ),
     "msrl-report": (["msrl-algos-tabular"], [f"train sarsa toys:Match {SMALL} --out run", "plot run --out plot.png"]),
     "msrl-trackers": (["msrl-runs"], ["describe mlflow"]),
     "msrl-tune": (["msrl-algos-tabular"], ["tune sarsa toys:Match steps=300 tune.trials=2 --workers 1 --quiet"]),

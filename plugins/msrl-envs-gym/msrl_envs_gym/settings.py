@@ -14,6 +14,8 @@ NO_LIVES = 'env.episodic_life is set, but the environment gives no info["lives"]
 class GymConfig:
     former_defaults: ClassVar = {"episodic_life": False}
     """What a stored run that lacks a setting was trained with."""
+    agent_side: ClassVar = ("wrappers", "atari_preprocessing", "episodic_life", "normalize_in_agent")
+    """The settings of how an agent sees the task, which each run keeps when several are compared."""
     kwargs: dict[str, Any] = setting(attrs.Factory(dict), "Arguments for the environment's constructor.")
     wrappers: tuple[Any, ...] = setting(
         (), "Wrappers, innermost first: each a path `module:Class`, or a table of `type` and its arguments."

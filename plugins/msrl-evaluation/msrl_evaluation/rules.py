@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from msrl_core import InputError
-from msrl_core.arrays import Array, as_array
+from msrl_core.arrays import Array
 from msrl_core.engine import Bound
 from msrl_core.environment import BatchedEnvironment, Spaces
 from msrl_evaluation.agents import BoundAgent, View
@@ -48,12 +48,12 @@ class RuleAgent(BoundAgent):
         """A continuous action is not held to its bounds: the environment does with it what it would for the user."""
         space = self.spaces.action
         try:
-            action = as_array(given).astype(np.float64).reshape(space.shape)
+            action = space.pack(given).astype(np.float64).reshape(space.shape)
         except (TypeError, ValueError):
             raise self._refusal(given, f"Return one action of {space}") from None
         if not np.isfinite(action).all():
             raise self._refusal(given, "Return finite numbers")
-        if categories := space if space.is_discrete else None:
+        if categories := space.categories:
             chosen = action.reshape(*space.batch_shape, -1)[..., : len(space.sizes)]
             index = chosen - categories.low.ravel()
             if not ((index >= 0) & (chosen < categories.high.ravel()) & (index % 1 == 0)).all():
@@ -84,15 +84,13 @@ class _Draw:
     """Writes random actions. An `Evaluator` calls `seed`, so that its scores repeat."""
 
     def __init__(self, spaces: Spaces, mask: Array | None, actions: Array, seed: int) -> None:
-        self._space = spaces.action.with_batch((len(actions), *spaces.action.batch_shape))
+        batch = (len(actions), *spaces.action.batch_shape)
+        self._space = spaces.action.with_batch(batch) if mask is None else spaces.action
         self._mask, self._actions = mask, actions
         self.seed(seed)
 
     def __call__(self) -> None:
-        space, mask, generator = self._space, self._mask, self._generator
-        self._actions[...] = (
-            space.sample(generator) if mask is None else space.best(generator.random(mask.shape) + mask)
-        )
+        self._actions[...] = self._space.sample(self._generator, self._mask)
 
     def seed(self, seed: int) -> None:
         self._generator = np.random.default_rng([seed, 1])  # not the stream of an environment with the same seed

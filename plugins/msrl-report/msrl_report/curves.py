@@ -54,7 +54,7 @@ def plot_groups(axes: "Axes", groups: Mapping[str, Location | Iterable[Location]
         curves = [curve for run in runs if (curve := _smooth(run, metric)).steps.size]
         count = f"{len(curves)} of {len(runs)}" if len(curves) < len(runs) else len(runs)
         note = " (no data)" if not curves else f" ({count} runs)" if len(runs) > 1 else ""
-        _draw_group(axes, curves, _plain(f"{label}{note}"))
+        _draw_group(axes, curves, plain_text(f"{label}{note}"))
     _finish(axes, metric, everything)
 
 
@@ -130,9 +130,9 @@ def _finish(axes: "Axes", metric: str, runs: Sequence[History]) -> None:
 
     titles = {run.title for run in runs}
     if len(titles) == 1:
-        axes.set_title(_plain(titles.pop()))
+        axes.set_title(plain_text(titles.pop()))
     axes.set_xlabel("environment steps")
-    axes.set_ylabel(_plain(f"episode {metric}" if any(metric in run.episode_keys for run in runs) else metric))
+    axes.set_ylabel(plain_text(f"episode {metric}" if any(metric in run.episode_keys for run in runs) else metric))
     axes.grid(alpha=0.25)
     axes.spines[["top", "right"]].set_visible(False)
     if any(np.size(line.get_xdata()) for line in axes.lines):
@@ -144,7 +144,7 @@ def _finish(axes: "Axes", metric: str, runs: Sequence[History]) -> None:
         axes.legend(loc="best", frameon=False)
 
 
-def _plain(text: str) -> str:
-    """Matplotlib reads `$` as the start of a formula, and leaves a label that starts with `_` out of the legend."""
+def plain_text(text: str) -> str:
+    """Escape a label. Matplotlib reads `$` as the start of a formula, and hides a label that starts with `_`."""
     escaped = text.replace("$", r"\$")
     return f"\N{ZERO WIDTH SPACE}{escaped}" if text.startswith("_") else escaped

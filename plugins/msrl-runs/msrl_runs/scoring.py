@@ -30,7 +30,7 @@ from msrl_runs.loading import load
 from msrl_runs.unsaved import saved_config
 from msrl_runs.viewing import open_viewers, watcher
 
-__all__ = ["EvaluationPlan", "evaluation_plan", "run_environment"]
+__all__ = ["EvaluationPlan", "evaluation_plan", "open_for_scoring", "run_environment"]
 
 
 class EvaluationPlan(NamedTuple):
@@ -76,7 +76,7 @@ def evaluate(
         viewers = open_viewers(stack, render, video, overwrite)
         if viewers:
             choice = attrs.evolve(choice, settings=choice.settings | choice.entry.load().render_settings)
-        env = stack.enter_context(closing(_open(run, choice, 1 if viewers else settings.episodes, seed)))
+        env = stack.enter_context(closing(open_for_scoring(run, choice, 1 if viewers else settings.episodes, seed)))
         watch = watcher(env, viewers) if viewers else None
         evaluator = Evaluator(load(run, changes, checkpoint=checkpoint), env, derive_seed(seed, "scoring"), info_keys)
         result = evaluator(settings.episodes, settings.max_steps, watch, tuple(limits))
@@ -89,13 +89,15 @@ def run_environment(run: RunPath, overrides: Overrides, copies: int) -> BatchedE
     """Build the environment that `run` trained in, with at most `copies` copies. The caller closes it."""
     changes = read_layers({}, overrides)
     config = saved_config(Run(run), changes, ["env"])
-    return _open(Run(run), _environment(config["env"], changes.get("env", {})), copies)
+    return open_for_scoring(Run(run), _environment(config["env"], changes.get("env", {})), copies)
 
 
-def _open(run: Run, choice: EnvironmentChoice, copies: int, seed: int = 0) -> BatchedEnvironment:
+def open_for_scoring(run: Run | None, choice: EnvironmentChoice, copies: int, seed: int = 0) -> BatchedEnvironment:
+    """Build at most `copies` copies, if their spaces fit `run`. The caller closes them."""
     with ExitStack() as stack:
         env = stack.enter_context(closing(evaluation_environment(choice, copies, seed)))
-        check_start(run, env.spaces)
+        if run:
+            check_start(run, env.spaces)
         stack.pop_all()
     return env
 

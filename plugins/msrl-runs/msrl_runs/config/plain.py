@@ -1,7 +1,7 @@
 """Turns a config into plain JSON data, to show or compare."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import attrs
@@ -10,7 +10,7 @@ import numpy as np
 from msrl_core import InputError
 from msrl_core.registry import import_path
 
-__all__ = ["unstructure"]
+__all__ = ["flattened", "unstructure"]
 
 MAX_VALUES, MAX_DEPTH = 100_000, 100
 
@@ -39,3 +39,14 @@ def unstructure(value: Any) -> Any:
         return members if members is None or isinstance(members, str | int | float) else import_path(members)
 
     return plain(value, ())
+
+
+def flattened(table: Mapping[str, Any], is_leaf: Callable[[Any], bool] = lambda value: not value) -> dict[str, Any]:
+    """Return the values in nested tables by their dotted keys. A table that `is_leaf` counts as a value."""
+    flat: dict[str, Any] = {}
+    for key, value in table.items():
+        if isinstance(value, Mapping) and not is_leaf(value):
+            flat |= {f"{key}.{inner}": member for inner, member in flattened(value, is_leaf).items()}
+        else:
+            flat[key] = value
+    return flat
