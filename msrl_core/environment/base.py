@@ -153,6 +153,14 @@ class Environment(Stateful):
         """Tell `msrl check` what was wrong in the last step, if the converted result does not show it."""
         return ()
 
+    def map_method(self, name: str, *columns: Sequence[Any]) -> list[Any] | None:
+        """Return `list(map(method, *columns))` for the task's own method `name`, or None if it has none.
+
+        A batch asks copy 0, in whichever process that runs.
+        """
+        method = getattr(self, name, None)
+        return None if method is None else list(map(method, *columns))
+
     def close(self) -> None:
         """Release whatever the environment holds."""
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -99,6 +99,9 @@ class Members(Stateful):
 
     def faults(self) -> list[str]:
         return [fault for env in self.envs for fault in env.faults()]
+
+    def map_method(self, name: str, *columns: Sequence[Any]) -> list[Any] | None:
+        return self.envs[0].map_method(name, *columns)
 
     def close(self) -> None:
         with contextlib.ExitStack() as stack:  # One member's failure must not leave the others open.

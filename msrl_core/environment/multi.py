@@ -104,6 +104,9 @@ class MultiEnvironmentWrapper(JoinedBatch):
     def faults(self) -> Iterable[str]:
         return self._members.faults()
 
+    def map_method(self, name: str, *columns: Sequence[Any]) -> list[Any] | None:
+        return self._members.map_method(name, *columns)
+
     def close(self) -> None:
         with contextlib.closing(self._members):
             if not isinstance(self._members, Members):

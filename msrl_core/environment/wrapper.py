@@ -49,6 +49,9 @@ class Wrapper(Environment):
     def faults(self) -> Iterable[str]:
         return self.environment.faults()
 
+    def map_method(self, name: str, *columns: Sequence[Any]) -> list[Any] | None:
+        return (super() if hasattr(self, name) else self.environment).map_method(name, *columns)
+
     def close(self) -> None:
         self.environment.close()
 

@@ -1,10 +1,14 @@
 """The settings that neural algorithms share. This module does not import MindSpore."""
 
+import math
+import numbers
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import attrs
 
 from msrl_algos_common.components import chosen, component_setting
+from msrl_algos_common.hindsight.settings import hindsight_settings
 from msrl_core import Linear, Schedule, SettingError, setting
 from msrl_core.errors import suggest
 
@@ -64,6 +68,20 @@ def memory_setting(width: int) -> Any:
 
 def _bonus_setting() -> Any:
     return component_setting(None, "A reward bonus that drives exploration, such as rnd.")
+
+
+def _checked_limits(given: Any) -> Any:
+    for key, limit in given.items():
+        if isinstance(limit, bool) or not isinstance(limit, numbers.Real) or not math.isfinite(limit):
+            raise SettingError(
+                f"constraints.{key}", f"is {limit!r}, but it must be a number: the limit on info[{key!r}]."
+            )
+    return {str(key): float(limit) for key, limit in given.items()}
+
+
+def _constraints_setting() -> Any:
+    help = "For keys of `info`, the limit on their sum in an episode. Lagrange multipliers hold its mean below that."
+    return attrs.field(default={}, converter=_checked_limits, metadata={"help": help, "component": True})
 
 
 @attrs.frozen(kw_only=True)
@@ -140,8 +158,14 @@ class ReplayConfig(OffPolicyConfig):
         4, "With memory, the steps before a window that only bring the stored memory up to date.", at_least=0
     )
     bonus: Any = _bonus_setting()
+    hindsight: bool | dict[str, Any] = component_setting(
+        False, "Replay steps with goals that their episodes achieved (HER): true, or a table of its settings."
+    )
+    constraints: Mapping[str, float] = _constraints_setting()
 
     def __attrs_post_init__(self) -> None:
+        if hindsight_settings(chosen(self, "hindsight")) and chosen(self, "memory"):
+            raise SettingError("hindsight", "cannot change the goal that a memory has seen. Unset it, or memory.")
         if chosen(self, "memory") and self.batch_size % self.sequence:
             raise SettingError("sequence", f"is {self.sequence}, but must divide batch_size ({self.batch_size}).")
 
@@ -151,6 +175,7 @@ class OnPolicyConfig(NeuralConfig):
     activation: Any = default(NeuralConfig, "activation", "tanh")
     rollout: int = setting(128, "Steps from each copy between updates.", at_least=1)
     bonus: Any = _bonus_setting()
+    constraints: Mapping[str, float] = _constraints_setting()
 
 
 @attrs.frozen(kw_only=True)

@@ -96,6 +96,8 @@ class Experience(Stateful):
         slots: The buffer's storage, by name.
         live: The leaves of the present observation, then the extra arrays that there are.
         idle: The environment's array of that name, or None if no step is ever idle.
+        reward: The rewards that `after` stores.
+        hooks: Its `Hook`s, by name.
     """
 
     before: Call
@@ -112,7 +114,8 @@ class Experience(Stateful):
         self._addresses = row_table(self.live, self._final)[:, :2].T.copy()  # of the one, and of the other
         self.idle = result.idle
         self.finals = Finals(self.live, self.buffer.capacity)
-        outcome = {"reward": params.get("reward", result.reward), "done": result.done, "terminated": result.terminated}
+        self.reward, self.hooks = params.get("reward", result.reward), dict[str, Any]()
+        outcome = {"reward": self.reward, "done": result.done, "terminated": result.terminated}
         self.after = self.buffer.writer(layout.ordered(choice=choice, remembered=view.memory, **outcome))
 
     def end(self, copies: list[int]) -> None:
@@ -126,9 +129,11 @@ class Experience(Stateful):
         if self.buffer.size():
             self._newest(self.slots.done)[running] = True
             self._keep(self._addresses[0], running)
+        for hook in self.hooks.values():
+            hook.truncate()
 
     def state_parts(self) -> Mapping[str, Any]:
-        return {"finals": self.finals}
+        return {"finals": self.finals, "hooks": self.hooks}
 
     def _keep(self, addresses: Array, copies: list[int]) -> None:
         self.finals.add(addresses, copies, self._progress.steps, self._newest(self.slots.episode))

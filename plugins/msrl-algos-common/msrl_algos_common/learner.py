@@ -31,6 +31,7 @@ class NeuralLearner(Learner):
         self.progress, self.schedules = params["progress"], Schedules(params["progress"])
         self.rate = self.schedules.add(self.config.learning_rate)
         self.logged: dict[str, Array] = {}
+        self._hooks: Mapping[str, Any] = {}
         self._used: set[str] = set()
 
     def make_loss(self, base: type, setting: str = "loss") -> Any:
@@ -55,4 +56,6 @@ class NeuralLearner(Learner):
         if "q_value" in figures:
             figures["q_value"] = float(denormalized(figures["q_value"], self.model.value_units))
         figures["learning_rate"] = self.rate.item()
+        for hook in self._hooks.values():
+            figures |= hook.metrics()
         return figures

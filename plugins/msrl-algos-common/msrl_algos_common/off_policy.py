@@ -124,7 +124,7 @@ class ReplayLearner(NeuralLearner):
     def _attach(self, experience: Any) -> None:
         if isinstance(experience, WindowReplay):
             self._memories = ReplayedMemories(self.model, experience, self.config.burn_in)
-        self.mask = getattr(experience, "mask", None)
+        self.mask, self._hooks = getattr(experience, "mask", None), getattr(experience, "hooks", {})
         self.bind(self._memories.batch if self._memories else experience.batch)
         self._refuse_unused_settings()
         self._sampling = [experience.sample]

@@ -8,12 +8,14 @@ import numpy as np
 
 from msrl_algos_common.components import chosen
 from msrl_algos_common.experience import choice_field
+from msrl_algos_common.hooks import Hook
 from msrl_algos_common.model import Model, ModelPolicy
 from msrl_algos_common.noise import Noise
 from msrl_algos_common.schedules import Schedules
 from msrl_core import InputError, Linear
 from msrl_core.agent import COLLECT, INIT
 from msrl_core.arrays import Array, zeros
+from msrl_core.config.component import build_component
 from msrl_core.kernels import Call, bind, kernel
 from msrl_core.seeding import derive_seed
 from msrl_core.state import Stateful
@@ -119,10 +121,15 @@ class ModelPlayer(Player):
     def _record(self, params: Mapping[str, Any], model: Model) -> None:
         cls = pkgutil.resolve_name(given) if isinstance(given := params["experience"], str) else given
         result = self._env.result
-        reward = zeros(result.reward.shape) if chosen(params["config"], "clip_rewards") else result.reward
+        clips, hooks = chosen(params["config"], "clip_rewards"), params.get("hooks", {})
+        reward = zeros(result.reward.shape) if clips or hooks else result.reward
         if reward is not result.reward:
-            self.after.append(bind(_clip, reward, result.reward))
+            self.after.append(bind(_clip, reward, result.reward, 1.0 if clips else np.inf))
         self.experience = cls({**params, "reward": reward}, self._view, self._choice)
+        for name, table in hooks.items():
+            own = {**params, "seed": derive_seed(params["seed"], name)}
+            self.experience.hooks[name] = hook = build_component("hook", table, Hook, self.experience, own)
+            self.after.append(hook.record)
         self.before += model.observers(self._view, self._env)
         self.before.append(self.experience.before)
         self.after.append(self.experience.after)
@@ -137,6 +144,6 @@ class ModelPlayer(Player):
 
 
 @kernel
-def _clip(into: Array, reward: Array) -> None:
+def _clip(into: Array, reward: Array, most: float) -> None:
     for copy in range(len(into)):
-        into[copy] = min(max(reward[copy], -1.0), 1.0)
+        into[copy] = min(max(reward[copy], -most), most)

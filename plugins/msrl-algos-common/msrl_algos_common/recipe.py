@@ -8,6 +8,7 @@ import attrs
 from msrl_algos_common.buffers import is_prioritized, with_chosen_buffer
 from msrl_algos_common.components import chosen
 from msrl_algos_common.config import NeuralConfig, OffPolicyConfig, ReplayConfig, RolloutConfig, final_exploration
+from msrl_algos_common.hindsight.settings import hindsight_settings
 from msrl_core import Algorithm, InputError
 from msrl_core.environment import Spaces
 
@@ -26,6 +27,8 @@ _ADDED = (
     "critic_network",
     "share_encoder",
     "clip_rewards",
+    "hindsight",
+    "constraints",
 )
 """The settings that a stored run may lack. It had their defaults, whatever a preset now says."""
 
@@ -73,6 +76,16 @@ class NeuralAlgorithm(Algorithm):
         if spaces.action.batch_shape:
             raise InputError("This algorithm trains one agent, but the environment has several. Use mappo or qmix.")
 
+    def limits(self) -> Mapping[str, float]:
+        return chosen(self.config, "constraints") or {}
+
+    def hooks(self) -> dict[str, dict[str, Any]]:
+        """Return the experience's `Hook`s by name, in the order of their calls: each a `type` and its settings."""
+        limits = self.limits()
+        return (
+            {"constraints": {"type": "msrl_algos_common.constraints:Constraints", "limits": limits}} if limits else {}
+        )
+
     def buffer(self, spaces: "Spaces", copies: int) -> dict[str, Any]:
         """Return the `replay_buffer` section."""
         raise NotImplementedError
@@ -81,7 +94,7 @@ class NeuralAlgorithm(Algorithm):
         params = {"config": self.config}
         return {
             "policy_and_network": {"type": self.model, "params": params},
-            "actor": {"type": "policy", "params": params | {"experience": self.experience}},
+            "actor": {"type": "policy", "params": params | {"experience": self.experience, "hooks": self.hooks()}},
             "learner": {"type": self.learner, "params": params},
             "trainer": {"type": self.trainer, "params": params},
             "replay_buffer": with_chosen_buffer(self.buffer(spaces, copies), self.config),
@@ -98,6 +111,14 @@ class ReplayAlgorithm(NeuralAlgorithm):
     def experience(self) -> str:
         recurrent = chosen(self.config, "memory")
         return "msrl_algos_common." + ("memory.windows:WindowReplay" if recurrent else "replay:Replay")
+
+    def hooks(self) -> dict[str, dict[str, Any]]:
+        hooks = {}
+        if settings := hindsight_settings(chosen(self.config, "hindsight")):
+            hooks["hindsight"] = {"type": "msrl_algos_common.hindsight.relabelling:Hindsight", **settings}
+        if limits := self.limits():
+            hooks["constraints"] = {"type": "msrl_algos_common.constraints:ReplayedConstraints", "limits": limits}
+        return hooks
 
     def buffer(self, spaces: "Spaces", copies: int) -> dict[str, Any]:
         from msrl_algos_common.replay import replay_layout

@@ -47,8 +47,12 @@ def replay_layout(spaces: Spaces) -> Layout:
 
 
 class Replay(Experience):
-    """`sample()` refills `batch` with n-step transitions, `steps` with how many steps each spans, and `mask` with what
-    was legal at their start."""
+    """`sample()` refills `batch` with n-step transitions, which its hooks then edit.
+
+    Attributes:
+        rows, steps: The slot that each transition begins in, and how many steps it spans.
+        mask: What was legal at its start.
+    """
 
     single_transitions = True
     """Tells deployments that steps may come from any actor, in any order."""
@@ -90,7 +94,7 @@ class Replay(Experience):
         fields = [field for field in buffer.storage if field is not slots.episode]
         prefetch = bind(_prefetch_rows, row_table(fields, fields), indices)
         self._sampling = [*choosing, prefetch, follow, keeping(fetch, now), read_choices]
-        self.steps = trail[:, 0]
+        self.rows, self.steps = indices, trail[:, 0]
 
     def bind_choice(self, params: Mapping[str, Any]) -> tuple[Array, Array | None, list[Call]]:
         """Return the slots that a batch is read from, their weights, and the calls that fill in both."""
@@ -104,6 +108,8 @@ class Replay(Experience):
         """Draw a new batch."""
         for call in self._sampling:
             call()
+        for hook in self.hooks.values():
+            hook.edit()
 
     def _bind_before(self, layout: Layout, view: View) -> Call:
         stacks = {i: leaf for i, leaf in enumerate(view.observation) if leaf.ndim > self.slots.observation[i].ndim}

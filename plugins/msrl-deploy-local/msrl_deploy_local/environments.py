@@ -112,6 +112,9 @@ class EnvironmentWorkers:
     def faults(self) -> list[str]:
         return [fault for share in self._call("faults") for fault in share]
 
+    def map_method(self, name: str, *columns: Sequence[Any]) -> list[Any] | None:
+        return self._call_first("map_method", name, *columns)
+
     def save_state(self) -> State:
         return {name: array for share in self._call("save_state") for name, array in share.items()}
 
@@ -129,8 +132,8 @@ class EnvironmentWorkers:
             worker.close(max(deadline - time.monotonic(), 0))
         self._file.close()
 
-    def _call_first(self, method: str) -> Any:
-        self.processes[0].ask(method)
+    def _call_first(self, method: str, *arguments: Any) -> Any:
+        self.processes[0].ask(method, *arguments)
         return self._gather(1)[0]
 
     def _call(self, method: str, *arguments: Any) -> Sequence[Any]:

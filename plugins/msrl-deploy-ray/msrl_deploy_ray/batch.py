@@ -62,6 +62,9 @@ class RemoteBatch(JoinedBatch):
             for index, answer in answers
         ]
 
+    def map_method(self, name: str, *columns: Sequence[Any]) -> list[Any] | None:
+        return self.workers.call_with_retry(0, "map_method", name, *columns)
+
     def close(self) -> None:
         self.workers.close()
 

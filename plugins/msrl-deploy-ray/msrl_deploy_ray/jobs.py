@@ -1,7 +1,7 @@
 """What runs on a worker. MindSpore is imported only by one that acts."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from msrl_cache.collector import collector_paused
@@ -51,6 +51,10 @@ class Stepping(Stateful):
         env.advance()
         finals = {copy: self.fields.final.read_copy(copy) for copy in env.result.done.nonzero()[0].tolist()}
         return self.fields.step.read(), finals, env.result.info
+
+    def map_method(self, name: str, *columns: Sequence[Any]) -> list[Any] | None:
+        """See `Environment.map_method`."""
+        return self.env.map_method(name, *columns)
 
     def restore_state(self, state: State) -> None:
         super().restore_state({name: array.copy() for name, array in state.items()})

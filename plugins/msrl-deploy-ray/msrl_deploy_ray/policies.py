@@ -49,6 +49,15 @@ class RayDeployment(Deployment):
             raise InputError("With deploy, its workers step the copies. Leave env.num_proc (num_parallel) out.")
         self.shares(alg_config)
 
+    def check_hooks(self, alg_config: Mapping[str, Any]) -> None:
+        """For a policy whose workers act: refuse the actor's hooks that need each step as it is taken."""
+        for name, hook in (alg_config["actor"].get("params") or {}).get("hooks", {}).items():
+            if not _declares(hook, "hook", "acts_remotely"):
+                raise InputError(
+                    f"algorithm.{name} needs every step in order, with its `info`, which {self.name} does not send. "
+                    "Use deploy.type=SingleActorLearnerMultiEnvDP, or env.num_proc."
+                )
+
     def shares(self, alg_config: Mapping[str, Any]) -> list[range]:
         """Return the copies that each worker has."""
         number, workers = alg_config["collect_environment"].get("number", 1), self.config.worker_num
@@ -97,6 +106,7 @@ class MultiActorSingleLearnerDP(RayDeployment):
                 f"{self.name} needs an algorithm that keeps its weights for a whole rollout: ppo, a2c, ippo or mappo. "
                 f"Use deploy.type={fitting}."
             )
+        self.check_hooks(alg_config)
         super().check(alg_config)
 
     def actor(self, msrl: "MSRL") -> Any:
@@ -117,6 +127,7 @@ class AsyncMultiActorSingleLearnerDP(RayDeployment):
                 f"{self.name} needs an algorithm that replays single transitions: dqn, ddpg, td3 or sac. For ppo, a2c, "
                 "ippo and mappo use deploy.type=MultiActorSingleLearnerDP, and otherwise SingleActorLearnerMultiEnvDP."
             )
+        self.check_hooks(alg_config)
         super().check(alg_config)
 
     def shares(self, alg_config: Mapping[str, Any]) -> list[range]:

@@ -1,7 +1,7 @@
 """A Gymnasium environment behind msrl's contract."""
 
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import gymnasium
@@ -141,6 +141,9 @@ class GymEnvironment(Environment):
             observation, _, terminated, truncated, _ = self._outcome
             yield from faults.observation_faults(self.env.observation_space, observation)
             yield from faults.step_faults(terminated, truncated)
+
+    def map_method(self, name: str, *columns: Sequence[Any]) -> list[Any] | None:
+        return layers.map_method(layers.layers(self.env), name, columns)
 
     def close(self) -> None:
         if not self._closed:

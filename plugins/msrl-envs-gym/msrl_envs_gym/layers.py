@@ -1,7 +1,7 @@
 """Reads facts off the wrappers around a Gymnasium environment."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import gymnasium
@@ -34,6 +34,12 @@ def layers(env: Env) -> Iterator[Any]:
     yield env
     if isinstance(env, gymnasium.Wrapper):
         yield from layers(env.env)
+
+
+def map_method(chain: Iterable[Any], name: str, columns: Sequence[Sequence[Any]]) -> list[Any] | None:
+    """As `Environment.map_method`, with the first layer in `chain` that has the method."""
+    method = next((getattr(layer, name) for layer in chain if hasattr(layer, name)), None)
+    return None if method is None else list(map(method, *columns))
 
 
 def episode_limit(env: Env) -> int | None:

@@ -53,7 +53,8 @@ class WindowReplay(Replay):
         self.batch = Batch(*(map_field(itemgetter(learned), field) for field in self.batch))
         self.mask = map_field(itemgetter(learned), self.mask)
         assert self.batch.weight is not None
-        self.steps, self._learned = self.steps[learned], self.batch.weight.reshape(config.sequence, -1)
+        self.rows, self.steps = self.rows[learned], self.steps[learned]
+        self._learned = self.batch.weight.reshape(config.sequence, -1)
 
     def bind_choice(self, params: Mapping[str, Any]) -> tuple[Array, Array, list[Call]]:
         buffer, config = self.buffer, params["config"]

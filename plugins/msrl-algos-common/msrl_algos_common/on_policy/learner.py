@@ -78,6 +78,7 @@ class RolloutLearner(NeuralLearner):
 
     def attach(self, rollout: Rollout) -> None:
         """Meet the rollout, before anything is collected."""
+        self._hooks = rollout.hooks
         self.fields = {name: getattr(rollout.slots, name, None) for name in FIELDS}
         self.fields["reward"] = zeros(rollout.buffer.capacity) if "reward" in self.loss.reads else None
         if self._bonus or "next_observation" in self.loss.reads:

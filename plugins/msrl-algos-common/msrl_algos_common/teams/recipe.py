@@ -67,7 +67,10 @@ class TeamAlgorithm(NeuralAlgorithm):
         module = "msrl_algos_common.teams"
         return {
             "policy_and_network": {"type": f"{module}.models:TeamModels", "params": params | {"model": self.model}},
-            "actor": {"type": f"{module}.training:TeamActor", "params": params | {"experience": self.experience}},
+            "actor": {
+                "type": f"{module}.training:TeamActor",
+                "params": params | {"experience": self.experience, "hooks": self.hooks()},
+            },
             "learner": {"type": f"{module}.training:TeamLearner", "params": params | {"learner": self.learner}},
             "trainer": {"type": self.trainer, "params": params},
             "replay_buffer": {"multi_type_replaybuffer": True, **buffers},

@@ -52,6 +52,10 @@ class TeamRows(BatchedEnvironment):
         self.by_copy(mine.terminated)[...] = whole.terminated[:, None]
         self.by_copy(mine.truncated)[...] = whole.truncated[:, None]
 
+    def pull_info(self) -> None:
+        """Give each row its copy's `info` from that step."""
+        self.result.info[:] = [info for info in self._env.result.info for _ in range(self.size)]
+
     def pull_finals(self) -> None:
         """Take in the `final_` fields, after a step that ended an episode."""
         mine, whole = self.result, self._env.result

@@ -70,7 +70,7 @@ class _TeamPlayer(ModelPlayer):
         self._rows = TeamRows(params["collect_environment"], teams.agents[name], model.spaces)
         frozen = {} if self._learns else {"experience": None, "exploration": value_at(model.exploration, 1)}
         super().__init__({**_team_params(params, name), "collect_environment": self._rows, **frozen})
-        self.after.insert(0, self._rows.pull)
+        self.after[:0] = [self._rows.pull, self._rows.pull_info] if params.get("hooks") else [self._rows.pull]
 
     def choosing(self, phase: int) -> list[Call]:
         return [*super().choosing(phase if self._learns else COLLECT), self._rows.push]

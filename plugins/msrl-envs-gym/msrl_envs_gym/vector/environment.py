@@ -1,6 +1,6 @@
 """A Gymnasium vector environment behind msrl's contract."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, ClassVar
 
@@ -11,7 +11,7 @@ from msrl_core import InputError
 from msrl_core.arrays import Array
 from msrl_core.environment import BatchedEnvironment, DictSpace, Space, packed, read_settings
 from msrl_core.environment.rows import cast_exactly, conform
-from msrl_envs_gym import masks, spaces
+from msrl_envs_gym import layers, masks, spaces
 from msrl_envs_gym.faults import PrecisionCheck
 from msrl_envs_gym.settings import NO_LIVES, GymConfig
 from msrl_envs_gym.vector import making
@@ -102,6 +102,11 @@ class GymVectorEnvironment(BatchedEnvironment):
         if (frames := self.env.render()) is None or frames[0] is None:
             raise InputError("The vector environment draws nothing. Build it with render_mode='rgb_array'.")
         return frames[0]  # type: ignore[return-value]
+
+    def map_method(self, name: str, *columns: Sequence[Any]) -> list[Any] | None:
+        vector = self.env.unwrapped
+        members = getattr(vector, "envs", ())  # those of a SyncVectorEnv
+        return layers.map_method([vector, *(layers.layers(members[0]) if members else ())], name, columns)
 
     def close(self) -> None:
         self.env.close()
