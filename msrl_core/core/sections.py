@@ -7,7 +7,7 @@ from typing import Any
 from msrl_core.environment import Environment
 from msrl_core.errors import InputError, suggest
 
-_ENVIRONMENT = ("type", "params", "number", "num_parallel", "timeout", "seed", "wrappers")
+_ENVIRONMENT = ("type", "params", "number", "num_parallel", "timeout", "seed", "wrappers", "attributes")
 _REQUIRED = {
     "actor": ("type", "params", "number", "policies", "networks", "pass_environment", "share_env"),
     "learner": ("type", "params", "number", "networks"),

@@ -8,6 +8,7 @@ import numpy as np
 
 from msrl_core.arrays import Array
 from msrl_core.config.structure import structure
+from msrl_core.environment.attributes import set_attribute
 from msrl_core.environment.packing import packed
 from msrl_core.environment.randomness import reseed_generators
 from msrl_core.environment.space import BaseSpace, Space, space_from_json
@@ -144,6 +145,10 @@ class Environment(Stateful):
         are seeded with that.
         """
         reseed_generators(self, copy_seed(seed, self._copy_index or 0))
+
+    def set_attr(self, name: str, value: Any) -> None:
+        """Set an attribute that the task has, in every copy of a batch. A curriculum calls this between steps."""
+        set_attribute([self], name, value)
 
     def render(self) -> Array:
         """Return a picture of the present moment, of copy 0 in a batch, as uint8 `[height, width, 3]`."""

@@ -36,8 +36,18 @@ def build_environment(section: Mapping[str, Any], first: int = 0, first_id: int 
     """Return `number` copies of the class `type`, in `num_parallel` processes. One single copy is returned as it is.
 
     They are seeded as the copies from `first` on of a larger batch would be. Single copies count their `env_id` from
-    `first_id`.
+    `first_id`. The section's `attributes` are set before any episode begins.
     """
+    env = _build(section, first, first_id)
+    with ExitStack() as unless_set:
+        unless_set.callback(env.close)
+        for name, value in (section.get("attributes") or {}).items():
+            env.set_attr(name, value)
+        unless_set.pop_all()
+    return env
+
+
+def _build(section: Mapping[str, Any], first: int, first_id: int) -> Environment:
     cls, number = section["type"], section.get("number", 1)
     params, wrappers = _unnested(cls, section.get("wrappers") or (), section.get("params") or {})
     if first:
@@ -66,7 +76,7 @@ def build_environment(section: Mapping[str, Any], first: int = 0, first_id: int 
         try:
             copies = _copies(make, every, number)
         except AlreadyBatchedError as found:
-            return build_environment({**section, "type": found.args[0]}, first + first_id)
+            return _build({**section, "type": found.args[0]}, first + first_id, 0)
         for copy in copies:
             unless_built.callback(copy.close)
         env = copies[0] if number == 1 else MultiEnvironmentWrapper(copies, num_proc, timeout)
@@ -79,7 +89,7 @@ def build_environment(section: Mapping[str, Any], first: int = 0, first_id: int 
 def build_copy(cls: Any, params: Mapping[str, Any], env_id: int, wrappers: Sequence[Any]) -> Environment:
     """Build one copy, with its own state of the global generators."""
     build = functools.partial(_copy, cls, params, wrappers, env_id)
-    return _with_global_random(cls, build, params.get("seed"), env_id, ("reset", "step"))
+    return _with_global_random(cls, build, params.get("seed"), env_id, ("reset", "step", "set_attr"))
 
 
 def refuse_own_statistics(env: Environment) -> None:

@@ -90,6 +90,10 @@ class Members(Stateful):
             reseed = env.seed if callable(env.seed) else functools.partial(type(env).seed, env)  # some store a number
             reseed(seed)
 
+    def set_attr(self, name: str, value: Any) -> None:
+        for env in self.envs:
+            env.set_attr(name, detached(value))
+
     def render(self) -> Array:
         self._watched = True
         return self.envs[0].render()

@@ -95,6 +95,10 @@ class MultiEnvironmentWrapper(JoinedBatch):
         with self.marking_failure():
             self._members.seed(seed)
 
+    def set_attr(self, name: str, value: Any) -> None:
+        with self.marking_failure():
+            self._members.set_attr(name, value)
+
     def render(self) -> Array:
         return self._members.render()
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from msrl_core.arrays import Array
+from msrl_core.environment.attributes import has_attribute
 from msrl_core.environment.base import SPACE_ATTRIBUTES, Environment, Step
 
 
@@ -42,6 +43,9 @@ class Wrapper(Environment):
 
     def seed(self, seed: int) -> None:
         self.environment.seed(seed)
+
+    def set_attr(self, name: str, value: Any) -> None:
+        (super() if has_attribute(self, name) else self.environment).set_attr(name, value)
 
     def render(self) -> Array:
         return self.environment.render()

@@ -103,6 +103,9 @@ class EnvironmentWorkers:
     def seed(self, seed: int) -> None:
         self._call("seed", seed)
 
+    def set_attr(self, name: str, value: Any) -> None:
+        self._call("set_attr", name, value)
+
     def render(self) -> Array:
         return self._call_first("render")
 

@@ -41,6 +41,11 @@ class RemoteBatch(JoinedBatch):
     def seed(self, seed: int) -> None:
         self._seed = seed
 
+    def set_attr(self, name: str, value: Any) -> None:
+        with self.marking_failure():
+            self.workers.setup[name] = ("set_attr", name, value)
+            self.in_sync &= not any(answer is LOST for answer in self.workers.call("set_attr", name, value))
+
     def restart(self) -> None:
         seed, self._seed = self._seed, None
         with self.marking_failure():

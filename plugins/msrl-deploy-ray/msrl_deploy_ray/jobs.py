@@ -40,6 +40,10 @@ class Stepping(Stateful):
         self.begin(seed)
         return self.fields.view.read()
 
+    def set_attr(self, name: str, value: Any) -> None:
+        """Set an attribute of every copy."""
+        self.env.set_attr(name, value)
+
     def begin(self, seed: int | None) -> None:
         """Reset the copies."""
         self.env.restart()

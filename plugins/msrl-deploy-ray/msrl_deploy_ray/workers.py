@@ -37,11 +37,15 @@ class WorkerGroup:
 
     Args:
         jobs: For each worker, a function that builds the object whose methods `ask` calls. It must have `close`.
+
+    Attributes:
+        setup: Calls, each a method and its arguments, that bring the job of a new worker up to date.
     """
 
     def __init__(self, settings: RaySettings, jobs: Sequence[Callable[[], Any]] = ()) -> None:
         self._settings, self._jobs = settings, [packed(job) for job in jobs]
         self._workers: dict[int, Any] = {}
+        self.setup: dict[str, tuple[Any, ...]] = {}
         self._losses = collections.Counter[tuple[int, str]]()
         self._starting, self._closed = threading.Lock(), False
         with contextlib.ExitStack() as stack:
@@ -178,6 +182,8 @@ class WorkerGroup:
         for index, started in [(i, self._workers[i].start.remote(self._jobs[i])) for i in indices if self._jobs]:
             try:
                 ray.get(self.first_ready([started]))
+                for call in self.setup.values():
+                    ray.get(self.first_ready([self.ask(index, *call)]))
             except RayTaskError as error:
                 raise _failure(index, error) from None
 

@@ -5,6 +5,7 @@ import pkgutil
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
+from msrl_core import InputError
 from msrl_core.arrays import Array
 from msrl_core.environment import CompiledStep
 from msrl_envs_classic.settings import TwinConfig
@@ -48,6 +49,13 @@ class Twin(CompiledEnvironment):
     @property
     def config(self) -> Mapping[str, Any]:
         return {**super().config, "render_fps": self._fps}
+
+    def set_attr(self, name: str, value: Any) -> None:
+        if not hasattr(self.settings, name):
+            raise InputError(
+                f"The compiled {type(self).__name__} has no attribute {name!r}. For Gymnasium's own, write gym:ID."
+            )
+        super().set_attr(name, value)
 
     def render(self) -> Array:
         return self._draw(self.result.state[0])

@@ -15,6 +15,7 @@ from msrl_core.arrays import zeros
 from msrl_core.environment import BatchedEnvironment, PackedSpace, Space, packed, read_settings
 from msrl_core.kernels import Call, bind, streams
 from msrl_envs_compiled.actions import action_source
+from msrl_envs_compiled.changing import changed_settings, overwrite
 from msrl_envs_compiled.declarations import CompiledConfig, Dynamics
 from msrl_envs_compiled.functions import as_kernel, compile_function
 from msrl_envs_compiled.loop import Batch, build_loop
@@ -86,6 +87,16 @@ class CompiledEnvironment(BatchedEnvironment):
 
     def seed(self, seed: int) -> None:
         self._streams[:], self.states[:] = streams(seed, self.number), 0
+
+    def set_attr(self, name: str, value: Any) -> None:
+        """Change one of `settings`. `prepare` runs again, and must leave the spaces and every shape as they are."""
+        settings, before = changed_settings(type(self).__name__, self.settings, name, value), self.spaces
+        constants = attrs.asdict(settings, recurse=False) | dict(self.prepare(settings) or {})
+        if self.spaces != before or variable_records(self.variables, 0).dtype != self.states.dtype:
+            raise InputError(f"Setting {name} changes the spaces or the variables. Declare those of the hardest task.")
+        constants.pop("max_episode_steps", None)
+        overwrite(self._constants, constants, name)
+        self.settings = settings
 
     def state_parts(self) -> Mapping[str, Any]:
         variables = {name: self.states[name] for name in self.variables}

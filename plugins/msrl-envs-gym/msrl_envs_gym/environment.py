@@ -10,6 +10,7 @@ import numpy as np
 from msrl_core import InputError
 from msrl_core.arrays import Array
 from msrl_core.environment import DictSpace, Environment, Space, Step, copy_seed, packed, read_settings
+from msrl_core.environment.attributes import set_attribute
 from msrl_core.notices import log
 from msrl_core.state import State, pack, restore, save, unpack
 from msrl_envs_gym import faults, layers, making, masks, normalization, reach, saving, spaces
@@ -129,6 +130,9 @@ class GymEnvironment(Environment):
 
     def seed(self, seed: int) -> None:
         self._seed = copy_seed(seed, self._env_id)
+
+    def set_attr(self, name: str, value: Any) -> None:
+        set_attribute(list(layers.layers(self.env)), name, value)
 
     def render(self) -> Array:
         try:

@@ -25,6 +25,7 @@ from msrl_runs.config.layers import Table
 from msrl_runs.config.plain import unstructure
 from msrl_runs.config.run import RunConfig
 from msrl_runs.continuing import OwnVariables, check_spaces, check_start, load_start
+from msrl_runs.curriculum import Curriculum
 from msrl_runs.environments import delegate_normalization, evaluation_environment, open_environment
 from msrl_runs.offline import check_same_data, with_data
 
@@ -70,8 +71,9 @@ def build_session(
     settings, source = config.settings, _source(config, home or Path.cwd())
     with mindspore_lock, ExitStack() as unless_built:
         seed = derive_seed(settings.seed, "collect_environment")
+        curriculum = Curriculum(config, start)
         with sparing_imports():
-            config, given = _open_for_training(config, seed, unless_built, resumed=bool(start))
+            config, given = _open_for_training(config, curriculum, seed, unless_built, resumed=bool(start))
             config, env = with_data(config, given)
             if start:
                 check_same_data(Run(start.path.parent.parent), config.dataset)
@@ -85,33 +87,35 @@ def build_session(
         if given and (config.deployment or given is not env):
             given.close()  # it only showed the spaces
         unless_built.pop_all()
-        collect = config.env.section(seed, config.copies) if config.env and config.deployment else env
+        remote = config.env and config.deployment and curriculum.environment(config.env).section(seed, config.copies)
         session = Session(
             sections
-            | {"collect_environment": collect, "eval_environment": eval_env, "log_info": config.settings.log_info}
+            | {"collect_environment": remote or env, "eval_environment": eval_env}
+            | {"log_info": config.settings.log_info}
             | {"engine": settings.engine if config.algorithm.neural else None, "seed": settings.seed}
             | {"data": config.dataset, "held_out": config.held_out},
             config.deployment,
         )
+        session.callbacks = callbacks = list[Callback]([curriculum])
         if source and not start:
             with session.msrl.engine_context():
-                session.callbacks = [OwnVariables(load_start(source, session.msrl, trainer))]
+                callbacks.append(OwnVariables(load_start(source, session.msrl, trainer)))
                 config.algorithm.after_loading(session.msrl.policy_and_network)
     return config, session
 
 
 def _open_for_training(
-    config: RunConfig, seed: int, stack: ExitStack, resumed: bool
+    config: RunConfig, curriculum: Curriculum, seed: int, stack: ExitStack, resumed: bool
 ) -> tuple[RunConfig, BatchedEnvironment | None]:
     """Return the config, with what the environment decides for itself, and the environment, which `stack` closes."""
     if not config.env:
         return config, None
-    env = open_environment(config.env, seed, 1 if config.deployment else config.copies)
+    env = open_environment(curriculum.environment(config.env), seed, 1 if config.deployment else config.copies)
     stack.callback(env.close)
     if not resumed and (delegating := delegate_normalization(config, env)):
         assert delegating.env
         env.close()
-        config, env = delegating, open_environment(delegating.env, seed, env.number)
+        config, env = delegating, open_environment(curriculum.environment(delegating.env), seed, env.number)
         stack.callback(env.close)
     if config.env and not config.deployment and env.number != config.copies:
         log.info("The environment makes its own %d copies, so that is env.number.", env.number)

@@ -26,5 +26,8 @@ _COMMANDS = {
 def msrl_register(registry: Registry) -> None:
     for name, target in _BACKENDS.items():
         registry.add("backend", name, f"msrl_runs.{target}")
+    diagnosis = "msrl_runs.diagnosis.report"
+    registry.add("command", "diagnose", f"{diagnosis}:command", summary="Say what went wrong in a run.")
+    registry.add("callback", "diagnosis", f"{diagnosis}:Diagnosis", summary="Explains a bad run.", default=True)
     for name, (target, summary) in _COMMANDS.items():
         registry.add("command", name, f"msrl_runs.cli.{target}", summary=summary)

@@ -13,6 +13,7 @@ from msrl_core import InputError, Run
 from msrl_core.notices import log
 from msrl_core.state import Checkpoint
 from msrl_core.utils.callback import Callback, CallbackParam
+from msrl_runs import curriculum
 from msrl_runs.config.settings import RunSettings
 from msrl_runs.directory import write_json, write_text
 from msrl_runs.logs import COLUMNS, EPISODES, METRICS, Log
@@ -130,6 +131,7 @@ class Recorder(Callback):
             engine=engine.name if engine else "none",
             log_bytes={name: os.fstat(file.fileno()).st_size for name, file in self._files.items()},
             train_seconds=round(self._seconds + began - self._began, 3),
+            **({curriculum.KEY: changed} if (changed := params.get(curriculum.KEY)) else {}),
         )
         sync_summary(self._run)
         now, self._saved_steps = time.perf_counter(), progress.steps

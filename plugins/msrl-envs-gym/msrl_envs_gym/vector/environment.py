@@ -98,6 +98,9 @@ class GymVectorEnvironment(BatchedEnvironment):
     def seed(self, seed: int) -> None:
         self._seed = seed % _SEEDS
 
+    def set_attr(self, name: str, value: Any) -> None:
+        making.set_attr(self.env, name, value)
+
     def render(self) -> Array:
         if (frames := self.env.render()) is None or frames[0] is None:
             raise InputError("The vector environment draws nothing. Build it with render_mode='rgb_array'.")

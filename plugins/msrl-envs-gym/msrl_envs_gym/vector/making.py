@@ -1,10 +1,11 @@
 """Builds a Gymnasium vector environment, and reads facts off it."""
 
+import copy
 import functools
 import importlib
 import warnings
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import gymnasium
 from gymnasium import wrappers
@@ -12,7 +13,9 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
 
 from msrl_core import InputError
+from msrl_core.environment.attributes import has_attribute, set_attribute
 from msrl_envs_gym.layers import episode_limit as single_episode_limit
+from msrl_envs_gym.layers import layers as single_layers
 from msrl_envs_gym.making import build, prepare_imports, takes_copies, wrapper_of
 from msrl_envs_gym.names import find
 from msrl_envs_gym.settings import GymConfig
@@ -97,6 +100,20 @@ def layers(env: Vector) -> Iterator[Any]:
 def copies_have(env: Vector, attribute: str) -> bool:
     """Return whether `env` is made of single environments with this attribute, which `call` then reaches."""
     return has_single_copies(env) and env.unwrapped.call("has_wrapper_attr", attribute)[0]  # type: ignore[attr-defined]
+
+
+def set_attr(env: Vector, name: str, value: Any) -> None:
+    """Set an attribute of a wrapper or of the vector environment, or else that of each of its single copies."""
+    chain, inner = list(layers(env)), cast(Any, env.unwrapped)
+    if not has_single_copies(env) or any(has_attribute(layer, name) for layer in chain[:-1]):
+        set_attribute(chain, name, value)
+    elif isinstance(inner, SyncVectorEnv):
+        for single in inner.envs:
+            set_attribute(list(single_layers(single)), name, copy.deepcopy(value))
+    elif copies_have(env, name) and not callable(inner.call("get_wrapper_attr", name)[0]):
+        inner.set_attr(name, [value] * env.num_envs)
+    else:  # Gymnasium's `set_attr` would add it
+        raise InputError(f"The copies of the vector environment have no attribute {name!r}. Check its spelling.")
 
 
 def has_single_copies(env: Vector) -> bool:

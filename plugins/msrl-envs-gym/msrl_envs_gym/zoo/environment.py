@@ -11,6 +11,7 @@ import numpy as np
 from msrl_core import InputError
 from msrl_core.arrays import Array
 from msrl_core.environment import Environment, Space, Step, copy_seed, read_settings
+from msrl_core.environment.attributes import set_attribute
 from msrl_core.environment.rows import conform
 from msrl_core.errors import suggest
 from msrl_envs_gym.faults import PrecisionCheck
@@ -123,6 +124,11 @@ class PettingZooEnvironment(Environment):
 
     def seed(self, seed: int) -> None:
         self._seed = copy_seed(seed, self._env_id)
+
+    def set_attr(self, name: str, value: Any) -> None:
+        """Wrappers and conversions keep copies of some attributes, so the task's own comes first."""
+        task = getattr(self.env, "unwrapped", self.env)
+        set_attribute([task, self.env, task], name, value)
 
     def close(self) -> None:
         self.env.close()

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msrl_core import InputError
 from msrl_core.api import Source
+from msrl_runs.sb3.zoo import ZOO_FILE, read_source
 
 __all__ = ["config_source", "names_a_file", "split_words"]
 
@@ -22,9 +23,11 @@ def names_a_file(word: str) -> bool:
 
 
 def config_source(names: Sequence[str]) -> Source:
-    """Return the config that `CONFIG` or `ALGORITHM ENV` stands for."""
+    """Return the config that `CONFIG`, `ALGORITHM ENV` or `ZOO_FILE ENV` stands for."""
     if len(names) == 1 and names_a_file(names[0]):
         return names[0]
+    if len(names) == 2 and Path(names[0]).suffix.lower() in (".yml", ".yaml") and ZOO_FILE in read_source(names[0]):
+        return {**read_source(names[0]), "env": names[1]}
     if not 1 <= len(names) <= 2 or names_a_file(names[0]):
         given = f"Cannot read {' '.join(names)!r}" if names else "There is nothing to train"
         raise InputError(

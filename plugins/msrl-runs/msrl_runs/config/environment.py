@@ -10,6 +10,7 @@ from msrl_core.config.structure import structure
 from msrl_core.environment.build import find_environment
 from msrl_core.registry import Entry
 from msrl_deploy_local.environments import EnvironmentWorkers
+from msrl_runs.config.curriculum import plain_curriculum, read_curriculum, values_at
 from msrl_runs.config.layers import Table, overlay
 from msrl_runs.config.tables import NoSettings, refuse_local_paths, type_name, without
 
@@ -25,6 +26,9 @@ class Copies:
     timeout: float = setting(
         1800.0, "Seconds that a worker may take over one step or reset before the run stops.", above=0
     )
+    curriculum: dict[str, Any] | None = setting(
+        None, "For attributes of the environment, a schedule or a constant. Evaluation has each schedule's end."
+    )
 
 
 @attrs.frozen
@@ -37,6 +41,7 @@ class EnvironmentChoice:
     settings: Table
     num_proc: int = 1
     timeout: float = 1800.0
+    curriculum: Table = attrs.Factory(dict)
 
     @classmethod
     def resolve(cls, table: Mapping[str, Any], registry: Registry) -> "EnvironmentChoice":
@@ -46,29 +51,36 @@ class EnvironmentChoice:
         shared = tuple(attrs.fields_dict(Copies))
         copies = structure(Copies, {key: table[key] for key in shared if key in table}, "env")
         own = without(table, "type", *shared)
-        entry = _entry_taking(own, entry, registry)
+        curriculum = read_curriculum(copies.curriculum)
+        beyond = curriculum.keys() - attrs.fields_dict(entry.load_config() or NoSettings).keys()
+        entry = _entry_taking(own | ({"kwargs": {}} if beyond else {}), entry, registry)
         settings = structure(entry.load_config() or NoSettings, own, "env", others=("type", *shared))
         if copies.num_proc > 1:
             EnvironmentWorkers.check(entry.load(), copies.number, copies.num_proc)
-        return cls(entry, name, copies.number, attrs.asdict(settings, recurse=False), copies.num_proc, copies.timeout)
+        own = attrs.asdict(settings, recurse=False)
+        return cls(entry, name, copies.number, own, copies.num_proc, copies.timeout, curriculum)
 
     def table(self) -> Table:
         """Return the `env` table that resolves to this choice."""
         copies = {key: getattr(self, key) for key in attrs.fields_dict(Copies)}
-        return {"type": self.name, **copies, **self.settings}
+        return {"type": self.name, **copies, "curriculum": plain_curriculum(self.curriculum), **self.settings}
 
     def section(self, seed: int, number: int) -> Table:
-        """Return this environment as a section of an `algorithm_config`."""
+        """Return this environment as a section of an `algorithm_config`, as it is at the curriculum's end."""
         params = {**self.settings, "name": self.name, "seed": seed}
         workers = {"num_parallel": min(self.num_proc, number), "timeout": self.timeout}
-        return {"type": self.entry.load(), "number": number, **workers, "params": params}
+        attributes = {"attributes": values_at(self.curriculum, 1)} if self.curriculum else {}
+        return {"type": self.entry.load(), "number": number, **workers, "params": params, **attributes}
 
 
 def laid_over(table: Mapping[str, Any], changes: Mapping[str, Any], registry: Registry) -> Table:
     """Return an `env` table with `changes`, for evaluation.
 
-    Another kind of environment, such as a twin for Gymnasium's, is not given the switches of the first kind.
+    Another kind of environment, such as a twin for Gymnasium's, is not given the switches of the first kind. A
+    setting or an argument in `changes` takes the place of a curriculum for the attribute of its name.
     """
+    if (curriculum := table.get("curriculum")) and isinstance(kwargs := changes.get("kwargs", {}), Mapping):
+        table = {**table, "curriculum": without(curriculum, *changes, *kwargs)}
     table = overlay({"env": table}, {"env": changes})["env"]
     if changes.keys() & {"type", "number"}:
         table = {**table, "num_proc": changes.get("num_proc", 1)}

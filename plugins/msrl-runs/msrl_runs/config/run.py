@@ -12,6 +12,7 @@ from msrl_core.deployment import Deployment, resolve_deployment
 from msrl_core.discovery import installed_registry
 from msrl_core.environment.build import find_environment
 from msrl_core.registry import Entry
+from msrl_runs.config.curriculum import plain_curriculum
 from msrl_runs.config.data import DataChoice
 from msrl_runs.config.environment import Copies, EnvironmentChoice, laid_over
 from msrl_runs.config.files import read_file
@@ -19,7 +20,8 @@ from msrl_runs.config.layers import RECORDED, SECTIONS, Table, overlay
 from msrl_runs.config.plain import unstructure
 from msrl_runs.config.settings import HELD_OUT, RunSettings
 from msrl_runs.config.tables import NoSettings, refuse_local_paths, type_name, without
-from msrl_runs.config.typed import write_settings, write_table
+from msrl_runs.config.typed import write_settings, write_table, write_value
+from msrl_runs.sb3.names import refuse_sb3_algorithm, refuse_sb3_names
 
 __all__ = ["RunConfig", "resolve_algorithm", "upgraded"]
 
@@ -56,8 +58,10 @@ class RunConfig:
         unstructure(table)
         table = without(table, RECORDED, *(entry.name for entry in registry.entries("command") if entry.config))
         refuse_local_paths(table)
-        entry = registry.find("algorithm", type_name(table.get("algorithm"), "algorithm", "ppo"))
+        refuse_sb3_algorithm(name := type_name(table.get("algorithm"), "algorithm", "ppo"), registry)
+        entry = registry.find("algorithm", name)
         recipe = _recipe(entry)
+        refuse_sb3_names(table, attrs.fields_dict(entry.load_config() or NoSettings), registry)
         inner = [f"algorithm.{name}" for name in attrs.fields_dict(entry.load_config() or NoSettings)]
         inner += [f"env.{name}" for name in attrs.fields_dict(Copies)]
         own = structure(RunSettings, without(table, *SECTIONS), others=(*SECTIONS, *inner))
@@ -136,6 +140,8 @@ def _env_json(env: EnvironmentChoice) -> Table:
     copies: Table = {"number": env.number, "num_proc": env.num_proc}
     if env.timeout != Copies().timeout:  # it changes no result, so a stored study without it is the same
         copies |= {"timeout": env.timeout}
+    if env.curriculum:
+        copies |= {"curriculum": write_value(plain_curriculum(env.curriculum))}
     own = write_settings(env.entry.load_config() or NoSettings, env.settings)
     return write_table({"env": {"type": env.name}})["env"] | copies | own
 

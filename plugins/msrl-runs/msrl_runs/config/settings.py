@@ -11,6 +11,7 @@ from msrl_core.agent.evaluation import EvalSettings
 from msrl_core.api import Overrides, Source
 from msrl_core.config.structure import structure
 from msrl_runs.config.layers import BUDGETS, Table, overlay, read_layers
+from msrl_runs.sb3.zoo import read_source, with_zoo_entry
 
 __all__ = ["RunSettings", "read_run"]
 
@@ -91,11 +92,14 @@ class RunSettings:
 
 
 def read_run(source: Source, overrides: Overrides = ()) -> Table:
-    """As `read_layers`, with `seeds` as a checked list. An override of `seed` replaces the `seeds` of the source."""
+    """As `read_layers`, over any RL Zoo entry that it names, and with `seeds` as a checked list.
+
+    An override of `seed` replaces the `seeds` of the source.
+    """
     changes = read_layers({}, overrides)
     if "seed" in changes and changes.setdefault("seeds", None) is not None:
         raise InputError("seed and seeds are both given. Keep one.")
-    table = overlay(read_layers(source), changes)
+    table = with_zoo_entry(overlay(read_layers(read_source(source)), changes))
     if (seeds := table.get("seeds")) is None:
         return table
     if isinstance(seeds, str) and (ends := re.fullmatch(r"(\d{1,10})\.\.(\d{1,10})", seeds.strip())):

@@ -1,0 +1,33 @@
+"""Sets an attribute of an environment, as a curriculum does."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msrl_core.errors import InputError, suggest
+
+__all__ = ["has_attribute", "set_attribute"]
+
+
+def has_attribute(layer: Any, name: str) -> bool:
+    """Return whether `layer` itself has the attribute. One that its `__getattr__` passes on would be set in vain."""
+    try:
+        object.__getattribute__(layer, name)
+    except AttributeError:
+        return hasattr(type(layer), name)  # a property may have only a setter
+    return True
+
+
+def set_attribute(layers: Sequence[Any], name: str, value: Any) -> None:
+    """Set the attribute on the first of `layers` that has it: the wrappers from the outermost in, then the task."""
+    layer = next((layer for layer in layers if has_attribute(layer, name)), None)
+    if layer is None:
+        names = (key for layer in layers for key in object.__dir__(layer) if not key.startswith("_"))
+        settable = (key for key in names if not any(callable(getattr(type(each), key, None)) for each in layers))
+        raise InputError(f"{type(layers[-1]).__name__} has no attribute {name!r}. {suggest(name, settable)}")
+    held, place = getattr(type(layer), name, None), f"{type(layer).__name__}.{name}"
+    if callable(held) or name.endswith(("action_space", "observation_space")):
+        raise InputError(f"{place} is a method or a space. Name an attribute, or a property with a setter.")
+    try:
+        setattr(layer, name, value)
+    except AttributeError as error:
+        raise InputError(f"{place} cannot be set: {error}. Give it a setter.") from error
