@@ -1,9 +1,16 @@
 import importlib.util
 import re
+import sys
 
 import pytest
 
 from msrl_core.cli import main
+
+
+def pytest_collection_finish():
+    """With several threads, MindSpore's pool spins after each eager operator, on cores that other tests need."""
+    if mindspore := sys.modules.get("mindspore"):
+        mindspore.device_context.cpu.op_tuning.threads_num(1)
 
 
 @pytest.fixture

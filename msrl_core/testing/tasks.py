@@ -98,9 +98,12 @@ class MatchAndAim(MaskedMatch):
 
 
 class Endless(Task):
-    """A reward of 1 for ever, cut short every 4 steps: with discount `gamma`, every value is 1 / (1 - gamma)."""
+    """A reward of 1 for ever, cut short every 4 steps: with discount `gamma`, every value is 1 / (1 - gamma).
 
-    action_space = Space((), np.int32, 0, 2)
+    It and its variants have the spaces of `Match`, `MaskedMatch` and `Aim`, and so reuse graphs compiled for those.
+    """
+
+    action_space = Match.action_space
 
     def reward(self, action: Any) -> float:
         return 1.0
@@ -110,10 +113,14 @@ class Endless(Task):
         return Step(step.state, step.reward, step.done, truncated=step.done)
 
 
+class MaskedEndless(Endless, MaskedMatch):
+    """`Endless` with an illegal action."""
+
+
 class ContinuousEndless(Endless):
     """`Endless` with a continuous action."""
 
-    action_space = Space(1, np.float32, -1, 1)
+    action_space = Aim.action_space
 
 
 class TeamMatch(Task):

@@ -1,5 +1,6 @@
 """Exports a Cell, with its gradients and optimisers, as a list of operators whose shapes are known."""
 
+import linecache
 import zlib
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -20,6 +21,15 @@ __all__ = ["Graph", "NoGraphError", "Node", "export", "write_mindir"]
 # MindIR's numbers for the types of tensors.
 _DTYPES = {1: "f4", 2: "u1", 3: "i1", 4: "u2", 5: "i2", 6: "i4", 7: "i8", 9: "?", 10: "f2", 11: "f8", 17: "f8"}
 _assign = ops.Assign()
+# Written out for each layout of inputs, since a loop that groups them would add a tenth to every compilation.
+_ENTRY = """
+def enclose(cell, anchor, one):
+    def call({}):
+        result = cell{}
+        _assign(anchor, one)
+        return result
+    return call
+"""
 
 
 class NoGraphError(MsrlError):
@@ -104,21 +114,14 @@ def entry_point(cell: Any, inputs: Sequence[Input]) -> tuple[Callable[..., Any],
     chain that orders effects, and with it an optimiser's whole step, without a word. So the function ends with a write
     to a Parameter of its own, the anchor, which holds the chain in place.
     """
-    slots = layout(inputs)
     anchor = ms.Parameter(ms.Tensor(np.zeros(1, np.float32)), name="anchor", requires_grad=False)
-    one = ms.Tensor(np.ones(1, np.float32))
-
-    def call(*flat: Any) -> Any:
-        result = cell(*regroup(slots, flat))
-        _assign(anchor, one)
-        return result
-
-    def call_plainly(*flat: Any) -> Any:  # compiles sooner
-        result = cell(*flat)
-        _assign(anchor, one)
-        return result
-
-    return call_plainly if slots == tuple(range(len(slots))) else call, anchor
+    names = [f"x{index}" for index in range(len(leaves(inputs)))]
+    source = _ENTRY.format(", ".join(names), str(regroup(layout(inputs), names)).replace("'", ""))
+    file = f"<entry point {zlib.crc32(source.encode()):08x}>"
+    linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file  # where the compiler reads it
+    made: dict[str, Any] = {}
+    exec(compile(source, file, "exec"), globals(), made)  # noqa: S102 (the text holds nothing but those names)
+    return made["enclose"](cell, anchor, ms.Tensor(np.ones(1, np.float32))), anchor
 
 
 def describe(cell: Any) -> str:

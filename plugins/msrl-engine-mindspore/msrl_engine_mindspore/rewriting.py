@@ -19,20 +19,27 @@ def source_lines(function: Any, in_place: bool) -> tuple[list[str], int]:
     lines, first = inspect.getsourcelines(function)
     if function.__name__ == "<lambda>":
         return lines, first
-    source = "".join(lines)
+    code, cells = function.__code__, dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+    owner = (cells["__class__"].cell_contents.__name__, *code.co_varnames[:1]) if "__class__" in cells else ()
+    modules = frozenset(name for name, value in function.__globals__.items() if isinstance(value, types.ModuleType))
+    return _rewritten("".join(lines), modules, owner, in_place) or lines, first
+
+
+@functools.lru_cache(4096)
+def _rewritten(source: str, modules: frozenset[str], owner: tuple[str, ...], in_place: bool) -> list[str]:
+    """Return the new lines, or none if nothing changes."""
     tree: Any = ast.parse(f"if True:\n{source}").body[0] if source[0].isspace() else ast.parse(source)
     tree = tree.body[0]
     before = ast.unparse(tree)
-    after = ast.unparse(_Rewriter(function, in_place).visit(tree))
-    return lines if after == before else f"{after}\n".splitlines(keepends=True), first
+    after = ast.unparse(_Rewriter(modules, owner, in_place).visit(tree))
+    return [] if after == before else f"{after}\n".splitlines(keepends=True)
 
 
 class _Rewriter(ast.NodeTransformer):
-    def __init__(self, function: Any, in_place: bool) -> None:
-        self._names, self._in_place = function.__globals__, in_place
-        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
-        self._class = cells["__class__"].cell_contents.__name__ if "__class__" in cells else None
-        self._instance = function.__code__.co_varnames[:1]
+    """`modules` are the globals that name modules, and `owner` the arguments that a bare `super()` stands for."""
+
+    def __init__(self, modules: frozenset[str], owner: tuple[str, ...], in_place: bool) -> None:
+        self._modules, self._owner, self._in_place = modules, owner, in_place
 
     def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST:
         """Eagerly, `h += x` makes a new tensor. Compiled, it overwrites one that a gradient or an alias may need."""
@@ -62,9 +69,9 @@ class _Rewriter(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
         method, arguments = node.func, node.args
-        if isinstance(method, ast.Name) and method.id == "super" and not arguments and self._class:
+        if isinstance(method, ast.Name) and method.id == "super" and not arguments and self._owner:
             # Compiled, a bare `super()` starts from the instance's class, so in a subclass it calls itself.
-            node.args = [ast.Name(name) for name in (self._class, *self._instance)]
+            node.args = [ast.Name(name) for name in self._owner]
         if not isinstance(method, ast.Attribute) or self._is_module(method.value):
             return node
         if any(isinstance(argument, ast.Starred | ast.Tuple | ast.List) for argument in arguments):
@@ -88,4 +95,4 @@ class _Rewriter(ast.NodeTransformer):
     def _is_module(self, node: ast.AST) -> bool:
         while isinstance(node, ast.Attribute):
             node = node.value
-        return isinstance(node, ast.Name) and isinstance(self._names.get(node.id), types.ModuleType)
+        return isinstance(node, ast.Name) and node.id in self._modules
