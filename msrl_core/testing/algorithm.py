@@ -56,7 +56,7 @@ class _Suite:
         assert len(episodes["length"]) == summary["episodes"] == summary["steps"] // (4 * copies) * copies
 
     def test_a_run_stopped_and_resumed_equals_a_straight_one(self, run: Run, tmp_path: Path) -> None:
-        resumed = self.train(tmp_path, None, StopAt(run.config["steps"] // 2 + 9))
+        resumed = self.train(tmp_path, None, StopAt(run.summary["steps"] // 2 + 9))
         assert resumed.summary["steps"] < run.summary["steps"]
         msrl_core.resume(resumed, {"env": self.task()}, progress=False)
         policy, expected = (each.checkpoints.find("last").read("policy") for each in (resumed, run))
@@ -72,12 +72,14 @@ class AlgorithmSuite(_Suite):
         continuous: Whether to check it with continuous actions rather than discrete ones.
         mixed: Whether to check it with a Dict of both, and masks.
         masks: Whether it is to obey action masks.
+        has_values: Whether its agent has `value`.
         any_units: Whether it is to learn whatever the units of observations and rewards.
     """
 
     continuous = False
     mixed = False
     masks = True
+    has_values = True
 
     @classmethod
     def task(cls) -> type[tasks.Task]:
@@ -94,6 +96,8 @@ class AlgorithmSuite(_Suite):
 
     def test_bootstraps_through_a_time_limit(self, tmp_path: Path) -> None:
         """Taking the limit for the task's end would give values of 2.7 or less, not 5."""
+        if not self.has_values:
+            pytest.skip("has_values is off")
         task = tasks.ContinuousEndless if self.continuous else tasks.Endless
         agent = msrl_core.load(self.train(tmp_path, {"env": task, "algorithm.gamma": 0.8}))
         np.testing.assert_allclose(agent.value(np.arange(3, dtype=np.int32)), 5, atol=0.6)
@@ -110,8 +114,9 @@ class AlgorithmSuite(_Suite):
         agent, seen = msrl_core.load(run), [task({}).show(cue) for cue in range(3)]
         actions = [agent.predict(each)[0] if agent.memory_size else agent.predict(each) for each in seen]
         np.testing.assert_allclose(np.ravel(actions), np.arange(3) + (3 if self.continuous else 5), atol=0.3)
-        values = np.array([agent.value(each) for each in seen]) / tasks.REWARD_UNIT
-        np.testing.assert_allclose(values, 2 * (tasks.REWARD_FLOOR + 1), atol=1)
+        if self.has_values:
+            values = np.array([agent.value(each) for each in seen]) / tasks.REWARD_UNIT
+            np.testing.assert_allclose(values, 2 * (tasks.REWARD_FLOOR + 1), atol=1)
 
 
 class TeamAlgorithmSuite(_Suite):

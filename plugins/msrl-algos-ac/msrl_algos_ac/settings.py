@@ -7,6 +7,8 @@ import attrs
 from msrl_algos_common.components import component_setting
 from msrl_core import InputError, setting
 
+__all__ = ["CriticSettings"]
+
 
 @attrs.frozen(kw_only=True, slots=False)
 class CriticSettings:

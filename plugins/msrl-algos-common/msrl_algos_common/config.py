@@ -18,6 +18,7 @@ __all__ = [
     "OnPolicyConfig",
     "ReplayConfig",
     "RolloutConfig",
+    "StoredConfig",
     "default",
     "final_exploration",
     "memory_setting",
@@ -122,9 +123,15 @@ class NeuralConfig:
 
 
 @attrs.frozen(kw_only=True)
-class OffPolicyConfig(NeuralConfig):
-    buffer_size: int = setting(100_000, "Transitions kept for replay.", at_least=1)
+class StoredConfig(NeuralConfig):
+    """The settings of an algorithm that learns from stored transitions, whether replayed or logged."""
+
     batch_size: int = setting(256, "Transitions in each update.", at_least=1)
+
+
+@attrs.frozen(kw_only=True)
+class OffPolicyConfig(StoredConfig):
+    buffer_size: int = setting(100_000, "Transitions kept for replay.", at_least=1)
     learning_starts: int = setting(1000, "Steps of warm-up before learning begins.", at_least=0)
     warm_up: Literal["random", "policy"] = setting("random", "How to act until then. With init_from, the policy does.")
     train_every: int = setting(1, "Environment steps, summed over copies, between rounds of updates.", at_least=1)

@@ -15,7 +15,7 @@ from msrl_core.kernels.rows import copy_bytes, row_table
 from msrl_core.state import State, Stateful
 from msrl_evaluation.agents import View
 
-__all__ = ["Field", "Layout", "map_field"]
+__all__ = ["Field", "Layout", "choice_field", "map_field"]
 
 
 class Field(NamedTuple):

@@ -1,5 +1,6 @@
 """Layers whose first weights come from a NumPy generator, so that a seed gives the same ones everywhere."""
 
+import copy
 import itertools
 import math
 from collections.abc import Sequence
@@ -23,6 +24,12 @@ class Layers:
     def __init__(self, seed: int, activation: Any, orthogonal: bool, layer_norm: bool = False) -> None:
         self._generator = np.random.default_rng(seed)
         self._activation, self._orthogonal, self._layer_norm = activation, orthogonal, layer_norm
+
+    def normalized(self) -> "Layers":
+        """Return a maker of layers with `layer_norm`, which draws from the same generator."""
+        layers = copy.copy(self)
+        layers._layer_norm = True
+        return layers
 
     def mlp(self, inputs: int, hidden: Sequence[int], outputs: int, last_gain: float = 1.0) -> nn.Cell:
         """Return activated hidden layers and a linear last one."""

@@ -7,7 +7,7 @@ import numpy as np
 from mindspore import Parameter, Tensor, nn
 
 from msrl_algos_common.components import chosen
-from msrl_algos_common.config import NeuralConfig, OffPolicyConfig
+from msrl_algos_common.config import NeuralConfig, StoredConfig
 from msrl_algos_common.encoders import Encoder, build_encoder
 from msrl_algos_common.layers import Layers
 from msrl_algos_common.memory.recurrent import Recurrent, recalls
@@ -77,7 +77,7 @@ class Model(nn.Cell):
         self.value_units, self.return_moments = np.zeros(3), None
         if config.normalize_rewards:
             # Replay resolves small gaps between actions better with rewards near 1, a rollout with returns near 1.
-            decay = 0 if isinstance(config, OffPolicyConfig) and not self.first_version else config.gamma
+            decay = 0 if isinstance(config, StoredConfig) and not self.first_version else config.gamma
             self.return_moments = ReturnMoments(self.value_units, config.gamma, decay, centred=not self.first_version)
 
     def encoder(self, central: bool = False, network: Any = None, action: bool = False) -> nn.Cell:

@@ -10,7 +10,7 @@ import numpy.typing as npt
 from mindspore import Parameter, Tensor, nn, ops
 
 from msrl_algos_common import first_version
-from msrl_algos_common.config import NeuralConfig, OffPolicyConfig
+from msrl_algos_common.config import NeuralConfig, StoredConfig
 from msrl_algos_common.pictures import picture_axes
 from msrl_algos_common.statistics import CLIP, EntityMoments, GridMoments, Moments, RangeMoments
 from msrl_algos_common.teams.split_state import PreprocessSlices
@@ -91,7 +91,7 @@ def _part(space: Space, config: NeuralConfig, keep: bool, tables: str) -> nn.Cel
         return _Standardised(arrange, first_version.PriorMoments(math.prod(space.shape)), np.float32)
     is_grid = len(space.shape) > 1 or space.np_dtype.kind != "f"
     moments = GridMoments(space.shape, axes[-2:] if axes else ()) if is_grid else RangeMoments(math.prod(space.shape))
-    cell = _WithinRange if isinstance(config, OffPolicyConfig) and not axes else _Standardised
+    cell = _WithinRange if isinstance(config, StoredConfig) and not axes else _Standardised
     return cell(arrange, moments, space.np_dtype)
 
 

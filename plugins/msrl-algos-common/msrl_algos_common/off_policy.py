@@ -10,7 +10,6 @@ from msrl_algos_common.components import chosen
 from msrl_algos_common.config import OffPolicyConfig
 from msrl_algos_common.learner import NeuralLearner
 from msrl_algos_common.memory.replayed import ReplayedMemories
-from msrl_algos_common.memory.windows import WindowReplay
 from msrl_algos_common.updates import Descent, Follow, Loss, Update, named_terms
 from msrl_core import InputError
 from msrl_core.agent import COLLECT, INIT, Trainer
@@ -54,6 +53,7 @@ class ReplayLearner(NeuralLearner):
 
     Attributes:
         errors: Where an update writes each row's absolute TD error, its new priority.
+        experience: From `bind` on, where its batches come from.
         mask: From `bind` on, what was legal at `batch.observation`, or None.
     """
 
@@ -122,7 +122,8 @@ class ReplayLearner(NeuralLearner):
         return {"statistics": self._statistics, "bonus": self._bonus}
 
     def _attach(self, experience: Any) -> None:
-        if isinstance(experience, WindowReplay):
+        self.experience = experience
+        if getattr(experience, "in_windows", False):
             self._memories = ReplayedMemories(self.model, experience, self.config.burn_in)
         self.mask, self._hooks = getattr(experience, "mask", None), getattr(experience, "hooks", {})
         self.bind(self._memories.batch if self._memories else experience.batch)

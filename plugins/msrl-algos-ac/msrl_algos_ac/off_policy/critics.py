@@ -17,7 +17,7 @@ from msrl_algos_common.updates import Loss, named_terms, own_parameters
 from msrl_core.arrays import Array
 from msrl_core.environment import Space
 
-__all__ = ["CriticLoss"]
+__all__ = ["ContinuousLearner", "ContinuousModel", "CriticLoss", "Network"]
 
 
 class Network(nn.Cell):
@@ -156,18 +156,19 @@ class ContinuousLearner(ReplayLearner):
     """Updates the critics, and after every `policy_delay` such updates the actor and then the targets.
 
     Attributes:
-        actor_loss_type: Takes the observation, noise and any mask, and returns the figures named in its `terms`.
+        critic_loss_type, actor_loss_type: They take `critic_inputs` and `actor_inputs`.
         noise: Standard normal noise for the two losses, which `noise.draw()` renews.
         update_critics, update_actor, move_targets: The bound steps.
     """
 
+    critic_loss_type: type[Loss] = CriticLoss
     actor_loss_type: type[Loss]
 
     def __init__(self, params: Mapping[str, Any], *more_weights: Parameter) -> None:
         super().__init__(params)
         model, config = self.model, self.config
         self._critic_loss, self._actor_loss = (
-            self.make_loss(CriticLoss),
+            self.make_loss(self.critic_loss_type),
             self.make_loss(self.actor_loss_type, "actor_loss"),
         )
         self._critic_descent = self.make_descent(model.critics, loss=self._critic_loss)
@@ -177,12 +178,18 @@ class ContinuousLearner(ReplayLearner):
         self._delay: int = getattr(config, "policy_delay", 1)
         self._choices: Array | None = None
 
+    def critic_inputs(self, batch: Batch) -> tuple[Any, ...]:
+        """Return what the critics' loss takes: the batch, and noise."""
+        return *batch, self.noise.values[0]
+
+    def actor_inputs(self, batch: Batch) -> tuple[Any, ...]:
+        """Return what the actor's loss takes: the observation, noise and any mask."""
+        return batch.observation, self.noise.values[1], *([] if self.mask is None else [self.mask])
+
     def bind(self, batch: Batch) -> None:
-        critic_noise, actor_noise = self.noise.values
         self._choices = batch.choice if has_bounded_actions(self.model.spaces) else None
-        self.update_critics = self.bind_td_update(self._critic_loss, self._critic_descent, *batch, critic_noise)
-        inputs = (actor_noise,) if self.mask is None else (actor_noise, self.mask)
-        step, outputs = self.bind_update(self._actor_loss, self._actor_descent, batch.observation, *inputs)
+        self.update_critics = self.bind_td_update(self._critic_loss, self._critic_descent, *self.critic_inputs(batch))
+        step, outputs = self.bind_update(self._actor_loss, self._actor_descent, *self.actor_inputs(batch))
         figures = named_terms(self._actor_loss, outputs)
 
         def update_actor() -> None:

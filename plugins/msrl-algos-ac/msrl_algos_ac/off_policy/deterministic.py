@@ -5,11 +5,10 @@ from typing import Any
 
 from mindspore import Tensor, nn, ops
 
-from msrl_algos_ac.off_policy.algorithms import TD3Config
 from msrl_algos_ac.off_policy.critics import ContinuousLearner, ContinuousModel
 from msrl_algos_common.updates import Loss
 
-__all__ = ["DeterministicLoss"]
+__all__ = ["DeterministicLoss", "DeterministicModel"]
 
 
 class DeterministicModel(ContinuousModel):
@@ -17,7 +16,7 @@ class DeterministicModel(ContinuousModel):
 
     def __init__(self, params: Mapping[str, Any]) -> None:
         config = params["config"]
-        twin = isinstance(config, TD3Config)
+        twin = hasattr(config, "target_noise")
         super().__init__(params, outputs_per_feature=1, critics=2 if twin else 1)
         self.target_actor = self.target_of(self.actor)
         self.noise, self.exploration = config.noise, config.noise_scale
@@ -32,11 +31,15 @@ class DeterministicModel(ContinuousModel):
         return choice if noise is None else ops.clamp(choice + exploration * noise, -1.0, 1.0)
 
     def next_value(self, prepared: Any, noise: Tensor) -> Tensor:
+        return self.target_critics(prepared, self.target_choice(prepared, noise))
+
+    def target_choice(self, prepared: Any, noise: Tensor) -> Tensor:
+        """Return the target actor's choice, smoothed with `noise`."""
         choice = ops.tanh(self.target_actor(prepared))
         if self.smoothing:
             clipped_noise = ops.clamp(self.smoothing * noise, -self.smoothing_clip, self.smoothing_clip)
             choice = ops.clamp(choice + clipped_noise, -1.0, 1.0)
-        return self.target_critics(prepared, choice)
+        return choice
 
 
 class DeterministicLoss(Loss):

@@ -33,7 +33,7 @@ class WindowReplay(Replay):
         batch, steps: The rows that are learned from. Those beyond the newest step have a weight of 0.
     """
 
-    single_transitions = False
+    single_transitions, in_windows = False, True
 
     def __init__(self, params: Mapping[str, Any], view: View, choice: Array) -> None:
         super().__init__(params, view, choice)

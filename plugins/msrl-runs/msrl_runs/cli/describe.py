@@ -48,9 +48,8 @@ def _describe_run(config: RunConfig, as_json: bool) -> None:
         return
     env = config.env
     tuned = env and config.settings.preset and find_preset(type(config.algorithm), str(env.name))
-    print(
-        f"{config.algorithm_name} on {env.name if env else 'data'}, with {'its tuned preset' if tuned else 'the defaults'}\n"
-    )
+    task = env.name if env else "data"
+    print(f"{config.algorithm_name} on {task}, with {'its tuned preset' if tuned else 'the defaults'}\n")
     _print_settings(list_settings(config.settings))
     if env:
         _print_settings(list_settings(Copies(number=env.number, num_proc=env.num_proc), "env."))

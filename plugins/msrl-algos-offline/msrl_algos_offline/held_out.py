@@ -1,0 +1,91 @@
+"""Scores a policy on episodes that it was not trained on, where there is no environment to play."""
+
+import attrs
+import numpy as np
+
+from msrl_algos_offline.replay import to_choices
+from msrl_core import InputError
+from msrl_core.arrays import Array
+from msrl_data import Dataset
+from msrl_evaluation.agents import BoundAgent
+
+__all__ = ["HeldOutScorer", "LogPlayer", "split"]
+
+MOST_STEPS = 100_000
+"""The held-out episodes are scored until they have this many steps."""
+_LANES = 256
+
+
+def split(data: Dataset, share: float) -> tuple[Dataset, Array, Array]:
+    """Return the data set, and the numbers of its episodes to train on and to hold out. Every run has the same ones.
+
+    Where `share` is less than one episode, as in the unbroken log of a plant, the last is cut and its end held out.
+    """
+    if not share or share * data.episodes >= 1:
+        return data, *data.split(share)
+    if len(data) < 2:
+        raise InputError("One step is too little to hold any out. Supply more data, or set eval.every=0.")
+    cut = len(data) - max(round(share * len(data)), 1)
+    if cut > data.starts[-2]:
+        starts, final_rows = np.insert(data.starts, -1, cut), np.insert(data.final_rows, -1, cut)
+        data = attrs.evolve(data, starts=starts, final_rows=final_rows)
+    return data, np.arange(data.episodes - 1), np.array([data.episodes - 1])
+
+
+class LogPlayer:
+    """Shows an agent the observations of some episodes, in order if it has memory. A call returns its actions.
+
+    Attributes:
+        rows: The steps that the actions belong to.
+    """
+
+    def __init__(self, agent: BoundAgent, data: Dataset, episodes: Array) -> None:
+        self.rows, self._data = data.rows(episodes), data
+        if agent.memory_size:
+            lengths = np.array([data.lengths[part].sum() for part in np.array_split(episodes, _LANES)])
+        else:
+            lengths = np.diff(np.linspace(0, len(self.rows), _LANES + 1).astype(int))
+        self._lengths = lengths[lengths > 0]
+        self._view = agent.blank_view(len(self._lengths))
+        self._choose, (self._actions, *_) = agent.bind("action", self._view)
+
+    def __call__(self) -> Array:
+        data, view, lengths = self._data, self._view, self._lengths
+        actions = np.zeros((len(self.rows), *self._actions.shape[1:]), self._actions.dtype)
+        firsts, begins = lengths.cumsum() - lengths, np.isin(self.rows, data.starts)
+        for step in range(lengths.max()):
+            places, running = firsts + np.minimum(step, lengths - 1), step < lengths
+            for into, logged in zip((*view.observation, view.mask), (*data.observations, data.masks), strict=True):
+                if into is not None and logged is not None:
+                    into[...] = logged[self.rows[places]]
+            if view.memory is not None:
+                view.memory[begins[places]] = 0
+            self._choose()
+            actions[places[running]] = self._actions[running]
+        return actions
+
+
+class HeldOutScorer:
+    """A call returns `held_out`, which ranks the policies of a run.
+
+    Args:
+        gamma: The discount, or None for imitation.
+    """
+
+    def __init__(self, agent: BoundAgent, data: Dataset, episodes: Array, gamma: float | None) -> None:
+        lengths = data.lengths[episodes]
+        self._player = LogPlayer(agent, data, episodes[lengths.cumsum() - lengths < MOST_STEPS])
+        self._space = space = agent.spaces.action
+        self._logged = to_choices(space, data.actions[0][self._player.rows])
+        self._discrete = len(space.categories.sizes) if space.categories else 0
+
+    def __call__(self) -> dict[str, float]:
+        return {"held_out": float(self.agreement().mean())}
+
+    def agreement(self) -> Array:
+        """Return, for each step, the mean over features of whether a discrete one is the logged one, and of 1 less a
+        continuous one's squared error as a share of its variance."""
+        own, count = to_choices(self._space, self._player()), self._discrete
+        variance = self._logged[:, count:].var(0)
+        near = 1 - np.square(own - self._logged)[:, count:] / np.where(variance > 1e-10, variance, 1)
+        return np.concatenate([(own == self._logged)[:, :count], near], 1).mean(1)

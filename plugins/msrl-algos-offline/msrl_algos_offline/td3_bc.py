@@ -1,0 +1,86 @@
+"""TD3+BC, with the options of ReBRAC."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from mindspore import Tensor, nn, ops
+
+from msrl_algos_ac.off_policy.critics import ContinuousLearner, CriticLoss
+from msrl_algos_ac.off_policy.deterministic import DeterministicModel
+from msrl_algos_common.replay import Batch
+from msrl_algos_common.updates import Loss
+from msrl_core.arrays import zeros
+
+__all__ = ["TD3BCActorLoss", "TD3BCCriticLoss", "TD3BCModel"]
+
+_LONGEST_HORIZON = 1000
+
+
+class TD3BCModel(DeterministicModel):
+    """TD3's networks. The critics may have layer normalisation where the actor has none."""
+
+    def critic_head(self, inputs: int, config: Any) -> nn.Cell:
+        return (self.layers.normalized() if config.critic_layer_norm else self.layers).mlp(inputs, config.hidden, 1)
+
+
+class TD3BCCriticLoss(CriticLoss):
+    """TD3's loss. With `critic_bc_weight`, the next value falls with its action's distance from the logged one."""
+
+    def __init__(self, model: TD3BCModel, config: Any) -> None:
+        super().__init__(model, config)
+        self.bc_weight = config.critic_bc_weight
+
+    def construct(  # type: ignore[override]
+        self,
+        observation: Any,
+        choice: Tensor,
+        reward: Tensor,
+        discount: Tensor,
+        next_observation: Any,
+        next_mask: None,
+        weight: Tensor | None,
+        noise: Tensor,
+        next_choice: Tensor,
+        next_known: Tensor,
+    ) -> tuple[Tensor, ...]:
+        if self.bc_weight:
+            own = self.model.target_choice(self.model.prepare(next_observation), noise)
+            reward = reward - discount * self.bc_weight * next_known * ops.square(own - next_choice).sum(1)
+        return super().construct(observation, choice, reward, discount, next_observation, next_mask, weight, noise)
+
+
+class TD3BCActorLoss(Loss):
+    """Minus Q in units of its mean size, plus `bc_weight` times the mean squared distance from the logged choice.
+
+    `offset` is the part of that size which normalisation has taken out of the values.
+    """
+
+    terms: tuple[str, ...] = ("actor_loss", "bc_loss")
+
+    def __init__(self, model: TD3BCModel, config: Any) -> None:
+        super().__init__(model, config)
+        self.bc_weight = config.bc_weight
+
+    def construct(self, observation: Any, choice: Tensor, offset: Tensor) -> tuple[Tensor, ...]:
+        model = self.model
+        own = model.choose(observation, None, None, None)
+        value, distance = model.critics.each[0](model.prepare(observation), own), ops.square(own - choice).mean()
+        size = ops.stop_gradient(ops.abs(value).mean()) + offset + 1e-6
+        return self.bc_weight * distance - value.mean() / size, distance
+
+
+class TD3BCLearner(ContinuousLearner):
+    critic_loss_type, actor_loss_type = TD3BCCriticLoss, TD3BCActorLoss
+
+    def __init__(self, params: Mapping[str, Any]) -> None:
+        super().__init__(params)
+        self._offset = zeros(())
+
+    def critic_inputs(self, batch: Batch) -> tuple[Any, ...]:
+        return *super().critic_inputs(batch), self.experience.next_choice, self.experience.next_known
+
+    def actor_inputs(self, batch: Batch) -> tuple[Any, ...]:
+        scale, offset, _ = self.model.value_units  # they stay as they are, since the data does
+        # Centred values are small, which would loosen the hold on the actor. Uncentred, they are about the horizon.
+        self._offset[...] = min(abs(scale * offset), 1 / max(1 - self.config.gamma, 1 / _LONGEST_HORIZON))
+        return batch.observation, batch.choice, self._offset
