@@ -1,6 +1,7 @@
 """Policies that were not trained: a user's function of one observation, and random play."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,18 @@ import numpy as np
 from msrl_core import InputError
 from msrl_core.arrays import Array
 from msrl_core.engine import Bound
-from msrl_core.environment import BatchedEnvironment, Spaces
+from msrl_core.environment import BatchedEnvironment, Space, Spaces
+from msrl_core.kernels import Call, bind, kernel
 from msrl_evaluation.agents import BoundAgent, View
 
 __all__ = ["RandomAgent", "RuleAgent"]
 
 _MASK = "action_mask"
+_FIXES = (
+    "Return an action of finite numbers",
+    "Return one action of {}, whose `high` is exclusive",
+    "The action mask forbids that. Return a legal action",
+)
 
 
 class RuleAgent(BoundAgent):
@@ -27,43 +34,38 @@ class RuleAgent(BoundAgent):
     def bind(self, query: str, view: View, into: Array | None = None) -> Bound:
         if query not in ("action", "sample"):
             return super().bind(query, view, into)
-        actions = self.spaces.action.zeros(len(view.observation[0])) if into is None else into
+        space, rule = self.spaces.action, self._rule
+        actions = space.zeros(len(view.observation[0])) if into is None else into
+        proposed = np.zeros(actions.shape)
+        find_fault = _bind_check(space, proposed, view.mask)
 
         def choose() -> None:
             for copy, observation in enumerate(self._observations(view)):
-                actions[copy] = self._checked(self._rule(observation), None if view.mask is None else view.mask[copy])
+                given = rule(observation)
+                try:
+                    proposed[copy] = (
+                        given if type(given) is int and not space.shape else space.pack(given).reshape(space.shape)
+                    )
+                except (TypeError, ValueError):
+                    raise InputError(f"{self._name} returned {given!r:.200}. Return one action of {space}.") from None
+            if fault := find_fault():
+                row, kind = divmod(fault - 1, len(_FIXES))
+                action = proposed[row // math.prod(space.batch_shape)]
+                raise InputError(f"{self._name} returned {action.tolist()!r:.200}. {_FIXES[kind].format(space)}.")
+            actions[...] = proposed
 
         return Bound(choose, (actions,))
 
-    def _observations(self, view: View) -> Iterator[Any]:
-        """Yield copies, which a rule may change or keep. Single values become Python's numbers."""
-        rows = zip(*(leaf.copy() if leaf.ndim > 1 else leaf.tolist() for leaf in view.observation), strict=True)
-        for copy, row in enumerate(rows):
-            observation = self.spaces.observation.assemble(iter(row))
-            if self._mask_was_observed and view.mask is not None:  # the adapter has taken it out
-                observation.setdefault(_MASK, view.mask[copy].astype(np.int8))
-            yield observation
-
-    def _checked(self, given: Any, mask: Array | None) -> Array:
-        """A continuous action is not held to its bounds: the environment does with it what it would for the user."""
-        space = self.spaces.action
-        try:
-            action = space.pack(given).astype(np.float64).reshape(space.shape)
-        except (TypeError, ValueError):
-            raise self._refusal(given, f"Return one action of {space}") from None
-        if not np.isfinite(action).all():
-            raise self._refusal(given, "Return finite numbers")
-        if categories := space.categories:
-            chosen = action.reshape(*space.batch_shape, -1)[..., : len(space.sizes)]
-            index = chosen - categories.low.ravel()
-            if not ((index >= 0) & (chosen < categories.high.ravel()) & (index % 1 == 0)).all():
-                raise self._refusal(given, f"Return one action of {space}, whose `high` is exclusive")
-            if mask is not None and not np.take_along_axis(mask, space.starts + index.astype(int), -1).all():
-                raise self._refusal(given, "The action mask forbids that. Return a legal action")
-        return action
-
-    def _refusal(self, given: Any, fix: str) -> InputError:
-        return InputError(f"{self._name} returned {given!r:.200}. {fix}.")
+    def _observations(self, view: View) -> Any:
+        """Return copies, which a rule may change or keep. Single values become Python's numbers."""
+        leaves = [leaf.copy() if leaf.ndim > 1 else leaf.tolist() for leaf in view.observation]
+        if isinstance(space := self.spaces.observation, Space):
+            return leaves[0]
+        observations = [space.assemble(iter(row)) for row in zip(*leaves, strict=True)]
+        if self._mask_was_observed and view.mask is not None:  # the adapter has taken it out
+            for observation, mask in zip(observations, view.mask.astype(np.int8), strict=True):
+                observation.setdefault(_MASK, mask)
+        return observations
 
 
 class RandomAgent(BoundAgent):
@@ -94,3 +96,31 @@ class _Draw:
 
     def seed(self, seed: int) -> None:
         self._generator = np.random.default_rng([seed, 1])  # not the stream of an environment with the same seed
+
+
+def _bind_check(space: Space, actions: Array, mask: Array | None) -> Call:
+    """A continuous action is not held to its bounds: the environment does with it what it would for the user."""
+    rows, categories = len(actions) * math.prod(space.batch_shape), space.categories
+    low = np.array(categories.low.ravel() if categories else (), np.int64)
+    legal = np.zeros((rows, 0), np.bool_) if mask is None else mask.reshape(rows, -1)
+    return bind(
+        _find_fault, actions.reshape(rows, -1), low, np.array(space.sizes if categories else (), np.int64), legal
+    )
+
+
+@kernel
+def _find_fault(actions: Array, low: Array, sizes: Array, legal: Array) -> int:
+    """Return 0, or 1 + 3 * the first bad row + the index of its fix in `_FIXES`. Discrete features come first."""
+    for row in range(len(actions)):
+        start = 0
+        for i in range(actions.shape[1]):
+            if not np.isfinite(actions[row, i]):
+                return 1 + 3 * row
+            if i < len(sizes):
+                index = actions[row, i] - low[i]
+                if not 0 <= index < sizes[i] or index != int(index):
+                    return 2 + 3 * row
+                if legal.shape[1] and not legal[row, start + int(index)]:
+                    return 3 + 3 * row
+                start += sizes[i]
+    return 0

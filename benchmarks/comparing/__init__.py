@@ -1,0 +1,1 @@
+"""Times `msrl compare` on small and large inputs."""
