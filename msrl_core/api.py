@@ -123,7 +123,7 @@ def evaluate(
 
     Args:
         run: The run's directory.
-        overrides: Changes to `env`, `engine`, `log_info`, `eval.episodes` or `eval.max_steps`, and those of `load`.
+        overrides: Changes to `env`, `engine`, `log_info` or `eval`, and those of `load`. It plays in `eval.env`.
         episodes: How many to play. By default the override of `eval.episodes`, or else 10.
         checkpoint: As in `load`.
         seed: Which episodes to play.

@@ -51,7 +51,7 @@ def main() -> None:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         prepare(folder := arguments.runs or Path(scratch))
-        print(table.row("Case", "Seconds", "CPU seconds"), table.row(*["---"] * 3), sep="\n")
+        print(table.header(["Case"], ["Seconds", "CPU seconds"]))
         for name in arguments.cases or CASES:
             print(table.row(name, *(f"{each:.1f}" for each in timed(CASES[name].format(folder)))), flush=True)
 

@@ -7,8 +7,9 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
 from msrl_compare import estimates
+from msrl_compare.estimates import Estimate
 from msrl_compare.results import RETURN, Comparison
-from msrl_compare.tables import label
+from msrl_compare.tables import label, pairs
 from msrl_core import Run
 from msrl_report import plain_text, plot_groups
 
@@ -19,6 +20,8 @@ def task_figures(comparison: Comparison, task: int) -> Iterator[tuple[str, Figur
     """Yield a caption and a figure: the scores, and if there are runs their curves in training and in evaluation."""
     metric = comparison.tasks[task].plan.settings.metric
     yield f"Mean {label(metric)} with its 95% interval. A tick is one run.", _scores(comparison, task, metric)
+    if len(comparison.scores) > 1:
+        yield "Paired differences with their 95% intervals.", _differences(comparison, task, metric)
     groups = {
         place: [player.policy for player in players if isinstance(player.policy, Run)]
         for place, players in enumerate(comparison.tasks[task].players)
@@ -28,8 +31,10 @@ def task_figures(comparison: Comparison, task: int) -> Iterator[tuple[str, Figur
     band = " Of several runs: the median and the interquartile band." * any(len(runs) > 1 for runs in groups.values())
     names = {place: f"{_short(comparison.scores[place][0].name)}" + "\N{ZERO WIDTH SPACE}" * place for place in groups}
     curves = {"return": "Training episodes, as a moving mean."}
-    if any(f"eval/{metric}" in run.metrics for runs in groups.values() for run in runs):
-        curves[f"eval/{metric}"] = "Evaluations during training, each run on its own episodes."
+    logged = [set(run.metrics) for runs in groups.values() for run in runs]
+    key = f"eval/{metric if all(f'eval/{metric}' in names for names in logged) else RETURN}"
+    if any(key in names for names in logged):
+        curves[key] = "Evaluations during training, each run on its own episodes and its own eval.env."
     for key, caption in curves.items():
         axes = _new_axes(3.6)
         axes.set_prop_cycle(color=[_colour(place) for place in groups])
@@ -43,15 +48,31 @@ def _scores(comparison: Comparison, task: int, metric: str) -> Figure:
     axes = _new_axes(0.9 + 0.3 * len(rows))
     for height, (place, row) in enumerate(rows):
         scores, colour = row.values(metric)[task], _colour(place)
-        mean, low, high = estimates.mean([scores])
-        axes.plot([low, high], [height, height], color=colour, linewidth=7, alpha=0.35, solid_capstyle="butt")
+        _draw_estimate(axes, estimates.mean([scores]), height, colour)
         if len(scores) > 1:
             axes.plot(scores.mean(1), [height] * len(scores), "|", color=colour, markersize=11)
-        axes.plot(mean, height, "o", color=colour)
-    names = [plain_text(_short(row.name) + (f" ({row.checkpoint})" if row.runs else "")) for _, row in rows]
-    axes.set_yticks(range(len(rows)), names)
-    lower = metric != RETURN and comparison.tasks[task].plan.settings.sign < 0
-    axes.set(ylim=(len(rows) - 0.5, -0.5), xlabel=plain_text(label(metric)) + " (lower is better)" * lower)
+    names = [_short(row.name) + (f" ({row.checkpoint})" if row.runs else "") for _, row in rows]
+    return _labelled(axes, names, label(metric), comparison.tasks[task].plan.settings.sign)
+
+
+def _differences(comparison: Comparison, task: int, metric: str) -> Figure:
+    rows = pairs(comparison)
+    axes = _new_axes(0.9 + 0.3 * len(rows))
+    axes.axvline(0, color="0.2", linewidth=1)
+    for height, pair in enumerate(rows):
+        _draw_estimate(axes, estimates.paired_difference(*([row.values(metric)[task]] for row in pair)), height, "0.3")
+    names = [f"{_short(first.name)} - {_short(second.name)}" for first, second in rows]
+    return _labelled(axes, names, f"difference in {label(metric)}", comparison.tasks[task].plan.settings.sign)
+
+
+def _draw_estimate(axes: Axes, estimate: Estimate, height: int, colour: str) -> None:
+    axes.plot(estimate[1:], [height, height], color=colour, linewidth=7, alpha=0.35, solid_capstyle="butt")
+    axes.plot(estimate.value, height, "o", color=colour)
+
+
+def _labelled(axes: Axes, names: list[str], quantity: str, sign: int) -> Figure:
+    axes.set_yticks(range(len(names)), [plain_text(name) for name in names])
+    axes.set(ylim=(len(names) - 0.5, -0.5), xlabel=plain_text(quantity) + " (lower is better)" * (sign < 0))
     axes.grid(axis="x", alpha=0.25)
     axes.spines[["top", "right"]].set_visible(False)
     return axes.figure  # type: ignore[return-value]

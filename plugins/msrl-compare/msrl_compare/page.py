@@ -87,7 +87,7 @@ def _settings(comparison: Comparison, number: int) -> dict[str, Table]:
     keys = dict.fromkeys(key for _, settings in columns for key in settings)
     rows = [[key, *(settings.get(key, "") for _, settings in columns)] for key in keys]
     head = ["setting", *(name for name, _ in columns)]
-    if differing := [row for row in rows if len(set(row[1:])) > 1]:
+    if differing := [row for row in rows if len(set(row[1:])) > 1 and set(row[1:]) != {"", "null"}]:
         found["differing"] = Table("Training settings that differ", head, differing, len(head))
     if shared := [row[:2] for row in rows if len(set(row[1:])) == 1]:
         found["shared"] = Table("Training settings that all runs share", ["setting", "value"], shared, 2)

@@ -77,6 +77,7 @@ def _differences(comparison: Comparison, number: int) -> Table:
         found = estimates.paired_difference([first.values(metric)[number]], [second.values(metric)[number]])
         sure = found.low > 0 or found.high < 0
         better = (first if sign * found.value > 0 else second).name if sure else "unclear"
+        better = "neither" if found == (0, 0, 0) else better
         rows.append([f"{first.name} - {second.name}", label(metric), better, *_cells(found, "+")])
     checkpoint = next((f", at the {row.checkpoint} checkpoint" for row in comparison.rows if row.runs), "")
     return Table(f"Paired differences{checkpoint}", ["pair", "in", "better", "difference", "95% interval"], rows, 3)

@@ -4,6 +4,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from msrl_core.discovery import installed_registry
 from msrl_core.utils.callback import Callback
 
 
@@ -45,6 +46,11 @@ class Script(Callback):
     def iteration_begin(self, params):
         (table,) = [array for array in params.vars.values() if np.shape(array)[1:] == (4,)]
         table[...] = 1e6 * (np.arange(4) == self.action * (params.total_steps < 10))
+
+
+class Limited(installed_registry().find("algorithm", "q-learning").load()):
+    def limits(self):
+        return {"bill": 5}
 
 
 def idle(observation):

@@ -74,6 +74,12 @@ def test_a_cost_is_compared_by_its_mode():
     assert ["bill", "a", "-4.00"] in [line.split()[3:6] for line in str(result).splitlines()]
 
 
+def test_limits_are_reported_for_all():
+    result = compare([train("a", 3, "algorithm.type=markets:Limited"), IDLE, lambda _: 3], episodes=3)
+    assert result.mean(2, "bill_sum") == (9, 9, 9)  # 3 and then 6, since the bill is a running total
+    assert [line.split()[-1] for line in str(result).splitlines()[2:6]] == ["yes", "yes", "yes", "no"]
+
+
 def test_the_iqm_scales_each_task_from_its_worst_run_to_its_best():
     for price in (1, 100):
         for seed, action in enumerate([0, 1, 1, 3]):
@@ -149,7 +155,7 @@ def test_the_page_stands_alone_and_keeps_text_as_text():
     write_page(result, "page.html")
     page = Page("page.html")
     assert not page.tags & {"script", "iframe", "link"} and {name, note, "+6.00"} <= set(page.text)
-    assert "hunter2" not in Path("page.html").read_text("utf-8") and len(page.links) == 3
+    assert "hunter2" not in Path("page.html").read_text("utf-8") and len(page.links) == 4
     for link in page.links:
         picture = ElementTree.fromstring(base64.b64decode(link.removeprefix("data:image/svg+xml;base64,")))
         assert name in "".join(picture.itertext())

@@ -17,12 +17,12 @@ from msrl_core.notices import log
 from msrl_runs.building import check_run, with_absolute_paths
 from msrl_runs.config.files import read_file
 from msrl_runs.config.layers import RECORDED, Table, overlay, read_layers
-from msrl_runs.config.plain import unstructure
+from msrl_runs.config.plain import flattened, unstructure
 from msrl_runs.config.run import RunConfig, upgraded
 from msrl_runs.config.settings import read_run
 from msrl_runs.config.typed import write_table
 from msrl_tune.settings import DEFAULT_FINALISTS, DEFAULT_TRIALS, TuneSettings
-from msrl_tune.space import Space, dimension, entries, flattened
+from msrl_tune.space import Space, dimension, entries
 
 MOST_POINTS = 100_000
 MAY_CHANGE = ("tune.trials", "tune.finalists", "tune.fresh_seeds")

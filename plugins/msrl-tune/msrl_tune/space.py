@@ -10,7 +10,7 @@ import attrs
 from msrl_core import InputError, SettingError, setting
 from msrl_core.config.structure import structure
 from msrl_runs.config.layers import Table, overlay, read_layers
-from msrl_runs.config.plain import unstructure
+from msrl_runs.config.plain import flattened, unstructure
 
 if TYPE_CHECKING:
     from optuna import Trial
@@ -89,17 +89,6 @@ class Choices:
 
 
 Space = dict[str, Range | Choices]
-
-
-def flattened(table: Mapping[str, Any], is_leaf: Callable[[Any], bool] = lambda value: not value) -> Table:
-    """Return the values in nested tables by their dotted keys. A table that `is_leaf` counts as a value."""
-    flat: Table = {}
-    for key, value in table.items():
-        if isinstance(value, Mapping) and not is_leaf(value):
-            flat |= {f"{key}.{inner}": member for inner, member in flattened(value, is_leaf).items()}
-        else:
-            flat[key] = value
-    return flat
 
 
 def entries(space: Mapping[str, Any]) -> Table:

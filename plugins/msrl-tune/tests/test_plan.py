@@ -6,11 +6,11 @@ from msrl_core import InputError
 from msrl_core.discovery import installed_registry
 from msrl_runs.config.files import read_file
 from msrl_runs.config.layers import read_layers
-from msrl_runs.config.plain import unstructure
+from msrl_runs.config.plain import flattened, unstructure
 from msrl_runs.config.run import resolve_algorithm
 from msrl_tune import tune
 from msrl_tune.plan import Plan
-from msrl_tune.space import dimension, entries, flattened
+from msrl_tune.space import dimension, entries
 
 PPO = {"algorithm": "ppo", "env": "msrl_core.testing.tasks:Match"}
 
