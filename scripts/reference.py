@@ -4,9 +4,14 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+import attrs
+
 from msrl_core.discovery import installed_registry
+from msrl_runs.config.layers import overlay
 from msrl_runs.config.reference import list_settings
+from msrl_runs.config.run import RunConfig
 from msrl_runs.config.settings import RunSettings
+from msrl_runs.sb3.entry import Translation
 
 DOCS = Path(__file__).parents[1] / "docs"
 PAGES = {
@@ -48,6 +53,25 @@ def settings_tables() -> Iterator[tuple[Path, str]]:
     for page, config in configs.items():
         rows = [(f"`{key}`", f"`{value}`", text) for key, value, text in list_settings(config)]
         yield DOCS / page, markdown_table(("Setting", "Default", "Meaning"), rows)
+    yield DOCS / "sb3.md", markdown_table(("Algorithm", "Setting", "SB3", "msrl"), differences_from_sb3())
+
+
+def differences_from_sb3() -> Iterator[tuple[str, ...]]:
+    """Yield each setting whose default is not SB3's, once for all the algorithms in which it differs alike."""
+    registry, found = installed_registry(), dict[tuple[str, ...], list[str]]()
+    for name in ("ppo", "a2c", "dqn", "sac", "td3", "ddpg"):
+        sb3 = Translation(name, {}, attrs.fields_dict(registry.find("algorithm", name).load_config())).config
+        named = {"algorithm": {"type": name}, "env": {"type": "CartPole-v1"}, "preset": False}
+        theirs, ours = (RunConfig.resolve(overlay(table, named), registry) for table in (sb3, {}))
+        values = [
+            {key: value for key, value, _ in list_settings(run.algorithm.config)} | {"env.number": str(run.copies)}
+            for run in (theirs, ours)
+        ]
+        for key in values[0]:
+            if values[0][key] != values[1][key]:
+                found.setdefault((key, values[0][key], values[1][key]), []).append(name)
+    for cells, names in sorted(found.items(), key=lambda item: -len(item[1])):
+        yield ", ".join(names), *(f"`{cell}`" for cell in cells)
 
 
 if __name__ == "__main__":

@@ -121,6 +121,14 @@ def test_exploration_is_that_of_sb3(tmp_path):
     holds(entry(tmp_path, "dqn", exploration_final_eps=0.2), epsilon=epsilon, double=False, target_every=10_000)
 
 
+def test_her_becomes_hindsight_in_both_of_the_zoos_forms(tmp_path, caplog):
+    arguments = "dict(n_sampled_goal=3, goal_selection_strategy='final')"
+    new = entry(tmp_path, "sac", replay_buffer_class="HerReplayBuffer", replay_buffer_kwargs=arguments)
+    old = entry(tmp_path, "her", model_class="sac", n_sampled_goal=3, goal_selection_strategy="final")
+    holds(new["hindsight"], strategy="final", share=0.75)
+    assert old == new and not caplog.text
+
+
 def test_code_in_a_file_is_named_and_not_run(tmp_path, caplog):
     touch = f"open({str(tmp_path / 'ran')!r}, 'w')"
     holds(entry(tmp_path, "ppo", policy_kwargs=f"dict(activation_fn={touch})"), activation="tanh")
@@ -133,13 +141,18 @@ def test_code_in_a_file_is_named_and_not_run(tmp_path, caplog):
 
 @pytest.mark.parametrize(
     ("name", "overrides", "message"),
-    [("ppo.yml", [], "4 entries. Name the environment"), ("mine.yml", ["env=CartPole-v1"], "as in algorithm=ppo")],
+    [
+        ("ppo.yml", [], "4 entries. Name the environment"),
+        ("mine.yml", ["env=CartPole-v1"], "as in algorithm=ppo"),
+        ("dqn.yml", ["env=CartPole-v1", "algorithm=ppo"], "entries are for dqn"),
+    ],
 )
 def test_what_a_file_leaves_open_is_asked_for(zoo, name, overrides, message):
     with pytest.raises(InputError, match=message):
         resolved(zoo.rename(zoo.with_name(name)), overrides)
 
 
+@pytest.mark.slow
 def test_the_command_trains_an_entry_and_the_run_no_longer_needs_the_file(zoo, tmp_path):
     with pytest.raises(SystemExit, match="0"):
         main(["train", str(zoo), "Acrobot-v1", "eval.every=0", "--quiet", "--out", str(tmp_path / "run")])

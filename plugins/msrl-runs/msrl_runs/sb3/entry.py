@@ -31,6 +31,7 @@ _WITHOUT_EFFECT = {
 _ACTIVATIONS = {name: name for name in ("relu", "tanh", "elu", "gelu", "silu", "mish", "selu", "relu6", "sigmoid")}
 _ACTIVATIONS |= {"softsign": "softsign", "leakyrelu": "leaky-relu"}
 _OPTIMIZERS = {"Adam": "adam", "AdamW": "adamw", "SGD": "sgd", "RMSpropTFLike": "rmsprop"}
+_LONGER_THAN_AN_EPISODE = 1_000_000
 _SWITCHES = {"yes": True, "on": True, "no": False, "off": False}  # the Zoo reads YAML 1.1
 
 
@@ -63,6 +64,8 @@ class Translation:
         self._translate_policy()
         self._translate_optimizer()
         self._translate_entropy()
+        self._translate_sde()
+        self._translate_hindsight()
         self._translate_exploration()
         self._translate_update_ratio()
         self._copy_the_same()
@@ -123,9 +126,9 @@ class Translation:
 
     def _translate_policy(self) -> None:
         rest, on_policy = self._rest, "rollout" in self._settings
-        policy = rest.pop("policy", "MlpPolicy")
-        if not (match := re.fullmatch(r"(Mlp|Cnn|MultiInput)(Lstm)?Policy", str(policy))):
-            self._leave_out("policy", policy, "give a MindSpore Cell as algorithm.network")
+        policy, memory = rest.pop("policy", "MlpPolicy"), "(Lstm)?" * (self._kind == "ppo_lstm")
+        if not (match := re.fullmatch(rf"(Mlp|Cnn|MultiInput){memory}Policy", str(policy))):
+            self._leave_out("policy", policy, "see algorithm.network and algorithm.memory")
         elif match[1] == "Cnn":
             self._algorithm["hidden"] = [] if on_policy or self._kind == "dqn" else [256, 256]
             self._algorithm |= {"share_encoder": True} if on_policy else {}
@@ -135,9 +138,8 @@ class Translation:
         if name := _ACTIVATIONS.get(_class_name(activation).lower()):
             self._algorithm["activation"] = name
             del rest["policy_kwargs.activation_fn"]
-        for key in ("share_features_extractor", "log_std_init"):
-            if setting_for(key, self._settings) and f"policy_kwargs.{key}" in rest:
-                self._set(key, rest.pop(f"policy_kwargs.{key}"))
+        if "policy_kwargs.share_features_extractor" in rest and "share_encoder" in self._settings:
+            self._set("share_features_extractor", rest.pop("policy_kwargs.share_features_extractor"))
         same = {"ortho_init": on_policy, "n_critics": 1 if self._kind == "ddpg" else 2}
         for key, value in same.items():
             if rest.get(f"policy_kwargs.{key}") == value:
@@ -161,7 +163,10 @@ class Translation:
             optimizer: Table = {"type": name}
         elif self._kind == "a2c" and rest.pop("use_rms_prop", True):
             # PyTorch adds eps after the root, and msrl under it.
-            optimizer = {"type": "rmsprop", "eps": _number("rms_prop_eps", rest.pop("rms_prop_eps", 1e-5)) ** 2}
+            optimizer = {
+                "type": "rmsprop",
+                "eps": round(_number("rms_prop_eps", rest.pop("rms_prop_eps", 1e-5)) ** 2, 20),
+            }
         else:
             optimizer = {"type": "adam"}
         arguments = read_table("optimizer_kwargs", rest.pop("policy_kwargs.optimizer_kwargs", None))
@@ -174,7 +179,7 @@ class Translation:
             if key in arguments:
                 optimizer[own] = _number(key, arguments.pop(key))
         rest |= {f"optimizer_kwargs.{key}": value for key, value in arguments.items()}
-        self._algorithm["optimizer"] = optimizer
+        self._algorithm["optimizer"] = optimizer if len(optimizer) > 1 else optimizer["type"]
 
     def _translate_entropy(self) -> None:
         rest = self._rest
@@ -186,6 +191,37 @@ class Translation:
                 self._algorithm["target_entropy"] = target
         elif "entropy_weight" in self._settings:
             self._set("ent_coef", rest.pop("ent_coef"))
+
+    def _translate_sde(self) -> None:
+        rest, on_policy = self._rest, "rollout" in self._settings
+        if on_policy and "policy_kwargs.log_std_init" in rest:
+            self._set("log_std_init", rest.pop("policy_kwargs.log_std_init"))
+        if rest.get("use_sde") is not True or "sde" not in self._settings:
+            return
+        self._set("use_sde", rest.pop("use_sde"))
+        self._algorithm.setdefault("log_std", rest.pop("policy_kwargs.log_std_init", 0.0 if on_policy else -3.0))
+        if (every := rest.pop("sde_sample_freq", -1)) == -1:  # once for each rollout
+            period, unit = (rest["n_steps"], "step") if on_policy else _train_frequency(rest["train_freq"])
+            every = period if unit == "step" else _LONGER_THAN_AN_EPISODE
+        self._set("sde_sample_freq", every)
+        if not on_policy and rest.pop("use_sde_at_warmup", False):
+            self._algorithm["warm_up"] = "policy"
+
+    def _translate_hindsight(self) -> None:
+        """The Zoo's older her.yml has the buffer's arguments beside the algorithm's."""
+        rest = self._rest
+        named = _class_name(rest.get("replay_buffer_class")) == "HerReplayBuffer"
+        if "hindsight" not in self._settings or not (named or "goal_selection_strategy" in rest):
+            return
+        if named:
+            del rest["replay_buffer_class"]
+
+        def take(key: str, default: Any) -> Any:
+            return _plain(key, rest.pop(f"replay_buffer_kwargs.{key}" if named else key, default))
+
+        goals = _count("n_sampled_goal", take("n_sampled_goal", 4))
+        hindsight = {"strategy": take("goal_selection_strategy", "future"), "share": goals / (goals + 1)}
+        self._algorithm["hindsight"] = hindsight | ({"keep_info": True} if take("copy_info_dict", False) else {})
 
     def _translate_exploration(self) -> None:
         take = self._rest.pop
@@ -208,7 +244,7 @@ class Translation:
         if "train_every" not in self._settings:
             return
         given, updates = self._rest.pop("train_freq"), self._rest.pop("gradient_steps")
-        period, unit = given if isinstance(given, list) and len(given) == 2 else (given, "step")
+        period, unit = _train_frequency(given)
         if unit == "step":
             every = _count("train_freq", period) * self._env["number"]
         elif updates == -1:
@@ -233,6 +269,11 @@ class Translation:
 
     def _set(self, key: str, value: Any) -> None:
         self._algorithm[setting_for(key, self._settings) or key] = _plain(key, value)
+
+
+def _train_frequency(given: Any) -> tuple[Any, Any]:
+    """Return the count and the unit of SB3's `train_freq`."""
+    return (given[0], given[1]) if isinstance(given, list) and len(given) == 2 else (given, "step")
 
 
 def _class_name(value: Any) -> str:

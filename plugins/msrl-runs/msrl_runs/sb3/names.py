@@ -41,7 +41,13 @@ RENAMED = {
     "exploration_fraction": ("epsilon",),
     "exploration_initial_eps": ("epsilon",),
     "exploration_final_eps": ("epsilon",),
-    "replay_buffer_class": ("buffer",),
+    "use_sde": ("sde",),
+    "sde_sample_freq": ("sde_every",),
+    "use_sde_at_warmup": ("warm_up",),
+    "replay_buffer_class": ("hindsight",),
+    "replay_buffer_kwargs": ("hindsight",),
+    "n_sampled_goal": ("hindsight",),
+    "goal_selection_strategy": ("hindsight",),
     "rollout_buffer_class": ("buffer",),
 }
 """For each name, the settings of an algorithm that may stand for it. An algorithm has at most one of them."""
@@ -67,6 +73,8 @@ _ELSEWHERE = {
 }
 _EXAMPLES = {
     "epsilon": "algorithm.epsilon={start=1.0,end=0.05,fraction=0.1}",
+    "hindsight": 'algorithm.hindsight=true for HER, or algorithm.hindsight={strategy="future",share=0.8}',
+    "warm_up": "algorithm.warm_up=policy",
     "memory": 'algorithm.memory={type="lstm",width=256}',
     "noise": "algorithm.noise and algorithm.noise_scale",
     "normalize_observations": "algorithm.normalize_observations (and algorithm.normalize_rewards), on by default",
@@ -85,6 +93,7 @@ _NOT_NEEDED = {
     "n_critics": "ddpg has one critic, and td3 and sac have two. Leave it out.",
 }
 _ALGORITHMS = {
+    "her": "Use dqn, sac or td3 with algorithm.hindsight=true.",
     **dict.fromkeys(("ppo_lstm", "recurrentppo"), "Use ppo with algorithm.memory=lstm."),
     **dict.fromkeys(("ppo_mask", "maskableppo"), "Use ppo, which finds the environment's action masks by itself."),
 }

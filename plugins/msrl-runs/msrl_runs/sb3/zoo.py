@@ -101,4 +101,6 @@ def _find_kind(path: Path, entry: Table, given: Any) -> str:
             f"msrl reads entries for {', '.join(ARGUMENTS)}, and {kind!r} is none of them. "
             "Name the one to train with, as in algorithm=ppo."
         )
+    if path.stem in ARGUMENTS and ("vf_coef" in ARGUMENTS[path.stem]) != ("vf_coef" in ARGUMENTS[kind]):
+        raise InputError(f"Its entries are for {path.stem}, and mean something else to {kind}. Use {kind}.yml.")
     return kind
