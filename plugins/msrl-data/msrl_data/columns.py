@@ -66,7 +66,7 @@ class ColumnFinder:
         leaf = self.find(setting, given)
         if leaf is not None and not (isinstance(leaf, Leaf) and math.prod(leaf.shape) == 1):
             raise InputError(f"data.{setting} must name one column of {self._table}, with one value in each row.")
-        return leaf and leaf.columns[0]
+        return None if leaf is None else leaf.columns[0]
 
     def matches(self, name: str) -> list[str]:
         """Return the column `name`, or else its elements `name[0]` or `name_0`, its parts `name.x`, or what it fits."""

@@ -19,12 +19,11 @@ from msrl_core.environment import Spaces
 from msrl_data.columns import USUAL_NAMES, ColumnFinder
 from msrl_data.config import DataConfig
 from msrl_data.dataset import action_tree
-from msrl_data.frames import TRUTH_VALUES
 from msrl_data.steps import Steps, named_leaves
 from msrl_data.table import Table, describe_cell
 
-_CHUNK_VALUES = 2**19
-_HEAD_ROWS, _MOST_TITLE_ROWS = 2000, 50
+_CHUNK_VALUES = 2**18
+_HEAD_CELLS, _MOST_TITLE_ROWS = 30_000, 50
 _DECIMAL_COMMA = re.compile(r"(?![-+]?[1-9]\d{0,2},\d{3}$)[-+]?\d*,\d+([eE][-+]?\d+)?")
 """A number whose comma cannot be a thousands separator."""
 
@@ -32,7 +31,8 @@ _DECIMAL_COMMA = re.compile(r"(?![-+]?[1-9]\d{0,2},\d{3}$)[-+]?\d*,\d+([eE][-+]?
 def read_csv(path: Path, config: DataConfig, spaces: Spaces | None) -> Steps:
     """Return the steps in a CSV file."""
     fix = (
-        "If it is not UTF-8, set data.encoding to latin-1 or utf-16. Otherwise repair that line, or set data.delimiter."
+        "If it is not UTF-8, set data.encoding to latin-1 or utf-16. "
+        "Otherwise give every line the same line end and number of cells, or set data.delimiter."
     )
     with connect(f"Cannot read {path}", fix) as connection:
         return _CsvTable(connection, path, config, spaces).steps(config, spaces)
@@ -47,10 +47,11 @@ def read_parquet(path: Path, config: DataConfig, spaces: Spaces | None) -> Steps
 @contextlib.contextmanager
 def connect(failure: str, fix: str) -> Iterator[Any]:
     """Open a DuckDB that downloads nothing and leaves no files, and reword its errors."""
-    settings: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directory": ""}
+    settings: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directory": "", "threads": 1}
     try:
         with contextlib.closing(duckdb.connect(config=settings)) as connection:
             connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+            connection.execute("SET enable_external_file_cache = false; SET streaming_buffer_size = '2MB'")
             yield connection
     except (duckdb.Error, OSError) as error:  # while rows are streamed, Arrow passes DuckDB's error on as an OSError
         cause = re.split(r"\n+(?:Possible|The search space|LINE \d|\s+file =)", str(error))[0]
@@ -67,39 +68,53 @@ class _QueryTable(Table):
 
     rows: Any
     cells: dict[str, str]
+    time_format: str | None = None
+
+    def steps(self, config: DataConfig, spaces: Spaces | None) -> Steps:
+        self.time_format = config.time_format
+        return super().steps(config, spaces)
 
     def number(self, column: str) -> str:
         """Return the SQL for a column's values as numbers."""
         raise NotImplementedError
 
     def chunks(self, numbers: Sequence[str], episode: str | None, step: str | None) -> Iterator[list[Any]]:
-        label = time = "NULL::BOOLEAN"
+        label = time = "NULL"
         if episode:
             text = f"nullif(trim({self.cells[episode]}::VARCHAR), '')"
             label = f"CASE WHEN {text} IS NOT NULL THEN (hash({text}) >> 11)::DOUBLE END"
         if step:
-            time = f"coalesce({self.number(step)}, epoch(TRY_CAST({self.cells[step]}::VARCHAR AS TIMESTAMPTZ)))"
-        yield from self.stream(
-            [*map(self.number, numbers), label, time], sum(math.prod(self.shapes[n]) for n in numbers)
-        )
+            text = f"trim({self.cells[step]}::VARCHAR)"
+            time = f"coalesce({self.number(step)}, epoch(TRY_CAST({text} AS TIMESTAMPTZ)))"
+            if self.time_format:
+                time = f"epoch(try_strptime({text}, {literal(self.time_format)}))"
+        width = sum(math.prod(self.shapes[name]) for name in numbers) + 2
+        values = [self.number(name) if self.shapes[name] else _or_nan(self.number(name)) for name in numbers]
+        yield from self.stream([*values, _or_nan(label), _or_nan(time)], width)
 
     def stream(self, expressions: Sequence[str], width: int) -> Iterator[list[Array]]:
-        """Yield the values of `expressions`, some rows at a time, with NaN for NULL."""
+        """Yield the values of `expressions`, which are doubles or lists of them, some rows at a time."""
         query = self.rows.project(", ".join(f"{sql} AS v{index}" for index, sql in enumerate(expressions)))
         for batch in query.to_arrow_reader(max(_CHUNK_VALUES // width, 1)):
             yield [_as_numpy(column) for column in batch.columns]
 
 
+def _or_nan(number: str) -> str:
+    return f"coalesce({number}, 'nan'::DOUBLE)"
+
+
 def _as_numpy(column: Any) -> Any:
+    """Read doubles that are never NULL from their buffer. Arrow's own conversion would import pandas."""
     if hasattr(column, "flatten"):
         return _as_numpy(column.flatten()).reshape(len(column), -1)
-    return column.cast("double").to_numpy(zero_copy_only=False)
+    return np.frombuffer(column.buffers()[1], np.float64, len(column), 8 * column.offset)
 
 
 def _text_as_number(cell: str, decimal: str = ".") -> str:
     digits = cell if decimal == "." else f"replace(replace({cell}, '.', '?'), ',', '.')"
-    words = " ".join(f"WHEN '{word}' THEN {value}" for word, value in TRUTH_VALUES.items())
-    return f"coalesce(TRY_CAST({digits} AS DOUBLE), CASE lower(trim({cell})) {words} END)"
+    typeset = f"replace({digits}, '\N{MINUS SIGN}', '-')"
+    word = f"CASE WHEN strlen(trim({cell})) > 1 THEN TRY_CAST(trim({cell}) AS BOOLEAN)::DOUBLE END"
+    return f"coalesce(TRY_CAST({digits} AS DOUBLE), {word}, TRY_CAST({typeset} AS DOUBLE))"
 
 
 class _CsvTable(_QueryTable):
@@ -109,12 +124,15 @@ class _CsvTable(_QueryTable):
         self.name, self._path, self._encoding = str(path), path, config.encoding
         options = (
             "header = false, comment = '', quote = '\"', escape = '\"', all_varchar = true, null_padding = true, "
-            f"parallel = false, hive_partitioning = false, buffer_size = 4194304, encoding = {literal(config.encoding)}"
+            f"parallel = false, hive_partitioning = false, buffer_size = 2097152, encoding = {literal(config.encoding)}"
         ) + (f", delim = {literal(config.delimiter)}" if config.delimiter else "")
-        self._arguments, self._connection = f"{_only(path)}, {options}", connection
-        grid = connection.sql(f"FROM read_csv({self._arguments})")
-        filled = grid.filter(f"coalesce({', '.join(_unless_blank(name) for name in grid.columns)}) IS NOT NULL")
-        head = [[(cell or "").strip() for cell in row] for row in filled.limit(_HEAD_ROWS).fetchall()]
+        arguments = f"{_only(path)}, {options}"
+        grid = connection.sql(f"FROM read_csv({arguments})")
+        # DuckDB keeps the text that it has read, until it reaches this limit.
+        connection.execute(f"SET memory_limit = '{24 + len(grid.columns) // 2}MB'")
+        filled = grid.filter(_any_filled(grid.columns))
+        rows = _MOST_TITLE_ROWS + _HEAD_CELLS // len(grid.columns)
+        head = [[(cell or "").strip() for cell in row] for row in filled.limit(rows).fetchall()]
         if not head:
             raise InputError(f"{path} is empty. Check that it is the right file.")
         self._header = _header_row(head[:_MOST_TITLE_ROWS], config, spaces)
@@ -124,7 +142,7 @@ class _CsvTable(_QueryTable):
         self.rows = filled.limit(2**62, offset=self._header + 1)
         self._head, self._decimal = head[self._header + 1 :], config.decimal
         self._beyond = grid.columns[max(index for index, name in enumerate(self._names) if name) + 1 :]
-        sniffed = connection.sql(f"SELECT Delimiter FROM sniff_csv({self._arguments})")
+        sniffed = connection.sql(f"SELECT Delimiter FROM sniff_csv({arguments})")
         self._delimiter = sniffed.fetchall()[0][0]
 
     def number(self, column: str) -> str:
@@ -142,7 +160,7 @@ class _CsvTable(_QueryTable):
     def overfull_rows(self) -> Array:
         if not self._beyond:
             return super().overfull_rows()
-        overfull = f"coalesce({', '.join(map(_unless_blank, self._beyond))}) IS NOT NULL"
+        overfull = f"({_any_filled(self._beyond)})::DOUBLE"
         return np.flatnonzero(np.concatenate([flags for (flags,) in self.stream([overfull], 1)]))
 
     def locate(self, row: int, column: str | None) -> str:
@@ -153,7 +171,7 @@ class _CsvTable(_QueryTable):
             number, cells = next(itertools.islice(filled, self._header + 1 + row, None), (row + 2, []))
         value = dict(zip(self._names, cells, strict=False)).get(column or "")
         mark = self._decimal or "."
-        doubtful = value and re.fullmatch(r"[-+\d.,\s]+", value) and (".," if mark == "," else ",.")[0] in value
+        doubtful = value and re.fullmatch(r"[-+\d.,\s]+", value) and ",.".replace(mark, "") in value
         hint = f" (the decimal mark is {mark!r}: see data.decimal)" if doubtful else ""
         return describe_cell(f"row {number}", column, value) + hint
 
@@ -166,14 +184,14 @@ def _header_row(rows: list[list[str]], config: DataConfig, spaces: Spaces | None
             wanted += map(str, names) if isinstance(names, list) else [str(names)]
 
     def score(row: list[str]) -> tuple[int, int]:
-        finder = ColumnFinder("", dict.fromkeys(row, ()))
+        finder = ColumnFinder("", {cell: () for cell in row if cell in wanted or cell.strip("-+0123456789.,e")})
         return sum(bool(finder.matches(name)) for name in wanted), sum(map(bool, row))
 
     return max(range(len(rows)), key=lambda index: score(rows[index]))
 
 
-def _unless_blank(cell: str) -> str:
-    return f"nullif(trim({cell}), '')"
+def _any_filled(cells: Sequence[str]) -> str:
+    return f"CASE WHEN trim({cells[0]}) <> '' THEN true ELSE trim(concat({', '.join(cells)})) <> '' END"
 
 
 class _ParquetTable(_QueryTable):
@@ -182,7 +200,7 @@ class _ParquetTable(_QueryTable):
     def __init__(self, connection: Any, path: Path) -> None:
         self.name, self._source = str(path), f"FROM read_parquet({_only(path)}, hive_partitioning = false)"
         self.rows = connection.sql(self._source)
-        self.cells, self._types = {}, {}
+        self.cells, self._types = {}, dict[str, str]()
         for name, kind in zip(self.rows.columns, self.rows.types, strict=True):
             self._add(name.strip(), identifier(name), kind)
         self.shapes = {name: self._shape(name) for name in self.cells}
@@ -207,8 +225,8 @@ class _ParquetTable(_QueryTable):
         if not shape:
             return _text_as_number(cell) if self._types[column] == "varchar" else f"TRY_CAST({cell} AS DOUBLE)"
         flat, size = "flatten(" * (len(shape) - 1) + cell + ")" * (len(shape) - 1), math.prod(shape)
-        missing = f"list_resize([]::DOUBLE[], {size})"
-        return f"CASE WHEN len({flat}) = {size} THEN TRY_CAST({flat} AS DOUBLE[]) ELSE {missing} END"
+        values = f"CASE WHEN len({flat}) = {size} THEN TRY_CAST({flat} AS DOUBLE[]) ELSE []::DOUBLE[] END"
+        return f"list_transform(list_resize({values}, {size}), lambda value: {_or_nan('value')})"
 
     def locate(self, row: int, column: str | None) -> str:
         name = column if column in self.cells else column and column.partition("[")[0]

@@ -10,7 +10,7 @@ from msrl_core.arrays import Array, as_array
 from msrl_data.steps import named_leaves
 from msrl_data.table import Table, describe_cell
 
-TRUTH_VALUES = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+_TRUTH_VALUES = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 
 
 class MemoryTable(Table):
@@ -64,7 +64,7 @@ def _number(text: str) -> float:
     try:
         return float(text)
     except ValueError:
-        return TRUTH_VALUES.get(text.strip().lower(), np.nan)
+        return _TRUTH_VALUES.get(text.strip().lower(), np.nan)
 
 
 def _labels(array: Array) -> Array:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import attrs
+import numpy as np
 
 from msrl_core import InputError
 from msrl_core.config.structure import structure
@@ -61,7 +62,8 @@ def read_checked(config: DataConfig, spaces: Spaces | None) -> Checked:
     parts: list[Checked] = []
     inferred = False
     for source in _sources(config.path):
-        name, steps = _read(source, config, spaces)
+        with np.errstate(over="ignore"):  # a number too large for float32 is reported with its row
+            name, steps = _read(source, config, spaces)
         if spaces is None:
             spaces, inferred = steps.spaces or unbounded_spaces(steps, config.discrete), steps.spaces is None
         if spaces.mask is not None and steps.mask is None and config.mask is not False:

@@ -88,5 +88,4 @@ class GrowingArray:
         if (size + rows.size * self.array.itemsize) // _BYTES_BETWEEN_CHECKS > size // _BYTES_BETWEEN_CHECKS:
             require_memory(size + _BYTES_BETWEEN_CHECKS, "The data set", "Use fewer episodes or columns.")
         self.array.resize((start + len(rows), *self.array.shape[1:]), refcheck=False)
-        with np.errstate(over="ignore"):  # the infinity is reported with its row
-            self.array[start:] = rows.reshape(self.array[start:].shape)
+        self.array[start:] = rows.reshape(len(rows), *self.array.shape[1:])

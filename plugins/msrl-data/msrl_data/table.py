@@ -14,12 +14,13 @@ from msrl_data.dataset import action_tree, final_rows_after
 from msrl_data.steps import GrowingArray, Steps, map_leaves, named_leaves
 
 _PAIR = "observation", "next_observation"
+_FLAGS = "terminated", "truncated"
 _GAP = 1.5
 """How many usual intervals of `data.step` make a gap."""
 
 
 class Table:
-    """Named columns of equal length. A reader of a new tabular format subclasses this, and returns its `steps`.
+    """Named columns of equal length.
 
     Attributes:
         name: What messages call it.
@@ -78,15 +79,18 @@ class _TableReader:
         self._order: Array | None = None
 
     def read(self) -> Steps:
-        changes, labels, times = self._gather()
+        changes, labels, regular = self._gather()
         count = len(self._stores[next(iter(self._leaves))].array)
         faults: dict[tuple[str, str | None], Array] = {}
-        flags = {name: self._flag(name, count, faults) for name in ("terminated", "truncated")}
+        flags = {name: self._flag(name, count, faults) for name in _FLAGS}
         faults["more cells than the header names", None] = self._table.overfull_rows()
         ends, notes = flags["terminated"] | flags["truncated"], []
         if self._single["episode"] is None:
             changes = np.flatnonzero(np.append(True, ends[:-1]))
             labels = np.arange(len(changes))
+        times = None
+        if self._single["step"] and not (regular and len(np.unique(labels)) == len(labels)):
+            times = np.concatenate([chunk[-1] for chunk in self._table.chunks([], None, self._single["step"])])
         if regrouped := self._sort(changes, labels, times, count):
             notes.append("The rows were not in order, and were sorted by episode and step.")
             order, changes = regrouped
@@ -115,35 +119,44 @@ class _TableReader:
             notes=notes,
         )
 
-    def _gather(self) -> tuple[Array, Array, Array | None]:
-        """Fill the stores. Return the rows at which the episode's name changes, its name there, and `step`."""
+    def _gather(self) -> tuple[Array, Array, bool]:
+        """Fill the stores. Return the rows at which the episode's name changes, and its name there.
+
+        Also return whether `step` rises evenly between those rows. Only if it does not is it kept, in a second pass.
+        """
         numbers = list(dict.fromkeys(column for leaf in self._leaves.values() for column in leaf.columns))
         episode, step = self._single["episode"], self._single["step"]
-        changes, labels, times = GrowingArray((), np.int64), GrowingArray((), float), GrowingArray((), float)
-        count, last = 0, np.nan
-        for *arrays, names, moments in self._table.chunks(numbers, episode, step):
+        changes, labels = GrowingArray((), np.int64), GrowingArray((), float)
+        count, last_name, last_time, shortest, longest = 0, np.nan, np.nan, np.inf, 0.0
+        for *arrays, names, times in self._table.chunks(numbers, episode, step):
             if not (rows := len(arrays[0])):
                 continue
             chunk = dict(zip(numbers, arrays, strict=True))
             for name, leaf in self._leaves.items():
                 self._append(name, [chunk[column].reshape(rows, -1) for column in leaf.columns])
-            for column, values, what in ((episode, names, "its episode"), (step, moments, "a number or an ISO time")):
-                if column and len(missing := np.flatnonzero(~np.isfinite(values))):
-                    place = self._table.locate(count + int(missing[0]), column)
-                    raise InputError(f"In {self._table.name}, {place}. Every row needs {what} there.")
+            self._require(episode, names, count, "its episode")
+            self._require(step, times, count, "a number, or a time in ISO or data.time_format,")
+            changed = np.flatnonzero(names != np.append(last_name, names[:-1])) if episode else np.zeros(0, np.int64)
             if episode:
-                changed = np.flatnonzero(names != np.append(last, names[:-1]))
                 changes.append(changed + count)
                 labels.append(names[changed])
-                last = names[-1]
+                last_name = names[-1]
             if step:
-                times.append(moments)
+                intervals, last_time = np.delete(np.diff(times, prepend=last_time), changed), times[-1]
+                shortest, longest = np.nanmin(intervals, initial=shortest), np.nanmax(intervals, initial=longest)
             count += rows
         if not count:
             raise InputError(f"{self._table.name} has no rows of data. Check that it is the right one.")
-        return changes.array, labels.array, times.array if step else None
+        return changes.array, labels.array, shortest > 0 and longest <= _GAP * shortest
+
+    def _require(self, column: str | None, values: Array, first_row: int, what: str) -> None:
+        if column and len(missing := np.flatnonzero(~np.isfinite(values))):
+            place = self._table.locate(first_row + int(missing[0]), column)
+            raise InputError(f"In {self._table.name}, {place}. Every row needs {what} there.")
 
     def _append(self, name: str, parts: list[Array]) -> None:
+        if name in _FLAGS:  # a byte each, in which 2 is neither true nor false
+            parts = [np.where((parts[0] == 0) | (parts[0] == 1), parts[0], 2).astype(np.int8)]
         if name not in self._stores:
             integers = all(part.dtype.kind in "biu" for part in parts)
             dtype = np.result_type(*(part.dtype for part in parts)) if integers else np.float32
@@ -154,9 +167,7 @@ class _TableReader:
         if name not in self._stores:
             return np.zeros(count, np.bool_)
         values = self._stores.pop(name).array
-        faults["a flag that is neither true nor false", self._single[name]] = np.flatnonzero(
-            (values != 0) & (values != 1)
-        )
+        faults["a flag that is neither true nor false", self._single[name]] = np.flatnonzero(values == 2)
         return np.asarray(values == 1)
 
     def _sort(self, changes: Array, labels: Array, times: Array | None, count: int) -> tuple[Array, Array] | None:

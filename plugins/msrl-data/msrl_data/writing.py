@@ -20,7 +20,7 @@ from msrl_data.minari_spaces import is_encoded, to_minari
 from msrl_data.steps import named_leaves, value_names
 
 _TABLES = {".csv": "FORMAT csv", ".tsv": "FORMAT csv, DELIMITER '\t'", ".parquet": "FORMAT parquet"}
-_MOST_COLUMNS = 4096
+_MOST_COLUMNS = 1024
 _MINARI_VERSION = "0.5.0"
 """The oldest release whose layout this is. Minari refuses a version newer than its own."""
 

@@ -119,6 +119,8 @@ def test_times_put_rows_in_order_and_show_gaps(read):
         read(text, **settings)
     data = read(text, **settings, on_fault="skip")
     assert (data.observations[0].tolist(), data.lengths.tolist()) == ([0, 1, 2, 4, 5], [3, 2])
+    local = text.replace("2024-03-01", "1.3.2024")
+    assert read(local, **settings, on_fault="skip", time_format="%d.%m.%Y %H:%M:%S").fingerprint == data.fingerprint
     with pytest.raises(InputError, match="as in another row"):
         read(text.replace("04:", "05:"), **settings)
 
