@@ -136,8 +136,7 @@ class Tracker(Callback):
 
 def run_name(run: Run | None) -> str | None:
     """Return the name of the run's directory, and for one of several seeds that of their folder before it."""
-    group = seed_group(run)
-    return run and (f"{group}/{run.path.name}" if group else run.path.name)
+    return "/".join(filter(None, [seed_group(run), run.path.name])) if run else None
 
 
 def seed_group(run: Run | None) -> str | None:

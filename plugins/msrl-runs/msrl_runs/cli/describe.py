@@ -52,7 +52,8 @@ def _describe_run(config: RunConfig, as_json: bool) -> None:
     print(f"{config.algorithm_name} on {task}, with {'its tuned preset' if tuned else 'the defaults'}\n")
     _print_settings(list_settings(config.settings))
     if env:
-        _print_settings(list_settings(Copies(number=env.number, num_proc=env.num_proc), "env."))
+        copies = Copies(number=env.number, num_proc=env.num_proc, curriculum=env.curriculum or None)
+        _print_settings(list_settings(copies, "env."))
         if own := env.entry.load_config():
             _print_settings(list_settings(own(**env.settings), "env."))
     if config.data:

@@ -259,7 +259,7 @@ class Translation:
             if key in self._rest and setting_for(key, self._settings):
                 value = self._rest.pop(key)
                 linear = isinstance(value, str) and value.startswith("lin_")
-                self._set(key, {"start": _number(key, value.removeprefix("lin_"))} if linear else value)
+                self._set(key, {"start": _number(key, str(value).removeprefix("lin_"))} if linear else value)
 
     def _translate_memory(self) -> None:
         if self._kind == "ppo_lstm":
