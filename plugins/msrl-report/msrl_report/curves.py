@@ -25,6 +25,7 @@ def plot_run(axes: "Axes", run: Location, metric: str = RETURN) -> None:
     A column is drawn faint, under its moving mean and its evaluations.
     """
     source = History(run)
+    metric = source.main_key if metric == RETURN else metric
     _check(metric, [source])
     series = source.series(metric)
     if metric not in source.episode_keys:
@@ -49,6 +50,8 @@ def plot_groups(axes: "Axes", groups: Mapping[str, Location | Iterable[Location]
         locations = [given] if isinstance(given, str | os.PathLike) else given
         found[label] = [run for location in locations for run in find_runs(location)]
     everything = [run for runs in found.values() for run in runs]
+    if metric == RETURN and (offline := [run.main_key for run in everything if run.offline]):
+        metric = offline[0]  # beside online runs too, since their evaluations are what compares
     _check(metric, everything)
     for label, runs in found.items():
         curves = [curve for run in runs if (curve := _smooth(run, metric)).steps.size]
@@ -131,7 +134,7 @@ def _finish(axes: "Axes", metric: str, runs: Sequence[History]) -> None:
     titles = {run.title for run in runs}
     if len(titles) == 1:
         axes.set_title(plain_text(titles.pop()))
-    axes.set_xlabel("environment steps")
+    axes.set_xlabel(" or ".join(sorted({"updates" if run.offline else "environment steps" for run in runs})))
     axes.set_ylabel(plain_text(f"episode {metric}" if any(metric in run.episode_keys for run in runs) else metric))
     axes.grid(alpha=0.25)
     axes.spines[["top", "right"]].set_visible(False)

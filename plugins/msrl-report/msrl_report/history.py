@@ -30,6 +30,7 @@ class History:
 
     Attributes:
         title: The algorithm and environment.
+        offline: Whether it learned from data alone. It then has no episodes, and its steps are updates.
         env_config: The environment's `config`.
         episode_keys: The columns of episodes.csv, after `step`.
     """
@@ -38,11 +39,18 @@ class History:
         self._run = Run(location)
         config = self._run.config
         with self._reading("config.json"):
-            self.title = f"{config['algorithm']['type']} on {config['env']['type']}"
+            self.title = f"{config['algorithm']['type']} on {config['env']['type'] or 'data'}"
+            self.offline = bool(config.get("updates"))
             self.env_config = config["recorded"]["env_config"]
         with self._reading("episodes.csv"):
             self._episodes = self._run.episodes
-        self.episode_keys = list(self._episodes)[1:]
+        self.episode_keys = [] if self.offline else list(self._episodes)[1:]
+
+    @property
+    def main_key(self) -> str:
+        """What shows its learning best: the return, or offline its evaluations, or else its loss."""
+        scores = (key for key in ("eval/mean_return", "eval/held_out") if key in self._metrics)
+        return next(scores, "loss") if self.offline else "return"
 
     @property
     def keys(self) -> list[str]:

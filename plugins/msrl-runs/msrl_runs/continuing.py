@@ -76,6 +76,19 @@ def check_start(source: Run, spaces: Spaces) -> None:
     check_spaces(Spaces.from_json(source.config[RECORDED]["spaces"]), spaces, f"{source.directory} was trained with")
 
 
+def check_playable(run: Run, spaces: Spaces) -> None:
+    """Refuse to play `run` in `spaces`. If its action bounds came from data, the environment's may be wider."""
+    own, given = Spaces.from_json(run.config[RECORDED]["spaces"]).action, spaces.action
+    if run.config["env"]["type"] is None and (own.shape, own.np_dtype, own.is_mixed) == (
+        given.shape,
+        given.np_dtype,
+        given.is_mixed,
+    ):
+        within = np.all(own.low >= given.low) and np.all(own.high <= given.high)
+        spaces = attrs.evolve(spaces, action=own) if within and spaces.mask is None else spaces
+    check_start(run, spaces)
+
+
 def check_spaces(trained: Spaces, spaces: Spaces, source: str, other: str = "this environment") -> None:
     """Refuse `spaces` unless weights for the `trained` ones fit them. `source` and `other` begin the two clauses."""
     for name in ("observation", "action"):

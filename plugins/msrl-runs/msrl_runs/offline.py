@@ -4,38 +4,56 @@ from collections.abc import Mapping
 from typing import Any
 
 import attrs
+import numpy as np
 
 from msrl_core import InputError, Run
+from msrl_core.arrays import Array
 from msrl_core.environment import BatchedEnvironment, Spaces
 from msrl_core.environment.base import SPACE_ATTRIBUTES
 from msrl_runs.config.layers import RECORDED, Table
 from msrl_runs.config.run import RunConfig
 
 
-class LoggedEnvironment(BatchedEnvironment):
-    """Stands in for the environment of an offline run: it has the spaces and the first logged observation."""
+class Playback(BatchedEnvironment):
+    """Shows logged observations in their order, whatever the actions. Each copy begins at a random step.
 
-    def __init__(self, data: Any, spaces: Spaces, config: Mapping[str, Any]) -> None:
+    It stands in for the environment where only spaces and plausible observations are needed.
+    """
+
+    def __init__(self, data: Any, spaces: Spaces, config: Mapping[str, Any], number: int = 1) -> None:
         for name, value in zip(SPACE_ATTRIBUTES, attrs.astuple(spaces, recurse=False), strict=False):
             setattr(self, name, value)
-        self._config = dict(config)
-        super().__init__(1)
-        for leaf, logged in zip(spaces.observation.leaves(self.result.state), data.observations, strict=True):
-            leaf[...] = logged[0]
-        if self.result.mask is not None:
-            self.result.mask[...] = True if data.masks is None else data.masks[0]
+        super().__init__(number)
+        self._data, self._config, self._rows = data, dict(config), np.zeros(number, np.int64)
+        self.seed(0)
+        self.restart()
 
     @property
     def config(self) -> Mapping[str, Any]:
         return self._config
 
-    def restart(self) -> None:
-        raise InputError("An offline run has no environment to collect from. Learn from params['data'].")
+    def seed(self, seed: int) -> None:
+        self._generator = np.random.default_rng(seed)
 
-    advance = restart
+    def restart(self) -> None:
+        self._show(self._generator.integers(len(self._data), size=self.number))
+
+    def advance(self) -> None:
+        data, result = self._data, self.result
+        result.done[...] = result.truncated[...] = self._rows == data.last_rows[data.episode_of(self._rows)]
+        firsts = data.starts[self._generator.integers(data.episodes, size=self.number)]
+        self._show(np.where(result.done, firsts, self._rows + 1))
 
     def state_parts(self) -> Mapping[str, Any]:
+        """Training never steps it."""
         return {}
+
+    def _show(self, rows: Array) -> None:
+        self._rows[...] = rows
+        for leaf, logged in zip(self.observation_space.leaves(self.result.state), self._data.observations, strict=True):
+            leaf[...] = logged[rows]
+        if self.result.mask is not None:
+            self.result.mask[...] = True if self._data.masks is None else self._data.masks[rows]
 
 
 def with_data(config: RunConfig, env: BatchedEnvironment | None) -> tuple[RunConfig, BatchedEnvironment]:
@@ -47,7 +65,7 @@ def with_data(config: RunConfig, env: BatchedEnvironment | None) -> tuple[RunCon
     if env and not config.algorithm.offline:
         return config, env
     spaces, facts = (env.spaces, env.config) if env else (config.dataset.spaces, {})
-    return config, LoggedEnvironment(config.dataset, spaces, facts)
+    return config, Playback(config.dataset, spaces, facts)
 
 
 def record_data(data: Any) -> Table:

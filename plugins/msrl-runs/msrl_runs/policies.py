@@ -14,7 +14,7 @@ from msrl_core.registry import import_path
 from msrl_core.run import RunPath
 from msrl_evaluation.agents import BoundAgent
 from msrl_evaluation.rules import RandomAgent, RuleAgent
-from msrl_runs.continuing import check_start
+from msrl_runs.continuing import check_playable
 from msrl_runs.loading import load
 
 __all__ = ["Policy", "PolicySource", "find_policy", "policy_agent", "policy_name"]
@@ -56,7 +56,7 @@ def policy_agent(
 ) -> BoundAgent:
     """Return an agent that plays `policy` in `env`. Only a run has `overrides` and a `checkpoint`."""
     if isinstance(policy, Run):
-        check_start(policy, env.spaces)
+        check_playable(policy, env.spaces)
         return load(policy, overrides, checkpoint=checkpoint)
     return RandomAgent(env.spaces, seed) if policy is None else RuleAgent(policy, env, policy_name(policy))
 

@@ -13,24 +13,33 @@ from msrl_core.agent.evaluation import EvalSettings
 from msrl_core.api import Overrides
 from msrl_core.config.structure import structure
 from msrl_core.discovery import installed_registry
-from msrl_core.environment import BatchedEnvironment
+from msrl_core.environment import BatchedEnvironment, Spaces
 from msrl_core.errors import explain_failures
 from msrl_core.notices import log
 from msrl_core.run import RunPath
 from msrl_core.seeding import derive_seed
 from msrl_core.system.signals import on_interrupt
 from msrl_evaluation.evaluator import Evaluator
+from msrl_runs.config.data import DataChoice
 from msrl_runs.config.environment import EnvironmentChoice, laid_over
-from msrl_runs.config.layers import Table, read_layers
+from msrl_runs.config.layers import RECORDED, Table, read_layers
 from msrl_runs.config.run import resolve_algorithm
 from msrl_runs.config.settings import RunSettings
-from msrl_runs.continuing import check_start
+from msrl_runs.continuing import check_playable
 from msrl_runs.environments import evaluation_environment
 from msrl_runs.loading import load
+from msrl_runs.offline import Playback
 from msrl_runs.unsaved import saved_config
 from msrl_runs.viewing import open_viewers, watcher
 
-__all__ = ["EvaluationPlan", "evaluation_plan", "open_for_scoring", "run_environment"]
+__all__ = [
+    "EvaluationPlan",
+    "evaluation_plan",
+    "has_environment",
+    "observation_source",
+    "open_for_scoring",
+    "run_environment",
+]
 
 
 class EvaluationPlan(NamedTuple):
@@ -92,12 +101,26 @@ def run_environment(run: RunPath, overrides: Overrides, copies: int) -> BatchedE
     return open_for_scoring(Run(run), _environment(config["env"], changes.get("env", {})), copies)
 
 
+def has_environment(run: RunPath, overrides: Overrides) -> bool:
+    """Return whether `run` or the overrides name an environment. An offline run may have none."""
+    return bool(Run(run).config["env"]["type"] or "env" in read_layers({}, overrides))
+
+
+def observation_source(run: RunPath, overrides: Overrides, copies: int) -> BatchedEnvironment:
+    """As `run_environment`, but without an environment the copies play back the run's data, whatever the actions."""
+    if has_environment(run, overrides):
+        return run_environment(run, overrides, copies)
+    table = saved_config(Run(run), overrides, ["data"])["data"]
+    spaces = Spaces.from_json(Run(run).config[RECORDED]["spaces"])
+    return Playback(DataChoice.resolve(table, installed_registry()).read(spaces), spaces, {}, copies)
+
+
 def open_for_scoring(run: Run | None, choice: EnvironmentChoice, copies: int, seed: int = 0) -> BatchedEnvironment:
     """Build at most `copies` copies, if their spaces fit `run`. The caller closes them."""
     with ExitStack() as stack:
         env = stack.enter_context(closing(evaluation_environment(choice, copies, seed)))
         if run:
-            check_start(run, env.spaces)
+            check_playable(run, env.spaces)
         stack.pop_all()
     return env
 
@@ -106,4 +129,6 @@ def _environment(table: Table, *layers: Table) -> EnvironmentChoice:
     registry = installed_registry()
     for changes in layers:
         table = laid_over(table, changes, registry)
+    if table["type"] is None:
+        raise InputError("The run was trained from data, with no environment to play in. Name one with env=NAME.")
     return EnvironmentChoice.resolve(table, registry)

@@ -1,0 +1,131 @@
+"""Runs as a user with a plant's logs, and no simulator, makes them."""
+
+import json
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import msrl_core
+from msrl_core import InputError
+from msrl_core.testing import StopAt
+
+ALGORITHM = {"type": "bc", "hidden": [32], "batch_size": 64, "learning_rate": {"start": 0.01}}
+
+
+def thermostat(steps=2000, seed=0):
+    celsius = np.random.default_rng(seed).uniform(15, 25, (steps, 1))
+    watts = 4000 * (25 - celsius)
+    return {"observation": celsius, "action": watts, "reward": -watts[:, 0] / 1e4, "episode": np.arange(steps) // 50}
+
+
+def write_log(path, **options):
+    table = np.column_stack([*thermostat(**options).values()])
+    np.savetxt(path, table, delimiter=",", header="celsius,watts,euros,day", comments="")
+    return {"path": path.name, "observation": ["celsius"], "action": ["watts"], "reward": "euros", "episode": "day"}
+
+
+def train(out, data, overrides=(), *callbacks):
+    config = {"algorithm": ALGORITHM, "data": data, "updates": 400}
+    return msrl_core.train(config, overrides, out=out, callbacks=callbacks, progress=False)
+
+
+class Room(gym.Env):
+    observation_space, action_space = gym.spaces.Box(-50, 50, (1,)), gym.spaces.Box(0, 60_000, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        return np.array([20], np.float32), {}
+
+    def step(self, action):
+        return np.array([20], np.float32), float(action[0]), True, False, {}
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    return train(tmp_path_factory.mktemp("run"), thermostat())
+
+
+def test_without_an_environment_the_best_policy_is_chosen_on_held_out_episodes(run):
+    scores, best = run.metrics["eval/held_out"], run.summary["best"]
+    assert scores[:, 0].tolist() == [*range(20, 401, 20)]
+    assert (best["metric"], best["score"]) == ("held_out", pytest.approx(scores[:, 1].max())) and best["score"] > 0.99
+    np.testing.assert_allclose(msrl_core.load(run).predict([[17], [22]]), [[32_000], [12_000]], atol=400)
+    assert run.checkpoints.find("last").read("policy")["observations/0/count"] == 1800
+
+
+def test_data_in_memory_is_not_written_and_must_be_given_again(run):
+    assert len(json.dumps(run.config["data"])) < 1000
+    with pytest.raises(InputError, match="data in memory"):
+        msrl_core.resume(run, {"updates": 500})
+
+
+def test_it_plays_in_an_environment_whose_bounds_are_wider_than_the_logs(run):
+    with pytest.raises(InputError, match="Name one with env=NAME"):
+        msrl_core.evaluate(run)
+    assert msrl_core.evaluate(run, {"env": Room}, episodes=1).mean_return == pytest.approx(20_000, abs=400)
+
+
+def test_a_resume_finds_its_file_from_anywhere_and_refuses_a_changed_one(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    data = write_log(tmp_path / "log.csv")
+    straight, stopped = train(tmp_path / "straight", data), train(tmp_path / "stopped", data, (), StopAt(133))
+    monkeypatch.chdir(tmp_path / "straight")
+    write_log(tmp_path / "log.csv", seed=1)
+    with pytest.raises(InputError, match="trained on other data"):
+        msrl_core.resume(stopped, progress=False)
+    write_log(tmp_path / "log.csv")
+    msrl_core.resume(stopped, progress=False)
+    for name in ("best", "last"):
+        np.testing.assert_equal(*(each.checkpoints.find(name).read("policy") for each in (stopped, straight)))
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"steps": 100}, "budget is in updates"),
+        ({"data.path": None}, "data.path is missing"),
+        ({"data.held_out": 0}, "nothing to score"),
+        ({"eval.metric": "bill"}, "need an environment"),
+        ({"algorithm": "implicit-q", "data.reward": False}, "needs rewards"),
+        ({"algorithm": "ppo", "env": "CartPole-v1"}, "does not learn from data"),
+        ({"algorithm": "ppo", "env": "CartPole-v1", "data": None}, "not in updates"),
+        (
+            {
+                "algorithm": "td3-bc",
+                "data.path": thermostat() | {"action": np.arange(2000) % 2},
+            },
+            "continuous",
+        ),
+    ],
+)
+def test_mistakes_are_named_before_anything_is_written(tmp_path, changes, message):
+    with pytest.raises(InputError, match=message):
+        train(tmp_path / "run", thermostat(), changes)
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.slow
+def test_a_clone_with_memory_recalls_a_cue_from_before_its_window(tmp_path):
+    cues, lengths = np.random.default_rng(0).integers(2, size=300), np.arange(300) % 20 + 2
+    shown = np.concatenate([[2.0 * cue - 1, *[0] * (length - 1)] for cue, length in zip(cues, lengths, strict=True)])
+    data = {"observation": shown[:, None], "action": cues.repeat(lengths), "episode": np.arange(300).repeat(lengths)}
+    run = train(tmp_path, data, {"algorithm.memory": 16, "algorithm.sequence": 4})
+    assert run.summary["best"]["score"] == 1
+
+
+@pytest.mark.slow
+def test_it_tunes_exports_and_compresses_without_an_environment(tmp_path, monkeypatch):
+    import msrl_compress
+    import msrl_tune
+
+    monkeypatch.chdir(tmp_path)
+    config = {"algorithm": ALGORITHM, "data": write_log(tmp_path / "log.csv"), "updates": 200}
+    search = {"tune": {"space": {"algorithm.learning_rate": [1e-6, 0.01]}, "search": "grid", "fresh_seeds": 1}}
+    result = msrl_tune.tune(config | search, out="study", workers=1, progress=False)
+    assert result.settings == {"algorithm.learning_rate": 0.01}
+    run = msrl_core.train(result.config, out="run", progress=False)
+    smaller = msrl_compress.compress(run, ["quantize"], states=500)
+    assert smaller.after.action_error < 400 and smaller.after.mean_return is None
+    (tmp_path / "log.csv").unlink()
+    assert msrl_compress.export(smaller.run).error < 1
+    assert (run.path / "curve.png").exists()
