@@ -89,3 +89,14 @@ class TestMixedSAC(Mixed):
 @pytest.mark.slow
 class TestDiscreteSAC(AlgorithmSuite):
     config = TestSAC.config
+
+
+@pytest.mark.slow
+class TestMixedPPOWithSDE(Mixed):
+    config = config("ppo", 12_000, rollout=32, sde=True, sde_every=3)
+
+
+@pytest.mark.slow
+class TestSACWithSDE(OffPolicy):
+    config = config("sac", 4000, **OffPolicy.small, temperature=0.05, activation="tanh", sde=True, sde_every=3)
+    test_bootstraps_through_a_time_limit = test_learns_whatever_the_units = None  # exploration has no part in them

@@ -32,6 +32,29 @@ class Noise(Stateful):
         return {"values": self.values, "random": self._random}
 
 
+class HeldNoise(Stateful):
+    """`follow()` copies `drawn` to `values`, but keeps each row's last `held` columns for `steps` calls.
+
+    Attributes:
+        left: For how many more calls each row is kept. Set it to 0 to renew a row.
+    """
+
+    def __init__(self, drawn: Array, held: int, steps: int) -> None:
+        self.values, self.left = zeros(drawn.shape), zeros(len(drawn), "int64")
+        self.follow = bind(_hold, self.values, self.left, drawn, held, steps)
+
+    def state_parts(self) -> Mapping[str, Any]:
+        return {"values": self.values, "left": self.left}
+
+
+@kernel
+def _hold(values: Array, left: Array, drawn: Array, held: int, steps: int) -> None:
+    for row in range(len(values)):
+        for column in range(values.shape[1] - (held if left[row] else 0)):
+            values[row, column] = drawn[row, column]
+        left[row] = (left[row] or steps) - 1
+
+
 @kernel
 def _skip(random: Array, draws: int) -> None:
     for _ in range(draws):

@@ -10,7 +10,7 @@ from msrl_algos_common.components import chosen
 from msrl_algos_common.experience import choice_field
 from msrl_algos_common.hooks import Hook
 from msrl_algos_common.model import Model, ModelPolicy
-from msrl_algos_common.noise import Noise
+from msrl_algos_common.noise import HeldNoise, Noise
 from msrl_algos_common.schedules import Schedules
 from msrl_core import InputError, Linear
 from msrl_core.agent import COLLECT, INIT
@@ -70,11 +70,12 @@ class ModelPlayer(Player):
         self._schedules = Schedules(params["progress"])
         exploration = params.get("exploration", model.exploration)
         self._exploration, self._follows = self._schedules.add(exploration), isinstance(exploration, Linear)
-        shape = (env.number, model.noise_size)
+        held, steps = getattr(model, "held_noise", (0, 0))
         self._noise = {
-            INIT: Noise("uniform", shape, derive_seed(params["seed"], "init")),
-            COLLECT: Noise(model.noise, shape, params["seed"]),
+            INIT: Noise("uniform", (env.number, model.noise_size), derive_seed(params["seed"], "init")),
+            COLLECT: Noise(model.noise, (env.number, model.noise_size + held), params["seed"]),
         }
+        self._held = HeldNoise(self._noise[COLLECT].values, held, steps) if held else None
         memory = zeros((env.number, model.memory_size)) if model.memory_size else None
         self._view = View(env.observation_space.leaves(env.result.state), env.result.mask, memory)
         field = choice_field(env.action_space)
@@ -89,8 +90,11 @@ class ModelPlayer(Player):
             raise InputError(f"This actor has no phase {phase}. Use INIT or COLLECT; the trainer evaluates.")
         noise, policy = self._noise[phase], ModelPolicy(self._model, at_random=phase == INIT)
         into = [self._env.action, *self.decided]
-        choose = self._model.engine.bind(policy, *self._view, noise.values, self._exploration, into=into).run
-        return [self._schedules.follow] * self._follows + [noise.draw, choose]
+        values, drawing = noise.values, [noise.draw]
+        if self._held and phase == COLLECT:
+            values, drawing = self._held.values, [noise.draw, self._held.follow]
+        choose = self._model.engine.bind(policy, *self._view, values, self._exploration, into=into).run
+        return [self._schedules.follow] * self._follows + [*drawing, choose]
 
     def end(self, copies: list[int]) -> None:
         if self.experience:
@@ -113,6 +117,7 @@ class ModelPlayer(Player):
     def state_parts(self) -> Mapping[str, Any]:
         return {
             "noise": {str(phase): noise for phase, noise in self._noise.items()},
+            "held": self._held,
             "view": {str(i): array for i, array in enumerate((*self._view.observation, *self._view[1:]))},
             "returns": self._returns[0] if self._model.first_version else self._returns,
             "experience": self.experience,
@@ -141,6 +146,8 @@ class ModelPlayer(Player):
             self._view.memory[copies] = 0
         if self._model.noise == "ornstein-uhlenbeck":
             self._noise[COLLECT].values[copies] = 0
+        if self._held:
+            self._held.left[copies] = 0
 
 
 @kernel

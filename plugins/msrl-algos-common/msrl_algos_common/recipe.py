@@ -29,6 +29,7 @@ _ADDED = (
     "clip_rewards",
     "hindsight",
     "constraints",
+    "sde",
 )
 """The settings that a stored run may lack. It had their defaults, whatever a preset now says."""
 

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal
 import attrs
 
 from msrl_algos_ac import tuning_files
+from msrl_algos_ac.sde.settings import SDESettings
 from msrl_algos_ac.settings import CriticSettings
 from msrl_algos_common.components import component_setting
 from msrl_algos_common.config import ReplayConfig, default
@@ -41,11 +42,14 @@ class TD3Config(DDPGConfig):
 
 
 @attrs.frozen(kw_only=True)
-class SACConfig(ContinuousConfig):
+class SACConfig(SDESettings, ContinuousConfig):
     temperature: float = setting(0.2, "The weight of entropy beside a normalised reward, or its first value.", above=0)
     learn_temperature: bool = setting(True, "Adjust the temperature to hold the entropy at its target.")
     target_entropy: float | None = setting(
         None, "By default, -1 for each continuous feature, plus 0.3 of the most that the legal discrete actions allow."
+    )
+    log_std: float | None = setting(
+        None, "With sde, the first log sigma. By default it suits the width.", at_least=-20, at_most=5, needs="sde"
     )
 
 
@@ -94,3 +98,8 @@ class SAC(ContinuousAlgorithm):
     presets, search_space = tuning_files("sac")
     model = "msrl_algos_ac.off_policy.soft:SoftModel"
     learner = "msrl_algos_ac.off_policy.soft:SoftLearner"
+
+    def check(self, spaces: "Spaces") -> None:
+        super().check(spaces)
+        if isinstance(self.config, SDESettings):
+            self.config.check_sde(spaces.action)

@@ -8,6 +8,7 @@ import numpy as np
 from mindspore import Parameter, Tensor, ops
 
 from msrl_algos_ac.off_policy.critics import ContinuousLearner, ContinuousModel
+from msrl_algos_ac.sde.head import StateDependentHead
 from msrl_algos_common.distributions import squashed_sample
 from msrl_algos_common.updates import Loss
 
@@ -24,16 +25,24 @@ class SoftModel(ContinuousModel):
     noise = "gaussian"
 
     def __init__(self, params: Mapping[str, Any]) -> None:
-        super().__init__(params, outputs_per_feature=2, critics=2)
         config = params["config"]
+        sde = getattr(config, "sde", False)
+        super().__init__(params, outputs_per_feature=1 if sde else 2, critics=2)
         first = Tensor(np.array([math.log(config.temperature)], np.float32))
         self.log_temperature = Parameter(first, requires_grad=config.learn_temperature)
         self.means = self.actions.size - self.logits
         self.noise_size += 2 * self.logits  # the actor's loss samples the discrete features twice
+        self.sde = sde
+        if sde:
+            self.actor.head = head = StateDependentHead(self.actor.head, self.means, config.log_std, True)
+            self.held_noise = head.held_noise, config.sde_every
 
     def sample(self, prepared: Any, noise: Tensor, mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Return a choice for each row and its log-density `[B]`, for discrete features its expectation."""
-        outputs = self.actor(prepared)
+        if self.sde and noise.shape[1] > self.noise_size:
+            outputs, noise = self.actor.head.explore(self.actor.encoder(prepared), noise)
+        else:
+            outputs = self.actor(prepared)
         continuous, log_prob = self.sample_continuous(outputs, noise)
         if not self.logits:
             return continuous, log_prob
@@ -51,7 +60,8 @@ class SoftModel(ContinuousModel):
     def choose(self, seen: Any, mask: Tensor | None, noise: Tensor | None, exploration: Tensor | None) -> Tensor:
         if noise is not None:
             return self.sample(self.prepare(seen), noise, mask)[0]
-        outputs = self.actor(self.prepare(seen))
+        features = self.actor.encoder(self.prepare(seen))
+        outputs = self.actor.head.means(features) if self.sde else self.actor.head(features)
         mean = ops.tanh(outputs[:, self.logits : self.actions.size]) if self.means else None
         return self.actions.join(self.actions.choose_categories(outputs, mask, None), mean) if self.logits else mean
 

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal
 import attrs
 
 from msrl_algos_ac import tuning_files
+from msrl_algos_ac.sde.settings import SDESettings
 from msrl_algos_ac.settings import CriticSettings
 from msrl_algos_common.config import NeuralConfig, OnPolicyConfig, RolloutConfig, default, memory_setting, teams_setting
 from msrl_algos_common.recipe import RolloutAlgorithm
@@ -18,7 +19,7 @@ __all__ = ["PPO", "PPOConfig"]
 
 
 @attrs.frozen(kw_only=True, slots=False)
-class PolicyGradientSettings(CriticSettings):
+class PolicyGradientSettings(SDESettings, CriticSettings):
     entropy_weight: float = setting(0.0, "The bonus for a varied policy; about 0.01 keeps it exploring.", at_least=0)
     value_weight: float = setting(0.5, "The weight of the critic's squared error in the loss.", at_least=0)
     normalize_advantages: bool | Literal["running"] = setting(
@@ -93,6 +94,7 @@ class PolicyGradientAlgorithm(RolloutAlgorithm):
     def check(self, spaces: "Spaces") -> None:
         super().check(spaces)
         self.config.check_sharing()
+        self.config.check_sde(spaces.action)
 
     def minibatch(self, capacity: int) -> tuple[int, int]:
         return capacity, self.config.rollout
@@ -102,9 +104,8 @@ class PolicyGradientAlgorithm(RolloutAlgorithm):
         if "log_std" in self.given and self.config.log_std is not None:
             for model in self.learning_models(networks):
                 if (space := model.spaces.action).continuous:
-                    (model.actions.continuous if space.is_mixed else model.actions).log_std.asnumpy()[...] = (
-                        self.config.log_std
-                    )
+                    gaussian = model.actions.continuous if space.is_mixed else model.actions
+                    (model.actor.head if self.config.sde else gaussian).log_std.asnumpy()[...] = self.config.log_std
 
 
 class AC(PolicyGradientAlgorithm):
@@ -158,6 +159,7 @@ class IPPO(TeamAlgorithm, PPO):
     def check(self, spaces: "Spaces") -> None:
         super().check(spaces)
         self.config.check_sharing()
+        self.config.check_sde(spaces.action)
         if self.shows_state and self.config.share_encoder:
             raise InputError("mappo's critic sees the global state, so it cannot share the actor's encoder. Use ippo.")
 

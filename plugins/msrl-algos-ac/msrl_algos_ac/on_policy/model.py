@@ -1,10 +1,12 @@
 """A stochastic policy and a state-value critic."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
 from mindspore import Tensor, nn
 
+from msrl_algos_ac.sde.head import StateDependentHead, state_dependent_distribution
 from msrl_algos_common.mixed import distribution
 from msrl_algos_common.model import Model
 
@@ -28,17 +30,23 @@ class ActorCritic(Model):
     def __init__(self, params: Mapping[str, Any]) -> None:
         super().__init__(params, orthogonal=True)
         config, space, self.shared = params["config"], self.spaces.action, params["config"].share_encoder
-        self.actions = distribution(space, config.log_std or 0.0)
+        self.sde = getattr(config, "sde", False)
+        self.actions = state_dependent_distribution(space) if self.sde else distribution(space, config.log_std or 0.0)
         self.noise, self.noise_size = self.actions.noise, self.actions.noise_size
         encoder = self.encoder()
         own = None if self.shared else self.encoder(central=True, network=config.critic_network)
         self.actor = Tower(encoder, self.layers.mlp(encoder.size, config.hidden, self.actions.size, last_gain=0.01))
+        if self.sde:
+            self.actor.head = StateDependentHead(
+                self.actor.head, math.prod(space.continuous.shape), config.log_std, False
+            )
+            self.held_noise = self.actor.head.held_noise, config.sde_every
         head = self.layers.mlp((encoder if own is None else own).size, config.hidden, 1)
         self.critic: Any = Tower(own, head) if getattr(config, "baseline", True) else None
         self.queries = ("value",) * (self.critic is not None) + ("probabilities",) * bool(space.categories)
 
     def outputs(self, seen: Any) -> Tensor:
-        """Return the logits, or the means of continuous actions."""
+        """Return the logits, and the means of continuous actions. With `sde`, their log deviations follow."""
         return self.actor.head(self.actor.encoder(self.prepare(seen)))
 
     def value(self, seen: Any, mask: Tensor | None = None) -> Tensor:
@@ -64,4 +72,10 @@ class ActorCritic(Model):
         return self.actions.probabilities(self.outputs(seen), mask)
 
     def choose(self, seen: Any, mask: Tensor | None, noise: Tensor | None, exploration: Tensor | None) -> Tensor:
-        return self.actions.choose(self.outputs(seen), mask, noise)
+        if self.sde and noise is None:
+            outputs = self.actor.head.means(self.actor.encoder(self.prepare(seen)))
+        elif self.sde and noise.shape[1] > self.noise_size:
+            outputs, noise = self.actor.head.explore(self.actor.encoder(self.prepare(seen)), noise)
+        else:
+            outputs = self.outputs(seen)
+        return self.actions.choose(outputs, mask, noise)

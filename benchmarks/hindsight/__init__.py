@@ -1,0 +1,1 @@
+"""Hindsight replay beside Stable-Baselines3's."""

@@ -1,0 +1,21 @@
+"""The settings of state-dependent exploration. This module does not import MindSpore."""
+
+import attrs
+
+from msrl_core import InputError, setting
+from msrl_core.environment import Space
+
+
+@attrs.frozen(kw_only=True, slots=False)
+class SDESettings:
+    sde: bool = setting(
+        False, "Explore by a random function of the state (gSDE), which is smooth and keeps its course."
+    )
+    sde_every: int = setting(32, "Steps of a copy until that function is drawn anew.", at_least=1, needs="sde")
+
+    def check_sde(self, actions: Space) -> None:
+        """Refuse actions that it could not change."""
+        if self.sde and not actions.continuous:
+            raise InputError(
+                f"algorithm.sde explores continuous actions, but the environment takes {actions}. Unset it."
+            )
