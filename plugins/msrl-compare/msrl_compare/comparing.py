@@ -7,7 +7,7 @@ from contextlib import closing
 import attrs
 
 from msrl_compare.lineup import Contestant, Player, Task, line_up, read_contestant
-from msrl_compare.results import Comparison, Scores
+from msrl_compare.results import RETURN, Comparison, Scores
 from msrl_core import InputError, Run
 from msrl_core.agent import Evaluation
 from msrl_core.api import Overrides
@@ -64,7 +64,18 @@ def compare(
     for run in (run for each in entered for run in each.runs):
         for checkpoint in checkpoints:
             run.checkpoints.find(checkpoint)
-    return Comparison(tasks, _play_all(entered, tasks, checkpoints, _Referee(changes, seed), progress), seed)
+    scores = _play_all(entered, tasks, checkpoints, _Referee(changes, seed), progress)
+    played = ([each for rows in scores for row in rows for each in row.played[number]] for number in range(len(tasks)))
+    return Comparison([*map(_with_known_metric, tasks, played)], scores, seed)
+
+
+def _with_known_metric(task: Task, played: Sequence[Evaluation]) -> Task:
+    """A run may have been chosen by a metric that no episode gives, such as a score on held-out logs."""
+    settings = task.plan.settings
+    if any(settings.metric in each.means for each in played):
+        return task
+    log.warning("No episode of %s gave %r, so only returns are compared.", task.name, settings.metric)
+    return task._replace(plan=task.plan._replace(settings=attrs.evolve(settings, metric=RETURN, mode="max")))
 
 
 def _play_all(

@@ -63,7 +63,7 @@ def read_contestant(name: str, sources: PolicySource | Sequence[PolicySource]) -
 
 def line_up(contestants: Sequence[Contestant], changes: Table, episodes: int) -> list[Task]:
     """Return the tasks that the runs were trained for. Every contestant plays each of them."""
-    plans = {run: evaluation_plan(run, changes, episodes) for each in contestants for run in each.runs}
+    plans = _plans([run for each in contestants for run in each.runs], changes, episodes)
     if not plans:
         plan = _plan_without_runs(changes, episodes)
         players = [[Player(each.policies[0], plan.env, plan.env)] for each in contestants]
@@ -103,6 +103,14 @@ def _runs_under(folder: Path, depth: int) -> list[Run]:
     return runs + [run for path in others if depth > 1 for run in _runs_under(path, depth - 1)]
 
 
+def _plans(runs: Sequence[Run], changes: Table, episodes: int) -> dict[Run, EvaluationPlan]:
+    """A run that learned from logs alone has no environment, and takes that of the others."""
+    plans = {run: evaluation_plan(run, changes, episodes) for run in runs if run.config["env"]["type"]}
+    if plans:
+        changes = overlay({"env": _shared_plan([*plans.values()]).env.table()}, changes)
+    return plans | {run: evaluation_plan(run, changes, episodes) for run in runs if run not in plans}
+
+
 def _plan_without_runs(changes: Table, episodes: int) -> EvaluationPlan:
     if "type" not in changes.get("env", {}):
         raise InputError("No run is given, so nothing names the environment. Add it, as in env=CartPole-v1.")
@@ -138,7 +146,7 @@ def _shared_plan(plans: Sequence[EvaluationPlan]) -> EvaluationPlan:
 
 
 def _player(run: Run, own: EvaluationPlan, shared: EvaluationPlan, changes: Table) -> Player:
-    if shared.settings.env and not own.settings.env:
+    if shared.settings.env and not own.settings.env and run.config["env"]["type"]:
         own = evaluation_plan(run, overlay({"eval": {"env": shared.settings.env}}, changes))
     table = shared.env.table()
     for key in _agent_side(shared.env):

@@ -74,6 +74,11 @@ def test_a_cost_is_compared_by_its_mode():
     assert ["bill", "a", "-4.00"] in [line.split()[3:6] for line in str(result).splitlines()]
 
 
+def test_a_metric_that_no_episode_gives_leaves_the_returns(caplog):
+    result = compare([IDLE, lambda _: 1], {"env": MARKET, "eval.metric": "absent", "eval.mode": "min"}, episodes=2)
+    assert result.iqm(1).value - result.iqm(0).value == 2 and "only returns are compared" in caplog.text
+
+
 def test_limits_are_reported_for_all():
     result = compare([train("a", 3, "algorithm.type=markets:Limited"), IDLE, lambda _: 3], episodes=3)
     assert result.mean(2, "bill_sum") == (9, 9, 9)  # 3 and then 6, since the bill is a running total

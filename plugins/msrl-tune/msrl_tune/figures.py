@@ -4,6 +4,7 @@ import functools
 import itertools
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal
 
 import optuna
 from matplotlib.axes import Axes
@@ -30,7 +31,9 @@ def save_figures(folder: Path, plan: Plan, trials: Sequence[FrozenTrial], winner
         figure.savefig(folder / f"{name}.png", dpi=120)
 
 
-def importances(trials: Sequence[FrozenTrial], direction: str = "maximize") -> dict[str, float]:
+def importances(
+    trials: Sequence[FrozenTrial], direction: Literal["maximize", "minimize"] = "maximize"
+) -> dict[str, float]:
     """Return each setting's share of the importance, highest first, or nothing if the scores cannot tell.
 
     Pruned trials count with their last scores: without them, what makes a trial fail would be hidden.

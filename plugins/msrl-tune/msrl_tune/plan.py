@@ -5,7 +5,7 @@ import math
 import random
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import attrs
 
@@ -88,7 +88,7 @@ class Plan:
         return self.resolved.settings.eval.sign
 
     @property
-    def direction(self) -> str:
+    def direction(self) -> Literal["maximize", "minimize"]:
         """`eval.mode`, as Optuna names it."""
         return "maximize" if self.sign > 0 else "minimize"
 
