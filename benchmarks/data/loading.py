@@ -47,7 +47,7 @@ def load(path: Path) -> str:
     before, start, cpu = _memory("VmRSS"), time.perf_counter(), time.process_time()
     data = read_data(path)
     seconds, cpu = time.perf_counter() - start, time.process_time() - cpu
-    fields = [*data.observations, *data.actions, data.require_rewards()]
+    fields = [*data.observations, data.actions, data.require_rewards()]
     float32 = 4 * len(data) * sum(field[0].size for field in fields)
     held = sum(array.nbytes for array in (*fields, data.terminated, data.starts, data.final_rows))
     peak = _memory("VmHWM") - before

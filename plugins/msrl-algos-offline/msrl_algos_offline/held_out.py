@@ -76,7 +76,7 @@ class HeldOutScorer:
         lengths = data.lengths[episodes]
         self._player = LogPlayer(agent, data, episodes[lengths.cumsum() - lengths < MOST_STEPS])
         self._space = space = agent.spaces.action
-        self._logged = to_choices(space, data.actions[0][self._player.rows])
+        self._logged = to_choices(space, data.actions[self._player.rows])
         self._discrete = len(space.categories.sizes) if space.categories else 0
 
     def __call__(self) -> dict[str, float]:

@@ -64,7 +64,7 @@ class OfflineAlgorithm(NeuralAlgorithm):
                     "Check data.episode, or name the column data.terminated."
                 )
         space = data.spaces.action
-        actions = data.actions[0].reshape(len(data), -1)
+        actions = data.actions.reshape(len(data), -1)
         for feature in np.flatnonzero(np.abs(space.boundary).max(0).ravel() >= np.finfo(np.float32).max):
             if (size := np.abs(actions[:, feature]).max()) and not _UNSCALED[0] < size < _UNSCALED[1]:
                 raise InputError(

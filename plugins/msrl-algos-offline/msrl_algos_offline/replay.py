@@ -61,7 +61,7 @@ class LogReplay(Stateful):
         self._rows, self._positions = rows.astype(np.int32), np.zeros(size, np.int64)
         rewards = np.zeros(len(data), np.float32) if data.rewards is None else data.rewards
         self._rewards = np.clip(rewards, -1, 1) if chosen(config, "clip_rewards") else rewards
-        choices = to_choices(model.spaces.action, data.actions[0])
+        choices = to_choices(model.spaces.action, data.actions)
         following = np.arange(1, len(data) + 1, dtype=np.int32)
         following[data.last_rows] = data.next_rows(data.last_rows)
         self._last = np.zeros(len(data), np.bool_)

@@ -26,7 +26,7 @@ class Dataset:
     Attributes:
         spaces: The environment's, or else those that the file declares or the values suggest.
         observations: `[N + F, ...]` for each leaf of `spaces.observation`.
-        actions: One `[N, ...]` array, as a batch of environments takes it. A Dict or a Tuple is packed in it.
+        actions: `[N, ...]`, as a batch of environments takes them: a Dict or a Tuple is packed into a vector.
         rewards: `[N]`, or None if none were logged.
         terminated: `[N]`, true only at an episode's last step. An episode that ends without it was cut.
         masks: `[N + F, categories]`, the legal actions for each observation, or None.
@@ -36,7 +36,7 @@ class Dataset:
 
     spaces: Spaces
     observations: tuple[Array, ...]
-    actions: tuple[Array, ...]
+    actions: Array
     rewards: Array | None
     terminated: Array
     masks: Array | None = None
@@ -67,13 +67,13 @@ class Dataset:
     @property
     def action_parts(self) -> tuple[Array, ...]:
         """`[N, ...]` for each leaf of a Dict or a Tuple of actions, or else for the one array."""
-        return action_tree(self.spaces).leaves(self.spaces.action.unpack(self.actions[0]))
+        return action_tree(self.spaces).leaves(self.spaces.action.unpack(self.actions))
 
     @functools.cached_property
     def fingerprint(self) -> str:
         """A SHA-256 digest of the values, whatever file or format they came from."""
         digest = hashlib.sha256()
-        fields = *self.observations, *self.actions, self.rewards, self.terminated, self.masks
+        fields = *self.observations, self.actions, self.rewards, self.terminated, self.masks
         for array in (*fields, self.starts, self.final_rows):
             digest.update(b"-" if array is None else f"{array.dtype.str}{array.shape}".encode())
             digest.update(b"" if array is None else np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
@@ -141,7 +141,7 @@ class Dataset:
         return Dataset(
             spaces=self.spaces,
             observations=tuple(leaf[seen] for leaf in self.observations),
-            actions=tuple(leaf[rows] for leaf in self.actions),
+            actions=self.actions[rows],
             rewards=None if self.rewards is None else self.rewards[rows],
             terminated=self.terminated[rows],
             masks=None if self.masks is None else self.masks[seen],
@@ -155,14 +155,14 @@ def action_tree(spaces: Spaces) -> BaseSpace:
     return spaces.action.tree if isinstance(spaces.action, PackedSpace) else spaces.action
 
 
-def pack_actions(space: Space, parts: Sequence[Array]) -> tuple[Array]:
+def pack_actions(space: Space, parts: Sequence[Array]) -> Array:
     """Return `Dataset.actions` from `Dataset.action_parts`."""
     if not isinstance(space, PackedSpace):
-        return (parts[0],)
+        return parts[0]
     packed = np.empty((len(parts[0]), *space.shape), space.np_dtype)
     for part, columns in zip(parts, space.columns, strict=True):
         packed[:, columns] = part.reshape(len(part), -1)
-    return (packed,)
+    return packed
 
 
 def episode_starts(lengths: npt.ArrayLike) -> Array:
@@ -190,7 +190,7 @@ def concatenate(parts: Sequence[Dataset], spaces: Spaces) -> Dataset:
     return Dataset(
         spaces=spaces,
         observations=tuple(map(joined, zip(*(part.observations for part in parts), strict=True))),
-        actions=tuple(map(joined, zip(*(part.actions for part in parts), strict=True))),
+        actions=joined([part.actions for part in parts]),
         rewards=optional([part.rewards for part in parts]),
         terminated=joined([part.terminated for part in parts]),
         masks=optional([part.masks for part in parts]),

@@ -26,6 +26,13 @@ _CHUNK_VALUES = 2**18
 _HEAD_CELLS, _MOST_TITLE_ROWS = 30_000, 50
 _DECIMAL_COMMA = re.compile(r"(?![-+]?[1-9]\d{0,2},\d{3}$)[-+]?\d*,\d+([eE][-+]?\d+)?")
 """A number whose comma cannot be a thousands separator."""
+_SESSION = """
+    SET TimeZone = 'UTC';
+    SET enable_progress_bar = false;
+    SET enable_external_file_cache = false;
+    SET streaming_buffer_size = '2MB';
+    SET disabled_optimizers = 'common_subexpressions';  -- it would run every cell's fallbacks
+"""
 
 
 def read_csv(path: Path, config: DataConfig, spaces: Spaces | None) -> Steps:
@@ -50,8 +57,7 @@ def connect(failure: str, fix: str) -> Iterator[Any]:
     settings: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directory": "", "threads": 1}
     try:
         with contextlib.closing(duckdb.connect(config=settings)) as connection:
-            connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-            connection.execute("SET enable_external_file_cache = false; SET streaming_buffer_size = '2MB'")
+            connection.execute(_SESSION)
             yield connection
     except (duckdb.Error, OSError) as error:  # while rows are streamed, Arrow passes DuckDB's error on as an OSError
         cause = re.split(r"\n+(?:Possible|The search space|LINE \d|\s+file =)", str(error))[0]
@@ -110,11 +116,12 @@ def _as_numpy(column: Any) -> Any:
     return np.frombuffer(column.buffers()[1], np.float64, len(column), 8 * column.offset)
 
 
-def _text_as_number(cell: str, decimal: str = ".") -> str:
+def _text_as_number(cell: str, decimal: str = ".", *, usually_words: bool = False) -> str:
     digits = cell if decimal == "." else f"replace(replace({cell}, '.', '?'), ',', '.')"
     typeset = f"replace({digits}, '\N{MINUS SIGN}', '-')"
     word = f"CASE WHEN strlen(trim({cell})) > 1 THEN TRY_CAST(trim({cell}) AS BOOLEAN)::DOUBLE END"
-    return f"coalesce(TRY_CAST({digits} AS DOUBLE), {word}, TRY_CAST({typeset} AS DOUBLE))"
+    number = f"TRY_CAST({digits} AS DOUBLE)"  # a cast that fails is slow, so the likelier one goes first
+    return f"coalesce({f'{word}, {number}' if usually_words else f'{number}, {word}'}, TRY_CAST({typeset} AS DOUBLE))"
 
 
 class _CsvTable(_QueryTable):
@@ -146,7 +153,8 @@ class _CsvTable(_QueryTable):
         self._delimiter = sniffed.fetchall()[0][0]
 
     def number(self, column: str) -> str:
-        return _text_as_number(self.cells[column], self._decimal or ".")
+        words = any(row[self._names.index(column)].isalpha() for row in self._head[:1])
+        return _text_as_number(self.cells[column], self._decimal or ".", usually_words=words)
 
     def chunks(self, numbers: Sequence[str], episode: str | None, step: str | None) -> Iterator[list[Any]]:
         for name in (*numbers, episode, step):

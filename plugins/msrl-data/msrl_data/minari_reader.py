@@ -1,5 +1,6 @@
 """Reads Minari data sets. Their `env_spec` names code to import, so it is never looked at."""
 
+import functools
 import io
 import json
 import math
@@ -21,6 +22,8 @@ from msrl_data.steps import GrowingArray, Steps, map_leaves
 MAIN_FILE, METADATA_FILE, MASK = "main_data.hdf5", "metadata.json", "action_mask"
 OWN_KEY = "msrl"
 """Under this key, the metadata holds what Minari has no place for."""
+_EPISODES_PER_OPENING = 256
+"""HDF5 holds about 25 kB for each episode that it has read, until the file is closed."""
 
 _Key = tuple[str | int, ...]
 _Episode = Callable[[_Key], Any]
@@ -110,26 +113,26 @@ def _steps(folder: Path, metadata: Mapping[str, Any], layout: Spaces, wanted: Sp
     trees = {
         "observation": tree(("observations",), layout.observation, True),
         "action": tree(("actions",), action_tree(layout), False),
-        "terminated": tree(("terminations",), scalar, False),
     }
     if own.get("has_rewards", True):
         trees["reward"] = tree(("rewards",), scalar, False)
     lengths, known, without_final = [], [], set(own.get("without_final_observation", ()))
+    terminated = GrowingArray((), np.bool_)
     read = _hdf5_episodes if metadata.get("data_format", "hdf5") == "hdf5" else _arrow_episodes
     for number, episode in enumerate(read(folder, metadata)):
         if not number and wanted.mask is not None:
             for key in (("observations", MASK), ("infos", MASK)):
                 if "mask" not in trees and episode(key) is not None:
                     trees["mask"] = tree(key, wanted.mask, True)
-        if steps := len(episode(("terminations",))):
+        if steps := len(ends := episode(("terminations",))):
+            terminated.append(ends)
             lengths.append(steps)
             known.append(number not in without_final)
             for field in fields:
                 field.add(episode, number, steps, known[-1])
     if not lengths:
         raise ValueError("it has no episodes")
-    arrays = map_leaves(_Field.finish, trees)
-    arrays["terminated"] = arrays["terminated"].astype(np.bool_)
+    arrays = map_leaves(_Field.finish, trees) | {"terminated": terminated.array}
     return Steps(**arrays, starts=episode_starts(lengths), final_rows=final_rows_after(sum(lengths), np.array(known)))
 
 
@@ -142,21 +145,20 @@ def _hdf5_episodes(folder: Path, metadata: Mapping[str, Any]) -> Iterator[_Episo
     """Use h5py's low level, since its objects cost more than reading a short episode does."""
     import h5py
 
-    with h5py.File(folder / MAIN_FILE, "r") as file:
-        for number in range(metadata["total_episodes"]):
-            group, held = h5py.h5g.open(file.id, f"episode_{number}".encode()), dict[_Key, Any]()
+    def read(group: Any, key: _Key) -> Any:
+        try:
+            stored = h5py.h5d.open(group, hdf5_name(key).encode())
+        except (KeyError, ValueError):
+            return None
+        values = np.empty(stored.shape, stored.dtype)
+        stored.read(h5py.h5s.ALL, h5py.h5s.ALL, values)
+        return values
 
-            def read(key: _Key, group: Any = group, held: dict[_Key, Any] = held) -> Any:
-                if key not in held:
-                    try:
-                        stored = h5py.h5d.open(group, hdf5_name(key).encode())
-                    except (KeyError, ValueError):
-                        return None
-                    held[key] = np.empty(stored.shape, stored.dtype)
-                    stored.read(h5py.h5s.ALL, h5py.h5s.ALL, held[key])
-                return held[key]
-
-            yield read
+    numbers = range(metadata["total_episodes"])
+    for first in numbers[::_EPISODES_PER_OPENING]:
+        with h5py.File(folder / MAIN_FILE, "r") as file:
+            for number in numbers[first : first + _EPISODES_PER_OPENING]:
+                yield functools.partial(read, h5py.h5g.open(file.id, f"episode_{number}".encode()))
 
 
 def _arrow_episodes(folder: Path, metadata: Mapping[str, Any]) -> Iterator[_Episode]:

@@ -109,7 +109,7 @@ def _open(policy: Policy, changes: Table, settings: _Settings) -> BatchedEnviron
 
 
 def _warn_of_unbounded_actions(data: Dataset) -> None:
-    space, (actions,) = data.spaces.action, data.actions
+    space, actions = data.spaces.action, data.actions
     if count := np.count_nonzero(((actions < space.low) | (actions > space.high)).reshape(len(data), -1).any(1)):
         log.warning("%d actions lie outside %s. Read this data with data.clip_actions=true.", count, space)
 
@@ -151,7 +151,7 @@ class _Recorder:
             spaces=env.spaces,
             masks=None if env.result.mask is None else seen.pop().array,
             observations=tuple(rows.array for rows in seen),
-            actions=(actions.array,),
+            actions=actions.array,
             rewards=rewards.array.reshape(-1),
             terminated=terminated,
             starts=starts,

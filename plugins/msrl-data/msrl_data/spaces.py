@@ -39,9 +39,8 @@ def fit_actions(data: Dataset, discrete: bool | None) -> Dataset:
     parts = data.action_parts
     leaves = [_fitted(array, discrete) for array in parts]
     spaces = attrs.evolve(data.spaces, action=as_space(action_tree(data.spaces).assemble(iter(leaves))))
-    (actions,) = pack_actions(spaces.action, parts)
-    actions = actions.astype(spaces.action.np_dtype, copy=False).reshape(-1, *spaces.action.shape)
-    return attrs.evolve(data, spaces=spaces, actions=(actions,))
+    actions = pack_actions(spaces.action, parts).astype(spaces.action.np_dtype, copy=False)
+    return attrs.evolve(data, spaces=spaces, actions=actions.reshape(-1, *spaces.action.shape))
 
 
 def _fitted(array: Array, discrete: bool | None) -> Space:

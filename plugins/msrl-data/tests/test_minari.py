@@ -133,7 +133,7 @@ def test_a_failed_write_leaves_nothing(tmp_path):
 
 def test_damage_and_other_spaces_are_named(tmp_path):
     data = logged()
-    data.actions[0][4, 2] = 7
+    data.actions[4, 2] = 7
     write_data(data, tmp_path / "set")
     with pytest.raises(InputError, match=r"step 1 of episode 1, where action.1\[1\] is 7"):
         read_data(tmp_path / "set")

@@ -77,7 +77,7 @@ def test_a_run_is_recorded_in_its_environment_as_it_acts_or_samples(tmp_path):
     greedy, sampled = (record(run, episodes=5, checkpoint="last", stochastic=s, progress=False) for s in (False, True))
     for data, same in ((greedy, True), (sampled, False)):
         chosen = msrl_core.load(run).predict(data.observations[0][: len(data)])
-        assert np.array_equal(chosen, data.actions[0]) == same
+        assert np.array_equal(chosen, data.actions) == same
 
 
 def test_nothing_is_played_for_a_path_that_is_taken(tmp_path):

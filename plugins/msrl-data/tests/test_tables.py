@@ -142,11 +142,11 @@ def test_next_observations_give_a_cut_its_transition_and_show_gaps():
 def test_continuous_actions_may_be_rounded_but_are_clipped_only_on_request():
     spaces = Spaces(Space((), np.float32), Space(1, np.float32, -1, 1))
     arrays = {"observation": [0, 1], "action": np.array([0.5, 1.00001], np.float32), "episode": [0, 0]}
-    assert read_data(arrays, spaces).actions[0].tolist() == [[0.5], [1]]
+    assert read_data(arrays, spaces).actions.tolist() == [[0.5], [1]]
     arrays["action"][0] = -3
     with pytest.raises(InputError, match=r"clip_actions.* row 0, column 'action' is '-3.0'"):
         read_data(arrays, spaces)
-    assert read_data(arrays, spaces, clip_actions=True).actions[0].tolist() == [[-1], [1]]
+    assert read_data(arrays, spaces, clip_actions=True).actions.tolist() == [[-1], [1]]
     assert arrays["action"][0] == -3
 
 
@@ -154,7 +154,7 @@ def test_columns_go_to_the_parts_of_a_dict_by_name_and_of_a_tuple_in_order():
     observation = DictSpace({"b": Space((), np.int32, 0, 20), "rest": Space(2, np.float32)})
     spaces = Spaces(observation, TupleSpace([TWO.action, Space(1, np.float32, 0, 20)]))
     data = read_data(frame(), spaces, observation=["a", "id", "b"], action=["c", "r"], episode="id")
-    assert data.actions[0][3].tolist() == [1, 8]
+    assert data.actions[3].tolist() == [1, 8]
     assert [leaf[3].tolist() for leaf in (*data.observations, *data.action_parts)] == [13, [3.5, 2], 1, [8]]
     with pytest.raises(InputError, match=r"data.observation.b=\[...\] data.observation.rest=\[...\]"):
         read_data(frame(), spaces, observation=["a", "id", "t"], action=["c", "r"], episode="id")
