@@ -34,6 +34,9 @@ class PackedSpace(Space):
         edges = np.cumsum([0, *(math.prod(leaves[index].feature_shape) for index in order)]).tolist()
         self._order = order
         self.columns = tuple(slice(*edges[order.index(index) :][:2]) for index in range(len(leaves)))
+        self._leaves = [(at, leaf.np_dtype, leaf.feature_shape) for at, leaf in zip(self.columns, leaves, strict=True)]
+        is_flat_dict = isinstance(tree, DictSpace) and tuple(tree.parts.values()) == leaves
+        self._keys = tuple(tree.parts) if is_flat_dict else ()
         self._categories = _joined([leaf for leaf in leaves if leaf.is_discrete], np.int32)
         self._continuous = _joined([leaf for leaf in leaves if not leaf.is_discrete], np.float32)
         parts = [part for part in (self._categories, self._continuous) if part]
@@ -74,8 +77,10 @@ class PackedSpace(Space):
         return self.tree.assemble(leaf if leaf.ndim else leaf.item() for leaf in self._leaves_of(array))
 
     def unpack_rows(self, array: Array) -> list[Any]:
-        leaves = (leaf if leaf.ndim > 1 else leaf.tolist() for leaf in self._leaves_of(array))
-        return [self.tree.assemble(iter(row)) for row in zip(*leaves, strict=True)]
+        rows = zip(*[leaf if leaf.ndim > 1 else leaf.tolist() for leaf in self._leaves_of(array)], strict=False)
+        if self._keys:
+            return [dict(zip(self._keys, row, strict=False)) for row in rows]
+        return [self.tree.assemble(iter(row)) for row in rows]
 
     def flat_mask(self, mask: Any) -> Any:
         if not isinstance(mask, Mapping) and not (isinstance(mask, tuple) and isinstance(self.tree, TupleSpace)):
@@ -103,10 +108,8 @@ class PackedSpace(Space):
         return repr(self.tree)
 
     def _leaves_of(self, array: Array) -> list[Array]:
-        return [
-            array[..., columns].astype(leaf.np_dtype).reshape(array.shape[:-1] + leaf.feature_shape)
-            for leaf, columns in zip(self.tree.leaf_spaces, self.columns, strict=True)
-        ]
+        batch = array.shape[:-1]
+        return [array[..., columns].astype(dtype).reshape(batch + shape) for columns, dtype, shape in self._leaves]
 
 
 def packed(space: Any) -> Space:

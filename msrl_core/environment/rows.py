@@ -78,16 +78,28 @@ def conform(value: Any, shape: tuple[int, ...], what: str) -> Array:
 
 
 def _parts_writer(space: DictSpace | TupleSpace, batch: Any, index: int, what: str) -> Writer:
-    writers = [(key, row_writer(part, batch[key], index, f"{what}[{key!r}]")) for key, part in space.parts.items()]
+    writers = [
+        (key, row_writer(part, batch[key], index, f"{what}[{key!r}]"), *_float_row(part, batch[key], index))
+        for key, part in space.parts.items()
+    ]
+    ndarray = np.ndarray
 
     def write_parts(value: Any) -> None:
-        for key, write in writers:
+        for key, write, row, shape in writers:
             try:
                 part = value[key]
             except (KeyError, IndexError, TypeError):
                 raise InputError(
                     f"The environment's {what} has no part {key!r}. Return all of {list(space.parts)}."
                 ) from None
-            write(part)
+            if type(part) is ndarray and part.shape == shape:  # the usual part, without the cost of a call
+                row[...] = part
+            else:
+                write(part)
 
     return write_parts
+
+
+def _float_row(space: BaseSpace, batch: Any, index: int) -> tuple[Any, Any]:
+    is_float = isinstance(space, Space) and space.np_dtype.kind == "f"
+    return (batch[index, ...], batch.shape[1:]) if is_float else (None, None)

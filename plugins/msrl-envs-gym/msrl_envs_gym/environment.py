@@ -17,6 +17,7 @@ from msrl_envs_gym import faults, layers, making, masks, normalization, reach, s
 from msrl_envs_gym.faults import PrecisionCheck
 from msrl_envs_gym.settings import NO_LIVES, GymConfig
 
+_NUMBERS = (int, np.number)
 _OWNERS: "weakref.WeakValueDictionary[int, GymEnvironment]" = weakref.WeakValueDictionary()
 
 
@@ -115,7 +116,7 @@ class GymEnvironment(Environment):
                 f'The environment gives info["{masks.KEY}"] from `step` but not from `reset`, so the first action of '
                 "an episode has no mask. Give it from both."
             )
-        if type(reward) is not float and isinstance(reward, int | np.number):
+        if type(reward) is not float and isinstance(reward, _NUMBERS):
             reward = float(reward)  # which a Tensor takes as float32
         if terminated:
             return Step(self._observe(observation, info, True), reward, True, False, info, True)

@@ -17,11 +17,25 @@ _MOST_OBJECTS = 5000
 
 
 def may_use_global_random(env: Any) -> bool:
-    """Follow all that `env` holds and that its code names. Whatever is in doubt counts as a use."""
+    """Follow all that `env` holds and that its code names. Whatever is in doubt counts as a use.
+
+    The task's constructor, which may load data with any library, has run. It counts only if other code may call it.
+    """
     task = env.unwrapped
     is_gymnasiums = _module(type(task)).startswith("gymnasium.envs.")  # Some of these hold large tables.
     seen: dict[int, Any] = {id(task): task} if is_gymnasiums else {}
-    waiting = [env]
+    classes = [cls for cls in type(task).__mro__ if "__init__" in vars(cls)]
+    constructors = {id(function): function for function in (vars(cls)["__init__"] for cls in classes)}
+    seen |= constructors
+    if _finds_suspect([env], seen):
+        return True
+    named = {name for value in seen.values() if isinstance(value, types.CodeType) for name in value.co_names}
+    if named.isdisjoint({"__init__", "__class__", "type", *(cls.__name__ for cls in type(task).__mro__)}):
+        return False
+    return _finds_suspect([seen.pop(key) for key in constructors], seen)
+
+
+def _finds_suspect(waiting: list[Any], seen: dict[int, Any]) -> bool:
     while waiting:
         value = waiting.pop()
         if id(value) in seen or isinstance(value, int | float | str):

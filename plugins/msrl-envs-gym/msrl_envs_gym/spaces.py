@@ -87,7 +87,7 @@ def observation_converter(space: BaseSpace, what: str = "observation") -> Callab
     assert isinstance(space, DictSpace | TupleSpace)
     parts = [(key, observation_converter(part, f"{what}[{key!r}]")) for key, part in space.parts.items()]
     if isinstance(space, DictSpace):
-        return lambda value: {key: convert(value[key]) for key, convert in parts}
+        return _dict_converter(space, parts)
     return lambda value: tuple(convert(value[key]) for key, convert in parts)
 
 
@@ -102,7 +102,12 @@ def action_converter(space: Any) -> Callable[[Any], Any]:
     if isinstance(space, spaces.Discrete):
         return lambda action: action if type(action) is int else int(as_array(action).item())
     dtype, shape = space.dtype, space.shape
-    return lambda action: as_array(action).astype(dtype).reshape(shape)
+
+    def convert(action: Any) -> Array:
+        fits = type(action) is np.ndarray and action.dtype is dtype and action.shape == shape
+        return action if fits else as_array(action).astype(dtype).reshape(shape)
+
+    return convert
 
 
 def batch_of_actions(space: Any, actions: Any) -> Any:
@@ -119,13 +124,30 @@ def is_text(space: Any) -> bool:
     return isinstance(space, spaces.Space) and space.dtype is not None and space.dtype.kind == "U"
 
 
+def _dict_converter(space: DictSpace, parts: list[tuple[Any, Callable[[Any], Any]]]) -> Callable[[Any], Any]:
+    """An array that has its type already is taken without a call, which would cost more than copying it does."""
+    ndarray = np.ndarray
+    dtypes = [part.np_dtype if type(part) is Space and part.shape else None for part in space.parts.values()]
+    typed = [(key, dtype, convert) for (key, convert), dtype in zip(parts, dtypes, strict=True)]
+
+    def convert_parts(value: Any) -> dict[Any, Any]:
+        state = {}
+        for key, dtype, convert in typed:
+            part = value[key]
+            state[key] = part if type(part) is ndarray and part.dtype is dtype else convert(part)
+        return state
+
+    return convert_parts
+
+
 def _integers(dtype: np.dtype[Any], what: str, value: Any) -> Array:
     array = np.asarray(value)
     return array if array.dtype == dtype else cast_exactly(array, dtype, what)
 
 
 def _integer(dtype: np.dtype[Any], what: str) -> Callable[[Any], Any]:
-    cast, greatest, plain = dtype.type, 1 if dtype.kind == "b" else np.iinfo(dtype).max, (int, np.int64)
+    greatest, plain = 1 if dtype.kind == "b" else np.iinfo(dtype).max, (int, np.int64)
+    cast = functools.lru_cache(4096)(dtype.type)  # NumPy is slow to make a scalar
     return lambda value: (
         cast(value) if type(value) in plain and 0 <= value <= greatest else _integers(dtype, what, value)[()]
     )

@@ -281,7 +281,23 @@ def test_the_seed_reaches_the_global_generators_however_they_are_reached(pay):
     assert first_reward(1) == first_reward(1) != first_reward(2)
 
 
-@pytest.mark.parametrize("name", ["CartPole-v1", Gauge])
+class Loaded(Gauge):
+    def __init__(self):
+        super().__init__()
+        self.offset = import_and_draw(0)
+
+
+class Reloaded(Loaded):
+    def reset(self, **options):
+        self.__init__()
+        return super().reset(**options)
+
+
+def test_a_constructor_that_draws_counts_where_it_is_called_again():
+    assert GymEnvironment({"name": Reloaded}).uses_global_random
+
+
+@pytest.mark.parametrize("name", ["CartPole-v1", Gauge, Loaded])
 def test_an_environment_that_keeps_to_its_own_generator_is_spared_the_swap(name):
     assert not GymEnvironment({"name": name}).uses_global_random
 
