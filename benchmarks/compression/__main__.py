@@ -13,12 +13,12 @@ from typing import Any
 import msrl_compress
 import msrl_core
 from msrl_compress.commands import read_words
-from msrl_compress.exporting import FORMATS
 from msrl_core import Run
 from msrl_runs.directory import write_json
 from scripts.reference import markdown_table
 
 AGENTS = {"CartPole-v1": "dqn", "Pendulum-v1": "sac", "LunarLander-v3": "ppo"}
+FORMATS = ("onnx", "mindir")
 TARGETS = {"quantize": 3.5, "distill width=32 quantize": 20.0}
 """How many times smaller each chain must make the file, in both formats."""
 STATES, EPISODES, TOLERANCE = 10_000, 100, 1e-4

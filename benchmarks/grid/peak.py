@@ -16,9 +16,9 @@ _CHAINS = 12  # independent sums: more than the latency of an instruction times 
 _ROUNDS, _REPEATS = 10_000_000, 20
 
 
-def peak_flops() -> float:
-    """Return the most operations a second that all CPUs reach together, in the best of several short bursts."""
-    cpus, seconds = usable_cpus(), []
+def peak_flops(cpus: int | None = None) -> float:
+    """Return the most operations a second that `cpus` CPUs, or all, reach, in the best of several short bursts."""
+    cpus, seconds = cpus or usable_cpus(), []
     with ThreadPoolExecutor(cpus) as pool:
         for _ in range(_REPEATS):
             began = time.perf_counter()

@@ -1,4 +1,4 @@
-"""Exports agents to ONNX and MindIR, and compresses them and other Cells."""
+"""Exports agents to ONNX, MindIR and C, and compresses them and other Cells."""
 
 from typing import TYPE_CHECKING
 

@@ -24,8 +24,8 @@ _Checkpoint = Annotated[str, typer.Option(help="best, last, or a folder's name u
 def export(
     run: _Run,
     overrides: Annotated[list[str] | None, typer.Argument(metavar="[env.KEY=VALUE]...")] = None,
-    format: Annotated[str | None, typer.Option(help="onnx or mindir. By default that of --out, or onnx.")] = None,
-    out: Annotated[Path | None, typer.Option(metavar="FILE", help="By default policy.onnx or policy.mindir.")] = None,
+    format: Annotated[str | None, typer.Option(help="onnx, mindir or c. By default that of --out, or onnx.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="By default policy.onnx, .mindir or .h.")] = None,
     checkpoint: _Checkpoint = "best",
     states: Annotated[int, typer.Option(min=1, help="How many visited states to check the file on.")] = 1000,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file if it exists.")] = False,

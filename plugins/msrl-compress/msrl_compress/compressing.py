@@ -13,7 +13,7 @@ import numpy as np
 
 import msrl_core
 from msrl_compress import storage
-from msrl_compress.exporting import UnsupportedError, agent_overrides, build, policy_names
+from msrl_compress.exporting import UnsupportedError, agent_overrides, build, guarded_policy
 from msrl_compress.methods import read_chain
 from msrl_compress.methods.base import Method, Trained
 from msrl_compress.policies import DistillationData
@@ -157,11 +157,11 @@ def _apply(
 def _measure(
     agent: BoundAgent, run: Run, checkpoint: str, changes: Table, view: View, original: Array, scoring: dict[str, Any]
 ) -> Measures:
-    policy, names = agent.policy(), policy_names(agent, view)
+    policy, signature = guarded_policy(agent)
     try:
-        format, (content, call) = "onnx", build("onnx", policy, view, *names)
+        format, (content, call) = "onnx", build("onnx", policy, view, signature)
     except UnsupportedError:
-        format, (content, call) = "mindir", build("mindir", policy, view, *names)
+        format, (content, call) = "mindir", build("mindir", policy, view, signature)
     one, actions = [leaf[:1] for leaf in leaves(view)], answers(agent, view)[0]
     discrete = agent.spaces.action.is_discrete
     returns = msrl_core.evaluate(run, changes, checkpoint=checkpoint, **scoring).returns

@@ -11,23 +11,27 @@ import attrs
 import numpy as np
 from mindspore import nn
 
+from msrl_compress.formats import Runner, Signature
+from msrl_compress.guard import STATUSES, Guarded
 from msrl_compress.network import as_inputs
 from msrl_compress.visits import COPIES, agreement, answers, chunks, random_states, visit
 from msrl_core import InputError, MsrlError, Run
 from msrl_core.api import Overrides
 from msrl_core.arrays import Array
 from msrl_core.engine import Input, leaves
+from msrl_core.environment import Space
 from msrl_core.errors import suggest
 from msrl_core.notices import log
 from msrl_core.run import RunPath
 from msrl_core.state.files import atomic_write
 from msrl_engine_cpu.engine import CpuEngine
-from msrl_evaluation.agents import BoundAgent, View
+from msrl_evaluation.agents import BoundAgent
 from msrl_runs.config.layers import Table, read_layers
 from msrl_runs.loading import load
 from msrl_runs.scoring import run_environment
 
-FORMATS = ("onnx", "mindir")
+FORMATS = {"onnx": ".onnx", "mindir": ".mindir", "c": ".h"}
+"""The suffix of each format."""
 TOLERANCE = 1e-4
 """How far a continuous output may be off, as a share of its own feature's scale."""
 _LEAST_SCALE = 0.01  # of the largest feature, or of 1: a feature near 0 still carries the rounding of what feeds it
@@ -71,20 +75,20 @@ def export(
 
     Args:
         run: The run's directory.
-        out: The file. By default `policy.onnx` or `policy.mindir`.
+        out: The file. By default `policy.onnx`, `policy.mindir` or `policy.h`.
         overrides: Changes to `env`, and those that `msrl_core.load` takes.
-        format: `onnx` or `mindir`. By default that of the file's suffix, or else `onnx`.
+        format: `onnx`, `mindir` or `c`. By default that of the file's suffix, or else `onnx`.
         checkpoint: As in `msrl_core.load`.
         states: How many visited states to check the file on.
         overwrite: Whether it may replace a file.
     """
-    path = _destination(out, format, overwrite)
+    path, format = _destination(out, format, overwrite)
     run, place = Run(run), Run(path)  # the environment may change the working directory
     if states < 1:
         raise InputError(f"states is {states}. Check the file on at least 1.")
     changes = agent_overrides(overrides)
     agent = load(run, changes, checkpoint=checkpoint)
-    policy = agent.policy()
+    policy, signature = guarded_policy(agent, path.stem, status=format == "c")
     try:
         env = run_environment(run, changes, COPIES)
     except InputError as error:
@@ -96,23 +100,23 @@ def export(
         with closing(env):
             view = visit(agent, env, states, seed=0)
     expected = answers(agent, view)
-    scales = [_action_scale(agent.spaces.action), *(1.0 for _ in expected[1:])]  # a memory lies within [-1, 1]
-    return _write(place.directory, policy, view, expected, scales, *policy_names(agent, view))
+    scales = [*map(_action_scale, agent.spaces.action.leaf_spaces), *[1.0] * bool(agent.memory_size)]
+    return _write(place.directory, build(format, policy, view, signature), signature, view, expected, scales)
 
 
 def export_cell(
     cell: nn.Cell, inputs: Any, out: RunPath, *, format: str | None = None, overwrite: bool = False
 ) -> Export:
     """Write any Cell as `export` does, checked on `inputs`: an array of samples, or a tuple with one per argument."""
-    path = _destination(out, format, overwrite)
+    path, format = _destination(out, format, overwrite)
     arrays, training = as_inputs(inputs), cell.training
     try:
         expected = _run_all(_listed(CpuEngine().compile(cell.set_train(False))), arrays)
     finally:
         cell.set_train(training)
     scales = [_LEAST_SCALE * min(1.0, float(np.abs(output.astype(float)).max())) for output in expected]
-    names = _numbered("input", arrays), _numbered("output", expected)
-    return _write(path, cell, arrays, expected, scales, *names)
+    signature = Signature(path.stem, _numbered("input", arrays), _numbered("output", expected))
+    return _write(path, build(format, cell, arrays, signature), signature, arrays, expected, scales)
 
 
 def agent_overrides(overrides: Overrides) -> Table:
@@ -123,52 +127,62 @@ def agent_overrides(overrides: Overrides) -> Table:
     return changes | {"engine": "cpu"}
 
 
-def policy_names(agent: BoundAgent, view: View) -> tuple[list[str], list[str]]:
-    """Return the names of the inputs and of the outputs of an agent's file."""
-    inputs = [*_leaf_names(agent.spaces.observation, "observation")]
-    inputs += [name for name in ("mask", "memory") if getattr(view, name) is not None]
-    return inputs, ["action", "next_memory"] if agent.memory_size else ["action"]
+def guarded_policy(agent: BoundAgent, name: str = "policy", status: bool = False) -> tuple[nn.Cell, Signature]:
+    """Return the Cell that an agent's file holds, and the names in that file."""
+    spaces, memory = agent.spaces, bool(agent.memory_size)
+    seen, chosen = [*_named_leaves(spaces.observation, "observation")], [*_named_leaves(spaces.action, "action")]
+    inputs = *(key for key, _ in seen), *["mask"] * (spaces.mask is not None), *["memory"] * memory
+    outputs = *(key for key, _ in chosen), *["next_memory"] * memory
+    notes = {key: _describe(space) for key, space in seen + chosen} | {"mask": "true for each legal choice"}
+    return Guarded(agent, status), Signature(name, inputs, outputs, notes, STATUSES if status else {})
 
 
-def build(format: str, cell: nn.Cell, inputs: Sequence[Input], *names: Sequence[str]) -> tuple[bytes, Any]:
+def build(format: str, cell: nn.Cell, inputs: Sequence[Input], signature: Signature) -> tuple[bytes, Runner]:
     """Return the bytes of a file, and a function that runs them."""
     module = pkgutil.resolve_name(f"msrl_compress.formats.{format}")
     try:
-        content = module.write(cell, inputs, *names)
-        return content, module.runner(content)
+        return module.build(cell, inputs, signature)
     except Exception as error:  # MindSpore and ONNX Runtime raise every kind
         reason = str(error).strip().partition("\n")[0].rstrip(".")
         other = next(name for name in FORMATS if name != format)
         raise UnsupportedError(f"The network cannot be written as {format}: {reason}. Try {other}.") from error
 
 
-def _destination(out: RunPath | None, format: str | None, overwrite: bool) -> Path:
-    suffix = Path(out or "").suffix[1:]
-    format = (format or (suffix if suffix in FORMATS else FORMATS[0])).lower()
+def _destination(out: RunPath | None, format: str | None, overwrite: bool) -> tuple[Path, str]:
+    """Return the file and its format."""
+    implied = next((name for name, suffix in FORMATS.items() if suffix == Path(out or "").suffix), "onnx")
+    format = (format or implied).lower()
     if format not in FORMATS:
         raise InputError(f"There is no format {format!r}. {suggest(format, FORMATS)}")
-    path = Path(out or f"policy.{format}")
-    if path.suffix != f".{format}":
-        raise InputError(f"{path} does not end in .{format}. Name it {path.stem or 'policy'}.{format}.")
+    suffix = FORMATS[format]
+    path = Path(out or f"policy{suffix}")
+    if path.suffix != suffix:
+        raise InputError(
+            f"{path} does not end in {suffix}. Name it {path.stem or 'policy'}{suffix}, or give a --format."
+        )
     if path.is_dir() or (os.path.lexists(path) and not overwrite):
         raise InputError(f"{path} exists already. Choose another --out, or replace a file with --overwrite.")
     if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
         raise InputError(f"{path.parent} is not a folder that can be written to. Create it, or choose another --out.")
-    return path
+    return path, format
 
 
 def _write(
-    path: Path, cell: nn.Cell, inputs: Sequence[Input], expected: list[Array], scales: list[Any], *names: list[str]
+    path: Path,
+    built: tuple[bytes, Runner],
+    signature: Signature,
+    inputs: Sequence[Input],
+    expected: list[Array],
+    scales: list[Any],
 ) -> Export:
     """A feature's scale is its largest expected size, or its entry in `scales` if that is more."""
-    content, run = build(path.suffix[1:], cell, inputs, *names)
-    arrays = leaves(inputs)
+    (content, run), arrays = built, leaves(inputs)
     try:  # the first row goes alone, since a batch of one is a case of its own
         alone, results = _run_all(run, [array[:1] for array in arrays]), _run_all(run, arrays)
     except Exception as failure:
         raise MsrlError(f"{path} is not written, because it fails to run: {failure}") from failure
     shares, errors = [], []
-    for name, first, result, wanted, scale in zip(names[1], alone, results, expected, scales, strict=True):
+    for name, first, result, wanted, scale in zip(signature.outputs, alone, results, expected, scales, strict=True):
         result[:1] = first
         if result.shape != wanted.shape:
             raise MsrlError(f"{path} is not written: its {name} has shape {result.shape}, not {wanted.shape}.")
@@ -190,15 +204,20 @@ def _write(
             draft.write_bytes(content)
     except OSError as failure:
         raise MsrlError(f"Cannot write {path}: {failure.strerror}.") from None
-    inputs_named, outputs_named = map(tuple, names)
     checked = len(arrays[0]), min(shares, default=None), max(errors, default=None)
-    return Export(path, len(content), inputs_named, outputs_named, *checked)
+    return Export(path, len(content), signature.inputs, signature.outputs, *checked)
 
 
 def _action_scale(space: Any) -> Any:
     """Return half the range of each feature of an action, or 1 if that is less."""
     low, high = (np.asarray(bound, float) for bound in space.boundary)
     return np.minimum(high / 2 - low / 2, 1)
+
+
+def _describe(space: Space) -> str:
+    """Return the range of a space's values, if one range holds for all."""
+    low, high = np.unique(space.low), np.unique(space.high - space.is_discrete)
+    return f"from {low[0]:g} to {high[0]:g}" if space.is_bounded and len(low) == len(high) == 1 else ""
 
 
 def _run_all(run: Any, arrays: Sequence[Array]) -> list[Array]:
@@ -209,13 +228,13 @@ def _listed(call: Any) -> Any:
     return lambda arrays: results if isinstance(results := call(*arrays), tuple) else (results,)
 
 
-def _numbered(name: str, items: Sequence[Any]) -> list[str]:
-    return [name] if len(items) == 1 else [f"{name}.{index}" for index in range(len(items))]
+def _numbered(name: str, items: Sequence[Any]) -> tuple[str, ...]:
+    return (name,) if len(items) == 1 else tuple(f"{name}.{index}" for index in range(len(items)))
 
 
-def _leaf_names(space: Any, name: str) -> Iterator[str]:
+def _named_leaves(space: Any, name: str) -> Iterator[tuple[str, Space]]:
     if not hasattr(space, "parts"):
-        yield name
+        yield name, space
         return
     for key, part in space.parts.items():
-        yield from _leaf_names(part, f"{name}.{key}")
+        yield from _named_leaves(part, f"{name}.{key}")

@@ -26,10 +26,8 @@ def pack(weight: Array) -> dict[str, Array] | None:
     """
     rows = weight.reshape(len(weight), -1)
     forms: list[tuple[Array, dict[str, Array]]] = [(rows, {})]
-    step = np.abs(rows).max(1, keepdims=True) / np.float32(INT8_LIMIT)
-    multiples = np.rint(rows / np.where(step, step, 1)).astype(np.int8)
-    if np.array_equal(multiples * step, rows):
-        forms.append((multiples, {"step": step}))
+    if found := int8_form(rows):
+        forms.append((found[0], {"step": found[1]}))
     selections: list[tuple[Array, dict[str, Array]]] = [(np.ones(rows.shape, np.bool_), {})]
     if rows.any():
         selections.append((rows != 0, _presence(rows != 0)))
@@ -41,6 +39,13 @@ def pack(weight: Array) -> dict[str, Array] | None:
             candidates.append({"values": _packed(positions, _bits(len(table))), "table": table, **present})
     best = min(candidates, key=_size)
     return best if _size(best) + _LEAST_SAVING < weight.nbytes else None
+
+
+def int8_form(rows: Array) -> tuple[Array, Array] | None:
+    """Return int8 multiples and a step `[rows, 1]` whose product is exactly this matrix, if there are any."""
+    step = np.abs(rows).max(1, keepdims=True) / np.float32(INT8_LIMIT)
+    multiples = np.rint(rows / np.where(step, step, 1)).astype(np.int8)
+    return (multiples, step) if np.array_equal(multiples * step, rows) else None
 
 
 class Unpack(nn.Cell):

@@ -1,7 +1,11 @@
+import subprocess
 from contextlib import closing
 
+import mindspore as ms
 import numpy as np
+import onnxruntime
 import pytest
+from mindspore import nn
 
 from msrl_compress import storage
 from msrl_compress.methods import read_chain
@@ -57,3 +61,56 @@ def shrink(tmp_path):
         return small
 
     return apply
+
+
+@pytest.fixture
+def run_file():
+    """Run an ONNX or MindIR file as its user would."""
+
+    def run(path, arrays):
+        if path.suffix == ".mindir":
+            results = nn.GraphCell(ms.load(str(path)))(*map(ms.Tensor, arrays))
+            return [result.asnumpy() for result in (results if isinstance(results, tuple) else [results])]
+        session = onnxruntime.InferenceSession(path)
+        return session.run(None, {end.name: array for end, array in zip(session.get_inputs(), arrays, strict=True)})
+
+    return run
+
+
+@pytest.fixture
+def compile_c(tmp_path):
+    """Compile a program with every warning an error, and no library but C's own. Return a function that runs it."""
+
+    def build(source, *flags, compiler=("gcc", "-std=c99")):
+        (tmp_path / "main.c").write_text(source)
+        strict = "-Wall", "-Wextra", "-pedantic", "-Wshadow", "-Werror"
+        done = subprocess.run([*compiler, *strict, "main.c", *flags], cwd=tmp_path, capture_output=True, text=True)
+        assert not done.returncode, done.stderr[:3000]
+        return lambda given=b"": subprocess.check_output([tmp_path / "a.out"], input=given)
+
+    return build
+
+
+@pytest.fixture
+def run_header(compile_c):
+    """Call `policy_act` on each row. `given` and `like` map C expressions to arrays, and `status` is the result."""
+
+    def run(given, like, *flags, **options):
+        memory = "memory" in given
+        reads = " && ".join(f"fread(&{name}, sizeof {name}, 1, stdin)" for name in given)
+        source = f"""#include <stdio.h>
+            #include "policy.h"
+            int main(void) {{
+                policy_input in; policy_output out; {"float memory[POLICY_MEMORY_SIZE];" * memory}
+                while ({reads}) {{
+                    int32_t status = policy_act(&in, &out {", memory" * memory});
+                    {" ".join(f"fwrite(&{name}, sizeof {name}, 1, stdout);" for name in (*like, "status"))}
+                }}
+                return 0;
+            }}\n"""
+        rows = b"".join(part.tobytes() for row in zip(*given.values(), strict=True) for part in row)
+        layout = [*((name, array.dtype, array.shape[1:]) for name, array in like.items()), ("status", np.int32)]
+        results = np.frombuffer(compile_c(source, *flags, **options)(rows), layout)
+        return [results[name] for name in like], results["status"]
+
+    return run

@@ -3,7 +3,6 @@ import sys
 
 import mindspore as ms
 import numpy as np
-import onnxruntime
 import pytest
 from mindspore import nn, ops
 
@@ -86,14 +85,6 @@ CASES = {
 }
 
 
-def run_file(path, arrays):
-    if path.suffix == ".mindir":
-        results = nn.GraphCell(ms.load(str(path)))(*map(ms.Tensor, arrays))
-        return [result.asnumpy() for result in (results if isinstance(results, tuple) else [results])]
-    session = onnxruntime.InferenceSession(path)
-    return session.run(None, {end.name: array for end, array in zip(session.get_inputs(), arrays, strict=True)})
-
-
 @pytest.mark.parametrize("name", [name for name in CASES if name not in ("dqn", "ppo", "sac", "mappo")])
 def test_the_policy_to_export_acts_as_its_agent(make_run, name):
     settings, task = CASES[name]
@@ -107,7 +98,7 @@ def test_the_policy_to_export_acts_as_its_agent(make_run, name):
 @pytest.mark.parametrize(
     ("name", "format"), [("dqn", "onnx"), ("ppo", "onnx"), ("ppo", "mindir"), ("sac", "mindir"), ("mappo", "onnx")]
 )
-def test_a_file_acts_as_its_agent_on_any_batch(make_run, tmp_path, name, format):
+def test_a_file_acts_as_its_agent_on_any_batch(make_run, run_file, tmp_path, name, format):
     settings, task = CASES[name]
     run, path = make_run({"type": name, "hidden": [16], **settings}, task), tmp_path / f"policy.{format}"
     result = msrl_compress.export(run, path, {"env": task}, states=16)
@@ -135,7 +126,7 @@ def test_a_file_acts_as_its_agent_on_any_batch(make_run, tmp_path, name, format)
         assert result.inputs == ("observation.image", "observation.rest.0", "observation.rest.1", "mask")
 
 
-def test_a_users_own_policy_is_distilled_and_exported(make_run, shrink, tmp_path):
+def test_a_users_own_policy_is_distilled_and_exported(make_run, run_file, shrink, tmp_path):
     run, own = make_run(Own, FromZero), {"algorithm": Own}
     small = shrink(run, [{"type": "distill", "width": 12, "steps": 500}], own)
     path = msrl_compress.export(small, tmp_path / "own.mindir", own | {"env": FromZero}, states=16).path
@@ -199,7 +190,7 @@ class Multiplied(nn.Cell):
         return ops.cumprod(x, 1)
 
 
-def test_sizes_taken_from_the_batch_stay_free(tmp_path):
+def test_sizes_taken_from_the_batch_stay_free(run_file, tmp_path):
     x, y = np.arange(30, dtype=np.float32).reshape(5, 6), np.arange(5, dtype=np.float32)
     msrl_compress.export_cell(SizedByBatch(), (x[:2], y[:2]), tmp_path / "a.onnx")
     np.testing.assert_equal(run_file(tmp_path / "a.onnx", [x, y]), [x[:, 3:] + 1, 2 * y])

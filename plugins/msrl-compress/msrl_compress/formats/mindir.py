@@ -1,29 +1,31 @@
 """MindIR, MindSpore's own format."""
 
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import mindspore as ms
 from mindspore import nn
 
+from msrl_compress.formats import Runner, Signature
 from msrl_compress.formats.tracing import Flat, exact_tanh, exportable
 from msrl_core.arrays import Array
 from msrl_core.engine import Input, leaves
 from msrl_engine_mindspore.graph import write_mindir
 
 
-def write(cell: nn.Cell, inputs: Sequence[Input], input_names: Sequence[str], output_names: Sequence[str]) -> bytes:
+def build(cell: nn.Cell, inputs: Sequence[Input], signature: Signature) -> tuple[bytes, Runner]:
     """Return `cell` as a model that takes the leaves of `inputs`, with any batch size. It takes them by position."""
     tensors = [ms.Tensor(shape=[None, *leaf.shape[1:]], dtype=ms.Tensor(leaf[:1]).dtype) for leaf in leaves(inputs)]
     with tempfile.TemporaryDirectory() as folder, exportable(cell), exact_tanh():
         path = Path(folder, "model.mindir")
         write_mindir(Flat(cell, inputs), tensors, str(path), _shorten)
-        return path.read_bytes()
+        content = path.read_bytes()
+    return content, _runner(content)
 
 
-def runner(content: bytes) -> Callable[[Sequence[Array]], list[Array]]:
+def _runner(content: bytes) -> Runner:
     """Return a function from a model's inputs to its outputs."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.mindir")

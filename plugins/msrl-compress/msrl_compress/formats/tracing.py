@@ -28,13 +28,13 @@ class Flat(nn.Cell):
 
 
 @contextlib.contextmanager
-def exportable(cell: nn.Cell) -> Iterator[None]:
-    """For a while, let each layer compute its weights from their packed form."""
+def exportable(cell: nn.Cell, packed: bool = True) -> Iterator[None]:
+    """For a while, put the Cell in evaluation mode and, if `packed`, let each layer unpack its own weights."""
     with contextlib.ExitStack() as stack:
         stack.enter_context(using_mindspore())
         stack.callback(cell.set_train, cell.training)
         cell.set_train(False)
-        for layer in layers_in(cell):
+        for layer in layers_in(cell) if packed else ():
             stack.enter_context(_unpacking(layer))
         stack.enter_context(numbered(list(cell.get_parameters())))
         stack.enter_context(compiler_fixes())

@@ -1,5 +1,6 @@
 """Collects the nodes and the constants of an ONNX graph."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import attrs
@@ -7,6 +8,8 @@ import numpy as np
 from onnx import helper
 
 from msrl_core.arrays import Array, Shape
+
+OPSET = 17
 
 
 @attrs.frozen
@@ -47,6 +50,15 @@ class Builder:
             same = isinstance(value, Value) and value.dtype == dtype
             return value if same else self.add("Cast", value, to=code_of(dtype))
         return np.asarray(value).astype(dtype)
+
+    def needed(self, names: Iterable[str]) -> list[Any]:
+        """Return the nodes that the named values depend on, in order."""
+        wanted, nodes = set(names), []
+        for node in reversed(self.nodes):
+            if wanted.intersection(node.output):
+                wanted.update(node.input)
+                nodes.append(node)
+        return nodes[::-1]
 
     def _name_of(self, item: Any) -> str:
         if isinstance(item, Value | str):

@@ -5,22 +5,34 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from mindspore import nn
 
 from msrl_compress.formats.onnx.builder import Builder, Value, code_of
 from msrl_compress.formats.onnx.operators import RULES, Use
 from msrl_core import InputError
+from msrl_core.engine import Input, layout, leaves, regroup
 from msrl_engine_cpu.decomposition import ELEMENTWISE, decompose
-from msrl_engine_mindspore.graph import Graph, Node
+from msrl_engine_mindspore.graph import Graph, Node, export
 from msrl_engine_mindspore.outputs import TensorType
 
 _STRUCTURE = ("Depend", "Load", "UpdateState", "MakeTuple", "make_list", "TupleGetItem")
 _LOGIC = {"and_": "And", "or_": "Or", "xor": "Xor", "add": "Or", "mul": "And"}
 _COMPARISONS = {"lt": "Less", "le": "LessOrEqual", "eq": "Equal"}
 _RENAMED = {"truediv": "Div", "rint": "Round", "maximum": "Max", "minimum": "Min", **_COMPARISONS}
+_ANY_FLOAT = {"Select": "Where", "Sub": "Sub"}  # what an observation meets before it is float32, as the tape needs
 _ONE = np.float32(1)
 
 
-def translate(graph: Graph, inputs: Sequence[Value], builder: Builder) -> Any:
+def trace(cell: nn.Cell, inputs: Sequence[Input], batch: int) -> tuple[Builder, list[Value], list[Value]]:
+    """Return the operators of `cell` for one batch size, and its inputs and outputs."""
+    arrays = [np.zeros((batch, *leaf.shape[1:]), leaf.dtype) for leaf in leaves(inputs)]
+    builder, given = Builder(), [Value(f"input{i}", array.shape, array.dtype) for i, array in enumerate(arrays)]
+    returned = _translate(export(cell, regroup(layout(inputs), arrays)), given, builder)
+    results = returned if isinstance(returned, tuple) else (returned,)
+    return builder, given, [Value(builder.add("Identity", each), each.shape, each.dtype) for each in results]
+
+
+def _translate(graph: Graph, inputs: Sequence[Value], builder: Builder) -> Any:
     """Add the operators of `graph` to `builder`, and return its output: a tensor, or a tuple of them."""
     if missing := sorted({node.op for node in graph.nodes} - {*RULES, *ELEMENTWISE, *_STRUCTURE}):
         raise InputError(f"the exporter has no {', '.join(missing)}")
@@ -59,6 +71,8 @@ def _typed(result: Any, wanted: Any) -> Any:
 
 
 def _elementwise(builder: Builder, node: Node, operands: list[Any]) -> tuple[Any, bool]:
+    if node.op in _ANY_FLOAT and node.type.dtype in (np.float16, np.float64):
+        return Value(builder.add(_ANY_FLOAT[node.op], *operands), *node.type), False
     result, in_place = decompose(node, operands, functools.partial(_apply, builder))
     if result.shape != node.type.shape:
         result = Value(builder.add("Expand", result, node.type.shape), *node.type)

@@ -1,0 +1,1 @@
+"""The latency of policies exported as C headers."""
