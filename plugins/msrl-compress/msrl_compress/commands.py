@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich.console import Console
+from rich.markup import escape
 from rich.table import Column, Table
 
 import msrl_compress
@@ -96,8 +97,7 @@ def _cells(measures: "Measures") -> dict[str, str]:
         "Checkpoint, bytes": f"{measures.checkpoint_bytes:,}",
         "Latency, µs": f"{measures.latency * 1e6:.1f}",
     }
-    if measures.agreement is None:
-        cells["Mean action difference"] = f"{measures.action_error:.2g}"
-    else:
+    if measures.agreement is not None:
         cells["Action agreement"] = f"{measures.agreement:.2%}"
+    cells |= {f"Mean {escape(name)} difference": f"{error:.2g}" for name, error in measures.leaf_errors.items()}
     return cells | {"Return": f"{measures.mean_return:.1f} ± {measures.return_error:.1f}"}

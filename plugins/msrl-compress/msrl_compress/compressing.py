@@ -17,7 +17,7 @@ from msrl_compress.exporting import UnsupportedError, agent_overrides, build, gu
 from msrl_compress.methods import read_chain
 from msrl_compress.methods.base import Method, Trained
 from msrl_compress.policies import DistillationData
-from msrl_compress.visits import COPIES, agreement, answers, joined, random_states, visit
+from msrl_compress.visits import COPIES, action_tree, answers, joined, random_states, visit
 from msrl_core import InputError, MsrlError, Run
 from msrl_core.api import Overrides
 from msrl_core.arrays import Array
@@ -45,8 +45,9 @@ class Measures:
         checkpoint_bytes: The size of the checkpoint's policy file. The original's has its critics and targets too.
         latency: The seconds that the export takes for one observation.
         agreement: The share of discrete actions that are the original's, on states that no method has seen.
-        action_error: For continuous actions, the mean distance from the original's instead.
+        action_error: The mean distance of continuous actions from the original's.
         return_error: The standard error of `mean_return`.
+        leaf_errors: `action_error` for each continuous leaf, by its name in an export, since their units may differ.
     """
 
     format: str
@@ -57,6 +58,7 @@ class Measures:
     action_error: float | None
     mean_return: float
     return_error: float
+    leaf_errors: Mapping[str, float]
 
 
 @attrs.frozen
@@ -105,12 +107,12 @@ def compress(
         draft = Run(folder)
         storage.save(student, source, source.checkpoints.find(checkpoint).steps, draft)
         reloaded = load(draft, changes)
-        if not np.array_equal(answers(reloaded, held_out)[0], answers(student, held_out)[0]):
+        if not all(map(np.array_equal, _actions(reloaded, held_out), _actions(student, held_out))):
             raise MsrlError(
                 "The compressed agent acts otherwise once loaded. Keep its state in Parameters of its Cells."
             )
         scoring = {"episodes": episodes, "seed": seed}
-        original = answers(teacher, held_out)[0]
+        original = _actions(teacher, held_out)
         before = _measure(teacher, source, checkpoint, changes, held_out, original, scoring)
         after = _measure(reloaded, draft, "best", changes, held_out, original, scoring)
         record = {"methods": [{"type": method.name, **attrs.asdict(method)} for method in chain], "states": states}
@@ -154,24 +156,38 @@ def _apply(
                 network.fit(math.ceil(method.steps / 2), method.learning_rate / 2)
 
 
+def _actions(agent: BoundAgent, view: View) -> list[Array]:
+    return answers(agent, view)[: len(action_tree(agent).leaf_spaces)]
+
+
 def _measure(
-    agent: BoundAgent, run: Run, checkpoint: str, changes: Table, view: View, original: Array, scoring: dict[str, Any]
+    agent: BoundAgent, run: Run, checkpoint: str, changes: Table, view: View, original: list[Array], scoring: dict[str, Any]
 ) -> Measures:
     policy, signature = guarded_policy(agent)
     try:
         format, (content, call) = "onnx", build("onnx", policy, view, signature)
     except UnsupportedError:
         format, (content, call) = "mindir", build("mindir", policy, view, signature)
-    one, actions = [leaf[:1] for leaf in leaves(view)], answers(agent, view)[0]
-    discrete = agent.spaces.action.is_discrete
+    one, equal, distances = [leaf[:1] for leaf in leaves(view)], [], {}
+    parts = zip(signature.outputs, action_tree(agent).leaf_spaces, _actions(agent, view), original, strict=False)
+    for name, space, ours, theirs in parts:
+        if space.is_discrete:
+            equal.append(ours == theirs)
+        else:
+            distances[name] = np.abs(ours - theirs)
     returns = msrl_core.evaluate(run, changes, checkpoint=checkpoint, **scoring).returns
     return Measures(
         format,
         len(content),
         (run.checkpoints.find(checkpoint).path / "policy.safetensors").stat().st_size,
         min(timeit.repeat(lambda: call(one), number=10, repeat=30)) / 10,
-        agreement(actions, original) if discrete else None,
-        None if discrete else float(np.abs(actions - original).mean()),
+        _mean(equal),
+        _mean([*distances.values()]),
         statistics.fmean(returns),
         statistics.stdev(returns) / math.sqrt(len(returns)),
+        {name: float(distance.mean()) for name, distance in distances.items()},
     )
+
+
+def _mean(parts: Sequence[Array]) -> float | None:
+    return float(np.concatenate(parts, axis=None).mean()) if parts else None

@@ -7,7 +7,8 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, nn, ops
 
-from msrl_core.environment import Space
+from msrl_compress.visits import action_tree
+from msrl_core.environment import PackedSpace, Space
 from msrl_evaluation.agents import BoundAgent
 
 STATUSES = {
@@ -22,6 +23,8 @@ _NOT_FINITE, _NO_SUCH_CATEGORY, _EMPTY_MASK, _ACTION_REPLACED = range(len(STATUS
 class Guarded(nn.Cell):
     """An agent's policy, between repairs of the inputs that `predict` would refuse and of the action.
 
+    It returns each leaf of the action, then the memory if there is one.
+
     Args:
         status: Whether it ends with one more output, whose bits are the `STATUSES`.
     """
@@ -32,7 +35,7 @@ class Guarded(nn.Cell):
         self.inputs = nn.CellList([_for_input(leaf) for leaf in spaces.observation.leaf_spaces], auto_prefix=False)
         self.memory = _Finite(np.zeros((), np.float32), _NOT_FINITE)
         repairs, start = [], 0
-        for leaf in spaces.action.leaf_spaces:
+        for leaf in action_tree(agent).leaf_spaces:
             if not leaf.is_discrete:
                 repairs.append(_Finite(_middle(leaf), _ACTION_REPLACED))
             elif spaces.mask is None:
@@ -41,20 +44,35 @@ class Guarded(nn.Cell):
                 repairs.append(_Legal(leaf, start, agent.scripted))
                 start += sum(leaf.sizes)
         self.actions = nn.CellList(repairs, auto_prefix=False)
+        self.unpack = _Leaves(spaces.action) if isinstance(spaces.action, PackedSpace) else None
 
     def construct(self, observation: tuple[Tensor, ...], mask: Any, memory: Any) -> tuple[Tensor, ...]:
         seen = tuple([self.inputs[i](observation[i], None) for i in range(len(self.inputs))])
         results = self.policy(seen, mask, None if memory is None else self.memory(memory, None))
-        actions = tuple([self.actions[i](results[i], mask) for i in range(len(self.actions))])
-        outputs = actions + results[len(actions) :]
+        chosen = results[:1] if self.unpack is None else self.unpack(results[0])
+        actions = tuple([self.actions[i](chosen[i], mask) for i in range(len(self.actions))])
+        outputs = actions + results[1:]
         if not self.status:
             return outputs
         faults = [] if memory is None else self.memory.faults(memory, memory, None)
         for i in range(len(self.inputs)):
             faults = faults + self.inputs[i].faults(observation[i], seen[i], None)
         for i in range(len(self.actions)):
-            faults = faults + self.actions[i].faults(results[i], actions[i], mask)
+            faults = faults + self.actions[i].faults(chosen[i], actions[i], mask)
         return (*outputs, _status(faults, observation[0].shape[0]))
+
+
+class _Leaves(nn.Cell):
+    """Splits a packed action into its leaves, each with its own shape and type."""
+
+    def __init__(self, space: PackedSpace) -> None:
+        super().__init__()
+        pairs = zip(space.columns, space.tree.leaf_spaces, strict=True)
+        self.parts = tuple((span.start, span.stop, leaf.feature_shape, leaf.ms_dtype) for span, leaf in pairs)
+
+    def construct(self, action: Tensor) -> tuple[Tensor, ...]:
+        rows = (-1, *action.shape[1:-1])
+        return tuple([action[..., part[0] : part[1]].astype(part[3]).reshape(rows + part[2]) for part in self.parts])
 
 
 class _Repair(nn.Cell):

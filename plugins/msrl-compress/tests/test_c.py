@@ -58,6 +58,23 @@ class Teams(Random):
     teams = {"ends": (3, 0), "second": (1,), "third": (2,)}
 
 
+class Mixed(Random):
+    action_space = DictSpace(
+        {
+            "power": Space((1,), np.float32, 0, 50),
+            "mode": Space((), np.int32, 2, 5),
+            "more": TupleSpace([Space((2, 1), np.int8, 0, 2), Space((), np.float32, -1, 1)]),
+        }
+    )
+    mask_space = Space(7, np.bool_)
+    outputs = "action_power", "action_mode", "action_more_0", "action_more_1"
+
+
+class MixedTeams(Teams):
+    action_space, mask_space = Mixed.action_space.with_batch(4), Mixed.mask_space.with_batch(4)
+    outputs = Mixed.outputs
+
+
 class Residual(nn.Cell):
     def __init__(self, space):
         super().__init__()
@@ -70,8 +87,9 @@ class Residual(nn.Cell):
 
 CASES = {
     "keys": ({"type": "ppo", "hidden": [20], "memory": {"type": "lstm", "width": 8}}, Keys),
-    "int8": ({"type": "sac", "hidden": [48, 150], "normalize_observations": True}, Random),
+    "int8": ({"type": "sac", "hidden": [48, 150], "normalize_observations": True}, Mixed),
     "teams": ({"type": "mappo", "hidden": [16], "memory": 8, "teams": {"second": "random"}}, Teams),
+    "mixed teams": ({"type": "mappo", "hidden": [16], "teams": {"second": "random"}}, MixedTeams),
     "int8 gru": ({"type": "ppo", "memory": 32}, Random),
     "mingru": ({"type": "dqn", "memory": "mingru", "dueling": True}, Keys),
     "rare types": ({"type": "ppo", "hidden": [8], "normalize_observations": True}, RareTypes),
@@ -79,12 +97,20 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("name", [pytest.param(name, marks=[slow] * (i > 1)) for i, name in enumerate(CASES)])
-def test_a_header_acts_as_its_agent(make_run, shrink, run_header, tmp_path, name):
+@pytest.mark.parametrize(
+    ("name", "suffix"),
+    [
+        *(pytest.param(name, "h", marks=[slow] * (name not in ("keys", "int8"))) for name in CASES),
+        ("int8", "onnx"),
+        *(pytest.param(name, "mindir", marks=slow) for name in ("int8", "mixed teams", "rare types")),
+        *(pytest.param(name, "onnx", marks=slow) for name in ("mixed teams", "rare types")),
+    ],
+)
+def test_a_file_acts_as_its_agent(make_run, shrink, run_file, run_header, tmp_path, name, suffix):
     algorithm, task = CASES[name]
     run, own = make_run(algorithm, task), {"algorithm.network": Residual} if name == "own" else {}
     run = shrink(run, ["quantize"]) if "int8" in name else run
-    msrl_compress.export(run, tmp_path / "policy.h", own | {"env": task}, states=20)
+    path = msrl_compress.export(run, tmp_path / f"policy.{suffix}", own | {"env": task}, states=20).path
 
     agent, generator, space = msrl_core.load(run, own), np.random.default_rng(1), task.observation_space
     leaves = [np.stack([leaf.sample(generator) for _ in range(50)]) for leaf in space.leaf_spaces]
@@ -94,18 +120,23 @@ def test_a_header_acts_as_its_agent(make_run, shrink, run_header, tmp_path, name
         given["in.mask"] = np.arange(choices) % 3 != generator.integers(3, size=(50, *agents, 1))
     if agent.memory_size:
         given["memory"] = generator.uniform(-1, 1, (50, agent.memory_size)).astype(np.float32)
-    wanted = agent.predict(space.assemble(iter(leaves)), given.get("in.mask"), given.get("memory"))
-    wanted = dict(zip(("out.action", "memory"), wanted, strict=True)) if agent.memory_size else {"out.action": wanted}
-    if task is Teams:
-        wanted["out.action"] = wanted["out.action"][:, [0, 2, 3]]
-    assert len(np.unique(wanted["out.action"])) > 2
-    for flags, options in ((SANITIZED, {}), (("-O3", "-march=native"), {"compiler": CPP})):
-        results, status = run_header(given, wanted, *flags, **options)
-        assert not status.any()
+    predicted = agent.predict(space.assemble(iter(leaves)), given.get("in.mask"), given.get("memory"))
+    action, *memory = predicted if agent.memory_size else [predicted]
+    parts = [part[:, [0, 2, 3]] if issubclass(task, Teams) else part for part in task.action_space.leaves(action)]
+    wanted = {f"out.{name}": part for name, part in zip(getattr(task, "outputs", ["action"]), parts, strict=True)}
+    wanted |= {"memory": memory[0]} if memory else {}
+    assert all(len(np.unique(part)) > 1 for part in parts)
+    if suffix == "h":
+        runs = [run_header(given, wanted, *SANITIZED), run_header(given, wanted, "-O3", "-march=native", compiler=CPP)]
+    else:
+        runs = [(run_file(path, [*given.values()]), 0)]
+    for results, status in runs:
+        assert not np.any(status)
         for ours, theirs in zip(results, wanted.values(), strict=True):
-            np.testing.assert_allclose(ours, theirs, atol=2e-5)
-    if name == "int8":  # 8,460 weights, and the padding of 150 outputs to 160
-        assert int(re.search(r"([\d,]+)\s+bytes", (tmp_path / "policy.h").read_text())[1].replace(",", "")) < 12_000
+            assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
+            np.testing.assert_allclose(ours, theirs, atol=2e-5 * max(1, np.abs(theirs).max()))
+    if (name, suffix) == ("int8", "h"):  # about 10,000 weights
+        assert int(re.search(r"([\d,]+)\s+bytes", path.read_text())[1].replace(",", "")) < 14_000
 
 
 def test_the_command_writes_a_header_and_two_live_in_one_program(make_run, msrl, compile_c, tmp_path):

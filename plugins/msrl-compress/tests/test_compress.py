@@ -112,3 +112,12 @@ def test_bad_input_is_refused_before_any_state_is_visited(make_run, msrl, tmp_pa
 
 def test_a_chain_may_be_one_name():
     assert [method.name for method in read_chain("Quantize")] == ["quantize"]
+
+
+@pytest.mark.slow
+def test_mixed_actions_are_distilled_and_scored_by_part(make_run, msrl, tmp_path):
+    make_run({"type": "ppo", "hidden": [32]}, "msrl_core.testing.tasks:MatchAndAim")
+    status, out, _ = msrl("compress run distill width=8 steps=500 quantize --states 200 --episodes 4")
+    assert status == 0 and "Action agreement" in out and "Mean action.aim difference" in out
+    after = json.loads((tmp_path / "run-compressed" / "compression.json").read_text())["after"]
+    assert after["agreement"] == 1 and 0 < after["leaf_errors"]["action.aim"] < 0.05

@@ -76,9 +76,11 @@ def _scaled_rows(program: Program, weights: Array, rectified: bool) -> str:
     outputs, inputs = weights.shape
     lines, walk = [], f"for (int32_t k = 0; k < {inputs}; k++) {{"
     if rectified and outputs >= _LEAST_SKIPPED:
-        active = program.empty((inputs,), np.int32).array
+        # The list ends with a mark: given a count, gcc -O3 merges pairs of turns, and is five times as slow.
+        active = program.empty((inputs + 1,), np.int32).array
         lines = ["int32_t count = 0;", f"{walk} {active}[count] = k; count += $is_not_zero(x[k]); }}"]
-        walk = f"for (int32_t n = 0; n < count; n++) {{\n        const int32_t k = {active}[n];"
+        lines += [f"{active}[count] = -1;"]
+        walk = f"for (int32_t n = 0, k = {active}[0]; k >= 0; k = {active}[++n]) {{"
     whole = outputs - outputs % _BLOCK
     for start, part, size in ((0, weights[:whole], _BLOCK), (whole, weights[whole:], outputs - whole)):
         if len(part):

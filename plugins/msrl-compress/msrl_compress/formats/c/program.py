@@ -79,7 +79,8 @@ class Program:
     def empty(self, shape: Shape, dtype: Any) -> Tensor:
         """Return a new scratch array."""
         name = f"@{len(self._scratch)}@"
-        self._scratch[name] = np.dtype(dtype), max(math.prod(shape), 1)
+        kept = np.dtype(np.uint8 if dtype == np.bool_ else dtype)  # gcc does not vectorise a loop that reads bools
+        self._scratch[name] = kept, max(math.prod(shape), 1)
         return Tensor(name, np.dtype(dtype), in_order(shape))
 
     def stored(self, value: Operand) -> Tensor:
