@@ -161,13 +161,19 @@ def _actions(agent: BoundAgent, view: View) -> list[Array]:
 
 
 def _measure(
-    agent: BoundAgent, run: Run, checkpoint: str, changes: Table, view: View, original: list[Array], scoring: dict[str, Any]
+    agent: BoundAgent,
+    run: Run,
+    checkpoint: str,
+    changes: Table,
+    view: View,
+    original: list[Array],
+    scoring: dict[str, Any],
 ) -> Measures:
     policy, signature = guarded_policy(agent)
     try:
-        format, (content, call) = "onnx", build("onnx", policy, view, signature)
+        format, (content, call, _) = "onnx", build("onnx", policy, view, signature)
     except UnsupportedError:
-        format, (content, call) = "mindir", build("mindir", policy, view, signature)
+        format, (content, call, _) = "mindir", build("mindir", policy, view, signature)
     one, equal, distances = [leaf[:1] for leaf in leaves(view)], [], {}
     parts = zip(signature.outputs, action_tree(agent).leaf_spaces, _actions(agent, view), original, strict=False)
     for name, space, ours, theirs in parts:

@@ -11,7 +11,7 @@ import attrs
 import numpy as np
 from mindspore import nn
 
-from msrl_compress.formats import Runner, Signature
+from msrl_compress.formats import Draft, Signature
 from msrl_compress.guard import STATUSES, Guarded
 from msrl_compress.network import as_inputs
 from msrl_compress.visits import COPIES, action_tree, agreement, answers, chunks, random_states, visit
@@ -137,8 +137,8 @@ def guarded_policy(agent: BoundAgent, name: str = "policy", status: bool = False
     return Guarded(agent, status), Signature(name, inputs, outputs, notes, STATUSES if status else {})
 
 
-def build(format: str, cell: nn.Cell, inputs: Sequence[Input], signature: Signature) -> tuple[bytes, Runner]:
-    """Return the bytes of a file, and a function that runs them."""
+def build(format: str, cell: nn.Cell, inputs: Sequence[Input], signature: Signature) -> Draft:
+    """Return the bytes of a file, with a function that runs them."""
     module = pkgutil.resolve_name(f"msrl_compress.formats.{format}")
     try:
         return module.build(cell, inputs, signature)
@@ -169,18 +169,20 @@ def _destination(out: RunPath | None, format: str | None, overwrite: bool) -> tu
 
 def _write(
     path: Path,
-    built: tuple[bytes, Runner],
+    built: Draft,
     signature: Signature,
     inputs: Sequence[Input],
     expected: list[Array],
     scales: list[Any],
 ) -> Export:
     """A feature's scale is its largest expected size, or its entry in `scales` if that is more."""
-    (content, run), arrays = built, leaves(inputs)
+    (content, run, unused), arrays = built, leaves(inputs)
     try:  # the first row goes alone, since a batch of one is a case of its own
         alone, results = _run_all(run, [array[:1] for array in arrays]), _run_all(run, arrays)
     except Exception as failure:
         raise MsrlError(f"{path} is not written, because it fails to run: {failure}") from failure
+    if unused:
+        expected[-1][:, unused] = alone[-1][:, unused] = results[-1][:, unused] = 0
     shares, errors = [], []
     for name, first, result, wanted, scale in zip(signature.outputs, alone, results, expected, scales, strict=True):
         result[:1] = first

@@ -1,4 +1,4 @@
-"""Headers are compiled as a user would compile them, and compared with `predict`."""
+"""Headers are compiled as a user would compile them, and compared with `predict`, as are mixed actions in any file."""
 
 import re
 
@@ -15,8 +15,9 @@ from msrl_core import InputError
 from msrl_core.environment import DictSpace, Space, TupleSpace
 from msrl_core.testing.tasks import Task
 
-SANITIZED = "-O1", "-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover"
+SANITIZED = "-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover"
 CPP = "g++", "-x", "c++", "-std=c++11"
+OTHERS = "onnx", "mindir"
 slow = pytest.mark.slow
 
 
@@ -101,9 +102,7 @@ CASES = {
     ("name", "suffix"),
     [
         *(pytest.param(name, "h", marks=[slow] * (name not in ("keys", "int8"))) for name in CASES),
-        ("int8", "onnx"),
-        *(pytest.param(name, "mindir", marks=slow) for name in ("int8", "mixed teams", "rare types")),
-        *(pytest.param(name, "onnx", marks=slow) for name in ("mixed teams", "rare types")),
+        *(pytest.param(name, other, marks=slow) for name in ("int8", "mixed teams", "rare types") for other in OTHERS),
     ],
 )
 def test_a_file_acts_as_its_agent(make_run, shrink, run_file, run_header, tmp_path, name, suffix):
@@ -127,6 +126,11 @@ def test_a_file_acts_as_its_agent(make_run, shrink, run_file, run_header, tmp_pa
     wanted |= {"memory": memory[0]} if memory else {}
     assert all(len(np.unique(part)) > 1 for part in parts)
     if suffix == "h":
+        if memory and algorithm["type"] != "dqn":  # of each agent's memory, the second half is its critic's
+            memories = memory[0].reshape(50, *task.action_space.leaf_spaces[0].batch_shape, 2, -1)
+            memories[..., 1, :] = 0
+            if task is Teams:
+                memories[:, 1] = 0  # a script plays this one
         runs = [run_header(given, wanted, *SANITIZED), run_header(given, wanted, "-O3", "-march=native", compiler=CPP)]
     else:
         runs = [(run_file(path, [*given.values()]), 0)]

@@ -8,13 +8,11 @@ from mindspore import nn, ops
 
 import msrl_compress
 import msrl_core
-from msrl_compress.visits import answers, random_states
 from msrl_core import Algorithm, InputError, MsrlError
 from msrl_core.environment import DictSpace, Space, TupleSpace
 from msrl_core.network import FullyConnectedNet
 from msrl_core.policy import GreedyPolicy
 from msrl_core.testing.tasks import Task
-from msrl_engine_mindspore.eager import EagerEngine
 
 
 class Noisy(Task):
@@ -85,14 +83,23 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if name not in ("dqn", "ppo", "sac", "mappo")])
-def test_the_policy_to_export_acts_as_its_agent(make_run, name):
+@pytest.mark.parametrize(
+    "name",
+    [
+        "ac",
+        "a2c",
+        "ddpg",
+        "td3",
+        "qmix",
+        *(pytest.param(n, marks=pytest.mark.slow) for n in ("pg", "ippo", "vdn", "iql")),
+    ],
+)
+def test_every_algorithm_writes_a_file_that_acts_as_its_agent(make_run, tmp_path, name):
     settings, task = CASES[name]
-    agent = msrl_core.load(make_run({"type": name, "hidden": [16], **settings}, task), {"engine": "eager"})
-    view = random_states(agent, 16)
-    results = EagerEngine().compile(agent.policy())(*view)
-    for ours, theirs in zip(results, answers(agent, view), strict=True):
-        np.testing.assert_allclose(ours, theirs, atol=1e-6)
+    run = make_run({"type": name, "hidden": [16], **settings}, task)
+    path = tmp_path / ("policy.onnx" if task is Rich else "policy.h")  # a header is traced once, and ONNX twice
+    result = msrl_compress.export(run, path, {"env": task}, states=16)
+    assert result.agreement in (None, 1) and (result.error or 0) < 1e-5
 
 
 @pytest.mark.parametrize(

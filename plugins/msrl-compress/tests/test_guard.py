@@ -77,7 +77,7 @@ class Fragile(BoundAgent):
         return Acting(act, self.spaces.action.shape)
 
 
-@pytest.mark.parametrize("format", ["onnx", "mindir", "c"])
+@pytest.mark.parametrize("format", ["onnx", pytest.param("mindir", marks=pytest.mark.slow), "c"])
 @pytest.mark.parametrize(
     ("space", "mask", "given", "wanted"),
     [
@@ -89,7 +89,7 @@ class Fragile(BoundAgent):
 def test_an_action_that_is_not_legal_is_replaced(run_header, tmp_path, format, space, mask, given, wanted):
     agent = Fragile(Spaces(Space(2, np.float32), space, mask=mask and Space(5, np.bool_)))
     policy, signature = guarded_policy(agent, status=format == "c")
-    content, run = build(format, policy, agent.blank_view(2), signature)
+    content, run, _ = build(format, policy, agent.blank_view(2), signature)
     arrays = {"in.observation": np.float32(given)} | ({"in.mask": np.bool_(mask)} if mask else {})
     (action,) = run([*arrays.values()])
     np.testing.assert_allclose(action, wanted, atol=1e-6)

@@ -1,6 +1,7 @@
-"""The file formats. Each module has `build(cell, inputs, signature)`, which gives a file's bytes and a `Runner`."""
+"""The file formats. Each module has `build(cell, inputs, signature)`, which gives a `Draft`."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 import attrs
 
@@ -8,6 +9,14 @@ from msrl_core.arrays import Array
 
 Runner = Callable[[Sequence[Array]], list[Array]]
 """Runs a file, from a batch of each input to a batch of each output."""
+
+
+class Draft(NamedTuple):
+    """A file that is yet to be checked. It does not compute the `unused` columns of a memory: no action needs them."""
+
+    content: bytes
+    run: Runner
+    unused: Sequence[int] = ()
 
 
 @attrs.frozen

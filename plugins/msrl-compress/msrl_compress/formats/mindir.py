@@ -8,21 +8,21 @@ from typing import Any
 import mindspore as ms
 from mindspore import nn
 
-from msrl_compress.formats import Runner, Signature
+from msrl_compress.formats import Draft, Runner, Signature
 from msrl_compress.formats.tracing import Flat, exact_tanh, exportable
 from msrl_core.arrays import Array
 from msrl_core.engine import Input, leaves
 from msrl_engine_mindspore.graph import write_mindir
 
 
-def build(cell: nn.Cell, inputs: Sequence[Input], signature: Signature) -> tuple[bytes, Runner]:
+def build(cell: nn.Cell, inputs: Sequence[Input], signature: Signature) -> Draft:
     """Return `cell` as a model that takes the leaves of `inputs`, with any batch size. It takes them by position."""
     tensors = [ms.Tensor(shape=[None, *leaf.shape[1:]], dtype=ms.Tensor(leaf[:1]).dtype) for leaf in leaves(inputs)]
     with tempfile.TemporaryDirectory() as folder, exportable(cell), exact_tanh():
         path = Path(folder, "model.mindir")
         write_mindir(Flat(cell, inputs), tensors, str(path), _shorten)
         content = path.read_bytes()
-    return content, _runner(content)
+    return Draft(content, _runner(content))
 
 
 def _runner(content: bytes) -> Runner:

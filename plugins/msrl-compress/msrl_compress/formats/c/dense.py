@@ -5,7 +5,7 @@ import textwrap
 
 import numpy as np
 
-from msrl_compress.formats.c.program import Program, Tensor, type_name
+from msrl_compress.formats.c.program import Program, Statement, Tensor, address, type_name
 from msrl_compress.packing import int8_form
 from msrl_core.arrays import Array
 
@@ -31,19 +31,20 @@ def dense(program: Program, x: Tensor, matrix: Array) -> Tensor:
     """Return `x @ matrix`. Weights that are int8 multiples of a step for each output are stored so."""
     rows, outputs = math.prod(x.shape[:-1]), matrix.shape[1]
     weights, step = int8_form(matrix.T) or (matrix.T, None)
-    source, narrow = program.pointer(x), outputs < _LANES
+    source, narrow = program.contiguous(x), outputs < _LANES
     width = outputs if narrow else outputs + -outputs % _LANES
     result = program.empty((*x.shape[:-1], width), np.float32)
     if narrow:
         code = _dot_products(program, weights)
     else:
         code = _scaled_rows(program, np.pad(weights, ((0, width - outputs), (0, 0))), x.rectified)
-    program.add(
+    text = (
         f"for (int32_t r = 0; r < {rows}; r++) {{\n"
-        f"    const float *x = {source} + r * {x.shape[-1]};\n"
+        f"    const float *x = {address(source)} + r * {x.shape[-1]};\n"
         f"    float *y = {result.array} + r * {width};\n"
         f"{textwrap.indent(code, '    ')}\n}}"
     )
+    program.statements.append(Statement(text, [result], reads_whole=[source]))
     result = result.at(result.places[..., :outputs])
     if step is None:
         return result
@@ -56,7 +57,7 @@ def _dot_products(program: Program, weights: Array) -> str:
     whole = inputs - inputs % _LANES
     lines = [
         f"for (int32_t j = 0; j < {outputs}; j++) {{",
-        f"    const {type_name(weights.dtype)} *row = {program.pointer(weights)} + j * {inputs};",
+        f"    const {type_name(weights.dtype)} *row = {program.stored(weights).array} + j * {inputs};",
         f"    float sum[{_LANES if whole else 1}] = {{0}};",
     ]
     if whole:
@@ -95,7 +96,7 @@ def _blocks(program: Program, weights: Array, start: int, walk: str) -> list[str
     if packed:
         digits = weights.reshape(blocks, inputs, 4, quarter).astype(np.int64)
         weights = (digits << np.arange(0, 32, 8)[:, None]).sum(2).astype(np.uint32)
-    row = f"{program.pointer(weights)} + (b * {inputs} + k) * {weights.shape[2]}"
+    row = f"{program.stored(weights).array} + (b * {inputs} + k) * {weights.shape[2]}"
     products, output = (_WORDS if packed else _FLOATS).format(*range(0, size, quarter)), f"y[{start} + b * {size} + j]"
     fraction = f"    for (int32_t j = {quarter}; j < {size}; j++) {output} -= sum[j - {quarter}] * {2**-8}f;"
     return [

@@ -37,8 +37,8 @@ class Interface:
         self.memory = next((field for field in self.inputs if field.member is None), None)
         self.function = f"{self.prefix}_{'act' if signature.statuses else 'run'}"
 
-    def header(self, program: Program) -> str:
-        """Return the header whose function runs `program`."""
+    def header(self, program: Program, unused: int) -> str:
+        """Return the header whose function runs `program`, and leaves out `unused` numbers of the memory."""
         (body, scratch), tables, statuses = program.body(), program.tables(), self._signature.statuses
         constants = [
             f"#define {self.prefix.upper()}_{name} {1 << bit} /* {meaning} */"
@@ -56,7 +56,7 @@ class Interface:
             self._struct("input", self.inputs),
             self._struct("output", self.outputs),
             "\n".join(constants),
-            f"{self._usage(program.table_bytes(), scratch)}\n{declaration};",
+            f"{self._usage(program.table_bytes(), scratch, unused)}\n{declaration};",
             "/* The rest is the implementation. */",
             definitions_for(f"{'$ALIGNED' * bool(tables)}\n{body}"),
             tables,
@@ -77,7 +77,7 @@ class Interface:
                 lines.append(f"    {declaration} /* {': '.join(word for word in words if word)} */")
         return "\n".join([*lines, f"}} ${side};"])
 
-    def _usage(self, constants: int, scratch: int) -> str:
+    def _usage(self, constants: int, scratch: int, unused: int) -> str:
         text = "Computes the output for one input."
         if self._signature.statuses:
             text = (
@@ -86,6 +86,8 @@ class Interface:
             )
         if self.memory:
             text += " It advances the memory in place: set that to zeros at the start of each episode."
+        if unused:
+            text += f" No action depends on {unused} of its numbers, such as a critic's, so they are not computed."
         text += f" It keeps no state, has {constants:,} bytes of constants, and uses about {scratch:,} bytes of stack."
         return textwrap.fill(text, 110, initial_indent="/* ", subsequent_indent="   ") + " */"
 

@@ -11,7 +11,7 @@ from onnx import helper
 from onnx.reference import ReferenceEvaluator
 
 from msrl_compress.formats.c.dense import dense
-from msrl_compress.formats.c.program import Operand, Program, Tensor, in_order, type_name
+from msrl_compress.formats.c.program import Operand, Program, Tensor, address, in_order, type_name
 from msrl_compress.formats.onnx.builder import OPSET
 from msrl_core import InputError
 from msrl_core.arrays import Array
@@ -45,7 +45,7 @@ def translate(program: Program, nodes: Sequence[Any], values: dict[str, Any]) ->
 
 def _evaluate(node: Any, operands: Sequence[Any]) -> list[Any]:
     given = dict(zip(node.input, operands, strict=True))
-    return [np.asarray(result) for result in ReferenceEvaluator(node, opsets={"": OPSET}).run(None, given)]  # type: ignore
+    return [np.asarray(result) for result in ReferenceEvaluator(node, opsets={"": OPSET}).run(None, given)]
 
 
 # Shapes and indices
@@ -87,7 +87,8 @@ def _gather(take: Callable[..., Any], program: Program, x: Any, index: Operand, 
     firsts = np.asarray(take(in_order(x.shape), np.zeros(index.shape, int), axis), np.int32)
     index = index.at(index.places.reshape(index.shape + (1,) * (len(x.shape) - axis - 1) * (take is np.take)))
     position = f"{{0}} + {math.prod(x.shape[axis + 1 :])} * $index({{1}}, {x.shape[axis]})"
-    return program.compute(f"{program.pointer(x)}[{position}]", x.dtype, firsts, index)
+    x = program.contiguous(x)
+    return program.compute(f"{address(x)}[{position}]", x.dtype, firsts, index, reads_whole=[x])
 
 
 RULES |= {
@@ -202,7 +203,7 @@ def _position(sign: str, program: Program, x: Tensor, axis: int, keepdims: int) 
     program.loop("{0} = 0;", found)
     counts = np.arange(1, len(places), dtype=np.int32).reshape(-1, *[1] * len(found.shape))
     step = f"{{{{ {{1}} = {{2}} {sign} {{0}} ? {{3}} : {{1}}; {{0}} = {{2}} {sign} {{0}} ? {{2}} : {{0}}; }}}}"
-    program.loop(step, best, found, x.at(places[1:]), counts)
+    program.loop(step, best, found, x.at(places[1:]), counts, writes=2)
     return found.at(np.expand_dims(found.places, axis)) if keepdims else found
 
 

@@ -1,10 +1,12 @@
 """Collects the statements, the scratch arrays and the tables of a C function. `$` stands for the header's prefix."""
 
+import itertools
 import math
 import re
 import textwrap
 from collections import defaultdict
-from typing import Any
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
@@ -12,7 +14,7 @@ import numpy as np
 from msrl_core import InputError
 from msrl_core.arrays import Array, Shape
 
-_SCRATCH = re.compile(r"@\d+@")
+_SCRATCH, _TABLE = re.compile(r"@\d+@"), re.compile(r"\$table\d+")
 
 
 @attrs.frozen(eq=False)
@@ -42,6 +44,20 @@ Operand = Tensor | Array
 """An array is a constant."""
 
 
+class Statement(NamedTuple):
+    """Some C. Each element that it `writes` depends on one of each of `reads`, and on all of `reads_whole`."""
+
+    text: str
+    writes: Sequence[Tensor]
+    reads: Sequence[Tensor] = ()
+    reads_whole: Sequence[Tensor] = ()
+
+
+def address(tensor: Tensor) -> str:
+    """Return a pointer to the first element."""
+    return f"({tensor.array} + {start})" if (start := tensor.places.flat[0]) else tensor.array
+
+
 def in_order(shape: Shape) -> Array:
     """Return the places of elements that follow each other."""
     return np.arange(math.prod(shape)).reshape(shape)
@@ -68,13 +84,10 @@ class Program:
     """Statements in the order in which they run."""
 
     def __init__(self) -> None:
-        self._statements: list[str] = []
+        self.statements: list[Statement] = []
         self._scratch: dict[str, tuple[np.dtype[Any], int]] = {}
         self._tables: dict[tuple[np.dtype[Any], bytes], str] = {}
-
-    def add(self, statement: str) -> None:
-        """Add a statement, or a block of them."""
-        self._statements.append(statement)
+        self._numbers = itertools.count()
 
     def empty(self, shape: Shape, dtype: Any) -> Tensor:
         """Return a new scratch array."""
@@ -87,42 +100,39 @@ class Program:
         """Return `value` as a tensor. Equal constants share a table."""
         if isinstance(value, Tensor):
             return value
-        name = self._tables.setdefault((value.dtype, value.tobytes()), f"$table{len(self._tables)}")
+        name = self._tables.setdefault((value.dtype, value.tobytes()), f"$table{next(self._numbers)}")
         return Tensor(name, value.dtype, in_order(value.shape))
 
-    def pointer(self, value: Operand) -> str:
-        """Return the address of the elements of `value` in order, copying them if they are not."""
+    def contiguous(self, value: Operand) -> Tensor:
+        """Return `value` with its elements in order, copying them if they are not."""
         tensor = self.stored(value)
-        start = int(tensor.places.flat[0])
-        if not np.array_equal(tensor.places - start, in_order(tensor.shape)):
-            return self.compute("{0}", tensor.dtype, tensor).array
-        return f"({tensor.array} + {start})" if start else tensor.array
+        ordered = np.array_equal(tensor.places - tensor.places.flat[0], in_order(tensor.shape))
+        return tensor if ordered else self.compute("{0}", tensor.dtype, tensor)
 
-    def compute(self, expression: str, dtype: Any, *operands: Operand) -> Tensor:
+    def compute(self, expression: str, dtype: Any, *operands: Operand, reads_whole: Sequence[Tensor] = ()) -> Tensor:
         """Return `expression` for each element of the operands, which it calls `{0}`, `{1}` and so on."""
         result = self.empty(np.broadcast_shapes(*(each.shape for each in operands)), dtype)
-        self.loop(f"{{{len(operands)}}} = {expression};", *operands, result)
+        text = self._loops(f"{{{len(operands)}}} = {expression};", *operands, result)
+        self.statements.append(Statement(text, [result], _tensors(operands), reads_whole))
         return result
 
-    def loop(self, statement: str, *operands: Operand) -> None:
-        """Run `statement` for each element of the operands, broadcast together."""
-        shape = np.broadcast_shapes(*(each.shape for each in operands))
-        if not math.prod(shape):
-            return
-        forms, starts, strides = zip(*(self._element(each, shape) for each in operands), strict=True)
-        axes: list[tuple[int, Array]] = []
-        for size, steps in zip(shape, np.array(strides).T, strict=True):
-            if axes and np.array_equal(axes[-1][1], steps * size):  # the two axes are one
-                axes[-1] = axes[-1][0] * size, steps
-            elif size > 1:
-                axes.append((size, steps))
-        elements = []
-        for position, (form, start) in enumerate(zip(forms, starts, strict=True)):
-            moving = [(axis, steps[position]) for axis, (_, steps) in enumerate(axes) if steps[position]]
-            terms = [f"i{axis}" if step == 1 else f"{step} * i{axis}" for axis, step in moving]
-            elements.append(form.format(" + ".join([str(start)] * (start > 0 or not terms) + terms)))
-        heads = [f"for (int32_t i{axis} = 0; i{axis} < {size}; i{axis}++) " for axis, (size, _) in enumerate(axes)]
-        self.add("".join(heads) + statement.format(*elements))
+    def loop(self, statement: str, *operands: Operand, writes: int = 1) -> None:
+        """Run `statement` for each element of the operands, broadcast together. It `writes` the first few."""
+        text = self._loops(statement, *operands)
+        self.statements.append(Statement(text, _tensors(operands[:writes]), _tensors(operands)))
+
+    def keep(self, numbers: Collection[int]) -> None:
+        """Drop the other statements, and their tables. What they wrote into an array that stays in use becomes 0."""
+        text = "".join(self.statements[number].text for number in numbers)
+        arrays, tables, kept = set(_SCRATCH.findall(text)), set(_TABLE.findall(text)), []
+        self._tables = {content: name for content, name in self._tables.items() if name in tables}
+        for number, statement in enumerate(self.statements):
+            if number in numbers:
+                kept.append(statement)
+            else:
+                gaps = [each for each in statement.writes if each.array in arrays]
+                kept += [Statement(self._loops("{0} = 0;", each), [each]) for each in gaps]
+        self.statements = kept
 
     def tables(self) -> str:
         """Return the definitions of the constants."""
@@ -139,11 +149,12 @@ class Program:
 
     def body(self) -> tuple[str, int]:
         """Return the statements and the bytes of their scratch arrays. One that is no longer needed is used again."""
-        uses = [dict.fromkeys(_SCRATCH.findall(statement)) for statement in self._statements]
+        texts = [statement.text for statement in self.statements]
+        uses = [dict.fromkeys(_SCRATCH.findall(statement)) for statement in texts]
         last = {name: position for position, names in enumerate(uses) for name in names}
         slots: dict[str, str] = {}
         kinds: dict[str, tuple[np.dtype[Any], int]] = {}
-        free = defaultdict(list)
+        free: dict[Any, list[str]] = defaultdict(list)
         for position, names in enumerate(uses):
             for name in names:
                 if name not in slots:
@@ -154,8 +165,27 @@ class Program:
                 if last[name] == position:
                     free[self._scratch[name]].append(slots[name])
         lines = [f"{type_name(dtype)} {slot}[{size}];" for slot, (dtype, size) in kinds.items()]
-        lines += [_SCRATCH.sub(lambda found: slots[found[0]], statement) for statement in self._statements]
+        lines += [_SCRATCH.sub(lambda found: slots[found[0]], statement) for statement in texts]
         return textwrap.indent("\n".join(lines), "    "), sum(dtype.itemsize * size for dtype, size in kinds.values())
+
+    def _loops(self, statement: str, *operands: Operand) -> str:
+        shape = np.broadcast_shapes(*(each.shape for each in operands))
+        if not math.prod(shape):
+            return ""
+        forms, starts, strides = zip(*(self._element(each, shape) for each in operands), strict=True)
+        axes: list[tuple[int, Array]] = []
+        for size, steps in zip(shape, np.array(strides).T, strict=True):
+            if axes and np.array_equal(axes[-1][1], steps * size):  # the two axes are one
+                axes[-1] = axes[-1][0] * size, steps
+            elif size > 1:
+                axes.append((size, steps))
+        elements = []
+        for position, (form, start) in enumerate(zip(forms, starts, strict=True)):
+            moving = [(axis, steps[position]) for axis, (_, steps) in enumerate(axes) if steps[position]]
+            terms = [f"i{axis}" if step == 1 else f"{step} * i{axis}" for axis, step in moving]
+            elements.append(form.format(" + ".join([str(start)] * (start > 0 or not terms) + terms)))
+        heads = [f"for (int32_t i{axis} = 0; i{axis} < {size}; i{axis}++) " for axis, (size, _) in enumerate(axes)]
+        return "".join(heads) + statement.format(*elements)
 
     def _element(self, value: Operand, shape: Shape) -> tuple[str, int, list[int]]:
         """Return the text of an element with `{}` for its position, the first position, and its step on each axis."""
@@ -170,3 +200,7 @@ class Program:
             return f"{tensor.array}[{{}}]", start, steps
         form, start, steps = self._element(tensor.places.astype(np.int32), shape)  # uneven places are looked up
         return f"{tensor.array}[{form}]", start, steps
+
+
+def _tensors(operands: Sequence[Operand]) -> list[Tensor]:
+    return [each for each in operands if isinstance(each, Tensor)]

@@ -7,7 +7,7 @@ import onnxruntime  # type: ignore[import-untyped]
 from mindspore import nn
 from onnx import helper, numpy_helper
 
-from msrl_compress.formats import Runner, Signature
+from msrl_compress.formats import Draft, Runner, Signature
 from msrl_compress.formats.onnx.batch import TRACED, free_batch
 from msrl_compress.formats.onnx.builder import OPSET, Builder, code_of
 from msrl_compress.formats.onnx.translation import trace
@@ -17,7 +17,7 @@ from msrl_core.engine import Input
 _IR_VERSION = 8
 
 
-def build(cell: nn.Cell, inputs: Sequence[Input], signature: Signature) -> tuple[bytes, Runner]:
+def build(cell: nn.Cell, inputs: Sequence[Input], signature: Signature) -> Draft:
     """Return `cell` as a model that takes the leaves of `inputs`, with any batch size."""
     with exportable(cell):
         (builder, given, results), (other, *_) = (trace(cell, inputs, batch) for batch in TRACED)
@@ -31,7 +31,7 @@ def build(cell: nn.Cell, inputs: Sequence[Input], signature: Signature) -> tuple
     graph = helper.make_graph(nodes, "policy", declared[0], declared[1], constants)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=_IR_VERSION)
     content = model.SerializeToString()
-    return content, _runner(content)
+    return Draft(content, _runner(content))
 
 
 def _runner(content: bytes) -> Runner:
