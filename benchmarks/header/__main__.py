@@ -11,21 +11,21 @@ from typing import Any
 import msrl_compress
 import msrl_core
 from benchmarks.grid.peak import peak_flops
-from msrl_compress.layers import weight_names
-from msrl_compress.policies import called_layers
 from msrl_compress.visits import COPIES, visit
 from msrl_core import Run
 from msrl_runs.loading import load
 from msrl_runs.scoring import run_environment
 from scripts.reference import markdown_table
 
-AGENTS: dict[str, tuple[dict[str, Any], str]] = {
-    "ppo 64-64": ({"type": "ppo", "hidden": [64, 64]}, "CartPole-v1"),
-    "ppo 256-256": ({"type": "ppo", "hidden": [256, 256]}, "CartPole-v1"),
-    "sac 256-256": ({"type": "sac", "hidden": [256, 256]}, "Pendulum-v1"),
-    "dqn gru 64": ({"type": "dqn", "hidden": [64], "memory": 64}, "CartPole-v1"),
-    "ppo gru 64": ({"type": "ppo", "hidden": [64], "memory": 64}, "CartPole-v1"),
+_GRU = 4 * 64 + 6 * 64 * 64 + 64 * 64 + 64 * 2
+AGENTS: dict[str, tuple[dict[str, Any], str, int]] = {
+    "ppo 64-64": ({"type": "ppo", "hidden": [64, 64]}, "CartPole-v1", (4 + 64 + 2) * 64),
+    "ppo 256-256": ({"type": "ppo", "hidden": [256, 256]}, "CartPole-v1", (4 + 256 + 2) * 256),
+    "sac 256-256": ({"type": "sac", "hidden": [256, 256]}, "Pendulum-v1", (3 + 256 + 2) * 256),
+    "ppo gru 64": ({"type": "ppo", "hidden": [64], "memory": 64}, "CartPole-v1", _GRU),
+    "dqn gru 64": ({"type": "dqn", "hidden": [64], "memory": 64}, "CartPole-v1", _GRU),
 }
+"""Each one's algorithm and environment, and the weights that an action needs."""
 FLAGS = ["-O3 -march=native", "-O2"]
 """The target is for the first, since the arithmetic limit is that of the widest registers."""
 STATES, FLOOR = 1024, 2.0
@@ -64,7 +64,7 @@ int main(void) {
 
 def prepared(name: str, out: Path) -> tuple[Run, Run]:
     """Return a briefly trained run and its int8 version, each holding its header and some states that it visits."""
-    algorithm, env = AGENTS[name]
+    algorithm, env, _ = AGENTS[name]
     run, small = (Run(out / name.replace(" ", "-") / kind) for kind in ("float", "int8"))
     if not run.directory.exists():
         msrl_core.train({"algorithm": algorithm, "env": env, "steps": 2048, "seed": 0}, out=run, progress=False)
@@ -76,13 +76,6 @@ def prepared(name: str, out: Path) -> tuple[Run, Run]:
                 visit(load(each), opened, STATES, seed=0).observation[0].tofile(each.directory / "states")
             msrl_compress.export(each, each.directory / "policy.h")
     return run, small
-
-
-def multiply_adds(run: Run) -> int:
-    """Return how many weights one step of acting applies."""
-    agent = load(run)
-    layers = called_layers(agent.policy(), agent.blank_view(2))
-    return sum(getattr(layer, name).size for layer in layers for name in weight_names(layer))
 
 
 def latency(folder: Path, flags: str) -> float:
@@ -101,7 +94,7 @@ def main() -> int:
     runs = {name: prepared(name, options.out) for name in options.agent or AGENTS}
     peak, rows, missed = peak_flops(cpus=1), [], False
     for name, pair in runs.items():
-        work = multiply_adds(pair[0])
+        work = AGENTS[name][2]
         limit = 2e6 * work / peak
         target, times = max(2 * limit, FLOOR), [[latency(run.directory, flags) for run in pair] for flags in FLAGS]
         missed |= max(times[0]) > target
