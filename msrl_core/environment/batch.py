@@ -52,6 +52,13 @@ class BatchedEnvironment(Environment):
         """Take `self.action`, which is taken to be valid, and write into `result`."""
         raise NotImplementedError
 
+    def seed_groups(self, seed: int, size: int) -> bool:
+        """Reseed so that each `size` neighbouring copies draw the same numbers, and return whether this batch can.
+
+        Episodes under way go on. A size of 1 gives each copy its own numbers again.
+        """
+        return False
+
     def render_final(self) -> Array | None:
         """Where copy 0 is `done`, return the picture that ended its episode, or None if it is not known."""
         return None

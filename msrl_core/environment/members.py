@@ -85,8 +85,9 @@ class Members(Stateful):
                 infos[i] = self._store_ending(i, step)
         return infos
 
-    def seed(self, seed: int) -> None:
-        for env in self.envs:
+    def seed_each(self, seeds: Sequence[Any]) -> None:
+        """Seed each member, given a seed for every row of the batch."""
+        for env, seed in zip(self.envs, seeds[self.first :], strict=False):
             reseed = env.seed if callable(env.seed) else functools.partial(type(env).seed, env)  # some store a number
             reseed(seed)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from msrl_core.arrays import Array
 from msrl_core.discovery import backend
-from msrl_core.environment.base import Environment
+from msrl_core.environment.base import Environment, copy_seed
 from msrl_core.environment.batch import BatchedEnvironment, batch_arrays
 from msrl_core.environment.members import Description, Members, adopt_spaces, check_members
 from msrl_core.errors import InputError
@@ -93,7 +93,13 @@ class MultiEnvironmentWrapper(JoinedBatch):
 
     def seed(self, seed: int) -> None:
         with self.marking_failure():
-            self._members.seed(seed)
+            self._members.seed_each([seed] * self.number)
+
+    def seed_groups(self, seed: int, size: int) -> bool:
+        ahead = [row - row // size for row in range(self.number)]  # each copy adds the offset of its own row
+        with self.marking_failure():
+            self._members.seed_each([copy_seed(seed, ahead[-1] - rows) for rows in ahead])
+        return True
 
     def set_attr(self, name: str, value: Any) -> None:
         with self.marking_failure():

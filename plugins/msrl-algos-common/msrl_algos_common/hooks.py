@@ -1,4 +1,4 @@
-"""The base of hooks, which record more of each step and edit the batches that replay draws."""
+"""The base of hooks, which record more of each step and edit what is learned from."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -27,11 +27,17 @@ class Hook(Stateful):
     def record(self) -> None:
         """See the step just taken, before it is stored in `next_slots()`. It may change `experience.reward`."""
 
+    def end(self, copies: list[int]) -> None:
+        """The step just stored ended the episodes of these copies."""
+
     def truncate(self) -> None:
         """The episodes under way are being abandoned, and every copy begins anew."""
 
     def edit(self) -> None:
-        """Change `experience.batch` in place, after replay has drawn it from the slots `experience.rows`."""
+        """Change what is about to be learned from, in place.
+
+        That is `experience.batch`, which replay has drawn from the slots `experience.rows`, or a rollout's advantages.
+        """
 
     def metrics(self) -> dict[str, float]:
         """Return figures to log beside the learner's."""

@@ -99,6 +99,8 @@ class ModelPlayer(Player):
     def end(self, copies: list[int]) -> None:
         if self.experience:
             self.experience.end(copies)
+            for hook in self.experience.hooks.values():
+                hook.end(copies)
         self._forget(copies)
 
     def truncate(self, running: list[int]) -> None:
@@ -134,7 +136,8 @@ class ModelPlayer(Player):
         for name, table in hooks.items():
             own = {**params, "seed": derive_seed(params["seed"], name)}
             self.experience.hooks[name] = hook = build_component("hook", table, Hook, self.experience, own)
-            self.after.append(hook.record)
+            if type(hook).record is not Hook.record:  # a Python call would keep the steps from running natively
+                self.after.append(hook.record)
         self.before += model.observers(self._view, self._env)
         self.before.append(self.experience.before)
         self.after.append(self.experience.after)

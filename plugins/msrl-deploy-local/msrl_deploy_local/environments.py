@@ -100,8 +100,8 @@ class EnvironmentWorkers:
             infos += share
         return infos
 
-    def seed(self, seed: int) -> None:
-        self._call("seed", seed)
+    def seed_each(self, seeds: Sequence[Any]) -> None:
+        self._call("seed_each", seeds)
 
     def set_attr(self, name: str, value: Any) -> None:
         self._call("set_attr", name, value)

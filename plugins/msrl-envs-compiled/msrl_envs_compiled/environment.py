@@ -88,6 +88,10 @@ class CompiledEnvironment(BatchedEnvironment):
     def seed(self, seed: int) -> None:
         self._streams[:], self.states[:] = streams(seed, self.number), 0
 
+    def seed_groups(self, seed: int, size: int) -> bool:
+        self._streams[:] = streams(seed, self.number)[np.arange(self.number) // size]
+        return True
+
     def set_attr(self, name: str, value: Any) -> None:
         """Change one of `settings`. `prepare` runs again, and must leave the spaces and every shape as they are."""
         settings, before = changed_settings(type(self).__name__, self.settings, name, value), self.spaces

@@ -8,11 +8,12 @@ import attrs
 from msrl_algos_ac import tuning_files
 from msrl_algos_ac.sde.settings import SDESettings
 from msrl_algos_ac.settings import CriticSettings
+from msrl_algos_common.components import chosen, component_setting
 from msrl_algos_common.config import NeuralConfig, OnPolicyConfig, RolloutConfig, default, memory_setting, teams_setting
 from msrl_algos_common.recipe import RolloutAlgorithm
 from msrl_algos_common.teams.recipe import TeamAlgorithm
 from msrl_algos_common.teams.spaces import state_slices
-from msrl_core import InputError, Schedule, setting
+from msrl_core import InputError, Linear, Schedule, setting
 from msrl_core.environment import Spaces
 
 __all__ = ["PPO", "PPOConfig"]
@@ -60,7 +61,7 @@ class A2CConfig(PolicyGradientSettings, OnPolicyConfig):
 
 
 @attrs.frozen(kw_only=True)
-class PPOConfig(PolicyGradientSettings, RolloutConfig):
+class ClippedConfig(PolicyGradientSettings, RolloutConfig):
     normalize_advantages: bool | Literal["running"] = default(PolicyGradientSettings, "normalize_advantages", "running")
     clip: Schedule = setting(
         0.2, "How far the probability ratio may leave 1. Lower is steadier, slower.", at_least=0, below=1
@@ -71,9 +72,20 @@ class PPOConfig(PolicyGradientSettings, RolloutConfig):
 
 
 @attrs.frozen(kw_only=True)
-class TeamPPOConfig(PPOConfig):
+class PPOConfig(ClippedConfig):
+    learning_rate: Schedule = default(NeuralConfig, "learning_rate", Linear(start=1e-3, end=0.0))
+    epochs: int = default(RolloutConfig, "epochs", 4)
+    seed_group: int = component_setting(
+        4,
+        "Copies that play the same episodes, to cancel their luck, for as long as that pays. 1 turns it off.",
+        at_least=1,
+    )
+
+
+@attrs.frozen(kw_only=True)
+class TeamPPOConfig(ClippedConfig):
     batch_size: int = setting(256, "Steps in each update, each with all of a team's agents.", at_least=1)
-    epochs: int = default(PPOConfig, "epochs", 5)
+    epochs: int = default(RolloutConfig, "epochs", 5)
     learning_rate: Schedule = default(NeuralConfig, "learning_rate", 1e-3)
     activation: Any = default(NeuralConfig, "activation", "relu")
     entropy_weight: float = default(PolicyGradientSettings, "entropy_weight", 0.01)
@@ -141,12 +153,22 @@ class A2C(PolicyGradientAlgorithm):
 class PPO(PolicyGradientAlgorithm):
     """Proximal policy optimisation: Schulman et al. 2017, arXiv:1707.06347."""
 
-    Config = PPOConfig
-    defaults: ClassVar[Mapping[str, Any]] = {"env": {"number": 8}, "steps": 200_000}
+    Config: ClassVar[type] = PPOConfig
+    defaults: ClassVar[Mapping[str, Any]] = {"env": {"number": 8}, "steps": 1_000_000}
     presets, search_space = tuning_files("ppo")
     learner = "msrl_algos_ac.on_policy.learners:PPOLearner"
 
     minibatch = RolloutAlgorithm.minibatch
+
+    @classmethod
+    def upgrade(cls, stored: Mapping[str, Any]) -> dict[str, Any]:
+        has_groups = "seed_group" in attrs.fields_dict(cls.Config)
+        return {"seed_group": 1} | super().upgrade(stored) if has_groups else super().upgrade(stored)
+
+    def hooks(self) -> dict[str, dict[str, Any]]:
+        if (size := chosen(self.config, "seed_group") or 1) == 1:
+            return super().hooks()
+        return super().hooks() | {"seed_group": {"type": "msrl_algos_common.on_policy.groups:SeedGroups", "size": size}}
 
 
 class IPPO(TeamAlgorithm, PPO):

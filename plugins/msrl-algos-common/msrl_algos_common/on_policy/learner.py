@@ -104,6 +104,8 @@ class RolloutLearner(NeuralLearner):
             rollout.fill_successors(self.fields["next_observation"])
         if self._bonus:
             self._bonus.add_advantages(rollout, self.fields["next_observation"])
+        for hook in rollout.hooks.values():
+            hook.edit()
         if self._advantages:
             self._advantages.standardise(slots.advantage[:size])
         return self.count_updates(rollout)
