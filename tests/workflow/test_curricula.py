@@ -128,6 +128,8 @@ def test_a_resumed_schedule_is_exact_and_keeps_its_pace_in_a_longer_run(train):
     run = train(SavedWage, {"Pay": RAMP}, callbacks=[StopAt()])
     msrl_core.resume(run, {"env": SavedWage}, progress=False)
     assert run.episodes["return"].tolist() == straight.episodes["return"].tolist()
+    msrl_core.resume(run, {"env": SavedWage, "steps": 4000}, progress=False)
+    assert set(run.episodes["return"][400:]) == {10}
 
 
 @pytest.mark.parametrize("task", [Wage, SavedWage])

@@ -16,6 +16,7 @@ from msrl_core.notices import log
 from msrl_core.state import Checkpoint
 from msrl_core.utils.callback import Callback, CallbackParam
 from msrl_runs import unsaved
+from msrl_runs.config.curriculum import keeping_pace
 from msrl_runs.config.layers import BUDGETS, RECORDED, Table
 from msrl_runs.config.run import RunConfig
 from msrl_runs.recorder import sync_summary
@@ -68,6 +69,9 @@ def resumed_config(run: Run, changed: Table, start: Checkpoint | None) -> RunCon
         raise InputError(f"The run has done {used:,} {unit} already. Give a higher total, such as {unit}={2 * used}.")
     if start and budget != saved[unit]:
         config.algorithm.config = _refit_schedules(config.algorithm.config, used, saved[unit], budget)
+        if config.env:
+            curriculum = keeping_pace(config.env.curriculum, saved[unit], budget)
+            config = attrs.evolve(config, env=attrs.evolve(config.env, curriculum=curriculum))
     return config
 
 

@@ -102,4 +102,4 @@ def test_a_task_that_a_curriculum_makes_harder_has_no_early_peak(train):
 @pytest.mark.parametrize(("env", "odd"), [(Bandit, "entropy"), (FullThrottle, "action_bias")])
 def test_a_solved_task_may_have_no_entropy_or_stay_at_a_bound(train, env, odd):
     run = train("ppo", env, 20_000, learning_rate=0.003)
-    assert run.metrics[odd][-1, 1] == pytest.approx(odd == "action_bias", abs=0.02) and names(run) == []
+    assert run.metrics[odd][-1, 1] == pytest.approx(int(odd == "action_bias"), abs=0.02) and names(run) == []

@@ -109,8 +109,9 @@ class Evidence:
         if not self.is_comparable or self.config["init_from"] or len(self.returns) < 2 * FEWEST_EPISODES:
             return False
         last = self.returns[-max(len(self.returns) // 10, FEWEST_EPISODES) :]
-        samples = (self.returns[:count] for count in _FIRST_EPISODES if 2 * count <= len(self.returns))
-        return all(last.mean() <= first.mean() + first.std() / math.sqrt(len(first)) for first in samples)
+        samples = [self.returns[:count] for count in _FIRST_EPISODES if 2 * count <= len(self.returns)]
+        within_noise = all(last.mean() <= first.mean() + first.std() / math.sqrt(len(first)) for first in samples)
+        return within_noise and any(last.mean() <= first.mean() for first in samples)
 
     def _curve(self) -> Array:
         """Return the evaluations if they were on the training task, or else training's mean returns in equal parts."""
