@@ -169,6 +169,9 @@ class ReplayConfig(OffPolicyConfig):
         False, "Replay steps with goals that their episodes achieved (HER): true, or a table of its settings."
     )
     constraints: Mapping[str, float] = _constraints_setting()
+    data_share: float = component_setting(
+        0.5, "With `data`, the share of each batch that is drawn from it.", above=0, below=1
+    )
 
     def __attrs_post_init__(self) -> None:
         if hindsight_settings(chosen(self, "hindsight")) and chosen(self, "memory"):

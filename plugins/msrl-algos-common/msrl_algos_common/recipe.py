@@ -10,6 +10,7 @@ from msrl_algos_common.components import chosen
 from msrl_algos_common.config import NeuralConfig, OffPolicyConfig, ReplayConfig, RolloutConfig, final_exploration
 from msrl_algos_common.hindsight.settings import hindsight_settings
 from msrl_core import Algorithm, InputError
+from msrl_core.discovery import backend
 from msrl_core.environment import Spaces
 
 __all__ = ["NeuralAlgorithm", "ReplayAlgorithm", "RolloutAlgorithm"]
@@ -107,18 +108,32 @@ class ReplayAlgorithm(NeuralAlgorithm):
 
     config: ReplayConfig
     trainer = "replay"
+    uses_data = "optional"
+    _has_data = False
 
     @property
     def experience(self) -> str:
         recurrent = chosen(self.config, "memory")
         return "msrl_algos_common." + ("memory.windows:WindowReplay" if recurrent else "replay:Replay")
 
+    def check_data(self, data: Any) -> None:
+        """Accept demonstrations, which `hooks` then mixes into each batch."""
+        backend("demonstrations")  # which says what to install
+        data.require_rewards()
+        if self.limits():
+            raise InputError("A data set holds no costs, so constraints cannot weigh its steps. Leave one of them out.")
+        if not len(data.transitions()):
+            raise InputError("No step of the data has a known outcome. Check data.episode, or supply longer episodes.")
+        self._has_data = True
+
     def hooks(self) -> dict[str, dict[str, Any]]:
-        hooks = {}
+        hooks: dict[str, dict[str, Any]] = {}
         if settings := hindsight_settings(chosen(self.config, "hindsight")):
             hooks["hindsight"] = {"type": "msrl_algos_common.hindsight.relabelling:Hindsight", **settings}
         if limits := self.limits():
             hooks["constraints"] = {"type": "msrl_algos_common.constraints:ReplayedConstraints", "limits": limits}
+        if self._has_data:  # last, since the others take each row to be the buffer's
+            hooks["data"] = {"type": backend("demonstrations"), "share": chosen(self.config, "data_share") or 0.5}
         return hooks
 
     def buffer(self, spaces: "Spaces", copies: int) -> dict[str, Any]:

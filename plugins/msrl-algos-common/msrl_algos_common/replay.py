@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from msrl_algos_common.experience import IDLE, OUTCOME, Experience, Field, Layout, choice_field, mask_field
+from msrl_algos_common.hooks import Hook
 from msrl_algos_common.values import normalized_reward
 from msrl_core.arrays import Array, zeros
 from msrl_core.environment import Spaces
@@ -18,7 +19,7 @@ from msrl_core.kernels import Call, bind, kernel
 from msrl_core.kernels.rows import bind_gather, copy_bytes, keeping, prefetch, row_table
 from msrl_evaluation.agents import View
 
-__all__ = ["Batch"]
+__all__ = ["Batch", "ReplacingHook"]
 
 
 class Batch(NamedTuple):
@@ -34,6 +35,16 @@ class Batch(NamedTuple):
     next_observation: tuple[Array, ...]
     next_mask: Array | None
     weight: Array | None
+
+
+class ReplacingHook(Hook):
+    """A hook whose `edit` puts rows from elsewhere into a batch, and which so takes what the learner says of them."""
+
+    def edit_errors(self, errors: Array) -> None:
+        """Change the errors that are about to become the priorities of the slots `buffer.indices`."""
+
+    def refresh(self, memories: Array) -> None:
+        """With memory, see the one after each row of the batch."""
 
 
 def replay_layout(spaces: Spaces) -> Layout:
@@ -102,7 +113,14 @@ class Replay(Experience):
 
     def prioritiser(self, errors: Array) -> Call:
         """Return a call that turns what `errors` then holds, for each row of the batch, into priorities."""
-        return cast(Any, self.buffer).prioritiser(errors)
+        prioritise = cast(Any, self.buffer).prioritiser(errors)
+        if not (hooks := self.replacing_hooks()):
+            return prioritise
+        return lambda: ([hook.edit_errors(errors) for hook in hooks], prioritise())
+
+    def replacing_hooks(self) -> list[ReplacingHook]:
+        """Return the hooks that put rows from elsewhere into a batch."""
+        return [hook for hook in self.hooks.values() if isinstance(hook, ReplacingHook)]
 
     def sample(self) -> None:
         """Draw a new batch."""

@@ -11,6 +11,7 @@ def msrl_register(registry: Registry) -> None:
         ("algorithm", "implicit-q", "algorithms:ImplicitQ", "Implicit Q-learning from logs, for any actions."),
         ("algorithm", "cql", "algorithms:CQL", "Conservative Q-learning from logs, discrete or continuous."),
         ("algorithm", "awac", "algorithms:AWAC", "Advantage-weighted actor-critic from logs, for any actions."),
+        ("backend", "demonstrations", "demonstrations:Demonstrations", ""),
         ("actor", "logs", "training:LogActor", "Supplies logged transitions, and takes no action."),
         ("trainer", "offline", "training:OfflineTrainer", "Learns from a data set alone."),
     ):

@@ -17,6 +17,7 @@ from msrl_core.api import Findings, Overrides
 from msrl_core.discovery import backend, find_backend, installed_registry
 from msrl_core.environment import BatchedEnvironment, Spaces
 from msrl_core.errors import explain_failures
+from msrl_core.registry import Entry
 from msrl_core.testing.checks import EnvironmentChecks, Recipe, random_actions
 from msrl_runs.config.environment import EnvironmentChoice
 from msrl_runs.config.layers import read_layers
@@ -70,7 +71,8 @@ def check(env: Any, overrides: Overrides = ()) -> Findings:
         faults, notes = report.faults + found.faults, report.notes + found.notes
         report = CheckReport(faults, notes, {}, report.spaces or found.spaces, found.summary)
     if spaces := report.spaces:
-        report.algorithms = {entry.name: _objection(entry.name, spaces) for entry in registry.entries("algorithm")}
+        entries = [entry for entry in registry.entries("algorithm") if not table.get("data") or _takes_data(entry)]
+        report.algorithms = {entry.name: _objection(entry.name, spaces) for entry in entries}
     return report
 
 
@@ -182,6 +184,13 @@ def _describe_crash(error: Exception) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     frame = next((frame for frame in reversed(frames) if "site-packages" not in frame.filename), frames[-1])
     return f"`{frame.name}` raised {error!r:.300} at {frame.filename}:{frame.lineno}. Correct it there."
+
+
+def _takes_data(entry: Entry) -> bool:
+    try:
+        return getattr(entry.load(), "uses_data", "never") != "never"
+    except MsrlError:
+        return True  # its objection says why it cannot be loaded
 
 
 def _objection(name: str, spaces: Spaces) -> str | None:

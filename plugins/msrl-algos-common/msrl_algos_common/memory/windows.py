@@ -72,6 +72,11 @@ class WindowReplay(Replay):
         prioritise = super().prioritiser(priorities)
         return lambda: (pool(), prioritise())
 
+    def refresh(self, memories: Array) -> None:
+        """Pass on the memory after each row of `batch`. The buffer's own are the actor's, and stay."""
+        for hook in self.replacing_hooks():
+            hook.refresh(memories)
+
     def state_parts(self) -> Mapping[str, Any]:
         return {**super().state_parts(), "memories": self._memories[: self.buffer.size()]}
 
