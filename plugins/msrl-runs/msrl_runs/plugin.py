@@ -16,6 +16,7 @@ _BACKENDS = {
 _COMMANDS = {
     "train": ("train:train", "Train an agent."),
     "eval": ("evaluate:evaluate", "Score a run."),
+    "diagnose": ("diagnose:diagnose", "Say what went wrong in a run."),
     "list": ("listing:list_names", "List the names that configs can use."),
     "describe": ("describe:describe", "Show settings, or what a run will use."),
     "plugins": ("plugins:plugins", "Show the installed packages."),
@@ -26,8 +27,7 @@ _COMMANDS = {
 def msrl_register(registry: Registry) -> None:
     for name, target in _BACKENDS.items():
         registry.add("backend", name, f"msrl_runs.{target}")
-    diagnosis = "msrl_runs.diagnosis.report"
-    registry.add("command", "diagnose", f"{diagnosis}:command", summary="Say what went wrong in a run.")
-    registry.add("callback", "diagnosis", f"{diagnosis}:Diagnosis", summary="Explains a bad run.", default=True)
+    diagnosis = "msrl_runs.diagnosis.report:Diagnosis"
+    registry.add("callback", "diagnosis", diagnosis, summary="Explains a run that went badly.", default=True)
     for name, (target, summary) in _COMMANDS.items():
         registry.add("command", name, f"msrl_runs.cli.{target}", summary=summary)

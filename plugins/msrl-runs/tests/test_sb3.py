@@ -121,6 +121,15 @@ def test_exploration_is_that_of_sb3(tmp_path):
     holds(entry(tmp_path, "dqn", exploration_final_eps=0.2), epsilon=epsilon, double=False, target_every=10_000)
 
 
+def test_gsde_keeps_the_deviation_and_the_period_of_sb3(tmp_path, caplog):
+    holds(entry(tmp_path, "sac", use_sde=True, train_freq=16), sde=True, sde_every=16, log_std=-3, warm_up="random")
+    holds(entry(tmp_path, "sac", use_sde=True, use_sde_at_warmup=True), warm_up="policy")
+    holds(entry(tmp_path, "ppo", use_sde=True, n_steps=32), sde_every=32, log_std=0)
+    chosen = entry(tmp_path, "a2c", use_sde=True, sde_sample_freq=4, policy_kwargs="dict(log_std_init=-2)")
+    holds(chosen, sde_every=4, log_std=-2)
+    assert not caplog.text
+
+
 def test_her_becomes_hindsight_in_both_of_the_zoos_forms(tmp_path, caplog):
     arguments = "dict(n_sampled_goal=3, goal_selection_strategy='final')"
     new = entry(tmp_path, "sac", replay_buffer_class="HerReplayBuffer", replay_buffer_kwargs=arguments)

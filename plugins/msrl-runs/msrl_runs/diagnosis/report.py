@@ -1,14 +1,10 @@
-"""`diagnose`, the callback that ends each run with it, and `msrl diagnose`."""
+"""`diagnose`, and the callback that ends each run with it."""
 
 import contextlib
-from pathlib import Path
-from typing import Annotated
-
-import typer
 
 from msrl_core import InputError, Run
 from msrl_core.notices import log
-from msrl_core.run import RunPath, runs_in
+from msrl_core.run import RunPath
 from msrl_core.utils.callback import Callback, CallbackParam
 from msrl_runs.diagnosis.evidence import Evidence
 from msrl_runs.diagnosis.symptoms import CHECKS, Symptom, no_reward
@@ -38,10 +34,3 @@ class Diagnosis(Callback):
             with contextlib.suppress(InputError):  # Logs that cannot be read are no reason to fail a finished run.
                 if symptoms := diagnose(run):
                     log.warning("%s", describe(run, symptoms))
-
-
-def command(path: Annotated[Path, typer.Argument(metavar="RUN", help="A run, or a folder of runs.")]) -> None:
-    """Say what the metrics of a run that went badly show, and what to try."""
-    for run in runs_in(path) or [Run(path)]:
-        symptoms = diagnose(run)
-        print(describe(run, symptoms) if symptoms else f"{run.directory} shows no known symptom. See {PAGE} for more.")
