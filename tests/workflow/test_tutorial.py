@@ -27,7 +27,7 @@ def python(*words, stdin=""):
 
 
 def test_the_config_shown_is_the_example():
-    assert blocks("toml")[0] in (ROOT / "examples" / "inventory" / "inventory.toml").read_text()
+    assert blocks("toml")[0] == (ROOT / "examples" / "inventory" / "inventory.toml").read_text()
 
 
 @pytest.mark.slow
