@@ -133,7 +133,7 @@ def _destination(source: Run, out: RunPath | None) -> Path:
 
 def _rehearse(chain: Sequence[Method], trial: BoundAgent, teacher: BoundAgent) -> None:
     """Go through the chain on a few random states with no training, to find a method that does not fit."""
-    data = DistillationData(trial, teacher, seed=0)
+    data = DistillationData(trial, teacher, seed=0, trains=False)
     data.use(random_states(teacher, 16))
     for method in chain:
         (attrs.evolve(method, steps=0) if isinstance(method, Trained) else method).apply(data.networks)
@@ -142,7 +142,8 @@ def _rehearse(chain: Sequence[Method], trial: BoundAgent, teacher: BoundAgent) -
 def _apply(
     chain: Sequence[Method], student: BoundAgent, teacher: BoundAgent, env: BatchedEnvironment, states: int, seed: int
 ) -> None:
-    data, visited = DistillationData(student, teacher, seed), visit(teacher, env, states, derive_seed(seed, "teacher"))
+    data = DistillationData(student, teacher, seed, trains=any(isinstance(method, Trained) for method in chain))
+    visited = visit(teacher, env, states, derive_seed(seed, "teacher"))
     data.use(visited)
     for number, method in enumerate(chain):
         log.info("Applying %s, on %s states.", method.name, f"{len(visited.observation[0]):,}")

@@ -5,8 +5,8 @@ from typing import Any
 from mindspore import Tensor, nn
 
 from msrl_compress.layers import cells_in, layers_in
-from msrl_compress.network import Network, is_float, outputs_of
-from msrl_compress.probing import Wiring, arguments_of, sample, watch
+from msrl_compress.network import Network, is_float
+from msrl_compress.probing import Wiring, arguments_of, calls_of, sample, watch
 from msrl_evaluation.agents import BoundAgent, View
 
 
@@ -20,14 +20,17 @@ class DistillationData:
 
     A network is an outermost Cell that has layers, takes tensors and returns floats: a policy's logits or means, its
     encoder, its recurrent part. The policy around it, which masks, chooses and scales, is not touched.
+
+    Args:
+        trains: Whether the networks will be trained. Only then is the policy traced, to find those that give scores.
     """
 
-    def __init__(self, student: BoundAgent, teacher: BoundAgent, seed: int) -> None:
+    def __init__(self, student: BoundAgent, teacher: BoundAgent, seed: int, trains: bool = True) -> None:
         self._teacher, view = teacher.policy().set_train(False), teacher.blank_view(2)
         policy = student.policy().set_train(False)
         theirs = dict(zip(cells_in(policy).values(), cells_in(self._teacher).values(), strict=True))
         cells = _outermost(_trainable(policy, view))
-        last = set(Wiring(policy, view).last_layers()) if teacher.spaces.action.is_discrete else set()
+        last = set(Wiring(policy, view).last_layers()) if trains and teacher.spaces.action.is_discrete else set()
         self._models = [theirs[cell] for cell in cells]
         self.networks = [
             Network(cell, *examples, scores=not last.isdisjoint(layers_in(cell)), seed=seed)
@@ -40,8 +43,8 @@ class DistillationData:
             network.inputs, network.targets = examples
 
     def _examples(self, view: View) -> list[tuple[Any, Any]]:
-        inputs = arguments_of(self._teacher, view, self._models)
-        return [(inputs[model], outputs_of(model, inputs[model])) for model in self._models]
+        calls = calls_of(self._teacher, view, self._models)
+        return [(calls[model][:-1], calls[model][-1]) for model in self._models]
 
 
 def _trainable(policy: nn.Cell, view: View) -> list[nn.Cell]:

@@ -33,11 +33,16 @@ def watch(
             root(*regroup(layout(inputs), [Tensor(array) for array in chunk]))
 
 
+def calls_of(root: nn.Cell, inputs: Sequence[Input], cells: Sequence[nn.Cell]) -> dict[nn.Cell, tuple[Any, ...]]:
+    """Return the arguments and then the result of each of `cells`, as arrays, if it is called at all."""
+    calls: dict[nn.Cell, list[Any]] = {}
+    watch(root, inputs, cells, lambda cell, given, result: calls.setdefault(cell, []).append(_arrays((*given, result))))
+    return {cell: joined(seen) for cell, seen in calls.items()}
+
+
 def arguments_of(root: nn.Cell, inputs: Sequence[Input], cells: Sequence[nn.Cell]) -> dict[nn.Cell, tuple[Any, ...]]:
     """Return the arguments that each of `cells` is called with, as arrays, if it is called at all."""
-    calls: dict[nn.Cell, list[Any]] = {}
-    watch(root, inputs, cells, lambda cell, arguments, _: calls.setdefault(cell, []).append(_arrays(arguments)))
-    return {cell: joined(seen) for cell, seen in calls.items()}
+    return {cell: call[:-1] for cell, call in calls_of(root, inputs, cells).items()}
 
 
 def sample(inputs: Sequence[Input], count: int) -> tuple[Any, ...]:
