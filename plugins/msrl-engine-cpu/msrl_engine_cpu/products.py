@@ -23,6 +23,7 @@ _DEPTH = 512  # of one pass, so that a panel of b stays in the second cache
 _PART, _SPARING = 256, 4  # a part's least depth, and how many times larger the operands are than the partial results
 _TASK = 12_000  # cycles
 _WIDE = 8 * _PANEL  # rows this far apart leave a panel few of the first cache's sets
+_FIRST, _MANY = 2**15, 256  # bytes in the first cache, and rows that repay a copy for its sake
 _NEAR = 2**19  # bytes of b that stay in the second cache
 
 
@@ -90,7 +91,7 @@ def _contract(a: StridedView, b: StridedView, row_axes: int) -> StridedView:
     depth = a.strided(a.shape[split:], a.strides[split:])
     option = Product("copy", rows.offsets().ravel(), depth.offsets().ravel())
     result = a.program.empty((*batch, rows.size, b.shape[-1]), "float32")
-    in_place = b.shape[-1] == 1 or (b.strides[-1] == 1 and (rows.size < 48 or _stays_cached(b)))
+    in_place = b.shape[-1] == 1 or (b.strides[-1] == 1 and (rows.size < 48 or _stays_cached(b, rows.size)))
     _record(_expand_outer, result, a, _panels(b) if in_place else _packed(b), option)
     return result.reshape(*batch, *rows.shape, -1)
 
@@ -117,9 +118,14 @@ def _for_reading(a: StridedView, columns: int) -> StridedView:
     return _by_rows(a) if columns > 4 * _PANEL and a.strides[-1] >= _WIDE else a
 
 
-def _stays_cached(b: StridedView) -> bool:
-    """Rows that are aligned, and near enough not to crowd a few sets of the cache, gain nothing from a copy."""
-    return (b.strides[-2] % LANES == 0 or b.shape[-1] < LANES) and abs(b.strides[-2]) <= _WIDE
+def _stays_cached(b: StridedView, rows: int) -> bool:
+    """Rows that are aligned, and near enough not to crowd a few sets of the cache, gain nothing from a copy.
+
+    A deep panel crowds them even so, which is worth a copy if it is read for many `rows`.
+    """
+    (depth, columns), stride = b.shape[-2:], abs(b.strides[-2])
+    crowded = rows >= _MANY and columns > 2 * _PANEL and 4 * stride * min(depth, _DEPTH) > 2 * _FIRST
+    return (stride % LANES == 0 or columns < LANES) and stride <= _WIDE and not crowded
 
 
 def _panels(b: StridedView) -> StridedView:

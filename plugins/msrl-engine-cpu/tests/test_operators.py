@@ -108,6 +108,7 @@ CONVOLUTIONS = """
     ops.conv2d(ops.relu(ops.conv2d(image, kernel, kernel[:, 0, 0, 0])), kernel.swapaxes(0, 1), stride=2)
     _same(image, kernel[:2]).sum((2, 3)) + _same(image[:, :, 1:, 1:], kernel[:2]).sum((2, 3))
     ops.conv2d(image.tile((1, 2, 1, 1)), kernel[:2].tile((3, 1, 1, 1)), pad_mode="same", groups=2)
+    ops.conv2d(image[..., :4, :3], kernel); ops.conv2d(image[..., :4, :4], kernel[0, :, None], groups=image.shape[1])
     ops.conv2d(image, kernel[0, :, None], stride=2, groups=image.shape[1])
     ops.conv2d(image, kernel[0, :, None], pad_mode="same", dilation=2, groups=image.shape[1])
     _spread(image[:, :1].tile((1, 2, 1, 1)) * image[:, -1:], kernel[:2], 2)

@@ -22,6 +22,7 @@ from msrl_engine_cpu.view import StridedView
 __all__ = ["padding_of", "same_padding"]
 
 _CHANNELS_LAST = (0, 2, 3, 1)
+_DENSE = 0.7  # with fewer outputs than this for each input, a gradient by convolving would multiply too many zeros
 
 Padding = tuple[tuple[int, int], ...]
 """The zeros before and after each axis of an image."""
@@ -145,9 +146,9 @@ def _transposed(use: Use, dy: StridedView, weight: StridedView, _: Any) -> Strid
     padding, filters = padding_of(use.attributes, use.type.shape, dy.shape, weight.shape), _filters(use, weight)
     spans = _spans(use.attributes, weight.shape)
     rest = tuple((span - 1 - before, span - 1 - after) for span, (before, after) in zip(spans, padding, strict=True))
-    if (
-        set(use.attributes["stride"]) == {1} and min(itertools.chain(*rest)) >= 0
-    ):  # a convolution, by the flipped filters
+    sparse = dy.shape[2] * dy.shape[3] < _DENSE * use.type.shape[2] * use.type.shape[3]
+    if set(use.attributes["stride"]) == {1} and min(itertools.chain(*rest)) >= 0 and not sparse:
+        # A convolution, by the flipped filters.
         windows = _windows(use, _padded(dy, rest), use.type.shape, weight.shape)
         return _correlate(windows, filters[:, :, ::-1, ::-1].permute((0, 4, 2, 3, 1)))
     shape, inside = _frame(use.type.shape, padding)
