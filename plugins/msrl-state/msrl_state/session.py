@@ -6,6 +6,7 @@ import re
 import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,8 @@ from msrl_state.tracking.tracker import KEY, Tracker
 from msrl_state.walk import SCALARS, members, walk
 
 __all__ = ["PolicyState", "is_apart"]
+
+_IMPORT_PATH = re.compile(r"(\w+)[\w.-]*:(?:[\w.<>]+\.)?([\w<>]+)")
 
 
 class SessionTracker(StateTracker):
@@ -133,12 +136,18 @@ def is_apart(item: Any) -> bool:
 
 
 def _digest(settings: Any) -> int:
-    """Return a checksum of the numbers, text and class names in `settings`. A class equals its import path."""
-    values = (
-        member for found in walk(settings, lambda it: not is_cell(it.value)) for member in members(found.value).items()
-    )
-    plain = ((key, getattr(value, "__name__", value)) for key, value in values)
-    texts = ((key, re.sub(r".*:(.*\.)?", "", str(value))) for key, value in plain if isinstance(value, SCALARS))
+    """Return a checksum of the numbers, text and class names in `settings`.
+
+    A class equals its import path, and counts by its name alone, since a script's must move to a module to be loaded.
+    """
+    texts = []
+    for found in walk(settings, lambda it: not is_cell(it.value)):
+        for key, member in members(found.value).items():
+            if isinstance(value := getattr(member, "__name__", member), SCALARS):
+                is_argument = isinstance(found.value, Mapping | list | tuple) and key != "type"
+                path = _IMPORT_PATH.fullmatch(text := str(value))
+                names_class = path and (not is_argument or path[1] in sys.modules or find_spec(path[1]))
+                texts.append((key, path[2] if path and names_class else text))
     return zlib.crc32(repr(sorted(texts)).encode())
 
 
