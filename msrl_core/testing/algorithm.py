@@ -13,6 +13,9 @@ from msrl_core.run import Run
 from msrl_core.testing import tasks
 from msrl_core.utils.callback import Callback, CallbackParam
 
+_CUES = np.arange(3, dtype=np.int32)
+_LEGAL = np.arange(3) != (_CUES[:, None] + 1) % 3
+
 
 class StopAt(Callback):
     """Stops training at exactly this step, as a signal could."""
@@ -88,19 +91,19 @@ class AlgorithmSuite(_Suite):
         return tasks.Aim if cls.continuous else tasks.MaskedMatch if cls.masks else tasks.Match
 
     def test_learns_the_best_action_in_the_environments_units(self, run: Run) -> None:
-        cues, agent = np.arange(3, dtype=np.int32), msrl_core.load(run)
-        actions = agent.predict(cues, agent.spaces.mask and cues != (cues[:, None] + 1) % 3)
+        agent = msrl_core.load(run)
+        actions = agent.predict(_CUES, agent.spaces.mask and _LEGAL)
         actions = actions[0] if agent.memory_size else actions
         first = [5, 3] if self.mixed else [3] if self.continuous else [5]
-        np.testing.assert_allclose(agent.spaces.action.pack(actions).reshape(3, -1), cues[:, None] + first, atol=0.3)
+        np.testing.assert_allclose(agent.spaces.action.pack(actions).reshape(3, -1), _CUES[:, None] + first, atol=0.3)
 
     def test_bootstraps_through_a_time_limit(self, tmp_path: Path) -> None:
         """Taking the limit for the task's end would give values of 2.7 or less, not 5."""
         if not self.has_values:
             pytest.skip("has_values is off")
-        task = tasks.ContinuousEndless if self.continuous else tasks.Endless
+        task = tasks.ContinuousEndless if self.continuous else tasks.MaskedEndless if self.masks else tasks.Endless
         agent = msrl_core.load(self.train(tmp_path, {"env": task, "algorithm.gamma": 0.8}))
-        np.testing.assert_allclose(agent.value(np.arange(3, dtype=np.int32)), 5, atol=0.6)
+        np.testing.assert_allclose(agent.value(_CUES, agent.spaces.mask and _LEGAL), 5, atol=0.6)
 
     def test_learns_whatever_the_units(self, tmp_path: Path) -> None:
         """Observations are near 1e5 and 1e-6, and rewards are tiny, yet a thousand times their range from zero."""

@@ -63,7 +63,7 @@ class Model(nn.Cell):
         self.action_shape = self.spaces.action.shape
         self.critic_actions = self.spaces.action
         self.engine: Engine = params["engine"]
-        self.network, self.memory = config.network, chosen(config, "memory")
+        self.network, self.memory = config.network, chosen(config, "memory") or None
         self.layers = Layers(params["seed"], config.activation, orthogonal, bool(chosen(config, "layer_norm")))
         self.state_slices = state_slices(self.spaces) if self.shows_state else 1
         given = (config.network, chosen(config, "critic_network"))

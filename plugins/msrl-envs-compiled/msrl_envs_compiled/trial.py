@@ -21,7 +21,7 @@ def compare_with_python(env: Any, python: Callable[[bool], None], compile_: Call
     steps = []
     for step in range(1 + env.trial_steps):
         if step:
-            env.action[...] = _random_action(env, rng)
+            env.action[...] = env.action_space.sample(rng, env.result.mask)
         before = _copies(arrays)
         with np.errstate(all="ignore"):
             python(not step)
@@ -69,12 +69,6 @@ def _arrays(env: Any) -> dict[str, Array]:
     fields = {name: getattr(result, name) for name in ("reward", "terminated", "truncated", "done", "mask")}
     arrays |= {name: array for name, array in fields.items() if array is not None}
     return arrays | {"action": env.action, "random": env._streams, "elapsed": env._elapsed}
-
-
-def _random_action(env: Any, rng: np.random.Generator) -> Array:
-    if (mask := env.result.mask) is None:
-        return env.action_space.sample(rng)
-    return env.action_space.best(mask * rng.uniform(1, 2, mask.shape))
 
 
 def _copies(arrays: dict[str, Array]) -> dict[str, Array]:
