@@ -12,13 +12,13 @@ from msrl_core.agent.evaluation import EvalSettings, Evaluation
 from msrl_core.agent.metrics import Metrics
 from msrl_core.agent.roles import COLLECT, EVAL, INIT
 from msrl_core.arrays import as_array, as_mean
-from msrl_core.discovery import backend
+from msrl_core.discovery import backend, find_backend
 from msrl_core.errors import InputError, TrainingError, explain_failures
 from msrl_core.notices import log
 from msrl_core.progress import Episode
 from msrl_core.state import Checkpoint, Checkpoints, State, Stateful, restore, save
 from msrl_core.state.checkpoint import find_checkpoint, non_finite
-from msrl_core.system.signals import StopWithoutSaving, graceful_stop
+from msrl_core.system.signals import StopWithoutSaving, on_interrupt
 from msrl_core.utils.callback import Callback, CallbackManager, CallbackParam, TimeCallback
 
 if TYPE_CHECKING:
@@ -158,7 +158,8 @@ class Trainer(Stateful):
             resumed=progress.steps > 0,
             interrupted=False,
         )
-        with explain_failures(), self.msrl.engine_context(), graceful_stop(self._interrupt), hooks:
+        stopping = entry.load()(self._interrupt) if (entry := find_backend("graceful_stop")) else on_interrupt()
+        with explain_failures(), self.msrl.engine_context(), stopping, hooks:
             hooks.begin(params)
             if diagnosis := getattr(self.msrl.engine, "diagnosis", None):
                 diagnosis.attach(params.directory, progress)

@@ -197,7 +197,10 @@ def random_actions(env: BatchedEnvironment, generator: np.random.Generator, draw
     space = env.action_space
     if env.mask_space is None:
         return np.stack([space.sample(generator) for _ in range(draws)])
-    return space.sample(generator, env.result.mask[:draws])
+    if draws > 1:
+        return space.sample(generator, env.result.mask)
+    seed = generator.integers(2**32)  # one draw for all, within each copy's own mask
+    return np.stack([space.sample(np.random.default_rng(seed), mask) for mask in env.result.mask])
 
 
 def _arrays(env: BatchedEnvironment) -> dict[str, Any]:

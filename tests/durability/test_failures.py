@@ -14,7 +14,6 @@ import pytest
 
 import msrl_core
 from msrl_core import InputError, Run, TrainingError
-from msrl_core.system import signals
 from msrl_core.testing import StopAt
 from msrl_core.testing.tasks import Match
 from msrl_core.utils.callback import Callback
@@ -114,7 +113,7 @@ def test_a_signal_abandons_a_compilation(monkeypatch):
             time.sleep(0.01)
         raise AssertionError("The compilation was waited for.")
 
-    monkeypatch.setattr(signals, "_SECONDS_FOR_COMPILING", 0.01)
+    monkeypatch.setattr("msrl_state.stopping._SECONDS_FOR_COMPILING", 0.01)
     with pytest.raises(KeyboardInterrupt):
         train("a", At(10, type(bind)(bind.__code__, globals() | {"__name__": "msrl_engine"}, closure=bind.__closure__)))
     np.testing.assert_equal(outcome(msrl_core.resume("a", progress=False)), outcome(train("b")))

@@ -76,7 +76,7 @@ def test_all_faults_are_listed_together():
 def test_a_sound_environment_gets_the_algorithms_that_fit():
     findings = check()
     assert findings.faults == [] and "action_masks()" in findings.notes[0]
-    assert findings.algorithms["ppo"] is None and "continuous" in findings.algorithms["sac"]
+    assert findings.algorithms["ppo"] is None and "continuous" in findings.algorithms["td3"]
 
 
 @pytest.mark.parametrize("name", ["CartPole-v1", "CliffWalking-v1", "Pendulum-v1", "gym:FrozenLake-v1"])

@@ -246,11 +246,11 @@ def test_a_mask_meant_to_be_added_to_logits_is_refused():
 def test_a_check_that_refuses_the_actions_lists_no_algorithms():
     def create():
         env = Gauge()
-        env.action_space = spaces.Tuple([spaces.Discrete(2)])
+        env.action_space = spaces.Sequence(spaces.Discrete(2))
         return env
 
     report = repr(msrl_core.check(create))
-    assert "ActionWrapper" in report and "None" not in report
+    assert "not supported" in report and "None" not in report
 
 
 def import_and_draw(_):

@@ -272,7 +272,7 @@ def test_action_bounds_are_rounded_inwards():
         (spaces.Dict(a=spaces.Sequence(spaces.Discrete(2))), None, "observation space Sequence.* not supported"),
         (spaces.Dict(), None, "not supported"),
         (None, spaces.Sequence(spaces.Discrete(2)), "action space Sequence.* not supported"),
-        (None, spaces.Tuple([spaces.Discrete(2)]), "ActionWrapper"),
+        (None, spaces.Tuple([spaces.Text(3)]), "action space Text.* not supported"),
         (None, spaces.Box(0, 2**40, (1,), np.int64), "tight bounds"),
         (None, spaces.Box(1e9, 1e9 + 1, (1,), np.float64), "RescaleAction"),
     ],
