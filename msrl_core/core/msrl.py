@@ -7,10 +7,11 @@ from typing import Any
 from msrl_core.arrays import Array
 from msrl_core.core.sections import check_sections, named_buffers
 from msrl_core.deployment import Deployment, resolve_deployment
-from msrl_core.discovery import backend, find_backend, installed_registry
+from msrl_core.discovery import backend, installed_registry
 from msrl_core.engine import Engine, seed_weights
 from msrl_core.environment import Space
 from msrl_core.environment.build import build_environment, find_environment, refuse_own_statistics
+from msrl_core.environment.randomness import GlobalRandom
 from msrl_core.errors import InputError, suggest
 from msrl_core.imports import mindspore_lock
 from msrl_core.progress import Progress
@@ -219,8 +220,7 @@ def build_networks(section: Mapping[str, Any], shared: Mapping[str, Any], regist
     cls = StateTracker.installed().declare(registry.find("policy", section["type"]).load())
     if shared["engine"]:
         seed_weights(shared["seed"])
-    entry = find_backend("global_random")  # it may draw weights from `np.random`
-    return entry.load()(shared["seed"]).call(cls, params) if entry else cls(params)
+    return GlobalRandom(shared["seed"]).call(cls, params)  # it may draw weights from `np.random`
 
 
 def _check_deployable(config: Mapping[str, Any], deployment: Deployment) -> None:

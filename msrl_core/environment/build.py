@@ -6,11 +6,12 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from msrl_core.discovery import backend, find_backend
+from msrl_core.discovery import backend
 from msrl_core.environment.base import Environment, copy_seed
 from msrl_core.environment.batch import BatchedEnvironment, batch_bytes
 from msrl_core.environment.members import check_members
 from msrl_core.environment.multi import DEFAULT_TIMEOUT, MultiEnvironmentWrapper
+from msrl_core.environment.randomness import GlobalRandom
 from msrl_core.errors import InputError
 from msrl_core.notices import log
 from msrl_core.registry import Entry, Registry
@@ -139,9 +140,9 @@ def _copy(cls: Any, params: Mapping[str, Any], wrappers: Sequence[Any], env_id: 
 def _with_global_random(
     cls: Any, build: Callable[[], Any], seed: int | None, env_id: int, methods: tuple[str, ...]
 ) -> Any:
-    if seed is None or not getattr(cls, "uses_global_random", True) or not (entry := find_backend("global_random")):
+    if seed is None or not getattr(cls, "uses_global_random", True):
         return build()
-    generators = entry.load()(copy_seed(seed, env_id))
+    generators = GlobalRandom(copy_seed(seed, env_id))
     env = generators.call(build)
     if getattr(env, "uses_global_random", False):
         generators.seed(copy_seed(seed, env_id))

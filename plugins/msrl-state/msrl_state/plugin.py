@@ -6,5 +6,4 @@ from msrl_core import Registry, hookimpl
 @hookimpl
 def msrl_register(registry: Registry) -> None:
     registry.add("backend", "tracker", "msrl_state.session:SessionTracker")
-    registry.add("backend", "global_random", "msrl_state.global_random:GlobalRandom")
     registry.add("backend", "graceful_stop", "msrl_state.stopping:graceful_stop")
