@@ -82,7 +82,7 @@ def read_words(words: Sequence[str]) -> tuple[list[dict[str, Any]], list[str]]:
     for word in words:
         if "=" not in word:
             chain.append({"type": word})
-        elif word.startswith(("env.", "env=", "algorithm.")):
+        elif word.startswith(("env.", "env=", "data.", "data=", "algorithm.")):
             overrides.append(word)
         elif chain and not word.startswith("type="):
             chain[-1].update([read_override(word)])
@@ -100,4 +100,6 @@ def _cells(measures: "Measures") -> dict[str, str]:
     if measures.agreement is not None:
         cells["Action agreement"] = f"{measures.agreement:.2%}"
     cells |= {f"Mean {escape(name)} difference": f"{error:.2g}" for name, error in measures.leaf_errors.items()}
+    if measures.mean_return is None:
+        return cells
     return cells | {"Return": f"{measures.mean_return:.1f} ± {measures.return_error:.1f}"}

@@ -31,7 +31,7 @@ from msrl_evaluation.agents import BoundAgent, View
 from msrl_runs.config.layers import Table
 from msrl_runs.directory import creating, write_json
 from msrl_runs.loading import load
-from msrl_runs.scoring import run_environment
+from msrl_runs.scoring import has_environment, observation_source
 
 _HELD_OUT = 2000
 
@@ -46,7 +46,7 @@ class Measures:
         latency: The seconds that the export takes for one observation.
         agreement: The share of discrete actions that are the original's, on states that no method has seen.
         action_error: The mean distance of continuous actions from the original's.
-        return_error: The standard error of `mean_return`.
+        return_error: The standard error of `mean_return`. Both are None if there is no environment.
         leaf_errors: `action_error` for each continuous leaf, by its name in an export, since their units may differ.
     """
 
@@ -56,8 +56,8 @@ class Measures:
     latency: float
     agreement: float | None
     action_error: float | None
-    mean_return: float
-    return_error: float
+    mean_return: float | None
+    return_error: float | None
     leaf_errors: Mapping[str, float]
 
 
@@ -87,7 +87,7 @@ def compress(
         run: The run's directory, which is only read.
         methods: Names, or tables such as `{"type": "prune", "amount": 0.9}`.
         out: The new run's directory. By default the original's, with `-compressed` added.
-        overrides: Changes to `env`, and those that `msrl_core.load` takes.
+        overrides: Changes to `env`, or without one to `data`, and those that `msrl_core.load` takes.
         checkpoint: As in `msrl_core.load`.
         states: How many visited states to calibrate and train on.
         episodes: How many episodes score each agent. They are those of `msrl eval` with the same seed.
@@ -99,7 +99,7 @@ def compress(
     teacher, student, trial = (load(source, changes, checkpoint=checkpoint) for _ in range(3))
     target = Run(_destination(source, out))  # the environment may change the working directory
     _rehearse(chain, trial, teacher)
-    with closing(run_environment(source, changes, COPIES)) as env:
+    with closing(observation_source(source, changes, COPIES)) as env:
         held_out = visit(teacher, env, _HELD_OUT, derive_seed(seed, "held out"))
         _apply(chain, student, teacher, env, states, seed)
     with creating(), atomic_write(target.path) as folder:
@@ -182,7 +182,10 @@ def _measure(
             equal.append(ours == theirs)
         else:
             distances[name] = np.abs(ours - theirs)
-    returns = msrl_core.evaluate(run, changes, checkpoint=checkpoint, **scoring).returns
+    played = {key: table for key, table in changes.items() if key != "data"}
+    returns = (
+        has_environment(run, changes) and msrl_core.evaluate(run, played, checkpoint=checkpoint, **scoring).returns
+    )
     return Measures(
         format,
         len(content),
@@ -190,8 +193,8 @@ def _measure(
         min(timeit.repeat(lambda: call(one), number=10, repeat=30)) / 10,
         _mean(equal),
         _mean([*distances.values()]),
-        statistics.fmean(returns),
-        statistics.stdev(returns) / math.sqrt(len(returns)),
+        statistics.fmean(returns) if returns else None,
+        statistics.stdev(returns) / math.sqrt(len(returns)) if returns else None,
         {name: float(distance.mean()) for name, distance in distances.items()},
     )
 

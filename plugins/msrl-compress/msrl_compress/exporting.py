@@ -28,7 +28,7 @@ from msrl_engine_cpu.engine import CpuEngine
 from msrl_evaluation.agents import BoundAgent
 from msrl_runs.config.layers import Table, read_layers
 from msrl_runs.loading import load
-from msrl_runs.scoring import run_environment
+from msrl_runs.scoring import observation_source
 
 FORMATS = {"onnx": ".onnx", "mindir": ".mindir", "c": ".h"}
 """The suffix of each format."""
@@ -76,7 +76,7 @@ def export(
     Args:
         run: The run's directory.
         out: The file. By default `policy.onnx`, `policy.mindir` or `policy.h`.
-        overrides: Changes to `env`, and those that `msrl_core.load` takes.
+        overrides: Changes to `env`, or without one to `data`, and those that `msrl_core.load` takes.
         format: `onnx`, `mindir` or `c`. By default that of the file's suffix, or else `onnx`.
         checkpoint: As in `msrl_core.load`.
         states: How many visited states to check the file on.
@@ -90,11 +90,11 @@ def export(
     agent = load(run, changes, checkpoint=checkpoint)
     policy, signature = guarded_policy(agent, path.stem, status=format == "c")
     try:
-        env = run_environment(run, changes, COPIES)
+        env = observation_source(run, changes, COPIES)
     except InputError as error:
-        if "env" in changes:
+        if changes.keys() & {"env", "data"}:
             raise
-        log.warning("The file is checked on random states, as the environment cannot be built. %s", error)
+        log.warning("The file is checked on random states, for lack of an environment or data. %s", error)
         view = random_states(agent, states)
     else:
         with closing(env):
@@ -122,8 +122,8 @@ def export_cell(
 def agent_overrides(overrides: Overrides) -> Table:
     """Return the overrides with which to load an agent. The `cpu` engine's tanh is exact enough to check against."""
     changes = read_layers({}, overrides)
-    if unused := changes.keys() - {"env", "algorithm"}:
-        raise InputError(f"{min(unused)} has no effect here. Only env.* and algorithm.* can be overridden.")
+    if unused := changes.keys() - {"env", "data", "algorithm"}:
+        raise InputError(f"{min(unused)} has no effect here. Only env.*, data.* and algorithm.* can be overridden.")
     return changes | {"engine": "cpu"}
 
 

@@ -89,7 +89,7 @@ def test_recurrent_teams_are_stored_without_those_that_a_script_plays(make_run, 
 
 def test_bad_input_is_refused_before_any_state_is_visited(make_run, msrl, tmp_path, monkeypatch):
     run = make_run({"type": "ppo", "hidden": [16]}, "CartPole-v1")
-    monkeypatch.delattr("msrl_compress.compressing.run_environment")
+    monkeypatch.delattr("msrl_compress.compressing.observation_source")
     shutil.copytree(run, tmp_path / "empty", ignore=shutil.ignore_patterns("step-*"))
     for line, message in (
         ("run", "nothing to do"),

@@ -9,7 +9,6 @@ import numpy as np
 from msrl_core import InputError, Run
 from msrl_core.arrays import Array
 from msrl_core.environment import BatchedEnvironment, Spaces
-from msrl_core.environment.base import SPACE_ATTRIBUTES
 from msrl_runs.config.layers import RECORDED, Table
 from msrl_runs.config.run import RunConfig
 
@@ -21,8 +20,7 @@ class Playback(BatchedEnvironment):
     """
 
     def __init__(self, data: Any, spaces: Spaces, config: Mapping[str, Any], number: int = 1) -> None:
-        for name, value in zip(SPACE_ATTRIBUTES, attrs.astuple(spaces, recurse=False), strict=False):
-            setattr(self, name, value)
+        self.observation_space, self.action_space, self.mask_space = spaces.observation, spaces.action, spaces.mask
         super().__init__(number)
         self._data, self._config, self._rows = data, dict(config), np.zeros(number, np.int64)
         self.seed(0)
