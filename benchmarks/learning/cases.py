@@ -17,6 +17,7 @@ _HOLDS: dict[str, Callable[[float, float], bool]] = {
     "<": operator.lt,
 }
 _TASKS = "benchmarks.learning.tasks:"
+_GOAL_TASKS = "benchmarks.hindsight.tasks:"
 
 
 @attrs.frozen
@@ -26,7 +27,8 @@ class Case:
     Attributes:
         target: A comparison and a number, which the median must satisfy, or with `most` all seeds but one.
         published: RL Baselines3 Zoo's return (benchmark.md, MIT licence), from one run on Stable-Baselines3.
-        variant: For a case that tests a component, what sets it apart. Its results stand on the components' page.
+        variant: For a case that tests a component, what sets it apart.
+        page: Where the results of such a case stand.
     """
 
     algorithm: str
@@ -38,6 +40,7 @@ class Case:
     most: bool = False
     overrides: tuple[str, ...] = ()
     variant: str = ""
+    page: str = "algorithms/components.md"
 
     @property
     def name(self) -> str:
@@ -47,7 +50,7 @@ class Case:
     @property
     def task(self) -> str:
         """The environment, without the module of one that is defined here."""
-        return self.env.removeprefix(_TASKS)
+        return self.env.removeprefix(_TASKS).removeprefix(_GOAL_TASKS).removeprefix("gym:gymnasium_robotics:")
 
     def met(self, scores: Sequence[float]) -> bool:
         """Return whether `scores`, one for each seed, reach the target."""
@@ -72,6 +75,18 @@ def _with_and_without(
     case = Case(algorithm, _TASKS + task, targets[1], overrides=overrides, variant=f"no {setting.split('=')[0]}")
     own = (*overrides, f"algorithm.{setting}")
     return attrs.evolve(case, target=targets[0], overrides=own, variant=setting, most=most), case
+
+
+def _with_goals(algorithm: str, env: str, *overrides: str) -> Case:
+    own = ("algorithm.hindsight=true", "algorithm.hidden=[64,64]", "log_info=[is_success]", *overrides)
+    case = Case(algorithm, env, "≥ 0.9", measure=measures.GOALS_REACHED, overrides=own)
+    return attrs.evolve(case, variant="hindsight", page="algorithms/goals.md")
+
+
+def _with_limit(algorithm: str, *overrides: str) -> Case:
+    own = ("algorithm.constraints.cost=2", "eval.episodes=1", *overrides)
+    case = Case(algorithm, _TASKS + "Throttle", "≥ 0.95", measure=measures.SHARE_OF_OPTIMUM, overrides=own)
+    return attrs.evolve(case, variant="constraints", page="algorithms/limits.md")
 
 
 _FAST = "algorithm.learning_rate=1e-3"
@@ -102,6 +117,7 @@ CASES = (
     Case("td3", "Pendulum-v1", "≥ -170", "-151.9 (20k)"),
     Case("td3", "MountainCarContinuous-v0", "≥ 90", "93.5 (300k)"),
     Case("sac", "Pendulum-v1", "≥ -170", "-157.0 (20k)"),
+    Case("sac", "MountainCarContinuous-v0", "≥ 90", "94.7 (50k)"),
     *(Case(name, "tag", "≥ 3", measure=measures.CATCH_SPEED, seeds=3) for name in ("mappo", "qmix")),
     *(
         Case(name, f"smac-sim:{map_}", "≥ 0.9", measure=measures.WIN_RATE, seeds=3)
@@ -111,4 +127,10 @@ CASES = (
     *_with_and_without("dqn", "CartPolePositions", "memory=32", ("≥ 400", "< 400"), (*_SMALL_DQN, _FAST)),
     *_with_and_without("sac", "PendulumAngle", "memory=32", ("≥ -250", "< -250"), (*_SMALL_SAC, _FAST)),
     *_with_and_without("ppo", "DeepSea", "bonus=rnd", ("= 1", "= 0"), _EXPLORING, most=True),
+    _with_goals("dqn", _GOAL_TASKS + "BitFlipping", "steps=100000"),
+    _with_goals(
+        "sac", "gym:gymnasium_robotics:FetchReach-v4", "steps=4000", "eval.every=2000", "algorithm.gamma=0.95", _FAST
+    ),
+    _with_limit("ppo", "steps=200000"),
+    _with_limit("sac", *_SMALL_SAC),
 )

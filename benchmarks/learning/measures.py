@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 import msrl_core
+from benchmarks.learning.tasks import Throttle
 from msrl_core import Run
 from msrl_core.agent import Evaluation
 from msrl_core.discovery import installed_registry
@@ -37,11 +38,18 @@ def _catch_speed(run: Run) -> float:
     return steps / env.number / statistics.fmean(_play(run, 1000).lengths)
 
 
+def _share_of_optimum(run: Run) -> float:
+    played, limit = _play(run, 1), run.config["algorithm"]["constraints"]["cost"]
+    return played.mean_return / Throttle.best_return(limit) if played.sums["cost"][0] <= limit else 0.0
+
+
 RETURN = Measure("return, 100 episodes", lambda run: _play(run, 100).mean_return)
 RETURN_OF_20 = Measure("return, 20 episodes", lambda run: _play(run, 20).mean_return)
 SUCCESS = Measure("success, 2,000 episodes", lambda run: _play(run, 2000).mean_return)
 WIN_RATE = Measure("win rate, 500 episodes", lambda run: _play(run, 500).info["win_rate"])
 CATCH_SPEED = Measure("times as fast a catch as random", _catch_speed)
+SHARE_OF_OPTIMUM = Measure("share of the optimum, or 0 if over the limit", _share_of_optimum)
+GOALS_REACHED = Measure("success, 200 episodes", lambda run: _play(run, 200).info["is_success"])
 PATH_LENGTH = Measure("steps of the final greedy path", lambda run: _play(run, 1, "last").lengths[0])
 TRAINING_RETURN = Measure("mean return while training", lambda run: float(run.episodes["return"].mean()))
 BEST_OF_EXAMPLE = Measure(

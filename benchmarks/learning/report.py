@@ -37,7 +37,8 @@ def table(results: Results, out: Path) -> str:
 
 def write_docs(results: Results, out: Path) -> None:
     """Put each case on its algorithm's page, and redraw the curves."""
-    fill(DOCS / "algorithms/components.md", "results", table({c: s for c, s in results.items() if c.variant}, out))
+    for page in {case.page for case in results if case.variant}:
+        fill(DOCS / page, "results", table({c: s for c, s in results.items() if c.variant and c.page == page}, out))
     results = {case: scores for case, scores in results.items() if not case.variant}
     for page, names in {**PAGES, "learning.md": ("own-dqn",)}.items():
         fill(DOCS / page, "results", table({case: s for case, s in results.items() if case.algorithm in names}, out))

@@ -1,4 +1,4 @@
-"""Tasks that need a memory, or deep exploration."""
+"""Tasks that need a memory, deep exploration or a limit."""
 
 from typing import Any
 
@@ -54,3 +54,28 @@ class DeepSea(gymnasium.Env[Any, Any]):
         self.row, self.column = self.row + 1, self.column + 1 if right else max(self.column - 1, 0)
         reward = (self.column == self.size) - self.cost * right / self.size
         return self.row * (self.row + 1) // 2 + self.column, reward, self.row == self.size, False, {}
+
+
+class Throttle(gymnasium.Env[Any, Any]):
+    """Each of 20 steps earns the throttle times a price that rises to 1, and costs the throttle's square.
+
+    Under a limit on that cost, the best throttle is in proportion to the price, by the Cauchy-Schwarz inequality.
+    """
+
+    PRICES = np.linspace(0.05, 1, 20)
+    observation_space = action_space = gymnasium.spaces.Box(0, 1, (1,))
+
+    @classmethod
+    def best_return(cls, limit: float) -> float:
+        """Return the constrained optimum, for a limit of at most 7."""
+        return float(np.sqrt(limit * np.square(cls.PRICES).sum()))
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        self.time = 0
+        return self.PRICES[:1].astype(np.float32), {}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        throttle, price, self.time = float(action[0]), self.PRICES[self.time], self.time + 1
+        next_price = self.PRICES.take([self.time], mode="clip").astype(np.float32)
+        return next_price, price * throttle, self.time == len(self.PRICES), False, {"cost": throttle**2}

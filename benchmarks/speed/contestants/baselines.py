@@ -73,6 +73,10 @@ def _arguments(settings: dict[str, Any], copies: int, action_shape: tuple[int, .
     if "noise_scale" in settings:
         scale = np.full(action_shape, settings["noise_scale"])
         arguments["action_noise"] = NormalActionNoise(np.zeros(action_shape), scale)
+    if settings.get("hindsight"):  # by default, both relabel 80% of a batch with future goals
+        from stable_baselines3 import HerReplayBuffer
+
+        arguments["replay_buffer_class"] = HerReplayBuffer
     if kind == "dqn":
         require(settings, double=False)
         epsilon = settings["epsilon"]

@@ -1,4 +1,4 @@
-"""The bit-flipping task of Andrychowicz et al. 2017, arXiv:1707.01495. It needs only Gymnasium, so peers import it."""
+"""Tasks with goals. They need no msrl, so that peers can import them."""
 
 from typing import Any
 
@@ -6,8 +6,16 @@ import gymnasium
 import numpy as np
 
 
+def fetch_reach() -> gymnasium.Env[Any, Any]:
+    """Return Gymnasium-Robotics' FetchReach."""
+    return gymnasium.make("gymnasium_robotics:FetchReach-v4")
+
+
 class BitFlipping(gymnasium.Env[Any, Any]):
-    """Each action flips one bit, until the bits match a random goal or there have been as many steps as bits."""
+    """Each action flips one bit, until the bits match a random goal or there have been as many steps as bits.
+
+    It is the task of Andrychowicz et al. 2017, arXiv:1707.01495.
+    """
 
     def __init__(self, bits: int = 20) -> None:
         self.size, row = bits, gymnasium.spaces.MultiBinary(bits)
