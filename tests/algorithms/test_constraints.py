@@ -123,14 +123,29 @@ def test_a_team_counts_each_steps_cost_once(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("limits", "fuel", "error", "message"),
+    ("limits", "message"),
     [
-        ({"feul": 1}, 1, InputError, r"limits info\['feul'\], which the environment did not give.*has fuel, soot"),
-        ({"fuel": "low"}, 1, InputError, "algorithm.constraints.fuel is 'low', but it must be a number"),
-        (5, 1, InputError, "algorithm.constraints is 5, but it must be a table"),
-        ({"fuel": 1}, "nan", TrainingError, r"gave info\['fuel'\] = nan"),
+        ({"feul": 1}, r"limits info\['feul'\], which the environment did not give.*has fuel, soot"),
+        ({"fuel": "low"}, "algorithm.constraints.fuel is 'low', but it must be a number"),
+        (5, "algorithm.constraints is 5, but it must be a table"),
     ],
 )
-def test_bad_limits_and_costs_are_refused(tmp_path, limits, fuel, error, message):
-    with pytest.raises(error, match=message):
-        train(tmp_path, PPO | {"constraints": limits}, 1024, env=lambda: Burners(fuel=float(fuel)))
+def test_bad_limits_are_refused(tmp_path, limits, message):
+    with pytest.raises(InputError, match=message):
+        train(tmp_path, PPO | {"constraints": limits}, 1024)
+
+
+class Breaking(Burners):
+    taken = 0
+
+    def step(self, action):
+        *outcome, info = super().step(action)
+        self.taken += 1
+        return *outcome, info | {"fuel": np.nan} if self.taken == 150 else info
+
+
+def test_a_cost_of_nan_stops_the_run_and_loses_nothing(tmp_path):
+    with pytest.raises(TrainingError, match=r"gave info\['fuel'\] = nan"):
+        train(tmp_path, PPO | {"constraints": {"fuel": 1}}, 2048, env=Breaking)
+    assert msrl_core.Run(tmp_path).checkpoints.find("last").read("policy")
+    assert msrl_core.resume(tmp_path, {"env": Breaking}, progress=False).summary["steps"] >= 2048

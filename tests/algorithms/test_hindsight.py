@@ -120,6 +120,16 @@ def test_the_final_strategy_takes_the_last_goal_achieved(tmp_path):
     assert set(goal % 10) == {2, LENGTH}
 
 
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
+def test_a_vector_environment_is_relabelled_too(tmp_path, mode):
+    def make(num_envs):
+        return gymnasium.vector.SyncVectorEnv([Counter] * num_envs, autoreset_mode=gymnasium.vector.AutoresetMode(mode))
+
+    now, goal, reward, _ = (rows := draw(tmp_path, {"type": make}))[rows[:, 0] % 10 < LENGTH].T  # the others only reset
+    np.testing.assert_array_equal(reward, (goal == now + 1) - 1)
+    assert set((goal - now)[goal != -1]) == set(range(1, 7))
+
+
 class Reaching(Counter):
     """Reaches its goal at time 3."""
 

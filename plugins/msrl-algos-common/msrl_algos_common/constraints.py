@@ -25,7 +25,7 @@ class Constraints(Hook):
     def __init__(self, experience: Any, params: Mapping[str, Any], limits: Mapping[str, float]) -> None:
         super().__init__(experience, params)
         env, config = params["collect_environment"], params["config"]
-        self._keys, self._result, self._progress = list(limits), env.result, params["progress"]
+        self._env, self._keys, self._result, self._progress = env, list(limits), env.result, params["progress"]
         if isinstance(config, OffPolicyConfig):
             period = _REPLAY_UPDATES * config.train_every // config.gradient_steps
         else:
@@ -46,6 +46,7 @@ class Constraints(Hook):
             self._check_keys()
         if self._charge():
             copy, column = np.argwhere(~np.isfinite(costs))[0]
+            self._env.fail()  # so that training saves before it stops
             raise TrainingError(
                 f"Copy {copy} of the environment gave info[{keys[column]!r}] = {costs[copy, column]}. "
                 "Make it give finite numbers."

@@ -93,7 +93,7 @@ class Hindsight(Hook):
         return {"random": self._random, "gain": self._gain, **{name: array[:size] for name, array in held.items()}}
 
     def restore_state(self, state: State) -> None:
-        self._info.keep({key: column[0] for key, column in section(state, "info").items()})
+        self._info.keep({key: zeros(rows.shape[1:], rows.dtype) for key, rows in section(state, "info").items()})
         super().restore_state(state)
 
     def _needs_info(self, achieved: Array, desired: Array) -> bool:
