@@ -5,7 +5,7 @@ import difflib
 import traceback
 from collections.abc import Iterable, Iterator
 
-__all__ = ["explain_failures", "suggest"]
+__all__ = ["StopWithoutSaving", "explain_failures", "suggest"]
 
 
 class MsrlError(Exception):
@@ -45,3 +45,7 @@ def explain_failures() -> Iterator[None]:
             f"Memory ran out. {str(error) or 'An allocation failed'}. "
             "Make the buffer, the batch or env.number smaller, or raise the limit of `ulimit` or of the container."
         ) from error
+
+
+class StopWithoutSaving(KeyboardInterrupt):
+    """A second signal has come."""

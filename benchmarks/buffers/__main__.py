@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks.speed import peers, sprints, table
 from benchmarks.speed.processes import RunError
 from benchmarks.speed.sprints import Sprinter
-from msrl_core.system.cgroups import usable_cpus
+from msrl_deploy_local.cgroups import usable_cpus
 
 CONTESTANT = "benchmarks.buffers.contestant"
 _SECONDS = 0.2

@@ -15,7 +15,7 @@ from benchmarks.speed import peers, sprints, table
 from benchmarks.speed.processes import RunError, launch, timed
 from benchmarks.speed.sprints import Sprinter
 from msrl_core.discovery import installed_registry
-from msrl_core.system.cgroups import usable_cpus
+from msrl_deploy_local.cgroups import usable_cpus
 
 _PARTS = ("solve", "predict", "cli")
 _COMMANDS = (

@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks.speed import peers, sprints
 from benchmarks.speed.sprints import Sprinter
 from msrl_core.discovery import installed_registry
-from msrl_core.system.cgroups import usable_cpus
+from msrl_deploy_local.cgroups import usable_cpus
 
 STEPPING = "benchmarks.environments.contestants.stepping"
 _SECONDS = 0.15

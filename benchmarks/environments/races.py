@@ -9,7 +9,7 @@ from typing import NamedTuple
 from benchmarks.speed import processes, table
 from benchmarks.speed.contestants.protocol import Job, Result
 from benchmarks.speed.processes import RunError
-from msrl_core.system.cgroups import usable_cpus
+from msrl_deploy_local.cgroups import usable_cpus
 from msrl_runs.config.files import read_file
 
 _HERE = "benchmarks.environments.contestants"

@@ -16,7 +16,7 @@ from benchmarks.speed.contest import check_work
 from benchmarks.speed.contestants.protocol import Job, Result
 from benchmarks.speed.processes import RunError, run_all
 from benchmarks.speed.workloads import OURS
-from msrl_core.system.cgroups import usable_cpus
+from msrl_deploy_local.cgroups import usable_cpus
 
 _ENDLESS = 10**9
 _MEDIUM_UPDATE, _LARGE_UPDATE = 1e8, 1e9  # operations

@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from msrl_core.system.cgroups import usable_cpus
+from msrl_deploy_local.cgroups import usable_cpus
 from msrl_engine_cpu.kernels.target import LANES
 
 _CHAINS = 12  # independent sums: more than the latency of an instruction times the units that run it

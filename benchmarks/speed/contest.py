@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks.speed.contestants.protocol import Job, Result
 from benchmarks.speed.processes import RunError, run
 from benchmarks.speed.workloads import OURS, Workload
-from msrl_core.system.cgroups import usable_cpus
+from msrl_deploy_local.cgroups import usable_cpus
 
 _TRIAL_SHARE = 0.4
 _WORK_TOLERANCE = 0.02

@@ -9,7 +9,7 @@ from statistics import median
 
 from benchmarks.speed.contest import Entry
 from benchmarks.speed.workloads import CEILING, OURS
-from msrl_core.system.cgroups import usable_cpus
+from msrl_deploy_local.cgroups import usable_cpus
 
 NAMES = {
     OURS: "msrl",

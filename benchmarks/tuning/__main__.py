@@ -19,7 +19,7 @@ from benchmarks.speed.processes import RunError, launch
 from msrl_cache.store import cache_directory
 from msrl_core.config.structure import structure
 from msrl_core.discovery import installed_registry
-from msrl_core.system.cgroups import usable_cpus
+from msrl_deploy_local.cgroups import usable_cpus
 from msrl_runs.config.layers import Table, read_layers
 from msrl_runs.config.plain import unstructure
 from msrl_runs.config.run import RunConfig

@@ -1,5 +1,6 @@
 """The one training loop."""
 
+import contextlib
 import functools
 import inspect
 import math
@@ -13,12 +14,11 @@ from msrl_core.agent.metrics import Metrics
 from msrl_core.agent.roles import COLLECT, EVAL, INIT
 from msrl_core.arrays import as_array, as_mean
 from msrl_core.discovery import backend, find_backend
-from msrl_core.errors import InputError, TrainingError, explain_failures
+from msrl_core.errors import InputError, StopWithoutSaving, TrainingError, explain_failures
 from msrl_core.notices import log
 from msrl_core.progress import Episode
 from msrl_core.state import Checkpoint, Checkpoints, State, Stateful, restore, save
 from msrl_core.state.checkpoint import find_checkpoint, non_finite
-from msrl_core.system.signals import StopWithoutSaving, on_interrupt
 from msrl_core.utils.callback import Callback, CallbackManager, CallbackParam, TimeCallback
 
 if TYPE_CHECKING:
@@ -158,7 +158,9 @@ class Trainer(Stateful):
             resumed=progress.steps > 0,
             interrupted=False,
         )
-        stopping = entry.load()(self._interrupt) if (entry := find_backend("graceful_stop")) else on_interrupt()
+        stopping = (
+            entry.load()(self._interrupt) if (entry := find_backend("graceful_stop")) else contextlib.nullcontext()
+        )
         with explain_failures(), self.msrl.engine_context(), stopping, hooks:
             hooks.begin(params)
             if diagnosis := getattr(self.msrl.engine, "diagnosis", None):

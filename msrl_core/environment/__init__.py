@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING
 from msrl_core.environment.base import Environment, Spaces, Step, copy_seed, read_settings
 from msrl_core.environment.batch import BatchedEnvironment
 from msrl_core.environment.multi import MultiEnvironmentWrapper
-from msrl_core.environment.packing import PackedSpace, packed
-from msrl_core.environment.space import BaseSpace, DictSpace, Space, TupleSpace
+from msrl_core.environment.space import BaseSpace, DictSpace, Space, TupleSpace, packed
 from msrl_core.environment.wrapper import Wrapper
 from msrl_core.imports import lazy_exports
 
@@ -23,7 +22,6 @@ __all__ = [
     "Environment",
     "EnvironmentProcess",
     "MultiEnvironmentWrapper",
-    "PackedSpace",
     "Space",
     "Spaces",
     "Step",

@@ -8,10 +8,9 @@ import numpy as np
 
 from msrl_core.arrays import Array
 from msrl_core.config.structure import structure
-from msrl_core.environment.attributes import set_attribute
-from msrl_core.environment.packing import packed
+from msrl_core.discovery import backend
 from msrl_core.environment.randomness import reseed_generators
-from msrl_core.environment.space import BaseSpace, Space, space_from_json
+from msrl_core.environment.space import BaseSpace, Space, packed, space_from_json
 from msrl_core.errors import InputError
 from msrl_core.state import Stateful
 
@@ -148,7 +147,7 @@ class Environment(Stateful):
 
     def set_attr(self, name: str, value: Any) -> None:
         """Set an attribute that the task has, in every copy of a batch. A curriculum calls this between steps."""
-        set_attribute([self], name, value)
+        backend("set_attribute")([self], name, value)
 
     def render(self) -> Array:
         """Return a picture of the present moment, of copy 0 in a batch, as uint8 `[height, width, 3]`."""

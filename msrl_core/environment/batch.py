@@ -11,8 +11,7 @@ import numpy as np
 
 from msrl_core.arrays import Array, zeros
 from msrl_core.environment.base import Environment, Step
-from msrl_core.environment.packing import packed
-from msrl_core.environment.space import BaseSpace, Space
+from msrl_core.environment.space import BaseSpace, Space, packed
 from msrl_core.errors import InputError, explain_failures
 from msrl_core.system.memory import require_memory
 

@@ -10,8 +10,8 @@ import numpy as np
 from msrl_core.arrays import Array, zeros
 from msrl_core.environment.base import Environment, Spaces, Step
 from msrl_core.environment.batch import BatchedEnvironment, batch_arrays, detached
-from msrl_core.environment.packing import packed
 from msrl_core.environment.rows import Writer, conform, row_writer
+from msrl_core.environment.space import packed
 from msrl_core.errors import InputError
 from msrl_core.state import Stateful
 

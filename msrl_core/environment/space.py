@@ -293,6 +293,11 @@ class TupleSpace(_Composite):
         return f"TupleSpace({list(self.parts.values())})"
 
 
+def packed(space: Any) -> Space:
+    """Return a space of actions as one array: a Dict or a Tuple packed, and any other as it is."""
+    return backend("packed_space")(space) if isinstance(space, DictSpace | TupleSpace) else space
+
+
 def space_from_json(data: Mapping[str, Any]) -> Any:
     """Return the space whose `to_json` gave `data`."""
     if "dict" in data:

@@ -4,8 +4,18 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from msrl_core.arrays import Array
-from msrl_core.environment.attributes import has_attribute
 from msrl_core.environment.base import SPACE_ATTRIBUTES, Environment, Step
+
+__all__ = ["has_attribute"]
+
+
+def has_attribute(layer: Any, name: str) -> bool:
+    """Return whether `layer` itself has the attribute. One that its `__getattr__` passes on would be set in vain."""
+    try:
+        object.__getattribute__(layer, name)
+    except AttributeError:
+        return hasattr(type(layer), name)  # a property may have only a setter
+    return True
 
 
 class Wrapper(Environment):

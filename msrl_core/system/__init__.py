@@ -1,1 +1,1 @@
-"""What concerns the whole process: its signals, and the memory and CPUs that it may use."""
+"""What concerns the whole process: the memory that it may use."""

@@ -6,8 +6,9 @@ import msrl_core
 from msrl_core import InputError
 from msrl_core.environment import Space
 from msrl_core.environment.build import build_environment
-from msrl_core.system import cgroups, memory
+from msrl_core.system import memory
 from msrl_core.testing.tasks import Match
+from msrl_deploy_local import cgroups
 
 
 class Wide(Match):

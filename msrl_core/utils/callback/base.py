@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import Any
 
-from msrl_core.system.signals import StopWithoutSaving
+from msrl_core.errors import StopWithoutSaving
 
 
 class CallbackParam(dict[str, Any]):

@@ -8,7 +8,8 @@ import numpy as np
 from mindspore import Tensor, nn, ops
 
 from msrl_compress.visits import action_tree
-from msrl_core.environment import PackedSpace, Space
+from msrl_core.environment import Space
+from msrl_envs_common.packing import PackedSpace
 from msrl_evaluation.agents import BoundAgent
 
 STATUSES = {

@@ -8,7 +8,8 @@ import numpy as np
 
 from msrl_core.arrays import Array, zeros
 from msrl_core.engine import Input, layout, leaves, regroup
-from msrl_core.environment import BaseSpace, BatchedEnvironment, PackedSpace
+from msrl_core.environment import BaseSpace, BatchedEnvironment
+from msrl_envs_common.packing import PackedSpace
 from msrl_evaluation.agents import BoundAgent, View
 from msrl_evaluation.evaluator import ENDLESS
 

@@ -10,7 +10,8 @@ import numpy.typing as npt
 
 from msrl_core import InputError
 from msrl_core.arrays import Array
-from msrl_core.environment import BaseSpace, PackedSpace, Space, Spaces
+from msrl_core.environment import BaseSpace, Space, Spaces
+from msrl_envs_common.packing import PackedSpace
 
 UNKNOWN = -1
 """In place of a row: the observation after an episode's last step was not logged."""

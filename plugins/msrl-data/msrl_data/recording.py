@@ -18,11 +18,11 @@ from msrl_core.errors import explain_failures
 from msrl_core.notices import log
 from msrl_core.progress import Progress
 from msrl_core.seeding import derive_seed
-from msrl_core.system.signals import on_interrupt
 from msrl_data.dataset import Dataset, episode_starts, final_rows_after
 from msrl_data.reading import require_one_agent
 from msrl_data.steps import GrowingArray
 from msrl_data.writing import check_destination, write_data
+from msrl_deploy_local.signals import on_interrupt
 from msrl_evaluation.agents import BoundAgent, View
 from msrl_evaluation.evaluator import ENDLESS
 from msrl_evaluation.monitor import Monitor

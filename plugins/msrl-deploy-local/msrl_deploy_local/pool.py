@@ -19,8 +19,8 @@ import psutil
 
 from msrl_core import InputError, MsrlError, TrainingError
 from msrl_core.notices import log
-from msrl_core.system.cgroups import memory_limits, usable_cpus
-from msrl_core.system.signals import on_interrupt, request_stop
+from msrl_deploy_local.cgroups import memory_limits, usable_cpus
+from msrl_deploy_local.signals import on_interrupt, request_stop
 from msrl_deploy_local.worker import Send, Worker, portable_error
 
 __all__ = ["Pool", "listener", "open_pool", "worker_count"]

@@ -12,7 +12,7 @@ import numpy as np
 from msrl_core import InputError
 from msrl_core.arrays import Array, zeros
 from msrl_core.kernels import Call, bind
-from msrl_core.system.cgroups import usable_cpus
+from msrl_deploy_local.cgroups import usable_cpus
 from msrl_engine_cpu.faults import FAULT
 from msrl_engine_cpu.kernels import control
 from msrl_engine_cpu.kernels.linking import compiled

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from msrl_core.arrays import Array
-from msrl_core.environment import PackedSpace, Space
+from msrl_core.environment import Space
+from msrl_envs_common.packing import PackedSpace
 from msrl_envs_compiled.writing import Wrap
 
 

@@ -12,8 +12,9 @@ from numba.core.errors import NumbaError
 from msrl_cache.fingerprint import Fingerprint
 from msrl_core import InputError
 from msrl_core.arrays import zeros
-from msrl_core.environment import BatchedEnvironment, PackedSpace, Space, packed, read_settings
+from msrl_core.environment import BatchedEnvironment, Space, packed, read_settings
 from msrl_core.kernels import Call, bind, streams
+from msrl_envs_common.packing import PackedSpace
 from msrl_envs_compiled.actions import action_source
 from msrl_envs_compiled.changing import changed_settings, overwrite
 from msrl_envs_compiled.declarations import CompiledConfig, Dynamics

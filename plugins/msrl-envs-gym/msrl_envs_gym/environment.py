@@ -10,9 +10,9 @@ import numpy as np
 from msrl_core import InputError
 from msrl_core.arrays import Array
 from msrl_core.environment import DictSpace, Environment, Space, Step, copy_seed, packed, read_settings
-from msrl_core.environment.attributes import set_attribute
 from msrl_core.notices import log
 from msrl_core.state import State, pack, restore, save, unpack
+from msrl_envs_common.attributes import set_attribute
 from msrl_envs_gym import faults, layers, making, masks, normalization, reach, saving, spaces
 from msrl_envs_gym.faults import PrecisionCheck
 from msrl_envs_gym.settings import NO_LIVES, GymConfig

@@ -10,7 +10,8 @@ from gymnasium import spaces
 
 from msrl_core import InputError
 from msrl_core.arrays import Array
-from msrl_core.environment import PackedSpace, Space
+from msrl_core.environment import Space
+from msrl_envs_common.packing import PackedSpace
 from msrl_envs_gym.layers import Env, layers
 
 KEY = "action_mask"

@@ -11,7 +11,7 @@ from typing import Any
 
 from msrl_cache.collector import collector_paused
 from msrl_core import TrainingError
-from msrl_core.system.cgroups import usable_cpus
+from msrl_deploy_local.cgroups import usable_cpus
 from msrl_deploy_local.worker import Worker
 from msrl_runs.viewing import using_matplotlib
 

@@ -12,7 +12,7 @@ from msrl_core.errors import explain_failures
 from msrl_core.imports import mindspore_lock
 from msrl_core.run import RunPath
 from msrl_core.seeding import derive_seed
-from msrl_core.system.signals import on_interrupt
+from msrl_deploy_local.signals import on_interrupt
 from msrl_evaluation.agents import BoundAgent, trained_agent
 from msrl_runs.config.layers import RECORDED
 from msrl_runs.config.run import resolve_algorithm

@@ -18,7 +18,7 @@ from msrl_core.errors import explain_failures
 from msrl_core.notices import log
 from msrl_core.run import RunPath
 from msrl_core.seeding import derive_seed
-from msrl_core.system.signals import on_interrupt
+from msrl_deploy_local.signals import on_interrupt
 from msrl_evaluation.evaluator import Evaluator
 from msrl_runs.config.data import DataChoice
 from msrl_runs.config.environment import EnvironmentChoice, laid_over

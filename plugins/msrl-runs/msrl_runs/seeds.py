@@ -12,9 +12,9 @@ from msrl_core.api import Overrides, Source
 from msrl_core.discovery import installed_registry
 from msrl_core.notices import log
 from msrl_core.run import RunPath
-from msrl_core.system.signals import on_interrupt
 from msrl_core.utils.callback import Callback, CallbackParam
 from msrl_deploy_local.pool import listener, open_pool, worker_count
+from msrl_deploy_local.signals import on_interrupt
 from msrl_runs.building import check_run, title, with_absolute_paths
 from msrl_runs.config.layers import Table, read_layers
 from msrl_runs.config.run import upgraded

@@ -17,8 +17,8 @@ from msrl_core.errors import explain_failures
 from msrl_core.notices import log
 from msrl_core.run import RunPath
 from msrl_core.state import Checkpoint
-from msrl_core.system.signals import on_interrupt
 from msrl_core.utils.callback import Callback, CallbackManager
+from msrl_deploy_local.signals import on_interrupt
 from msrl_runs import unsaved
 from msrl_runs.building import build_session, title
 from msrl_runs.config.layers import RECORDED

@@ -8,8 +8,9 @@ import threading
 import traceback
 from collections.abc import Callable, Iterator
 
+from msrl_core.errors import StopWithoutSaving
 from msrl_core.notices import log
-from msrl_core.system.signals import StopWithoutSaving, on_interrupt, stoppers
+from msrl_deploy_local.signals import on_interrupt, stoppers
 
 _SECONDS_FOR_COMPILING = 2.0
 """How long an interrupted run waits for a compilation."""

@@ -13,8 +13,8 @@ from msrl_core.deployment import resolve_deployment
 from msrl_core.discovery import installed_registry
 from msrl_core.notices import log
 from msrl_core.run import RunPath
-from msrl_core.system.signals import on_interrupt
 from msrl_deploy_local.pool import Pool, open_pool, worker_count
+from msrl_deploy_local.signals import on_interrupt
 from msrl_runs.building import title
 from msrl_runs.directory import write_json
 from msrl_runs.display import in_notebook, progress_display

@@ -10,8 +10,9 @@ from gymnasium import spaces
 from msrl_core import InputError
 from msrl_core.arrays import Array
 from msrl_core.discovery import installed_registry
-from msrl_core.environment import BaseSpace, DictSpace, Environment, PackedSpace, Space, TupleSpace
+from msrl_core.environment import BaseSpace, DictSpace, Environment, Space, TupleSpace
 from msrl_core.environment.build import batched, build_environment
+from msrl_envs_common.packing import PackedSpace
 from msrl_runs.config.environment import EnvironmentChoice
 
 RENDER_MODES = ["rgb_array"]

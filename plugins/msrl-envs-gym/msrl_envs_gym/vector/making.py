@@ -13,7 +13,8 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
 
 from msrl_core import InputError
-from msrl_core.environment.attributes import has_attribute, set_attribute
+from msrl_core.environment.wrapper import has_attribute
+from msrl_envs_common.attributes import set_attribute
 from msrl_envs_gym.layers import episode_limit as single_episode_limit
 from msrl_envs_gym.layers import layers as single_layers
 from msrl_envs_gym.making import build, prepare_imports, takes_copies, wrapper_of

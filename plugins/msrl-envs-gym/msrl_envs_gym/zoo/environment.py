@@ -11,9 +11,9 @@ import numpy as np
 from msrl_core import InputError
 from msrl_core.arrays import Array
 from msrl_core.environment import Environment, Space, Step, copy_seed, read_settings
-from msrl_core.environment.attributes import set_attribute
 from msrl_core.environment.rows import conform
 from msrl_core.errors import suggest
+from msrl_envs_common.attributes import set_attribute
 from msrl_envs_gym.faults import PrecisionCheck
 from msrl_envs_gym.making import is_about_arguments
 from msrl_envs_gym.names import load

@@ -3,18 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from msrl_core.environment.wrapper import has_attribute
 from msrl_core.errors import InputError, suggest
 
-__all__ = ["has_attribute", "set_attribute"]
-
-
-def has_attribute(layer: Any, name: str) -> bool:
-    """Return whether `layer` itself has the attribute. One that its `__getattr__` passes on would be set in vain."""
-    try:
-        object.__getattribute__(layer, name)
-    except AttributeError:
-        return hasattr(type(layer), name)  # a property may have only a setter
-    return True
+__all__ = ["set_attribute"]
 
 
 def set_attribute(layers: Sequence[Any], name: str, value: Any) -> None:

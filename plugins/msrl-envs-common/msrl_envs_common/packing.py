@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from msrl_core import InputError
 from msrl_core.arrays import Array
-from msrl_core.environment.space import BaseSpace, DictSpace, Space, TupleSpace
-from msrl_core.errors import InputError
+from msrl_core.environment import BaseSpace, DictSpace, Space, TupleSpace
+
+__all__ = ["PackedSpace"]
 
 _EXACT_IN_FLOAT32 = 2**24
 
@@ -110,11 +112,6 @@ class PackedSpace(Space):
     def _leaves_of(self, array: Array) -> list[Array]:
         batch = array.shape[:-1]
         return [array[..., columns].astype(dtype).reshape(batch + shape) for columns, dtype, shape in self._leaves]
-
-
-def packed(space: Any) -> Space:
-    """Return a space of actions as one array: a `PackedSpace` for a Dict or a Tuple, and any other as it is."""
-    return PackedSpace(space) if isinstance(space, DictSpace | TupleSpace) else space
 
 
 def _joined(leaves: list[Space], dtype: Any) -> Space | None:

@@ -10,14 +10,10 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 
-__all__ = ["StopWithoutSaving", "on_interrupt", "request_stop", "stoppers"]
+__all__ = ["on_interrupt", "request_stop", "stoppers"]
 
 stoppers: list[Callable[[], None]] = [_thread.interrupt_main]
 """`request_stop` calls the last. Training adds its own while it runs."""
-
-
-class StopWithoutSaving(KeyboardInterrupt):
-    """A second signal has come."""
 
 
 def _interrupt() -> None:
