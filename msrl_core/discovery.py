@@ -12,7 +12,7 @@ import pluggy
 from msrl_core.errors import InputError
 from msrl_core.registry import Entry, Registry
 
-__all__ = ["CORE", "backend", "installed_plugins", "installed_registry"]
+__all__ = ["CORE", "backend", "find_backend", "installed_plugins", "installed_registry"]
 
 hookimpl = pluggy.HookimplMarker("msrl")
 _hookspec = pluggy.HookspecMarker("msrl")

@@ -11,6 +11,8 @@ from msrl_core.arrays import Array, as_array, as_dtype, as_shape, zeros
 from msrl_core.discovery import backend
 from msrl_core.errors import InputError
 
+__all__ = ["space_from_json"]
+
 
 class BaseSpace:
     """A tree whose leaves are `Space`s. Code that walks the leaves handles every form of observation."""

@@ -11,7 +11,17 @@ from msrl_algos_common.noise import Kind
 from msrl_core import InputError
 from msrl_core.environment import Space
 
-__all__ = ["Box", "Categorical", "Gaussian", "best", "best_value", "epsilon_greedy", "masked", "squashed_sample"]
+__all__ = [
+    "Box",
+    "Categorical",
+    "Gaussian",
+    "best",
+    "best_value",
+    "epsilon_greedy",
+    "gaussian_log_density",
+    "masked",
+    "squashed_sample",
+]
 
 ILLEGAL = -1e30
 """What a masked logit or Q-value becomes. It is finite, so that a probability of 0 times it is 0."""

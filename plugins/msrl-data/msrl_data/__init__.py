@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from msrl_core.imports import lazy_exports
+from msrl_core import lazy_exports
 from msrl_data.config import DataConfig
 from msrl_data.dataset import Dataset
 from msrl_data.frames import MemoryTable

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+from msrl_core import InputError
 from msrl_core.environment.wrapper import has_attribute
-from msrl_core.errors import InputError, suggest
+from msrl_core.errors import suggest
 
 __all__ = ["set_attribute"]
 
