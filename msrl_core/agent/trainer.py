@@ -159,52 +159,6 @@ class Trainer(Stateful):
             interrupted=False,
         )
         stopping = entry.load()(self._interrupt) if (entry := find_backend("graceful_stop")) else nullcontext()
-        with explain_failures(), self.msrl.engine_context():
-            score = as_mean(self.evaluate())
-        print(f"Mean return of {ckpt_path}: {score:.3f}")
-        return score
-
-    def train(
-        self,
-        episodes: int | None = None,
-        callbacks: Callback | Iterable[Callback] | None = None,
-        ckpt_path: str | os.PathLike[str] | None = None,
-        *,
-        steps: int | None = None,
-    ) -> None:
-        """Train until there have been `episodes` episodes or `steps` steps in all, going on from `ckpt_path` if given.
-
-        Ctrl-C or SIGTERM ends training in good order, so that callbacks save, and then raises `KeyboardInterrupt`.
-        A second one raises it at once. The failure of a callback, or of an environment, also lets them save.
-        """
-        if bool(episodes) == bool(steps) or (episodes or steps or 0) < 0:
-            raise InputError("Training needs one budget. Give a positive number of either episodes or steps.")
-        progress, params = self.msrl.progress, self._params
-        params.unbounded = set(non_finite(self.policy_state()))  # such as a mask of -inf, which is no divergence
-        self.msrl.tracker.add_trainer(self)
-        if ckpt_path is not None:
-            self.restore(find_checkpoint(ckpt_path))
-        progress.set_budget(steps, episodes)
-        hooks = CallbackManager(callbacks)
-        hooks.callbacks.sort(key=lambda callback: not isinstance(callback, TimeCallback))
-        metrics = Metrics(progress, hooks, params)
-        params.update(
-            trainer=self,
-            progress=progress,
-            vars=self.trainable_variables(),
-            evaluate=self.evaluate,
-            record=metrics.record,
-            stop=progress.stop,
-            episodes_num=episodes,
-            cur_episode=progress.episodes,
-            total_steps=progress.steps,
-            updates=progress.updates,
-            resumed=progress.steps > 0,
-            interrupted=False,
-        )
-        stopping = (
-            entry.load()(self._interrupt) if (entry := find_backend("graceful_stop")) else contextlib.nullcontext()
-        )
         with explain_failures(), self.msrl.engine_context(), stopping, hooks:
             hooks.begin(params)
             if diagnosis := getattr(self.msrl.engine, "diagnosis", None):
