@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 if TYPE_CHECKING:
     from msrl_core.environment import Spaces
+    from msrl_core.state import State
 
 
 class Algorithm:
@@ -25,6 +26,8 @@ class Algorithm:
     """Whether a run has a `data` section. The actor and the learner get the data set as `params["data"]`."""
     offline: ClassVar[bool] = False
     """Whether it learns from data alone. It then needs no environment, and each step of its runs is one update."""
+    adapts_weights = False
+    """Whether the `init_from` run's weights go through `adapt_weights`. Its actions may then have had other bounds."""
     given: frozenset[str] = frozenset()
     """The settings that the user's own config names, unlike those from defaults and presets."""
 
@@ -38,6 +41,10 @@ class Algorithm:
 
     def start_from(self, source: Mapping[str, Any] | None) -> None:
         """Fit `config` to the stored settings of the `init_from` run, or None without one. A resume skips this."""
+
+    def adapt_weights(self, saved: "State", own: "State", trained: "Spaces", spaces: "Spaces") -> "State":
+        """Return the state to begin with, from the new one and that which `init_from` saved in the `trained` spaces."""
+        return saved
 
     def after_loading(self, networks: Any) -> None:
         """Adjust `policy_and_network`, which has just been given the weights of the `init_from` run."""

@@ -43,6 +43,9 @@ class NeuralAlgorithm(Algorithm):
     trainer: ClassVar[Any]
     experience: ClassVar[Any]
     """The `Experience` through which the actor fills the buffer: the class, or its import path."""
+    actor_output: ClassVar[str | None] = None
+    """Set it to let PPO and SAC start from the model's `actor` alone: `linear` if its outputs are the logits and then
+    the continuous choices, or `tanh` if those are the outputs' tanh."""
 
     @classmethod
     def upgrade(cls, stored: Mapping[str, Any]) -> dict[str, Any]:

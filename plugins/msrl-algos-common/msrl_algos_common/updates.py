@@ -42,6 +42,11 @@ class Descent(nn.Cell):
         self.optimizer, self.max_norm = build_optimizer(optimizer, name_apart(weights), epsilon), max_norm
         self._state = optimizer_parts(self.optimizer)  # now, since a Cell that is built later can change their order
 
+    @property
+    def weights(self) -> Sequence[Parameter]:
+        """The Parameters that it trains, in the order of their gradients."""
+        return self.optimizer.parameters
+
     def construct(self, rate: Tensor, gradients: tuple[Tensor, ...]) -> Tensor:
         if self.max_norm:
             norm = ops.sqrt(ops.addn([ops.square(gradient).sum() for gradient in gradients]))
@@ -62,7 +67,7 @@ class Update(nn.Cell):
     def __init__(self, loss: nn.Cell, descent: Descent) -> None:
         super().__init__(auto_prefix=False)
         self.loss, self.descent = loss, descent
-        self.gradient = ms.value_and_grad(loss, None, descent.optimizer.parameters, has_aux=True)
+        self.gradient = ms.value_and_grad(loss, None, descent.weights, has_aux=True)
 
     def construct(self, rate: Tensor, *batch: Any) -> tuple[Tensor, ...]:
         results, gradients = self.gradient(*batch)

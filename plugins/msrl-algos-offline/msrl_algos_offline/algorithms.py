@@ -106,6 +106,7 @@ class BC(OfflineAlgorithm):
 
     Config, search_space = BCConfig, _SPACES / "bc.toml"
     model = "msrl_algos_ac.on_policy.model:ActorCritic"
+    actor_output = "linear"
     learner = "msrl_algos_offline.cloning:CloningLearner"
 
 
@@ -124,6 +125,7 @@ class TD3BC(CriticAlgorithm):
 
     Config, search_space = TD3BCConfig, _SPACES / "td3-bc.toml"
     model = "msrl_algos_offline.td3_bc:TD3BCModel"
+    actor_output = "tanh"
     learner = "msrl_algos_offline.td3_bc:TD3BCLearner"
 
     def check(self, spaces: Spaces) -> None:
@@ -139,6 +141,7 @@ class ImplicitQ(CriticAlgorithm):
 
     Config, search_space = ImplicitQConfig, _SPACES / "implicit-q.toml"
     model = "msrl_algos_offline.weighted:ImplicitModel"
+    actor_output = "linear"
     learner = "msrl_algos_offline.weighted:ImplicitLearner"
 
 
@@ -147,6 +150,7 @@ class AWAC(CriticAlgorithm):
 
     Config, search_space = AWACConfig, _SPACES / "awac.toml"
     model = "msrl_algos_offline.weighted:WeightedModel"
+    actor_output = "linear"
     learner = "msrl_algos_offline.weighted:AWACLearner"
 
 
@@ -156,6 +160,7 @@ class CQL(CriticAlgorithm):
     config: CQLConfig
     Config, search_space = CQLConfig, _SPACES / "cql.toml"
     model = "msrl_algos_offline.conservative:ConservativeModel"
+    actor_output = "tanh"
     learner = "msrl_algos_offline.conservative:ConservativeLearner"
 
     def check(self, spaces: Spaces) -> None:

@@ -99,7 +99,7 @@ def build_session(
         session.callbacks = callbacks = list[Callback]([curriculum])
         if source and not start:
             with session.msrl.engine_context():
-                callbacks.append(OwnVariables(load_start(source, session.msrl, trainer)))
+                callbacks.append(OwnVariables(load_start(source, session.msrl, trainer, config.algorithm)))
                 config.algorithm.after_loading(session.msrl.policy_and_network)
     return config, session
 
@@ -159,7 +159,7 @@ def _expand(config: RunConfig, env: BatchedEnvironment, source: Run | None, star
         config.algorithm.start_from(source.config["algorithm"] if source else None)
     config.algorithm.check(env.spaces)
     if trained := Run(start.path.parent.parent) if start else source:
-        check_start(trained, env.spaces)
+        check_start(trained, env.spaces, config.algorithm.adapts_weights)
     sections = config.algorithm.expand(env.spaces, config.copies)
     if config.env and config.deployment:
         config.deployment.check(sections | {"collect_environment": config.env.section(0, config.env.number)})

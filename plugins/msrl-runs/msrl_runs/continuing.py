@@ -6,7 +6,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from msrl_core import InputError, Linear, Run, state, value_at
+from msrl_core import Algorithm, InputError, Linear, Run, state, value_at
 from msrl_core.agent import Trainer
 from msrl_core.agent.evaluation import EvalSettings
 from msrl_core.core import MSRL
@@ -75,9 +75,20 @@ def resumed_config(run: Run, changed: Table, start: Checkpoint | None) -> RunCon
     return config
 
 
-def check_start(source: Run, spaces: Spaces) -> None:
+def check_start(source: Run, spaces: Spaces, any_bounds: bool = False) -> None:
     """Refuse to use the weights of `source` in other spaces than they were trained in."""
-    check_spaces(Spaces.from_json(source.config[RECORDED]["spaces"]), spaces, f"{source.directory} was trained with")
+    trained = Spaces.from_json(source.config[RECORDED]["spaces"])
+    old, new = (
+        (each.shape, each.categories and _form(each.categories, "")) for each in (trained.action, spaces.action)
+    )
+    if any_bounds and old == new:
+        trained = attrs.evolve(trained, action=spaces.action)
+    try:
+        check_spaces(trained, spaces, f"{source.directory} was trained with")
+    except InputError as error:
+        if source.config["env"]["type"] is None:
+            raise InputError(f"{error} Or train that run again with env=NAME: its spaces came from its data.") from None
+        raise
 
 
 def check_playable(run: Run, spaces: Spaces) -> None:
@@ -103,10 +114,15 @@ def check_spaces(trained: Spaces, spaces: Spaces, source: str, other: str = "thi
             )
 
 
-def load_start(source: Run, msrl: MSRL, trainer: type) -> state.State:
+def load_start(source: Run, msrl: MSRL, trainer: type, algorithm: Algorithm) -> state.State:
     """Give `msrl` the best weights and the normaliser of `source`, and return the rest, which is the `trainer`'s."""
     saved, parts = _trainable(source.checkpoints.find("best")).read("policy"), msrl.tracker.policy_parts()
     try:
+        if algorithm.adapts_weights:
+            trained = Spaces.from_json(source.config[RECORDED]["spaces"])
+            own = state.save(parts)
+            found = {name: saved[name] for name in own.keys() & saved.keys() if _is_found_array(name)}
+            saved = algorithm.adapt_weights(saved, own, trained, msrl.first_environment.spaces) | found
         # What was found in a part that this run does without, such as an opponent's script, is no weight of its own.
         unused = sorted(name for name in saved.keys() - state.save(parts).keys() if not name.startswith(f"{KEY}/"))
         if unused and getattr(trainer, "trainable_variables", None) is Trainer.trainable_variables:
@@ -130,6 +146,11 @@ class OwnVariables(Callback):
             if unused := sorted(self._saved.keys() - current.keys()):
                 raise InputError(f"The init_from run has {unused[0]!r}, which this run lacks. Use the same settings.")
             state.restore(params.vars, current | self._saved)
+
+
+def _is_found_array(name: str) -> bool:
+    """Return whether the tracker found this array in a user's network, such as a fixed random projection."""
+    return name.startswith(f"{KEY}/") and not name.startswith(f"{KEY}/@")
 
 
 def _trainable(checkpoint: Checkpoint) -> Checkpoint:

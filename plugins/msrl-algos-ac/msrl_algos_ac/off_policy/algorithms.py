@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal
 import attrs
 
 from msrl_algos_ac import tuning_files
+from msrl_algos_ac.fine_tuning.recipe import FineTuning, FineTuningSettings
 from msrl_algos_ac.sde.settings import SDESettings
 from msrl_algos_ac.settings import CriticSettings
 from msrl_algos_common.components import component_setting
@@ -42,7 +43,7 @@ class TD3Config(DDPGConfig):
 
 
 @attrs.frozen(kw_only=True)
-class SACConfig(SDESettings, ContinuousConfig):
+class SACConfig(FineTuningSettings, SDESettings, ContinuousConfig):
     temperature: float = setting(0.2, "The weight of entropy beside a normalised reward, or its first value.", above=0)
     learn_temperature: bool = setting(True, "Adjust the temperature to hold the entropy at its target.")
     target_entropy: float | None = setting(
@@ -51,6 +52,12 @@ class SACConfig(SDESettings, ContinuousConfig):
     log_std: float | None = setting(
         None, "With sde, the first log sigma. By default it suits the width.", at_least=-20, at_most=5, needs="sde"
     )
+    anchor: float = component_setting(
+        0.0,
+        "The first weight of a pull towards the policy that the run began with. A start from data sets it.",
+        at_least=0,
+    )
+    anchor_half_life: int = component_setting(10_000, "The steps in which that pull falls by half.", at_least=1)
 
 
 class ContinuousAlgorithm(ReplayAlgorithm):
@@ -90,7 +97,7 @@ class TD3(DDPG):
     presets, search_space = tuning_files("td3")
 
 
-class SAC(ContinuousAlgorithm):
+class SAC(FineTuning, ContinuousAlgorithm):
     """Soft actor-critic with a learned temperature: Haarnoja et al. 2018, arXiv:1812.05905."""
 
     Config = SACConfig
@@ -98,6 +105,8 @@ class SAC(ContinuousAlgorithm):
     presets, search_space = tuning_files("sac")
     model = "msrl_algos_ac.off_policy.soft:SoftModel"
     learner = "msrl_algos_ac.off_policy.soft:SoftLearner"
+    gentle_start: ClassVar[Mapping[str, Any]] = {"critic_warm_up": 5000, "anchor": 10.0, "temperature": 0.01}
+    squashes = True
 
     def check(self, spaces: "Spaces") -> None:
         super().check(spaces)

@@ -7,9 +7,13 @@ from typing import Any
 import numpy as np
 from mindspore import Parameter, Tensor, ops
 
+from msrl_algos_ac.fine_tuning.adapter import add_adapter
+from msrl_algos_ac.fine_tuning.pacing import Anchored, PacedDescent, is_warming_up
 from msrl_algos_ac.off_policy.critics import ContinuousLearner, ContinuousModel
 from msrl_algos_ac.sde.head import StateDependentHead
+from msrl_algos_common.components import chosen
 from msrl_algos_common.distributions import squashed_sample
+from msrl_algos_common.replay import Batch
 from msrl_algos_common.updates import Loss
 
 __all__ = ["SoftLearner", "SoftLoss", "SoftModel"]
@@ -17,6 +21,8 @@ __all__ = ["SoftLearner", "SoftLoss", "SoftModel"]
 
 DISCRETE_ENTROPY = 0.3
 """The default target for the entropy of discrete features, as a share of the most that their legal values allow."""
+_ANCHORED_SHARE = 0.1
+"""The actor's first share of the learning rate with an anchor. It grows as the anchor fades."""
 
 
 class SoftModel(ContinuousModel):
@@ -33,6 +39,7 @@ class SoftModel(ContinuousModel):
         self.means = self.actions.size - self.logits
         self.noise_size += 2 * self.logits  # the actor's loss samples the discrete features twice
         self.sde = sde
+        add_adapter(self.actor.head, self.spaces.action, config, to_tanh=True)
         if sde:
             self.actor.head = head = StateDependentHead(self.actor.head, self.means, config.log_std, True)
             self.held_noise = head.held_noise, config.sde_every
@@ -131,3 +138,28 @@ class SoftLearner(ContinuousLearner):
 
     def __init__(self, params: Mapping[str, Any]) -> None:
         super().__init__(params, params["policy_and_network"].log_temperature)
+        self._anchor: float = chosen(self.config, "anchor") or 0.0
+        self._is_paced = bool(self._anchor or chosen(self.config, "critic_warm_up"))
+        if self._is_paced:
+            self._actor_descent = PacedDescent(self._actor_descent, None)
+        if self._anchor:
+            self._actor_loss = Anchored(self._actor_loss)
+
+    def bind(self, batch: Batch) -> None:
+        super().bind(batch)
+        if not self._is_paced:
+            return
+        update_actor, config, progress = self.update_actor, self.config, self.progress
+        share = self._actor_descent.share.asnumpy()
+        weight = self._actor_loss.weight.asnumpy() if self._anchor else np.zeros(1)
+
+        def update_actor_gently() -> None:
+            if is_warming_up(config, progress):
+                return
+            if self._anchor and not share:
+                self._actor_loss.remember()
+            left = 0.5 ** min(max(progress.steps - config.critic_warm_up, 0) / config.anchor_half_life, 60)
+            weight[...], share[...] = self._anchor * left, min(_ANCHORED_SHARE / left, 1) if self._anchor else 1
+            update_actor()
+
+        self.update_actor = update_actor_gently

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal
 import attrs
 
 from msrl_algos_ac import tuning_files
+from msrl_algos_ac.fine_tuning.recipe import FineTuning, FineTuningSettings
 from msrl_algos_ac.sde.settings import SDESettings
 from msrl_algos_ac.settings import CriticSettings
 from msrl_algos_common.components import chosen, component_setting
@@ -72,13 +73,16 @@ class ClippedConfig(PolicyGradientSettings, RolloutConfig):
 
 
 @attrs.frozen(kw_only=True)
-class PPOConfig(ClippedConfig):
+class PPOConfig(FineTuningSettings, ClippedConfig):
     learning_rate: Schedule = default(NeuralConfig, "learning_rate", Linear(start=1e-3, end=0.0))
     epochs: int = default(RolloutConfig, "epochs", 4)
     seed_group: int = component_setting(
         4,
         "Copies that play the same episodes, to cancel their luck, for as long as that pays. 1 turns it off.",
         at_least=1,
+    )
+    adaptive_kl: float | None = component_setting(
+        None, "Lower the actor's learning rate until a rollout's kl is about this. A start from data sets it.", above=0
     )
 
 
@@ -150,13 +154,16 @@ class A2C(PolicyGradientAlgorithm):
     presets, search_space = tuning_files("a2c")
 
 
-class PPO(PolicyGradientAlgorithm):
+class PPO(FineTuning, PolicyGradientAlgorithm):
     """Proximal policy optimisation: Schulman et al. 2017, arXiv:1707.06347."""
 
     Config: ClassVar[type] = PPOConfig
     defaults: ClassVar[Mapping[str, Any]] = {"env": {"number": 8}, "steps": 1_000_000}
     presets, search_space = tuning_files("ppo")
     learner = "msrl_algos_ac.on_policy.learners:PPOLearner"
+
+    gentle_start: ClassVar[Mapping[str, Any]] = {"critic_warm_up": 20_000, "adaptive_kl": 0.005}
+    squashes = False
 
     minibatch = RolloutAlgorithm.minibatch
 

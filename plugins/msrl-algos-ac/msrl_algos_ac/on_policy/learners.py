@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Mapping
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 
 from msrl_algos_ac.figures import action_bias, has_bounded_actions
+from msrl_algos_ac.fine_tuning.pacing import FIRST_SHARE, PacedDescent, is_warming_up, next_share
 from msrl_algos_ac.on_policy.losses import WEIGHTS, ActorCriticLoss, PPOLoss
+from msrl_algos_common.components import chosen
 from msrl_algos_common.experience import map_field
 from msrl_algos_common.on_policy.learner import RolloutLearner
 from msrl_algos_common.on_policy.rollout import Rollout
@@ -16,6 +19,8 @@ from msrl_core import InputError
 from msrl_core.arrays import Array, zeros
 from msrl_core.engine import Bound, leaves
 from msrl_evaluation.agents import padded_size
+
+__all__ = ["PPOLearner"]
 
 KL_MARGIN = 1.5
 """How far a minibatch's `kl` may exceed `target_kl`, as in Stable-Baselines3."""
@@ -29,8 +34,17 @@ class PPOLearner(RolloutLearner):
     def __init__(self, params: Mapping[str, Any]) -> None:
         super().__init__(params)
         self._target_kl: float | None = getattr(self.config, "target_kl", None)
-        if self._target_kl and "kl" not in self.loss.terms:
-            raise InputError(f"algorithm.target_kl needs the term kl, which {type(self.loss).__name__} lacks. Add it.")
+        self._adaptive_kl: float | None = chosen(self.config, "adaptive_kl")
+        if (self._target_kl or self._adaptive_kl) and "kl" not in self.loss.terms:
+            name = "target_kl" if self._target_kl else "adaptive_kl"
+            raise InputError(f"algorithm.{name} needs the term kl, which {type(self.loss).__name__} lacks. Add it.")
+        self._share: Array | None = None
+        self._kls: list[float] = []
+        if self._adaptive_kl or chosen(self.config, "critic_warm_up"):
+            actor = self.make_descent(self.model.actor, self.model.actions)
+            others = [weight for weight in self.descent.weights if id(weight) not in set(map(id, actor.weights))]
+            self.descent = paced = PacedDescent(actor, self.make_descent(*others))
+            self._share = paced.share.asnumpy()
         self._is_bounded, self._figures = has_bounded_actions(self.model.spaces), dict[str, float]()
 
     def begin(self, rollout: Rollout) -> int:
@@ -40,6 +54,10 @@ class PPOLearner(RolloutLearner):
             self._figures["explained_variance"] = rollout.explained_variance
         if self._is_bounded:
             self._figures["action_bias"] = action_bias(rollout.slots.choice[:size].reshape(size, -1))
+        if (share := self._share) is not None:
+            first = FIRST_SHARE if self._adaptive_kl else 1
+            share[...] = 0 if is_warming_up(self.config, self.progress) else share.item() or first
+            self._figures["actor_learning_rate"] = share.item() * self.rate.item()
         return updates
 
     def learn(self, experience: Rollout) -> None:
@@ -47,6 +65,16 @@ class PPOLearner(RolloutLearner):
         if self._target_kl:
             self._figures["epochs"] += experience.buffer.batch_size / experience.buffer.size()
             experience.is_stale = self.logged["kl"].item() > KL_MARGIN * self._target_kl
+        if self._adaptive_kl:
+            self._kls.append(self.logged["kl"].item())
+
+    def finish(self, rollout: Rollout) -> None:
+        super().finish(rollout)
+        if self._adaptive_kl and self._share:
+            self._share[...] = next_share(
+                self._share.item(), fmean(self._kls[len(self._kls) // 2 :]), self._adaptive_kl
+            )
+        self._kls.clear()
 
     def metrics(self) -> dict[str, float]:
         return super().metrics() | self._figures

@@ -6,6 +6,7 @@ from typing import Any
 
 from mindspore import Tensor, nn
 
+from msrl_algos_ac.fine_tuning.adapter import add_adapter
 from msrl_algos_ac.sde.head import StateDependentHead, state_dependent_distribution
 from msrl_algos_common.mixed import distribution
 from msrl_algos_common.model import Model
@@ -36,6 +37,7 @@ class ActorCritic(Model):
         encoder = self.encoder()
         own = None if self.shared else self.encoder(central=True, network=config.critic_network)
         self.actor = Tower(encoder, self.layers.mlp(encoder.size, config.hidden, self.actions.size, last_gain=0.01))
+        add_adapter(self.actor.head, space, config, to_tanh=False)
         if self.sde:
             self.actor.head = StateDependentHead(
                 self.actor.head, math.prod(space.continuous.shape), config.log_std, False

@@ -35,7 +35,7 @@ class ReplayedMemories:
         self, loss: nn.Cell, descent: Descent, rate: Array, inputs: Sequence[Input], into: Sequence[Array | None]
     ) -> Bound | None:
         """Return a step of `descent` through time, or None if it trains no memory."""
-        remember, trained = self._model.remember, set(map(id, descent.optimizer.parameters))
+        remember, trained = self._model.remember, set(map(id, descent.weights))
         positions = [i for i in remember.origins if trained.intersection(map(id, remember.grus[i].get_parameters()))]
         if not positions:
             return None

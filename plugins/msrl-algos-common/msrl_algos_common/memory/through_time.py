@@ -114,7 +114,7 @@ class ThroughTime:
         excerpt: Excerpt | None = None,
         into: Sequence[Array | None] = (),
     ) -> None:
-        engine, weights, self._unroll = unroll.engine, descent.optimizer.parameters, unroll
+        engine, weights, self._unroll = unroll.engine, descent.weights, unroll
         seen, first_step, columns = excerpt or Excerpt(unroll.memories, 0, slice(None))
         seen_gradients, totals = zeros(seen.shape), tuple(zeros(weight.shape) for weight in weights)
         head = engine.bind(_Head(loss, weights), seen, *batch, into=[seen_gradients, *totals, *into])

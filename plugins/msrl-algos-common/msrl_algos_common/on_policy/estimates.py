@@ -14,6 +14,8 @@ from msrl_core.engine import Engine, Input, layout, leaves, regroup
 from msrl_core.kernels import bind, kernel
 from msrl_core.state import Stateful
 
+__all__ = ["Chunked", "chunk_rows"]
+
 
 class Estimates:
     """Runs the networks over the rollout in chunks, which costs far less than running the critic at every step."""

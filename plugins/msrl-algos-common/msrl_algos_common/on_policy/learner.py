@@ -94,8 +94,7 @@ class RolloutLearner(NeuralLearner):
             decay = getattr(self.config, "gae_lambda", 1.0)
             self._estimates = Estimates(self.model, rollout, self.config.gamma, decay, self.needs_log_probs)
         self.schedules.follow()
-        if self._moments and self._moments[0].count[0] <= size:
-            self.model.publish()  # an untrained policy hardly depends on its input, and should not learn from raw units
+        self.publish_first_statistics(rollout)
         self._publish_units()
         self._estimates.refresh()
         if (reward := self.fields["reward"]) is not None:
@@ -109,6 +108,11 @@ class RolloutLearner(NeuralLearner):
         if self._advantages:
             self._advantages.standardise(slots.advantage[:size])
         return self.count_updates(rollout)
+
+    def publish_first_statistics(self, rollout: Rollout) -> None:
+        """Normalise a run's first rollout by its own statistics. An untrained policy hardly depends on its input."""
+        if self._moments and self._moments[0].count[0] <= rollout.buffer.size():
+            self.model.publish()
 
     def count_updates(self, rollout: Rollout) -> int:
         """Return how many updates the rollout is to have."""
