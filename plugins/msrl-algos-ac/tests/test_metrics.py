@@ -28,7 +28,14 @@ def test_switching_between_bounds_is_no_bias():
 
 def test_target_kl_cuts_the_passes_short_only_when_it_is_exceeded(tmp_path):
     def train(target_kl):
-        algorithm = {"type": "ppo", "learning_rate": 0.01, "target_kl": target_kl}
+        algorithm = {
+            "type": "ppo",
+            "learning_rate": 0.01,
+            "epochs": 10,
+            "rollout": 128,
+            "batch_size": 128,
+            "target_kl": target_kl,
+        }
         config = {"algorithm": algorithm, "env": "CartPole-v1", "preset": False, "steps": 3072, "eval.every": 0}
         return msrl_core.train(config, out=tmp_path / str(target_kl), progress=False)
 
