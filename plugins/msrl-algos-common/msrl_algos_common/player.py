@@ -99,7 +99,7 @@ class ModelPlayer(Player):
     def end(self, copies: list[int]) -> None:
         if self.experience:
             self.experience.end(copies)
-            for hook in self.experience.hooks.values():
+            for hook in getattr(self.experience, "hooks", {}).values():  # whole episodes have none
                 hook.end(copies)
         self._forget(copies)
 
