@@ -158,7 +158,7 @@ class PPO(FineTuning, PolicyGradientAlgorithm):
     """Proximal policy optimisation: Schulman et al. 2017, arXiv:1707.06347."""
 
     Config: ClassVar[type] = PPOConfig
-    defaults: ClassVar[Mapping[str, Any]] = {"env": {"number": 8}, "steps": 1_000_000}
+    defaults: ClassVar[Mapping[str, Any]] = {"env": {"number": 8}, "steps": 2_000_000}
     presets, search_space = tuning_files("ppo")
     learner = "msrl_algos_ac.on_policy.learners:PPOLearner"
 
