@@ -51,7 +51,8 @@ def find_phases(steps: Sequence[Instruction], threads: int) -> list[Phase]:
     phases: list[Phase] = [[[]]]
     done: set[_Job] = set()
     for job in jobs:  # branches start from the same inputs, so the little that is done to those comes first
-        if job.needs <= done and job.cycles < job.rest / 20 and not isinstance(job.steps[-1].option, Product):
+        is_little = job.cycles < job.rest / 20 and not isinstance(job.steps[-1].option, Product)
+        if job.needs <= done and is_little and (job.cycles < _LIGHT or 2 * job.heirs.bit_count() > len(jobs)):
             done.add(job)
             phases[0][0] += job.steps
     ready = [job for job in jobs if job not in done and job.needs <= done]
