@@ -4,7 +4,9 @@ import csv
 from pathlib import Path
 
 import numpy as np
+import numpy.typing as npt
 
+Series = npt.NDArray[np.float64]
 rng = np.random.default_rng(0)
 times = np.arange("2021-01-01T00", "2024-01-01T00", dtype="datetime64[h]")
 year = times.astype("datetime64[Y]").astype(int) + 1970
@@ -12,7 +14,7 @@ day = (times.astype("datetime64[D]") - times.astype("datetime64[Y]")).astype(int
 hour = times.astype(int) % 24
 
 
-def drift(persistence, deviation):
+def drift(persistence: float, deviation: float) -> Series:
     shocks = rng.normal(0, deviation, len(times))
     shocks[0] = 0
     for now in range(1, len(shocks)):
@@ -20,11 +22,11 @@ def drift(persistence, deviation):
     return shocks
 
 
-def wave(phase):
+def wave(phase: Series) -> Series:
     return np.cos(2 * np.pi * phase)
 
 
-def peak(at, width):
+def peak(at: float, width: float) -> Series:
     return np.exp(-np.square((hour - at) / width))
 
 

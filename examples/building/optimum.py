@@ -1,6 +1,7 @@
 """Prints how much of the gap between the rule and perfect foresight each run closes: python optimum.py RUN..."""
 
 import sys
+from collections.abc import Callable
 
 import building as b
 import numpy as np
@@ -11,7 +12,7 @@ import msrl_core
 WEEKS = 100
 
 
-def best_return(env):
+def best_return(env: b.Building) -> float:
     """Solve the week that `env` has just begun as a linear program, in kilowatts. No controller can do better."""
     price, outdoor, pv, load = (
         env.data[name][env.now : env.now + b.HOURS].astype(float)
@@ -43,13 +44,15 @@ def best_return(env):
     return -solution.fun
 
 
-def mean_return(policy):
+def mean_return(policy: Callable[[b.Parts], b.Parts] | None) -> float:
     """Play the same weeks of 2023 with `policy`, or without one solve them."""
     env, total = b.Building(years=[2023]), 0.0
     for week in range(WEEKS):
         seen, _ = env.reset(seed=week)
-        total += 0 if policy else best_return(env)
-        for _ in range(b.HOURS if policy else 0):
+        if policy is None:
+            total += best_return(env)
+            continue
+        for _ in range(b.HOURS):
             seen, reward, *_ = env.step({key: np.asarray(part) for key, part in policy(seen).items()})
             total += reward
     return total / WEEKS

@@ -55,7 +55,7 @@ class Wrapper(Environment):
         self.environment.seed(seed)
 
     def set_attr(self, name: str, value: Any) -> None:
-        (super() if has_attribute(self, name) else self.environment).set_attr(name, value)
+        (super().set_attr if has_attribute(self, name) else self.environment.set_attr)(name, value)
 
     def render(self) -> Array:
         return self.environment.render()
@@ -64,7 +64,7 @@ class Wrapper(Environment):
         return self.environment.faults()
 
     def map_method(self, name: str, *columns: Sequence[Any]) -> list[Any] | None:
-        return (super() if hasattr(self, name) else self.environment).map_method(name, *columns)
+        return (super().map_method if hasattr(self, name) else self.environment.map_method)(name, *columns)
 
     def close(self) -> None:
         self.environment.close()

@@ -116,7 +116,13 @@ class Replay(Experience):
         prioritise = cast(Any, self.buffer).prioritiser(errors)
         if not (hooks := self.replacing_hooks()):
             return prioritise
-        return lambda: ([hook.edit_errors(errors) for hook in hooks], prioritise())
+
+        def edit_and_prioritise() -> None:
+            for hook in hooks:
+                hook.edit_errors(errors)
+            prioritise()
+
+        return edit_and_prioritise
 
     def replacing_hooks(self) -> list[ReplacingHook]:
         """Return the hooks that put rows from elsewhere into a batch."""

@@ -70,6 +70,7 @@ class LogReplay(Stateful):
         seen, leaves = [*data.observations, *([] if data.masks is None else [data.masks])], len(data.observations)
         now, then = ([zeros((size, *array.shape[1:]), array.dtype) for array in seen] for _ in range(2))
         choice, self.next_choice = (zeros((size, choices.shape[1]), choices.dtype) for _ in range(2))
+        self.mask: Array | None
         self.mask, next_mask = (None, None) if data.masks is None else (now[-1], then[-1])
         self.batch = Batch(tuple(now[:leaves]), choice, zeros(size), zeros(size), tuple(then[:leaves]), next_mask, None)
         self.next_known, trail = zeros(size), np.zeros((4, size), np.int64)

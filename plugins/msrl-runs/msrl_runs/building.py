@@ -44,7 +44,7 @@ def check_run(table: Table, home: Path | None = None) -> RunConfig:
     for callback in config.settings.callbacks:
         build_component("callback", callback, Callback)
     with mindspore_lock, ExitStack() as stack:
-        given = config.env and stack.enter_context(closing(open_environment(config.env, 0, 1)))
+        given = stack.enter_context(closing(open_environment(config.env, 0, 1))) if config.env else None
         config, env = with_data(config, given)
         _expand(config.recording(own_info_keys(env)), env, _source(config, home))
         if config.settings.eval.env:

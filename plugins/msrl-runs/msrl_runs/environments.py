@@ -46,5 +46,6 @@ def delegate_normalization(config: RunConfig, env: BatchedEnvironment) -> RunCon
                 "Remove the wrapper, or use one with fixed statistics."
             )
     log.info("The agent takes over normalising %s from the environment.", " and ".join(normalized))
+    assert config.env is not None
     choice = attrs.evolve(config.env, settings=config.env.settings | {"normalize_in_agent": True})
     return attrs.evolve(config, algorithm=algorithm, env=choice)

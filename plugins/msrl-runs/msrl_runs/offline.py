@@ -57,7 +57,7 @@ class Playback(BatchedEnvironment):
 def with_data(config: RunConfig, env: BatchedEnvironment | None) -> tuple[RunConfig, BatchedEnvironment]:
     """Return the config with its `dataset` read, and the environment that training is to be built on."""
     if config.data:
-        config = attrs.evolve(config, dataset=config.data.read(env and env.spaces))
+        config = attrs.evolve(config, dataset=config.data.read(env.spaces if env else None))
         config.algorithm.check(env.spaces if env else config.dataset.spaces)
         config.algorithm.check_data(config.dataset)
     if env and not config.algorithm.offline:

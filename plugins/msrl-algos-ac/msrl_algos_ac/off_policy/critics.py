@@ -78,12 +78,12 @@ class ContinuousModel(Model):
     With memory the critics share one. With `share_encoder` the actor reads theirs, and only their loss trains it.
     """
 
-    queries = ("value",)
+    queries: tuple[str, ...] = ("value",)
 
     def __init__(self, params: Mapping[str, Any], outputs_per_feature: int, critics: int) -> None:
         super().__init__(params)
         config, space = params["config"], self.spaces.action
-        box = Box(space.continuous) if space.continuous else None
+        box: Any = Box(space.continuous) if space.continuous else None
         mixed = Mixed(space.categories, box) if space.categories else None
         self.actions: Any = box if mixed is None else mixed
         self.noise_size, size = self.actions.noise_size, self.actions.size

@@ -39,6 +39,7 @@ class ActorCritic(Model):
         self.actor = Tower(encoder, self.layers.mlp(encoder.size, config.hidden, self.actions.size, last_gain=0.01))
         add_adapter(self.actor.head, space, config, to_tanh=False)
         if self.sde:
+            assert space.continuous is not None
             self.actor.head = StateDependentHead(
                 self.actor.head, math.prod(space.continuous.shape), config.log_std, False
             )
@@ -76,7 +77,7 @@ class ActorCritic(Model):
     def choose(self, seen: Any, mask: Tensor | None, noise: Tensor | None, exploration: Tensor | None) -> Tensor:
         if self.sde and noise is None:
             outputs = self.actor.head.means(self.actor.encoder(self.prepare(seen)))
-        elif self.sde and noise.shape[1] > self.noise_size:
+        elif self.sde and noise is not None and noise.shape[1] > self.noise_size:
             outputs, noise = self.actor.head.explore(self.actor.encoder(self.prepare(seen)), noise)
         else:
             outputs = self.outputs(seen)

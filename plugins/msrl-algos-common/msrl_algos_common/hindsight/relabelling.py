@@ -114,8 +114,8 @@ class Hindsight(Hook):
         self._achieved, self._desired = (zeros((most, *goal.shape[1:]), goal.dtype) for _ in range(2))
         self._slots, self._rewards, self._terminated = np.zeros(most, np.int64), zeros(most), zeros(most, bool)
         kept, first_reward, first_terminated = zeros(rows, bool), zeros(rows), zeros(rows, bool)
-        arrays = (slots.observation[achieved], goal, self._achieved, self._desired)
-        arrays += (batch.observation[desired], batch.next_observation[desired])
+        arrays = [slots.observation[achieved], goal, self._achieved, self._desired]
+        arrays += [batch.observation[desired], batch.next_observation[desired]]
         addresses = np.array([*(array.ctypes.data for array in arrays), goal[:1].nbytes, achieved])
         self._choose_goals = bind(
             _choose_goals, kept, self._slots, replay.rows, replay.steps,

@@ -39,7 +39,7 @@ class GoalFunction:
     def by_row(self, achieved: Array, desired: Array, infos: Any) -> Array:
         """As calling it, but with one call of the method for each row."""
         try:
-            results = self._env.map_method(self._name, achieved, desired, infos)
+            results = self._env.map_method(self._name, list(achieved), list(desired), infos)
         except Exception as error:
             raise InputError(
                 f"The environment's {self._name}(achieved_goal, desired_goal, info) failed: {error!r:.300}. If it "
