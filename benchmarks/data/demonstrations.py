@@ -54,6 +54,7 @@ def success(algorithm: str, seed: int, steps: int, demonstrations: int, out: Pat
     """Return the share of 20 episodes in which the last policy reaches the goal."""
     env = {"type": Rooms, "kwargs": {"discrete": algorithm == "dqn"}}
     settings = {"type": algorithm, "hidden": [64, 64], "batch_size": 128, "gamma": 0.95}
+    settings |= {"layer_norm": True, "n_step": 3}  # the defaults with data, so that only the data differs
     config = {"algorithm": settings, "env": env, "steps": steps, "seed": seed, "eval": {"every": 0}}
     if demonstrations:
         rule = press if algorithm == "dqn" else steer

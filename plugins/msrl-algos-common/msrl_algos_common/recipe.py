@@ -129,6 +129,15 @@ class ReplayAlgorithm(NeuralAlgorithm):
             raise InputError("No step of the data has a known outcome. Check data.episode, or supply longer episodes.")
         self._has_data = True
 
+    def start_from(self, source: Mapping[str, Any] | None) -> None:
+        """With data, curb the values of actions that it never shows, as RLPD and DQfD do. A source keeps its layers."""
+        super().start_from(source)
+        if self._has_data:
+            changes: dict[str, Any] = {"n_step": max(self.config.n_step, 3)}
+            if chosen(self.config, "layer_norm") is not None:
+                changes["layer_norm"] = source is None or source.get("layer_norm", False)
+            self.config = attrs.evolve(self.config, **{key: changes[key] for key in changes.keys() - self.given})
+
     def hooks(self) -> dict[str, dict[str, Any]]:
         hooks: dict[str, dict[str, Any]] = {}
         if settings := hindsight_settings(chosen(self.config, "hindsight")):

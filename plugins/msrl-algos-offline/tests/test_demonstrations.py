@@ -75,6 +75,15 @@ def test_with_memory_whole_windows_are_logged(tmp_path):
     assert np.any(replay.hooks["data"].state_parts()["logs"].state_parts()["memories"])
 
 
+def test_data_changes_two_defaults_but_no_setting_that_was_given(tmp_path):
+    given = config(steps=1)
+    runs = [msrl_core.train(given, {"algorithm.layer_norm": False}, out=tmp_path / "given", progress=False)]
+    del given["algorithm"]["n_step"]
+    runs.append(msrl_core.train(given, out=tmp_path / "default", progress=False))
+    stored = [run.config["algorithm"] for run in runs]
+    assert [(each["n_step"], each["layer_norm"]) for each in stored] == [(1, False), (3, True)]
+
+
 def test_a_resumed_run_is_the_straight_one(tmp_path):
     straight = msrl_core.train(config(prioritized=True, priority_beta=1), out=tmp_path / "a", progress=False)
     paused = msrl_core.train(config(16, prioritized=True, priority_beta=1), out=tmp_path / "b", progress=False)
