@@ -21,6 +21,8 @@ PAGES = {
     "algorithms/qmix.md": ("qmix", "vdn", "iql"),
 }
 """The algorithms that each page describes. It lists the settings of the first."""
+OFFLINE = ("bc", "td3-bc", "implicit-q", "awac", "cql")
+"""Each has a page. After the first, it lists only the settings that the first lacks."""
 
 
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -53,6 +55,13 @@ def settings_tables() -> Iterator[tuple[Path, str]]:
     for page, config in configs.items():
         rows = [(f"`{key}`", f"`{value}`", text) for key, value, text in list_settings(config)]
         yield DOCS / page, markdown_table(("Setting", "Default", "Meaning"), rows)
+    shared = attrs.fields_dict(find("algorithm", OFFLINE[0]).load_config())
+    for name in OFFLINE:
+        settings = list_settings(find("algorithm", name).load_config())
+        rows = [
+            (f"`{key}`", f"`{value}`", text) for key, value, text in settings if name == OFFLINE[0] or key not in shared
+        ]
+        yield DOCS / f"algorithms/{name}.md", markdown_table(("Setting", "Default", "Meaning"), rows)
     yield DOCS / "sb3.md", markdown_table(("Algorithm", "Setting", "SB3", "msrl"), differences_from_sb3())
 
 

@@ -15,6 +15,7 @@ def shrunk(budget, most, scale=1):
 
 CAPS = {
     "steps": lambda steps: shrunk(steps, 1500, 64),
+    "updates": lambda updates: shrunk(updates, 100, 4),
     "episodes": lambda episodes: shrunk(episodes, 10),
     "trials": lambda trials: shrunk(trials or 2, 3, 0.5),
     "finalists": lambda _: 1,

@@ -53,7 +53,7 @@ class TD3BCConfig(CriticConfig):
     target_noise: float = default(TD3Config, "target_noise", 0.2)
     target_noise_clip: float = default(TD3Config, "target_noise_clip", 0.5)
     bc_weight: float = setting(
-        0.4, "How much the actor is held near the logged actions: 1 / alpha of the paper.", at_least=0
+        0.1, "How much the actor is held near the logged actions: 1 / alpha of the paper, which has 0.4.", at_least=0
     )
     critic_bc_weight: float = setting(
         0.0, "ReBRAC's penalty on values that rest on a next action far from the logged one.", at_least=0

@@ -14,6 +14,7 @@ __all__ = ["HeldOutScorer", "LogPlayer", "split"]
 MOST_STEPS = 100_000
 """The held-out episodes are scored until they have this many steps."""
 _LANES = 256
+_FEW_EPISODES, _LONGEST_STRETCH, _SHARPNESS = 5, 1000, 4
 
 
 def split(data: Dataset, share: float) -> tuple[Dataset, Array, Array]:
@@ -30,6 +31,22 @@ def split(data: Dataset, share: float) -> tuple[Dataset, Array, Array]:
         starts, final_rows = np.insert(data.starts, -1, cut), np.insert(data.final_rows, -1, cut)
         data = attrs.evolve(data, starts=starts, final_rows=final_rows)
     return data, np.arange(data.episodes - 1), np.array([data.episodes - 1])
+
+
+def merit_weights(data: Dataset, episodes: Array, gamma: float) -> Array:
+    """Return for each step of `episodes` a power of its episode's rank by return, so the best fifth has most weight.
+
+    A few long episodes are ranked in stretches of one horizon instead, by their mean reward.
+    """
+    if len(episodes) >= _FEW_EPISODES:
+        merit = np.repeat(data.returns()[episodes], data.lengths[episodes])
+    else:
+        rewards = data.require_rewards()[data.rows(episodes)]
+        stretch = np.arange(len(rewards)) // round(1 / max(1 - gamma, 1 / _LONGEST_STRETCH))
+        merit = (np.bincount(stretch, rewards) / np.bincount(stretch))[stretch]
+    order = np.sort(merit)
+    rank = (order.searchsorted(merit) + order.searchsorted(merit, "right")) / (2 * len(merit))
+    return np.asarray(rank**_SHARPNESS)
 
 
 class LogPlayer:
@@ -66,7 +83,10 @@ class LogPlayer:
 
 
 class HeldOutScorer:
-    """A call returns `held_out`, which ranks the policies of a run.
+    """A call returns `held_out`: how well the policy's actions agree with the logged ones.
+
+    A policy that learns from rewards should leave the poor episodes behind, and plain agreement would choose its first
+    checkpoint. So for it each step counts by how well its episode went.
 
     Args:
         gamma: The discount, or None for imitation.
@@ -74,13 +94,15 @@ class HeldOutScorer:
 
     def __init__(self, agent: BoundAgent, data: Dataset, episodes: Array, gamma: float | None) -> None:
         lengths = data.lengths[episodes]
-        self._player = LogPlayer(agent, data, episodes[lengths.cumsum() - lengths < MOST_STEPS])
+        episodes = episodes[lengths.cumsum() - lengths < MOST_STEPS]
+        self._player = LogPlayer(agent, data, episodes)
+        self._weights = None if gamma is None else merit_weights(data, episodes, gamma)
         self._space = space = agent.spaces.action
         self._logged = to_choices(space, data.actions[self._player.rows])
         self._discrete = len(space.categories.sizes) if space.categories else 0
 
     def __call__(self) -> dict[str, float]:
-        return {"held_out": float(self.agreement().mean())}
+        return {"held_out": float(np.average(self.agreement(), weights=self._weights))}
 
     def agreement(self) -> Array:
         """Return, for each step, the mean over features of whether a discrete one is the logged one, and of 1 less a

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from msrl_algos_common.mixed import distribution
-from msrl_algos_offline.held_out import split
+from msrl_algos_offline.held_out import merit_weights, split
 from msrl_algos_offline.recipe import OfflineValueConfig
 from msrl_algos_offline.replay import LogReplay, LogWindows, to_choices
 from msrl_core.environment import DictSpace, Space, Spaces, packed
@@ -85,3 +85,10 @@ def test_of_too_few_episodes_the_end_of_the_last_is_held_out():
     data, training, held_out = split(three_episodes(), 0.2)
     assert data.rows(held_out).tolist() == [7, 8] and data.transitions(training).tolist() == [*range(7)]
     assert data.next_rows([6]).tolist() == [7]
+
+
+def test_held_out_steps_count_by_the_rank_of_their_episode_or_stretch():
+    data = three_episodes()
+    weights = merit_weights(data, np.array([2, 0, 1, 0, 0]), gamma=0.5)
+    np.testing.assert_allclose(weights, np.repeat([0.9, 0.3, 0.7, 0.3, 0.3], 3) ** 4)
+    np.testing.assert_allclose(merit_weights(data, np.array([1]), gamma=0.5), np.array([1 / 3, 1 / 3, 5 / 6]) ** 4)

@@ -1,0 +1,1 @@
+"""Offline learning, beside d3rlpy."""
