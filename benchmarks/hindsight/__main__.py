@@ -14,7 +14,11 @@ RACES = {
     "bits": ("dqn", {"env.type": _TASKS + "BitFlipping", "env.max_episode_steps": 20}),
     "reach": (
         "sac-small",
-        {"env.type": _TASKS + "fetch_reach", "env.max_episode_steps": 50, "algorithm.batch_size": 256},
+        {
+            "env.type": _TASKS + "fetch_reach",
+            "env.max_episode_steps": 50,
+            "algorithm": {"batch_size": 256, "max_grad_norm": 0},
+        },
     ),
 }
 """The standard workload that each changes, and how."""
@@ -35,7 +39,7 @@ def main() -> int:
         entries += contest.hold(
             workload, {OURS: Path(sys.executable), "sb3": peer}, options.repeats, options.seconds, False
         )
-    print(table.markdown(entries, [processes.import_seconds()]))
+    print(table.markdown(entries, [processes.import_seconds() for _ in range(options.repeats)]))
     return int(any(entry.error for entry in entries))
 
 
