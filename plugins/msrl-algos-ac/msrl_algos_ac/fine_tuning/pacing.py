@@ -31,7 +31,16 @@ class PacedDescent(nn.Cell):
     def __init__(self, actor: Descent, others: Descent | None) -> None:
         super().__init__(auto_prefix=False)
         self.actor, self.others, self.count = actor, others, len(actor.weights)
-        self.share = _scalar("actor_share")
+        self.factor = _scalar("actor_share")
+
+    @property
+    def share(self) -> float:
+        """The actor's share of the learning rate. It is 0 until it is set."""
+        return self.factor.asnumpy().item()
+
+    def set_share(self, share: float) -> None:
+        """Set it for the steps to come."""
+        self.factor.asnumpy()[...] = share
 
     @property
     def weights(self) -> Sequence[Parameter]:
@@ -39,7 +48,7 @@ class PacedDescent(nn.Cell):
         return ParameterTuple([*self.actor.weights, *(() if self.others is None else self.others.weights)])
 
     def construct(self, rate: Tensor, gradients: tuple[Tensor, ...]) -> Tensor:
-        self.actor(rate * self.share.sum(), gradients[: self.count])
+        self.actor(rate * self.factor.sum(), gradients[: self.count])
         if self.others is not None:
             self.others(rate, gradients[self.count :])
         return rate
@@ -47,7 +56,7 @@ class PacedDescent(nn.Cell):
     def state_parts(self) -> Mapping[str, Any]:
         """Name the optimisers' own Parameters, and the share."""
         others = None if self.others is None else self.others.state_parts()
-        return {"actor": self.actor.state_parts(), "others": others, "share": self.share}
+        return {"actor": self.actor.state_parts(), "others": others, "share": self.factor}
 
 
 def next_share(share: float, kl: float, wanted: float) -> float:

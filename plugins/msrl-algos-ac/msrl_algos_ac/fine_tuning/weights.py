@@ -29,7 +29,7 @@ def with_actor(own: State, saved: State, trained: Spaces, spaces: Spaces, squash
     actor = {name: array for name, array in saved.items() if _ACTOR.match(name)}
     inputs = {name: saved[name] for name in own if name in saved and name.startswith(_INPUTS)}
     last = max(int(name.split(".")[2]) for name in actor if name.startswith(_HEAD) and name.endswith(".weight"))
-    if spaces.action.continuous:
+    if trained.action.continuous and spaces.action.continuous:
         scale, shift = _rescaling(trained.action.continuous, spaces.action.continuous)
         learned = next((saved[name] for name in saved if _LOG_STD.fullmatch(name)), None)
         log_std = np.full(len(scale), np.mean(LOG_STDS)) if learned is None else learned + np.log(scale + 1e-6)

@@ -1,7 +1,8 @@
 """Soft actor-critic."""
 
+import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -138,28 +139,26 @@ class SoftLearner(ContinuousLearner):
 
     def __init__(self, params: Mapping[str, Any]) -> None:
         super().__init__(params, params["policy_and_network"].log_temperature)
-        self._anchor: float = chosen(self.config, "anchor") or 0.0
-        self._is_paced = bool(self._anchor or chosen(self.config, "critic_warm_up"))
-        if self._is_paced:
-            self._actor_descent = PacedDescent(self._actor_descent, None)
-        if self._anchor:
-            self._actor_loss = Anchored(self._actor_loss)
+        self._anchored = Anchored(self._actor_loss) if chosen(self.config, "anchor") else None
+        self._paced: Any = None
+        if self._anchored is not None:
+            self._actor_loss = self._anchored
+        if self._anchored is not None or chosen(self.config, "critic_warm_up"):
+            self._actor_descent = self._paced = PacedDescent(self._actor_descent, None)
 
     def bind(self, batch: Batch) -> None:
         super().bind(batch)
-        if not self._is_paced:
+        if self._paced is not None:
+            self.update_actor = functools.partial(self._update_actor_gently, self.update_actor)
+
+    def _update_actor_gently(self, update_actor: Callable[[], None]) -> None:
+        config, share = self.config, 1.0
+        if is_warming_up(config, self.progress):
             return
-        update_actor, config, progress = self.update_actor, self.config, self.progress
-        share = self._actor_descent.share.asnumpy()
-        weight = self._actor_loss.weight.asnumpy() if self._anchor else np.zeros(1)
-
-        def update_actor_gently() -> None:
-            if is_warming_up(config, progress):
-                return
-            if self._anchor and not share:
-                self._actor_loss.remember()
-            left = 0.5 ** min(max(progress.steps - config.critic_warm_up, 0) / config.anchor_half_life, 60)
-            weight[...], share[...] = self._anchor * left, min(_ANCHORED_SHARE / left, 1) if self._anchor else 1
-            update_actor()
-
-        self.update_actor = update_actor_gently
+        if self._anchored is not None:
+            if not self._paced.share:
+                self._anchored.remember()
+            left = 0.5 ** min(max(self.progress.steps - config.critic_warm_up, 0) / config.anchor_half_life, 60)
+            self._anchored.weight.asnumpy()[...], share = config.anchor * left, min(_ANCHORED_SHARE / left, 1.0)
+        self._paced.set_share(share)
+        update_actor()

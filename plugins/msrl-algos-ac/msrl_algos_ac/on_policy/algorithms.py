@@ -162,7 +162,7 @@ class PPO(FineTuning, PolicyGradientAlgorithm):
     presets, search_space = tuning_files("ppo")
     learner = "msrl_algos_ac.on_policy.learners:PPOLearner"
 
-    gentle_start: ClassVar[Mapping[str, Any]] = {"critic_warm_up": 20_000, "adaptive_kl": 0.005}
+    gentle_start: ClassVar[Mapping[str, Any]] = {"critic_warm_up": 20_000, "adaptive_kl": 0.01}
     squashes = False
 
     minibatch = RolloutAlgorithm.minibatch

@@ -38,13 +38,12 @@ class PPOLearner(RolloutLearner):
         if (self._target_kl or self._adaptive_kl) and "kl" not in self.loss.terms:
             name = "target_kl" if self._target_kl else "adaptive_kl"
             raise InputError(f"algorithm.{name} needs the term kl, which {type(self.loss).__name__} lacks. Add it.")
-        self._share: Array | None = None
+        self._paced: PacedDescent | None = None
         self._kls: list[float] = []
         if self._adaptive_kl or chosen(self.config, "critic_warm_up"):
-            actor = self.make_descent(self.model.actor, self.model.actions)
+            actor = self.make_descent(self.model.actor)
             others = [weight for weight in self.descent.weights if id(weight) not in set(map(id, actor.weights))]
-            self.descent = paced = PacedDescent(actor, self.make_descent(*others))
-            self._share = paced.share.asnumpy()
+            self.descent = self._paced = PacedDescent(actor, self.make_descent(*others))
         self._is_bounded, self._figures = has_bounded_actions(self.model.spaces), dict[str, float]()
 
     def begin(self, rollout: Rollout) -> int:
@@ -54,10 +53,10 @@ class PPOLearner(RolloutLearner):
             self._figures["explained_variance"] = rollout.explained_variance
         if self._is_bounded:
             self._figures["action_bias"] = action_bias(rollout.slots.choice[:size].reshape(size, -1))
-        if (share := self._share) is not None:
-            first = FIRST_SHARE if self._adaptive_kl else 1
-            share[...] = 0 if is_warming_up(self.config, self.progress) else share.item() or first
-            self._figures["actor_learning_rate"] = share.item() * self.rate.item()
+        if (paced := self._paced) is not None:
+            first = FIRST_SHARE if self._adaptive_kl else 1.0
+            paced.set_share(0.0 if is_warming_up(self.config, self.progress) else paced.share or first)
+            self._figures["actor_learning_rate"] = paced.share * self.rate.item()
         return updates
 
     def learn(self, experience: Rollout) -> None:
@@ -70,10 +69,8 @@ class PPOLearner(RolloutLearner):
 
     def finish(self, rollout: Rollout) -> None:
         super().finish(rollout)
-        if self._adaptive_kl and self._share:
-            self._share[...] = next_share(
-                self._share.item(), fmean(self._kls[len(self._kls) // 2 :]), self._adaptive_kl
-            )
+        if self._adaptive_kl and (paced := self._paced) is not None and paced.share:
+            paced.set_share(next_share(paced.share, fmean(self._kls[len(self._kls) // 2 :]), self._adaptive_kl))
         self._kls.clear()
 
     def metrics(self) -> dict[str, float]:
