@@ -11,6 +11,8 @@ def msrl_register(registry: Registry) -> None:
         ("algorithm", "implicit-q", "algorithms:ImplicitQ", "Implicit Q-learning from logs, for any actions."),
         ("algorithm", "cql", "algorithms:CQL", "Conservative Q-learning from logs, discrete or continuous."),
         ("algorithm", "awac", "algorithms:AWAC", "Advantage-weighted actor-critic from logs, for any actions."),
+        ("algorithm", "gail", "gail.recipe:GAIL", "Imitates a few demonstrations by acting in the environment."),
+        ("backend", "estimate_value", "estimation.estimate:estimate_value", ""),
         ("backend", "demonstrations", "demonstrations:Demonstrations", ""),
         ("actor", "logs", "training:LogActor", "Supplies logged transitions, and takes no action."),
         ("trainer", "offline", "training:OfflineTrainer", "Learns from a data set alone."),

@@ -51,7 +51,6 @@ def actions(run, seen=CUES):
         pytest.param("bc", MatchAndAim, "sac", {}, marks=slow),
         pytest.param("bc", Aim, "ppo", {"memory": 16, "sequence": 4}, marks=slow),
         pytest.param("bc", Aim, "sac", {"memory": 16, "sequence": 4}, marks=slow),
-        pytest.param("bc", Aim, "ppo", {"network": RandomFeatures}, marks=slow),
         pytest.param("td3-bc", Aim, "ppo", {"layer_norm": True}, marks=slow),
         pytest.param("td3-bc", Aim, "sac", {}, marks=slow),
         pytest.param("implicit-q", MatchAndAim, "sac", {"share_encoder": True}, marks=slow),
@@ -65,6 +64,16 @@ def test_it_acts_as_the_source_did(tmp_path, source, task, target, settings):
     first = offline(tmp_path, source, task, **settings)
     tuned = train(tmp_path / "tuned", ONLINE[target] | {"learning_rate": 0}, env=task, steps=256, init_from=first)
     np.testing.assert_allclose(actions(tuned), actions(first), atol=1e-3)
+
+
+@slow
+def test_a_users_network_comes_with_its_fixed_tensors(tmp_path):
+    own = type("Own", (RandomFeatures,), {"__module__": "__main__"})
+    first = offline(tmp_path, "bc", Aim, network=own)
+    ppo = ONLINE["ppo"] | {"learning_rate": 0, "network": own}
+    tuned = train(tmp_path / "tuned", ppo, env=Aim, steps=256, init_from=first)
+    agents = [msrl_core.load(run, {"algorithm.network": own}) for run in (tuned, first)]
+    np.testing.assert_allclose(*(agent.predict(CUES) for agent in agents), atol=1e-3)
 
 
 @pytest.mark.parametrize("target", ["ppo", pytest.param("sac", marks=slow)])

@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +16,9 @@ from msrl_evaluation.agents import BoundAgent
 from msrl_evaluation.rules import RandomAgent, RuleAgent
 from msrl_runs.continuing import check_playable
 from msrl_runs.loading import load
+from msrl_runs.offline import Playback
 
-__all__ = ["Policy", "PolicySource", "find_policy", "policy_agent", "policy_name"]
+__all__ = ["Policy", "PolicySource", "find_policy", "logs_agent", "policy_agent", "policy_name"]
 
 RANDOM = "random"
 
@@ -59,6 +60,15 @@ def policy_agent(
         check_playable(policy, env.spaces)
         return load(policy, overrides, checkpoint=checkpoint)
     return RandomAgent(env.spaces, seed) if policy is None else RuleAgent(policy, env, policy_name(policy))
+
+
+def logs_agent(
+    policy: Policy, data: Any, env_config: Mapping[str, Any], overrides: Overrides, checkpoint: str, seed: int
+) -> BoundAgent:
+    """As `policy_agent`, for the observations of a data set that was read in the policy's spaces."""
+    if isinstance(policy, Run):
+        return load(policy, overrides, checkpoint=checkpoint)
+    return policy_agent(policy, Playback(data, data.spaces, env_config), seed=seed)
 
 
 def _takes_one_argument(rule: Any) -> bool:

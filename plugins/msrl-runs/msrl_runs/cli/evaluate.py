@@ -12,6 +12,7 @@ import typer
 
 import msrl_core
 from msrl_core import InputError, Run
+from msrl_core.discovery import backend
 from msrl_core.notices import log
 from msrl_core.run import runs_in
 from msrl_core.state.files import to_json
@@ -22,7 +23,9 @@ from msrl_runs.scoring import evaluation_plan
 
 
 def evaluate(
-    run: Annotated[Path, typer.Argument(help="The directory that training made, or a folder of such runs.")],
+    run: Annotated[
+        str, typer.Argument(help="A run's directory, or a folder of runs. With --data, also module:function or random.")
+    ],
     overrides: Annotated[list[str] | None, typer.Argument(metavar="[env.KEY=VALUE]...")] = None,
     episodes: Annotated[int | None, typer.Option(min=1, help="How many episodes to play. By default 10.")] = None,
     checkpoint: Annotated[str, typer.Option(help="best, last, or a folder's name under checkpoints/.")] = "best",
@@ -31,12 +34,24 @@ def evaluate(
     render: Annotated[bool, typer.Option("--render", help="Show the episodes in a window.")] = False,
     video: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the episodes to a .gif or .mp4.")] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Let --video replace a file.")] = False,
+    data: Annotated[
+        str | None,
+        typer.Option(
+            metavar="PATH", help="Play nothing, and estimate the value from these logs. Takes data.* and gamma."
+        ),
+    ] = None,
 ) -> None:
     """Score a run's deterministic policy."""
+    if data is not None:
+        if episodes or render or video:
+            raise InputError("With --data no episode is played. Leave out --episodes, --render and --video.")
+        settings = {"data": data, "overrides": overrides or (), "checkpoint": checkpoint, "seed": seed}
+        _estimate(run, functools.partial(backend("estimate_value"), **settings), as_json)
+        return
     score = functools.partial(
         msrl_core.evaluate, overrides=overrides or (), episodes=episodes, checkpoint=checkpoint, seed=seed
     )
-    if not (render or video) and (runs := runs_in(run)):
+    if not (render or video) and (runs := runs_in(Path(run))):
         _evaluate_group(runs, score, as_json)
         return
     with contextlib.redirect_stdout(sys.stderr):  # an environment's own prints must not spoil the result
@@ -56,8 +71,19 @@ def evaluate(
         print(check)
 
 
-def _evaluate_group(runs: list[Run], score: Callable[[Run], Any], as_json: bool) -> None:
-    """Every run plays the same episodes. One that failed before it saved anything is left out."""
+def _estimate(policy: str, estimate: Callable[[Any], Any], as_json: bool) -> None:
+    if Path(policy).is_dir() and (runs := runs_in(Path(policy))):
+        results = _score_each(runs, estimate)
+        each = {name: result.to_json() for name, result in results.items()}
+        print(to_json({"runs": each}) if as_json else "\n".join(f"{name}: {one}" for name, one in results.items()))
+        return
+    with contextlib.redirect_stdout(sys.stderr):  # a rule's own prints must not spoil the result
+        result = estimate(policy)
+    print(to_json(result.to_json()) if as_json else result)
+
+
+def _score_each(runs: list[Run], score: Callable[[Run], Any]) -> dict[str, Any]:
+    """A run that failed before it saved anything is left out."""
     results = {}
     for run in runs:
         if run.checkpoints.all("step") or run.checkpoints.all("best"):
@@ -67,6 +93,12 @@ def _evaluate_group(runs: list[Run], score: Callable[[Run], Any], as_json: bool)
             log.warning("%s has no checkpoint, and is left out.", run.directory)
     if not results:
         raise InputError(f"No run in {runs[0].directory.parent} has a checkpoint. Train until one is saved.")
+    return results
+
+
+def _evaluate_group(runs: list[Run], score: Callable[[Run], Any], as_json: bool) -> None:
+    """Every run plays the same episodes."""
+    results = _score_each(runs, score)
     means = [result.mean_return for result in results.values()]
     if as_json:
         each = {name: result.to_json() for name, result in results.items()}

@@ -1,0 +1,1 @@
+"""Estimates the value of a policy from logs of another."""

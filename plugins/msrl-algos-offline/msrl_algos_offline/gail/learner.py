@@ -1,0 +1,117 @@
+"""PPO on the reward of a discriminator, with an absorbing state against the bias of that reward.
+
+A reward that is always positive pays for living long, and one that is always negative for ending soon, whatever the
+expert did. So a termination leads to a state that lasts for ever and is rewarded like any other, by how much more often
+the expert is in it than the policy: Kostrikov et al. 2019, arXiv:1809.02925.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from mindspore import Tensor, nn, ops
+
+from msrl_algos_ac.on_policy.learners import PPOLearner
+from msrl_algos_common.experience import map_field
+from msrl_algos_common.mixed import Mixed
+from msrl_algos_common.model import Model
+from msrl_algos_common.on_policy.estimates import Chunked, chunk_rows
+from msrl_algos_common.on_policy.rollout import Rollout
+from msrl_algos_common.updates import Update
+from msrl_algos_offline.estimation.fitting import Joined
+from msrl_algos_offline.replay import LogReplay, to_choices
+from msrl_core.engine import leaves
+from msrl_core.kernels.rows import bind_gather
+from msrl_core.seeding import derive_seed
+
+MOST_LOGIT = 5.0
+_BATCH, _DECAY = 256, 0.8
+
+
+def absorbing_logit(expert_rate: float, policy_rate: float) -> float:
+    """Return the best discriminator's logit for the absorbing state, from each side's terminations for each step."""
+    if not (expert_rate and policy_rate):
+        return MOST_LOGIT if expert_rate else -MOST_LOGIT
+    return min(max(math.log(expert_rate / policy_rate), -MOST_LOGIT), MOST_LOGIT)
+
+
+class Discriminator(nn.Cell):
+    """Gives a logit `[B]` that is high for the expert's steps. It sees choices within their bounds."""
+
+    def __init__(self, model: Model, hidden: tuple[int, ...]) -> None:
+        super().__init__(auto_prefix=False)
+        space, encoder = model.spaces.action, model.plain_encoder()
+        self.prepare = model.prepare
+        self.mixed = Mixed(space.categories, getattr(model.actions, "continuous", None)) if space.categories else None
+        self.low, self.high = (Tensor(end.astype(np.float32)) for end in to_choices(space, np.stack(space.boundary)))
+        self.network = Joined(encoder, model.layers.mlp(encoder.size + model.actions.size, hidden, 1, 0.01))
+
+    def construct(self, observation: Any, choice: Tensor) -> Tensor:
+        choice = ops.minimum(ops.maximum(choice.astype(self.low.dtype), self.low), self.high)
+        features = choice if self.mixed is None else self.mixed.one_hot(choice)
+        return self.network(self.prepare(observation), features).reshape(-1)
+
+
+class DiscriminatorLoss(nn.Cell):
+    """Returns the cross-entropy of telling the expert's steps from the policy's, and the share that it gets right."""
+
+    def __init__(self, discriminator: Discriminator) -> None:
+        super().__init__(auto_prefix=False)
+        self.discriminator = discriminator
+
+    def construct(self, shown: Any, shown_choice: Tensor, seen: Any, choice: Tensor) -> tuple[Tensor, Tensor]:
+        margin = ops.concat((self.discriminator(shown, shown_choice), -self.discriminator(seen, choice)))
+        return ops.softplus(-margin).mean(), (margin > 0).astype(margin.dtype).mean()
+
+
+class GAILLearner(PPOLearner):
+    """Before PPO learns from a rollout, trains the discriminator on it and replaces its rewards."""
+
+    def __init__(self, params: Mapping[str, Any]) -> None:
+        super().__init__(params)
+        data, seed = params["data"], derive_seed(params["seed"], "discriminator")
+        self._expert = LogReplay(data, data.rows(), self.model, self.config, _BATCH, seed)
+        self._discriminator = Discriminator(self.model, self.config.discriminator_hidden)
+        self._discriminator_descent = self.make_descent(self._discriminator.network)
+        self._generator, self._expert_rate = np.random.default_rng(seed), float(data.terminated.mean())
+        self._ends = np.zeros(2)  # the policy's recent terminations, and its steps
+        self._judge: Chunked | None = None
+        self._judged: dict[str, float] = {}
+
+    def begin(self, rollout: Rollout) -> int:
+        judge, size, slots = self._judge or self._bind_discriminator(rollout), rollout.buffer.size(), rollout.slots
+        self.publish_first_statistics(rollout)
+        played = np.setdiff1d(np.arange(size), rollout.idle_slots())
+        for _ in range(self.config.discriminator_updates if len(played) else 0):
+            self._indices[...] = self._generator.choice(played, _BATCH)
+            for call in self._training:
+                call()
+        reward, ended, gamma = slots.reward[:size], slots.terminated[:size], self.config.gamma
+        judge.run(judge.stored, [reward], size)
+        np.clip(reward, -MOST_LOGIT, MOST_LOGIT, out=reward)
+        self._ends[...] = _DECAY * self._ends + (ended.sum(), size)
+        self._judged = {"imitation_reward": float(reward.mean())}
+        self._judged |= {f"discriminator_{name}": each.item() for name, each in self._outputs.items()}
+        reward *= 1 - gamma  # so that values are about as large as a logit
+        reward[ended] += gamma * absorbing_logit(self._expert_rate, self._ends[0] / self._ends[1])
+        return super().begin(rollout)
+
+    def metrics(self) -> dict[str, float]:
+        return super().metrics() | self._judged
+
+    def state_parts(self) -> Mapping[str, Any]:
+        own = {"weights": self._discriminator.network, "optimizer": self._discriminator_descent.state_parts()}
+        own |= {"expert": self._expert, "generator": self._generator, "ends": self._ends}
+        return {**super().state_parts(), "discriminator": own}
+
+    def _bind_discriminator(self, rollout: Rollout) -> Chunked:
+        steps, shown = (rollout.slots.observation, rollout.slots.choice), self._expert.batch
+        drawn = [map_field(np.zeros_like, field) for field in (shown.observation, shown.choice)]
+        self._indices, rate = np.zeros(_BATCH, np.int64), np.array(self.config.discriminator_rate, np.float32)
+        update = Update(DiscriminatorLoss(self._discriminator), self._discriminator_descent)
+        run, outputs = self.engine.bind(update, rate, shown.observation, shown.choice, *drawn)
+        self._training = [self._expert.sample, bind_gather(leaves(drawn), leaves(steps), self._indices), run]
+        self._outputs = dict(zip(("loss", "accuracy"), outputs, strict=True))
+        self._judge = Chunked(self.engine, self._discriminator, chunk_rows(self.model, rollout), *steps)
+        return self._judge
