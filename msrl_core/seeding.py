@@ -4,7 +4,11 @@ import zlib
 
 import numpy as np
 
-__all__ = ["derive_seed"]
+__all__ = ["GeneratorSeed", "derive_seed"]
+
+
+class GeneratorSeed(int):
+    """A seed for a task's generators alone. Its `reset` must not be given it, since it might start its data over."""
 
 
 def derive_seed(seed: int | None, purpose: str) -> int:

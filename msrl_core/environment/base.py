@@ -140,8 +140,7 @@ class Environment(Stateful):
     def seed(self, seed: int) -> None:
         """Make the episodes from the next `reset` on those of a new environment built with `seed`.
 
-        A copy keeps its `env_id`, so it draws from `copy_seed(seed, env_id)`. By default the generators that it holds
-        are seeded with that.
+        A copy keeps its `env_id`, so by default the generators that it holds are seeded with `copy_seed(seed, env_id)`.
         """
         reseed_generators(self, copy_seed(seed, self._copy_index or 0))
 

@@ -52,10 +52,7 @@ class BatchedEnvironment(Environment):
         raise NotImplementedError
 
     def seed_groups(self, seed: int, size: int) -> bool:
-        """Reseed so that each `size` neighbouring copies draw the same numbers, and return whether this batch can.
-
-        Episodes under way go on. A size of 1 gives each copy its own numbers again.
-        """
+        """Make each `size` neighbouring copies draw the same numbers, ending no episode. Return whether it can."""
         return False
 
     def render_final(self) -> Array | None:

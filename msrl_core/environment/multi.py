@@ -12,6 +12,7 @@ from msrl_core.environment.base import Environment, copy_seed
 from msrl_core.environment.batch import BatchedEnvironment, batch_arrays
 from msrl_core.environment.members import Description, Members, adopt_spaces, check_members
 from msrl_core.errors import InputError
+from msrl_core.seeding import GeneratorSeed
 from msrl_core.state import State
 
 __all__ = ["JoinedBatch"]
@@ -98,7 +99,7 @@ class MultiEnvironmentWrapper(JoinedBatch):
     def seed_groups(self, seed: int, size: int) -> bool:
         ahead = [row - row // size for row in range(self.number)]  # each copy adds the offset of its own row
         with self.marking_failure():
-            self._members.seed_each([copy_seed(seed, ahead[-1] - rows) for rows in ahead])
+            self._members.seed_each([GeneratorSeed(copy_seed(seed, ahead[-1] - rows) or 0) for rows in ahead])
         return True
 
     def set_attr(self, name: str, value: Any) -> None:

@@ -15,6 +15,8 @@ from msrl_core.environment.space import BaseSpace
 from msrl_core.seeding import derive_seed
 from msrl_core.state import State, pack, unpack
 
+__all__ = ["reseed_generators"]
+
 _KEY = "global_random"
 _DEPTH = 4
 _SKIPPED = (types.ModuleType, BaseSpace, float, int, str)
@@ -114,10 +116,7 @@ class GlobalRandom:
 
 
 def reseed_generators(holder: Any, seed: int | None) -> None:
-    """Seed in place each generator of NumPy's or Python's among the attributes of `holder`, and among theirs.
-
-    The first becomes what `default_rng(seed)`, `RandomState(seed)` or `Random(seed)` would be.
-    """
+    """Seed in place each generator that `holder` or its attributes hold: the first with `seed`, the others from it."""
     found: dict[int, Any] = {}
     _visit(holder, found, _DEPTH)
     kinds = (np.random.Generator, np.random.RandomState, random.Random)

@@ -39,7 +39,27 @@ class Market(gym.Env):
 
 class Unseeded(Market):
     def reset(self, *, seed=None, options=None):
-        return super().reset(seed=seed if self._np_random is None else None)
+        self.np_random = np.random.default_rng()
+        return super().reset()
+
+
+class Calendar(Market):
+    """It goes through its days in order, and a seed starts it over."""
+
+    def reset(self, *, seed=None, options=None):
+        self.day = 0 if seed is not None else self.day + 1
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        return *super().step(action)[:4], {"day": self.day}
+
+
+class OwnGenerator(Market):
+    def reset(self, *, seed=None, options=None):
+        if seed is not None:
+            self.rng = np.random.RandomState(seed)
+        self.prices, self.time = self.rng.normal(0, 100, 5) + np.random.normal(0, 100, 5), 0  # noqa: NPY002
+        return np.zeros(1, np.float32), {}
 
 
 class Irregular(Market):
@@ -98,6 +118,16 @@ def test_a_cent_is_found_among_prices_of_a_hundred_and_a_resume_is_exact(tmp_pat
 @pytest.mark.parametrize("env", [Unseeded, Irregular])
 def test_copies_play_their_own_episodes_where_groups_cannot_work(tmp_path, env):
     assert distinct_returns(train(tmp_path, env)) >= 7
+
+
+def test_groups_do_not_start_a_task_over_that_takes_a_seed_as_a_sign_to(tmp_path):
+    config = {"algorithm": "ppo", "env": Calendar, "steps": 400, "eval.every": 0, "log_info": ["day"]}
+    days = msrl_core.train(config, out=tmp_path, progress=False).episodes["day"]
+    assert len(set(days)) == 10  # a seed for each episode would make them all day 0
+
+
+def test_groups_reach_a_generator_of_the_tasks_own_and_the_global_one(tmp_path):
+    assert distinct_returns(train(tmp_path, OwnGenerator)) == 2
 
 
 def test_groups_are_given_up_where_the_actions_decide_the_return(tmp_path):

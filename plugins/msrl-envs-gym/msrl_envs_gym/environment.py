@@ -11,10 +11,12 @@ from msrl_core import InputError
 from msrl_core.arrays import Array
 from msrl_core.environment import DictSpace, Environment, Space, Step, copy_seed, packed, read_settings
 from msrl_core.notices import log
+from msrl_core.seeding import GeneratorSeed
 from msrl_core.state import State, pack, restore, save, unpack
 from msrl_envs_common.attributes import set_attribute
 from msrl_envs_gym import faults, layers, making, masks, normalization, reach, saving, spaces
 from msrl_envs_gym.faults import PrecisionCheck
+from msrl_envs_gym.seeding import seed_generators
 from msrl_envs_gym.settings import NO_LIVES, GymConfig
 
 _NUMBERS = (int, np.number)
@@ -50,6 +52,7 @@ class GymEnvironment(Environment):
         self._lives = np.zeros(()) if settings.episodic_life else None
         self._check_next_reset = not env_id
         self._seed = copy_seed(params.get("seed"), env_id)
+        self._generator_seed: int | None = None
         stacked = layers.is_frame_stack(env)
         self.observation_space = spaces.observation_space(getattr(env, "observation_space", None), stacked)
         self.action_space = spaces.action_space(getattr(env, "action_space", None))
@@ -84,8 +87,10 @@ class GymEnvironment(Environment):
         } | ({"normalizes": self._to_delegate} if self._to_delegate else {})
 
     def reset(self) -> Any:
+        if self._generator_seed is not None:
+            seed_generators(layers.layers(self.env), self._generator_seed)
         observation, info = self._reset()
-        self._seed = None
+        self._seed = self._generator_seed = None
         if self._lives is not None:
             self._lives[...] = 0
         state = self._observe(observation, info, False)
@@ -130,7 +135,8 @@ class GymEnvironment(Environment):
         return self._mask
 
     def seed(self, seed: int) -> None:
-        self._seed = copy_seed(seed, self._env_id)
+        own = copy_seed(seed, self._env_id)
+        self._seed, self._generator_seed = (self._seed, own) if isinstance(seed, GeneratorSeed) else (own, None)
 
     def set_attr(self, name: str, value: Any) -> None:
         set_attribute(list(layers.layers(self.env)), name, value)
@@ -159,9 +165,10 @@ class GymEnvironment(Environment):
     def save_state(self) -> State:
         if not self.restorable:
             return {}
-        return (
-            saving.save_layers(self.env) | save({"mask": self._mask, "lives": self._lives}) | {"seed": pack(self._seed)}
-        )
+        seeds = {"seed": pack(self._seed)}
+        if self._generator_seed is not None:
+            seeds["generator_seed"] = pack(self._generator_seed)
+        return saving.save_layers(self.env) | save({"mask": self._mask, "lives": self._lives}) | seeds
 
     def restore_state(self, state: State) -> None:
         if self.restorable:
@@ -169,6 +176,7 @@ class GymEnvironment(Environment):
             saving.restore_layers(self.env, state)
             restore({"mask": self._mask, "lives": self._lives}, state)
             self._seed = unpack(state["seed"])
+            self._generator_seed = unpack(state["generator_seed"]) if "generator_seed" in state else None
 
     def _lost_a_life(self, info: Any, lives: Array) -> bool:
         if "lives" not in (info or ()):

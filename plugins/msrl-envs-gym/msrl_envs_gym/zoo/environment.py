@@ -13,10 +13,12 @@ from msrl_core.arrays import Array
 from msrl_core.environment import Environment, Space, Step, copy_seed, read_settings
 from msrl_core.environment.rows import conform
 from msrl_core.errors import suggest
+from msrl_core.seeding import GeneratorSeed
 from msrl_envs_common.attributes import set_attribute
 from msrl_envs_gym.faults import PrecisionCheck
 from msrl_envs_gym.making import is_about_arguments
 from msrl_envs_gym.names import load
+from msrl_envs_gym.seeding import seed_generators
 from msrl_envs_gym.settings import PettingZooConfig
 from msrl_envs_gym.zoo.agents import Actions, Observations, find_teams, given_mask
 
@@ -52,6 +54,7 @@ class PettingZooEnvironment(Environment):
             self.reward_space = Space((), np.float32, batch_shape=len(self.agents))
             self.teams = find_teams(self.agents, settings.teams)
         self._env_id, self._seed = env_id, copy_seed(params.get("seed"), env_id)
+        self._generator_seed: int | None = None
         observations, infos = self._reset()  # Only a running environment shows whether it has masks and a state.
         has_masks = any(given_mask(observations[agent], infos.get(agent)) is not None for agent in observations)
         self._takes_masks = bool(actions.categories) and not settings.discrete_masks_only
@@ -70,8 +73,10 @@ class PettingZooEnvironment(Environment):
         return {"episode_limit": self._settings.max_episode_steps, "render_fps": fps, "agents": self.agents}
 
     def reset(self) -> Array:
+        if self._generator_seed is not None:
+            seed_generators([self.env, getattr(self.env, "unwrapped", self.env)], self._generator_seed)
         observations, infos = self._reset()
-        self._seed, self._steps, self._ended = None, 0, set()
+        self._seed, self._generator_seed, self._steps, self._ended = None, None, 0, set()
         return self._observe(observations, infos, set(self.env.agents))
 
     def step(self, action: Any) -> Step:
@@ -123,7 +128,8 @@ class PettingZooEnvironment(Environment):
         return self.env.render()
 
     def seed(self, seed: int) -> None:
-        self._seed = copy_seed(seed, self._env_id)
+        own = copy_seed(seed, self._env_id)
+        self._seed, self._generator_seed = (self._seed, own) if isinstance(seed, GeneratorSeed) else (own, None)
 
     def set_attr(self, name: str, value: Any) -> None:
         """Wrappers and conversions keep copies of some attributes, so the task's own comes first."""
