@@ -175,6 +175,8 @@ def test_it_reaches_every_copy_of_each_kind_of_batch(train, env, overrides, fact
         (CompiledWage, {"Pay": {"start": 0, "end": 11}}, "at most 10"),
         (CompiledWage, {"seats": 2}, "shape of `chairs`"),
         (CompiledWage, {"seats": 1.5}, "integer=true"),
+        (Wage, {"Pay": [0, 2]}, "write {start = 0, end = 2}"),
+        ("tag", {"number": 3}, "number belongs to the batch"),
         ("CartPole-v1", {"lenght": 1}, "Did you mean 'length'"),
     ],
 )
