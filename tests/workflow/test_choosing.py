@@ -172,3 +172,14 @@ def test_tuning_prefers_trials_that_keep_the_limits(tune):
         rows = {row["env.kwargs.wear"]: (row["score"], row["kept_limits"]) for row in csv.DictReader(file)}
     assert rows == {"0": ("2.0", "True"), "1": ("2.0", "True"), "3": ("3.0", "False")}
     assert result.settings["env.kwargs.wear"] != 3 and result.over_limits == []
+
+
+def test_an_argument_outside_kwargs_is_sent_there():
+    with pytest.raises(InputError, match=r"In eval\.env: .* write env\.kwargs\.price"):
+        train("eval.env.price=3")
+
+
+@pytest.mark.parametrize(("mode", "warned"), [("max", True), ("min", False)])
+def test_the_last_lines_say_when_the_highest_value_of_a_key_was_chosen(msrl, mode, warned):
+    train("eval.metric=bill", f"eval.mode={mode}", "steps=20", out="run")
+    assert ("the highest bill" in msrl("train --resume run steps=30").out) == warned

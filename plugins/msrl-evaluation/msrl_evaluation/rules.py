@@ -37,11 +37,12 @@ class RuleAgent(BoundAgent):
         space, rule = self.spaces.action, self._rule
         actions = space.zeros(len(view.observation[0])) if into is None else into
         proposed = np.zeros(actions.shape)
+        returned: list[Any] = [None] * len(actions)
         find_fault = _bind_check(space, proposed, view.mask)
 
         def choose() -> None:
             for copy, observation in enumerate(self._observations(view)):
-                given = rule(observation)
+                given = returned[copy] = rule(observation)
                 try:
                     proposed[copy] = (
                         given if type(given) is int and not space.shape else space.pack(given).reshape(space.shape)
@@ -50,8 +51,8 @@ class RuleAgent(BoundAgent):
                     raise InputError(f"{self._name} returned {given!r:.200}. Return one action of {space}.") from None
             if fault := find_fault():
                 row, kind = divmod(fault - 1, len(_FIXES))
-                action = proposed[row // math.prod(space.batch_shape)]
-                raise InputError(f"{self._name} returned {action.tolist()!r:.200}. {_FIXES[kind].format(space)}.")
+                action = returned[row // math.prod(space.batch_shape)]
+                raise InputError(f"{self._name} returned {action!r:.200}. {_FIXES[kind].format(space)}.")
             actions[...] = proposed
 
         return Bound(choose, (actions,))

@@ -65,7 +65,13 @@ def test_random_play_is_legal_uniform_and_repeats():
 
 @pytest.mark.parametrize(
     ("action", "message"),
-    [(3, "mask forbids"), (0, "one action of"), (1.5, "one action of"), ([1, 2], "one action"), (None, "finite")],
+    [
+        (3, "returned 3. The action mask forbids"),
+        (0, "one action of"),
+        (1.5, "one action of"),
+        ([1, 2], "one action"),
+        (None, "finite"),
+    ],
 )
 def test_a_rules_bad_action_is_named(action, message):
     with pytest.raises(InputError, match=message):

@@ -53,5 +53,7 @@ def train(
     print(f"Trained for {steps_text(run)} in {summary['train_seconds']:.1f} s. The run is in {run.directory}")
     if best := summary["best"]:
         print(f"Best evaluation: {best['metric']} {best['score']:.4g} at step {best['steps']:,}")
+        if best["metric"] != "mean_return" and run.config["eval"]["mode"] == "max":
+            print(f"That is the highest {best['metric']}. If lower is better, train with eval.mode=min.")
         for check in limit_checks(best):
             print(f"In that evaluation {check}")

@@ -5,9 +5,10 @@ from typing import Any
 
 import attrs
 
-from msrl_core import Registry, setting
+from msrl_core import InputError, Registry, setting
 from msrl_core.config.structure import structure
 from msrl_core.environment.build import find_environment
+from msrl_core.errors import suggest
 from msrl_core.registry import Entry
 from msrl_deploy_local.environments import EnvironmentWorkers
 from msrl_runs.config.curriculum import plain_curriculum, read_curriculum, values_at
@@ -54,7 +55,7 @@ class EnvironmentChoice:
         curriculum = read_curriculum(copies.curriculum)
         beyond = curriculum.keys() - attrs.fields_dict(entry.load_config() or NoSettings).keys()
         entry = _entry_taking(own | ({"kwargs": {}} if beyond else {}), entry, registry)
-        settings = structure(entry.load_config() or NoSettings, own, "env", others=("type", *shared))
+        settings = _read_settings(entry.load_config() or NoSettings, own, ("type", *shared))
         if copies.num_proc > 1:
             EnvironmentWorkers.check(entry.load(), copies.number, copies.num_proc)
         own = attrs.asdict(settings, recurse=False)
@@ -89,6 +90,18 @@ def laid_over(table: Mapping[str, Any], changes: Mapping[str, Any], registry: Re
         known = {"number", *changes, *(attrs.fields_dict(config) if config else ())}
         table = {key: value for key, value in table.items() if key in known or (value and value is not True)}
     return dict(table)
+
+
+def _read_settings(config: type, table: Table, others: tuple[str, ...]) -> Any:
+    """Check the environment's own settings. An unknown key may be an argument that belongs in `kwargs`."""
+    fields = attrs.fields_dict(config)
+    if "kwargs" in fields and (unknown := [key for key in table if key not in fields]):
+        key = unknown[0]
+        raise InputError(
+            f"There is no setting env.{key}. {suggest(str(key), [*fields, *others])} "
+            f"For an argument of the environment's constructor, write env.kwargs.{key}."
+        )
+    return structure(config, table, "env", others=others)
 
 
 def _entry_taking(settings: Table, entry: Entry, registry: Registry) -> Entry:
