@@ -57,7 +57,8 @@ def theirs(folder: Path, threads: int) -> Iterator[Contestant]:
 
     @functools.cache
     def process() -> Any:
-        command = [peers.interpreter("d3rlpy", folder, REQUIREMENTS), Path(__file__).with_name("peer.py"), str(threads)]
+        python = peers.interpreter("d3rlpy", folder, REQUIREMENTS)
+        command = [str(part) for part in (python, Path(__file__).with_name("peer.py"), threads)]
         return stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True))
 
     def run(job: Job) -> dict[str, float]:

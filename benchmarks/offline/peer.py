@@ -1,5 +1,7 @@
 """Trains d3rlpy in its own environment. It reads one job as JSON from each line, and answers with a line."""
 
+# mypy: disable-error-code="import-not-found"
+
 import json
 import sys
 import time

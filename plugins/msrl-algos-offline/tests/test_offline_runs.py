@@ -129,3 +129,26 @@ def test_it_tunes_exports_and_compresses_without_an_environment(tmp_path, monkey
     (tmp_path / "log.csv").unlink()
     assert msrl_compress.export(smaller.run).error < 1
     assert (run.path / "curve.png").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "algorithm", [{"type": "td3-bc", "critic_bc_weight": 0.1, "critic_layer_norm": True}, {"type": "cql"}]
+)
+def test_critics_with_memory_and_n_step_returns_resume_exactly(tmp_path, algorithm):
+    changes = {"algorithm": algorithm | {"memory": 8, "sequence": 4, "burn_in": 2, "n_step": 2}, "updates": 40}
+    straight = train(tmp_path / "straight", thermostat(), changes)
+    stopped = train(tmp_path / "stopped", thermostat(), changes, StopAt(17))
+    msrl_core.resume(stopped, {"data": thermostat()}, progress=False)
+    np.testing.assert_equal(*(each.checkpoints.find("last").read("policy") for each in (stopped, straight)))
+
+
+@pytest.mark.slow
+def test_seeds_share_a_data_frame(tmp_path):
+    import pandas as pd
+
+    frame = pd.DataFrame({name: np.ravel(column) for name, column in thermostat().items()})
+    config = {"algorithm": ALGORITHM, "data": frame, "updates": 20, "seeds": [0, 1]}
+    msrl_core.train_seeds(config, out=tmp_path, workers=1, progress=False)
+    runs = msrl_core.resume_seeds(tmp_path, {"data": frame, "updates": 30}, workers=1, progress=False)
+    assert [run.summary["updates"] for run in runs] == [30, 30]
