@@ -70,7 +70,8 @@ class BestPolicy(Callback, Stateful):
         if broken := [str(check) for check in limit_checks(best) if check.excess]:
             log.warning(
                 "No evaluated policy kept the limits, so the best is the nearest to them: %s. "
-                "Train for longer, loosen the limit, or raise eval.episodes to narrow the margin for noise.",
+                "Train for longer, loosen the limit, or raise eval.episodes to narrow the margin for noise. "
+                "A limit adds up its key over the steps, so `info` must give each step's cost, not a running total.",
                 "; ".join(broken),
             )
 
