@@ -28,7 +28,14 @@ class Exit(Match):
 
 
 def train(out, task, expert, *callbacks, steps=10_000, **settings):
-    algorithm = {"type": "gail", "hidden": [32], "rollout": 16, "epochs": 4, "learning_rate": {"start": 0.01}}
+    algorithm = {
+        "type": "gail",
+        "hidden": [32],
+        "rollout": 16,
+        "epochs": 4,
+        "adaptive_kl": None,
+        "learning_rate": {"start": 0.01},
+    }
     record(expert, task, episodes=10, out=out / "data", progress=False)
     config = {"algorithm": algorithm | settings, "env": task, "data": out / "data", "steps": steps, "eval.every": 0}
     return msrl_core.train(config, out=out / "run", callbacks=callbacks, progress=False)

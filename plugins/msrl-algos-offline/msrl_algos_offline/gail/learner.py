@@ -21,12 +21,14 @@ from msrl_algos_common.on_policy.rollout import Rollout
 from msrl_algos_common.updates import Update
 from msrl_algos_offline.estimation.fitting import Joined
 from msrl_algos_offline.replay import LogReplay, to_choices
+from msrl_core.arrays import Array, zeros
 from msrl_core.engine import leaves
-from msrl_core.kernels.rows import bind_gather
 from msrl_core.seeding import derive_seed
 
 MOST_LOGIT = 5.0
 _BATCH, _DECAY = 256, 0.8
+_KEPT, _RECALLED = 4096, 128
+"""The size of a uniform sample of all the policy's past steps, and how many of them are in a batch."""
 
 
 def absorbing_logit(expert_rate: float, policy_rate: float) -> float:
@@ -76,6 +78,9 @@ class GAILLearner(PPOLearner):
         self._discriminator_descent = self.make_descent(self._discriminator.network)
         self._generator, self._expert_rate = np.random.default_rng(seed), float(data.terminated.mean())
         self._ends = np.zeros(2)  # the policy's recent terminations, and its steps
+        shown = self._expert.batch
+        self._past = [zeros((_KEPT, *each.shape[1:]), each.dtype) for each in (*shown.observation, shown.choice)]
+        self._rollouts = np.zeros((), np.int64)
         self._judge: Chunked | None = None
         self._judged: dict[str, float] = {}
 
@@ -83,10 +88,8 @@ class GAILLearner(PPOLearner):
         judge, size, slots = self._judge or self._bind_discriminator(rollout), rollout.buffer.size(), rollout.slots
         self.publish_first_statistics(rollout)
         played = np.setdiff1d(np.arange(size), rollout.idle_slots())
-        for _ in range(self.config.discriminator_updates if len(played) else 0):
-            self._indices[...] = self._generator.choice(played, _BATCH)
-            for call in self._training:
-                call()
+        if len(played):
+            self._train_discriminator([*slots.observation, slots.choice], played)
         reward, ended, gamma = slots.reward[:size], slots.terminated[:size], self.config.gamma
         judge.run(judge.stored, [reward], size)
         np.clip(reward, -MOST_LOGIT, MOST_LOGIT, out=reward)
@@ -103,15 +106,32 @@ class GAILLearner(PPOLearner):
     def state_parts(self) -> Mapping[str, Any]:
         own = {"weights": self._discriminator.network, "optimizer": self._discriminator_descent.state_parts()}
         own |= {"expert": self._expert, "generator": self._generator, "ends": self._ends}
+        own |= {"past": self._past, "rollouts": self._rollouts}
         return {**super().state_parts(), "discriminator": own}
+
+    def _train_discriminator(self, steps: list[Array], played: Array) -> None:
+        """It also sees past steps, or it would forget a mistake that the policy has left, and pay for it again."""
+        self._rollouts += 1
+        replaced = self._generator.permutation(_KEPT)[: -(-_KEPT // self._rollouts)]
+        new = self._generator.choice(played, len(replaced))
+        for kept, field in zip(self._past, steps, strict=True):
+            kept[replaced] = field[new]
+        for _ in range(self.config.discriminator_updates):
+            recalled, recent = (
+                self._generator.integers(_KEPT, size=_RECALLED),
+                self._generator.choice(played, _BATCH - _RECALLED),
+            )
+            for into, kept, field in zip(self._drawn, self._past, steps, strict=True):
+                into[:_RECALLED], into[_RECALLED:] = kept[recalled], field[recent]
+            self._expert.sample()
+            self._update_discriminator()
 
     def _bind_discriminator(self, rollout: Rollout) -> Chunked:
         steps, shown = (rollout.slots.observation, rollout.slots.choice), self._expert.batch
         drawn = [map_field(np.zeros_like, field) for field in (shown.observation, shown.choice)]
-        self._indices, rate = np.zeros(_BATCH, np.int64), np.array(self.config.discriminator_rate, np.float32)
+        self._drawn, rate = leaves(drawn), np.array(self.config.discriminator_rate, np.float32)
         update = Update(DiscriminatorLoss(self._discriminator), self._discriminator_descent)
-        run, outputs = self.engine.bind(update, rate, shown.observation, shown.choice, *drawn)
-        self._training = [self._expert.sample, bind_gather(leaves(drawn), leaves(steps), self._indices), run]
+        self._update_discriminator, outputs = self.engine.bind(update, rate, shown.observation, shown.choice, *drawn)
         self._outputs = dict(zip(("loss", "accuracy"), outputs, strict=True))
         self._judge = Chunked(self.engine, self._discriminator, chunk_rows(self.model, rollout), *steps)
         return self._judge
