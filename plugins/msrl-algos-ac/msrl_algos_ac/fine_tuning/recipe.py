@@ -38,6 +38,7 @@ class FineTuning(NeuralAlgorithm):
     squashes: ClassVar[bool]
 
     def start_from(self, source: Mapping[str, Any] | None) -> None:
+        before = self.config
         super().start_from(source)
         if source is None or not isinstance(self.config, FineTuningSettings):
             return
@@ -46,6 +47,7 @@ class FineTuning(NeuralAlgorithm):
         if self.adapts_weights:
             changes = {name: source[name] for name in _ARCHITECTURE if name in source}
             changes |= {"adapter": output, "sde": False, "share_encoder": False, **self.gentle_start}
+            changes["normalize_rewards"] = before.normalize_rewards  # it belongs to the critic
         else:  # the source may itself have begun so, and its actor still needs small steps
             kept = ("adapter", *_ARCHITECTURE, *self.gentle_start) if source.get("adapter") else ()
             changes = {name: source[name] for name in kept if name in source}

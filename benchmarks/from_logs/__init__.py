@@ -1,0 +1,1 @@
+"""Fine-tuning a clone, estimating values from logs, and GAIL."""
