@@ -37,7 +37,7 @@ class DataConfig:
     delimiter: str | None = setting(None, "What separates the cells of a CSV file. By default DuckDB finds it.")
     decimal: Literal[".", ","] | None = setting(None, "The decimal mark of a CSV file, if its numbers leave a doubt.")
     time_format: str | None = setting(
-        None, "How a file writes the times in `step`, such as `%d.%m.%Y %H:%M`. By default ISO."
+        None, "How a table writes the times in `step`, such as `%d.%m.%Y %H:%M`. By default ISO."
     )
     encoding: Literal["utf-8", "utf-16", "latin-1"] = setting("utf-8", "The text encoding of a CSV file.")
     discrete: bool | None = setting(

@@ -74,11 +74,6 @@ class _QueryTable(Table):
 
     rows: Any
     cells: dict[str, str]
-    time_format: str | None = None
-
-    def steps(self, config: DataConfig, spaces: Spaces | None) -> Steps:
-        self.time_format = config.time_format
-        return super().steps(config, spaces)
 
     def number(self, column: str) -> str:
         """Return the SQL for a column's values as numbers."""

@@ -1,6 +1,7 @@
 """Tables that are already in memory: a DataFrame, or a dict of arrays."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from msrl_data.steps import named_leaves
 from msrl_data.table import Table, describe_cell
 
 _TRUTH_VALUES = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+_FIRST_ROWS = 10_000
 
 
 class MemoryTable(Table):
@@ -33,8 +35,11 @@ class MemoryTable(Table):
         yield [
             *(_numbers(self._columns[name]) for name in numbers),
             episode and _labels(self._columns[episode].reshape(-1)),
-            step and _times(self._columns[step].reshape(-1)),
+            step and _times(self._columns[step].reshape(-1), self.time_format),
         ]
+
+    def first_times(self, column: str) -> Array:
+        return _times(self._columns[column][:_FIRST_ROWS], self.time_format)
 
     def locate(self, row: int, column: str | None) -> str:
         held = self._columns.get(column or "")
@@ -76,14 +81,17 @@ def _labels(array: Array) -> Array:
     return np.where(missing, np.nan, np.unique(array, return_inverse=True)[1])
 
 
-def _times(array: Array) -> Array:
+def _times(array: Array, time_format: str | None) -> Array:
     if array.dtype.kind in "mM":
         return np.asarray((array - array[:1]) / np.timedelta64(1, "s"))
-    return array.astype(float) if array.dtype.kind in "biuf" else np.vectorize(_time, otypes=[float])(array)
+    return array.astype(float) if array.dtype.kind in "biuf" else np.array([_time(cell, time_format) for cell in array])
 
 
-def _time(value: Any) -> float:
+def _time(value: Any, time_format: str | None) -> float:
     try:
+        if isinstance(value, str) and time_format:
+            moment = datetime.strptime(value.strip(), time_format)
+            return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
         if isinstance(value, str) and np.isnan(_number(value)):
             return float((np.datetime64(value) - np.datetime64(0, "s")) / np.timedelta64(1, "s"))
         return float(value.timestamp() if hasattr(value, "timestamp") else value)

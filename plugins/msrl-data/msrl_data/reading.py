@@ -38,7 +38,8 @@ def read_data(source: Any, spaces: Spaces | None = None, **settings: Any) -> Dat
     checked = read_checked(config, spaces)
     if checked.faults and (config.on_fault == "refuse" or not len(checked.data)):
         skip = ", or set data.on_fault=skip to leave such rows out and cut episodes there" * bool(len(checked.data))
-        raise InputError("\n".join([*checked.faults, f"Repair the data{skip}."]))
+        fix = skip or ": values must be plain numbers, such as 1234.5, and flags true and false or 1 and 0"
+        raise InputError("\n".join([*checked.faults, f"Repair the data{fix}."]))
     for fault in checked.faults:
         log.warning("Skipped: %s", fault)
     for note in checked.notes:
@@ -78,7 +79,7 @@ def read_checked(config: DataConfig, spaces: Spaces | None) -> Checked:
     data = parts[0].data if len(parts) == 1 else concatenate([part.data for part in parts], spaces)
     notes = [note for part in parts for note in part.notes]
     if inferred and spaces.mask is None and len(data):
-        data = fit_actions(data, config.discrete)
+        data = fit_actions(data, config.discrete, steps.columns)
         notes.append(f"The action space, from the logged values, is {data.spaces.action}. See data.discrete.")
     return Checked(data, [fault for part in parts for fault in part.faults], notes)
 

@@ -1,6 +1,7 @@
 """The spaces of data that comes without an environment."""
 
 import math
+from collections.abc import Mapping
 
 import attrs
 import numpy as np
@@ -9,7 +10,7 @@ from msrl_core import InputError
 from msrl_core.arrays import Array
 from msrl_core.environment import Space, Spaces
 from msrl_data.dataset import Dataset, action_tree, pack_actions
-from msrl_data.steps import Steps, as_space, map_leaves
+from msrl_data.steps import Steps, as_space, map_leaves, named_leaves, value_names
 
 _MOST_CATEGORIES = 32
 """Whole numbers that span more than this are a quantity, unless `data.discrete` says otherwise."""
@@ -34,20 +35,45 @@ def unbounded_spaces(steps: Steps, discrete: bool | None) -> Spaces:
     return Spaces(observations, Space((), np.int32, 0, categories), mask=Space(categories, np.bool_))
 
 
-def fit_actions(data: Dataset, discrete: bool | None) -> Dataset:
-    """Return `data` with the smallest action space that holds its actions."""
+def fit_actions(data: Dataset, discrete: bool | None, columns: Mapping[str, list[str]]) -> Dataset:
+    """Return `data` with the smallest action space that holds its actions. `columns` is as in `Steps`."""
     parts = data.action_parts
     leaves = [_fitted(array, discrete) for array in parts]
+    for (name, _), array, leaf in zip(named_leaves(action_tree(data.spaces), "action"), parts, leaves, strict=True):
+        if discrete is None and not leaf.is_discrete:
+            _refuse_mixture(name, columns.get(name) or value_names(name, leaf.shape), array.reshape(len(array), -1))
     spaces = attrs.evolve(data.spaces, action=as_space(action_tree(data.spaces).assemble(iter(leaves))))
     actions = pack_actions(spaces.action, parts).astype(spaces.action.np_dtype, copy=False)
     return attrs.evolve(data, spaces=spaces, actions=actions.reshape(-1, *spaces.action.shape))
 
 
+def _like_categories(array: Array) -> bool:
+    low, high = array.min(0).astype(float), array.max(0).astype(float)
+    few = np.all(high - low < _MOST_CATEGORIES) and np.abs([low, high]).max() < 2**24
+    return bool(few and np.array_equal(array, np.rint(array)))
+
+
+def _refuse_mixture(name: str, columns: list[str], values: Array) -> None:
+    """Refuse categories among continuous values: a policy would answer with numbers that lie between them."""
+    chosen = [
+        column
+        for column, array in zip(columns, values.T, strict=True)
+        if _like_categories(array) and array.min() < array.max()
+    ]
+    if chosen:
+        others = [column for column in columns if column not in chosen]
+        choice = chosen[0] if len(chosen) == 1 else f"[{','.join(chosen)}]"
+        raise InputError(
+            f"data.{name} mixes what looks like categories ({', '.join(chosen)}) with continuous values. Name them as "
+            f"two parts in its place, as in data.{name}.choice={choice} data.{name}.amount=[{','.join(others)}], "
+            "or set data.discrete=false if values between the logged ones are valid too."
+        )
+
+
 def _fitted(array: Array, discrete: bool | None) -> Space:
     low, high = array.min(0).astype(float), array.max(0).astype(float)
     if discrete is None:
-        few = np.all(high - low < _MOST_CATEGORIES) and np.abs([low, high]).max() < 2**24
-        discrete = bool(few and np.array_equal(array, np.rint(array)))
+        discrete = _like_categories(array)
     if not discrete:
         margin = np.where(low == high, 1e-3 * np.maximum(np.abs(low), 1), 0)  # networks divide by the width
         return Space(array.shape[1:], np.float32, low - margin, high + margin)

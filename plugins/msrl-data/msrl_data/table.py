@@ -17,6 +17,8 @@ _PAIR = "observation", "next_observation"
 _FLAGS = "terminated", "truncated"
 _GAP = 1.5
 """How many usual intervals of `data.step` make a gap."""
+_TIME_NAMES = "time", "timestamp", "datetime", "date"
+_STEP_FORMS = "a number or an ISO time there. For other times, set for example data.time_format='%d.%m.%Y %H:%M'"
 
 
 class Table:
@@ -25,10 +27,12 @@ class Table:
     Attributes:
         name: What messages call it.
         shapes: The shape of one cell of each column.
+        time_format: How its times are written, if not in ISO.
     """
 
     name: str
     shapes: Mapping[str, Shape]
+    time_format: str | None = None
 
     def chunks(self, numbers: Sequence[str], episode: str | None, step: str | None) -> Iterator[list[Any]]:
         """Yield some rows at a time: an array for each of `numbers`, then one for `episode` and one for `step`.
@@ -42,12 +46,17 @@ class Table:
         """Say where a row is, and what it holds in `column`."""
         raise NotImplementedError
 
+    def first_times(self, column: str) -> Array:
+        """Return the start of a column, read as `chunks` reads `step`."""
+        return next((chunk[-1] for chunk in self.chunks([], None, column)), np.zeros(0))
+
     def overfull_rows(self) -> Array:
         """Return the rows that `chunks` found to have more cells than there are columns."""
         return np.zeros(0, np.int64)
 
     def steps(self, config: DataConfig, spaces: Spaces | None) -> Steps:
         """Return the steps in the columns that `config` names."""
+        self.time_format = config.time_format
         return _TableReader(self, config, spaces).read()
 
 
@@ -77,6 +86,31 @@ class _TableReader:
         }
         self._stores: dict[str, GrowingArray] = {}
         self._order: Array | None = None
+        self._refuse_leak()
+        if config.step is None and not self._single["step"]:
+            self._refuse_newest_first()
+
+    def _refuse_leak(self) -> None:
+        seen, taken = (
+            [column for _, leaf in named_leaves(self._trees[field], field) for column in leaf.columns]
+            for field in ("observation", "action")
+        )
+        if both := [column for column in taken if column in seen]:
+            raise InputError(
+                f"The column {both[0]!r} is in both data.action and data.observation, so a policy would learn to copy "
+                "it. Take it out of data.observation. To show the previous action, add a column that holds that."
+            )
+
+    def _refuse_newest_first(self) -> None:
+        used = {column for leaf in self._leaves.values() for column in leaf.columns} | {self._single["episode"]}
+        for column, shape in self._table.shapes.items():
+            if column.casefold() in _TIME_NAMES and not shape and column not in used:
+                intervals = np.diff(self._table.first_times(column))
+                if np.count_nonzero(intervals < 0) > np.count_nonzero(intervals >= 0):
+                    raise InputError(
+                        f"The rows of {self._table.name} run backwards in {column!r}. Set data.step={column} to sort "
+                        "them, or data.step=false if they are in the order in which they happened."
+                    )
 
     def read(self) -> Steps:
         changes, labels, regular = self._gather()
@@ -134,8 +168,8 @@ class _TableReader:
             chunk = dict(zip(numbers, arrays, strict=True))
             for name, leaf in self._leaves.items():
                 self._append(name, [chunk[column].reshape(rows, -1) for column in leaf.columns])
-            self._require(episode, names, count, "its episode")
-            self._require(step, times, count, "a number, or a time in ISO or data.time_format,")
+            self._require(episode, names, count, "its episode there")
+            self._require(step, times, count, _STEP_FORMS)
             changed = np.flatnonzero(names != np.append(last_name, names[:-1])) if episode else np.zeros(0, np.int64)
             if episode:
                 changes.append(changed + count)
@@ -152,7 +186,7 @@ class _TableReader:
     def _require(self, column: str | None, values: Array, first_row: int, what: str) -> None:
         if column and len(missing := np.flatnonzero(~np.isfinite(values))):
             place = self._table.locate(first_row + int(missing[0]), column)
-            raise InputError(f"In {self._table.name}, {place}. Every row needs {what} there.")
+            raise InputError(f"In {self._table.name}, {place}. Every row needs {what}.")
 
     def _append(self, name: str, parts: list[Array]) -> None:
         if name in _FLAGS:  # a byte each, in which 2 is neither true nor false

@@ -203,3 +203,34 @@ def test_whatever_is_skipped_joined_or_held_out_each_transition_is_one_that_was_
         rows = rows[~part.terminated[rows]]
         assert (part.observations[0][part.next_rows(rows)] == part.observations[0][rows] + 1).all()
         assert set(np.flatnonzero(part.terminated)) <= set(part.last_rows)
+
+
+def test_categories_in_a_list_with_continuous_values_are_refused_and_both_fixes_work(read):
+    with pytest.raises(InputError, match=r"data\.action\.choice=c data\.action\.amount=\[r\]"):
+        read(CLEAN, action=["c", "r"])
+    assert read(CLEAN, action={"choice": "c", "amount": ["r"]}).spaces.action.parts["choice"] == TWO.action
+    assert read(CLEAN, action=["c", "r"], discrete=False).spaces.action == Space(2, np.float32, [0, 1.5], [2, 16])
+    assert not read_data(frame().assign(c=0), **COLUMNS | {"action": ["c", "r"]}).spaces.action.is_discrete
+
+
+def test_the_action_may_not_be_part_of_its_own_observation(read):
+    with pytest.raises(InputError, match=r"'c' is in both data\.action and data\.observation"):
+        read(CLEAN, observation="*")
+
+
+@pytest.mark.parametrize("in_memory", [False, True])
+@pytest.mark.parametrize("time_format", [None, "%d.%m.%Y %H:%M"])
+def test_rows_that_are_newest_first_are_not_learned_backwards(tmp_path, in_memory, time_format):
+    times = pd.date_range("2024-03-31 22:00", periods=5, freq="h").strftime(time_format or "%Y-%m-%d %H:%M:%S")
+    table = frame().assign(Time=times)
+
+    def read(rows, **settings):
+        rows.to_csv(tmp_path / "log.csv", index=False)
+        data = read_data(rows if in_memory else tmp_path / "log.csv", **COLUMNS, time_format=time_format, **settings)
+        return data.rewards.tolist()
+
+    assert read(table) == [1.5, 2, 4, 8, 16]
+    with pytest.raises(InputError, match=r"backwards .* data\.step=Time"):
+        read(table[::-1])
+    assert read(table[::-1], step="Time") == [8, 16, 1.5, 2, 4]
+    assert read(table[::-1], step=False) == [16, 8, 4, 2, 1.5]
