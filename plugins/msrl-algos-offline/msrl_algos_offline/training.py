@@ -15,6 +15,8 @@ from msrl_evaluation.agents import live_agent
 __all__ = ["LogActor", "OfflineTrainer"]
 
 ITERATION_UPDATES = 100
+_LEAST_USED = 0.1
+"""The share of steps that must be learned from. With less, the episodes were surely told apart wrongly."""
 
 
 class LogActor(Actor):
@@ -30,6 +32,12 @@ class LogActor(Actor):
         config, model = params["config"], params["policy_and_network"]
         self.data, self.training, self.held_out = split(params["data"], params["held_out"])
         rows = (self.data.transitions if isinstance(config, OfflineValueConfig) else self.data.rows)(self.training)
+        if len(rows) < _LEAST_USED * self.data.lengths[self.training].sum():
+            raise InputError(
+                f"The data has {self.data.episodes:,} episodes in {len(self.data):,} steps, and no value is learned "
+                "from the last step of one that was cut. Check that data.episode names the right column. If the task "
+                "does end after each step, name data.terminated."
+            )
         if not len(rows):
             raise InputError("No step is left to learn from. Supply more data, or lower data.held_out.")
         replay = LogWindows if model.memory_size else LogReplay

@@ -9,6 +9,7 @@ import pytest
 import msrl_core
 from msrl_core import InputError
 from msrl_core.testing import StopAt
+from msrl_runs.cli.train import train as train_command
 
 ALGORITHM = {"type": "bc", "hidden": [32], "batch_size": 64, "learning_rate": {"start": 0.01}}
 
@@ -53,6 +54,14 @@ def test_without_an_environment_the_best_policy_is_chosen_on_held_out_episodes(r
     assert run.checkpoints.find("last").read("policy")["observations/0/count"] == 1800
 
 
+def test_the_command_does_not_advise_minimising_agreement(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    data = [f"data.{key}={json.dumps(value)}" for key, value in write_log(tmp_path / "log.csv").items()]
+    train_command(["bc", *data, "algorithm.hidden=[32]", "algorithm.batch_size=64", "updates=20"], quiet=True)
+    printed = capsys.readouterr().out
+    assert "not a return" in printed and "eval.mode=min" not in printed
+
+
 def test_data_in_memory_is_not_written_and_must_be_given_again(run):
     assert len(json.dumps(run.config["data"])) < 1000
     with pytest.raises(InputError, match="data in memory"):
@@ -60,7 +69,7 @@ def test_data_in_memory_is_not_written_and_must_be_given_again(run):
 
 
 def test_it_plays_in_an_environment_whose_bounds_are_wider_than_the_logs(run):
-    with pytest.raises(InputError, match="Name one with env=NAME"):
+    with pytest.raises(InputError, match=r"Name one with env=NAME, .* --data"):
         msrl_core.evaluate(run)
     assert msrl_core.evaluate(run, {"env": Room}, episodes=1).mean_return == pytest.approx(20_000, abs=400)
 
@@ -87,6 +96,13 @@ def test_a_resume_finds_its_file_from_anywhere_and_refuses_a_changed_one(tmp_pat
         ({"data.held_out": 0}, "nothing to score"),
         ({"eval.metric": "bill"}, "need an environment"),
         ({"algorithm": "implicit-q", "data.reward": False}, "needs rewards"),
+        (
+            {
+                "algorithm": "implicit-q",
+                "data.path": thermostat() | {"episode": np.arange(2000), "terminated": np.arange(2000) % 50 == 49},
+            },
+            "2,000 episodes in 2,000 steps",
+        ),
         ({"algorithm": "ppo", "env": "CartPole-v1"}, "does not learn from data"),
         ({"algorithm": "ppo", "env": "CartPole-v1", "data": None}, "not in updates"),
         (

@@ -130,5 +130,8 @@ def _environment(table: Table, *layers: Table) -> EnvironmentChoice:
     for changes in layers:
         table = laid_over(table, changes, registry)
     if table["type"] is None:
-        raise InputError("The run was trained from data, with no environment to play in. Name one with env=NAME.")
+        raise InputError(
+            "The run was trained from data, with no environment to play in. Name one with env=NAME, "
+            "or estimate its value from logs with msrl eval RUN --data LOGS."
+        )
     return EnvironmentChoice.resolve(table, registry)
