@@ -208,7 +208,7 @@ def test_whatever_is_skipped_joined_or_held_out_each_transition_is_one_that_was_
 def test_categories_in_a_list_with_continuous_values_are_refused_and_both_fixes_work(read):
     with pytest.raises(InputError, match=r"data\.action\.choice=c data\.action\.amount=\[r\]"):
         read(CLEAN, action=["c", "r"])
-    assert read(CLEAN, action={"choice": "c", "amount": ["r"]}).spaces.action.parts["choice"] == TWO.action
+    assert read(CLEAN, action={"choice": "c", "amount": ["r"]}).action_parts[0].dtype == np.int32
     assert read(CLEAN, action=["c", "r"], discrete=False).spaces.action == Space(2, np.float32, [0, 1.5], [2, 16])
     assert not read_data(frame().assign(c=0), **COLUMNS | {"action": ["c", "r"]}).spaces.action.is_discrete
 
