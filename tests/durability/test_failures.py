@@ -77,7 +77,7 @@ def test_a_failure_of_the_evaluation_at_a_stop_loses_no_training():
     class Spoil(StopAt):
         def begin(self, params):
             super().begin(params)
-            params.trainer.evaluator = lambda *_: 1 / 0
+            params.trainer.evaluator = lambda *_, **__: 1 / 0
 
     with pytest.raises(ZeroDivisionError):
         train("a", Spoil(40))

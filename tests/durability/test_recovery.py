@@ -171,7 +171,7 @@ def test_a_disk_that_fills_at_any_write_gives_one_line_and_can_be_resumed(msrl, 
         assert_same(Run(f"run{failing}"), Run("straight"))
 
 
-@pytest.mark.parametrize("limit", [200, 3000, 6000])
+@pytest.mark.parametrize("limit", [200, 4500, 7000])
 def test_a_write_that_the_system_cuts_short_gives_one_line(msrl, limit):
     resource = pytest.importorskip("resource")
     words = "train q-learning msrl_core.testing.tasks:Match steps=4000 checkpoint.every=300 --quiet --out"

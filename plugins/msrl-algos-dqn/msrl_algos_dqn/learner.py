@@ -44,19 +44,16 @@ class QLoss(Loss):
         next_mask: Tensor | None,
         weight: Tensor | None,
     ) -> tuple[Tensor, ...]:
-        model, target = self.model, self.td_target(reward, discount, next_observation, next_mask)
-        taken = ops.gather_elements(model.online(model.prepare(observation)), 1, model.actions.number(choice))
-        error = taken.reshape(-1) - target
-        losses = huber(error) if self.robust else 0.5 * ops.square(error)
-        return weighted_mean(losses, weight), ops.abs(error), taken.mean()
-
-    def td_target(self, reward: Tensor, discount: Tensor, next_observation: Any, next_mask: Tensor | None) -> Tensor:
-        """Return the value `[B]` that Q regresses on. It carries no gradient."""
         model = self.model
         following = model.prepare(next_observation)
         target_q = model.target(following)
         selecting_q = ops.stop_gradient(model.online(following)) if self.double_q else target_q
-        return ops.stop_gradient(reward + discount * best_value(target_q, selecting_q, model.actions.legal(next_mask)))
+        next_value = best_value(target_q, selecting_q, model.actions.legal(next_mask))
+        target = ops.stop_gradient(reward + discount * next_value)
+        taken = ops.gather_elements(model.online(model.prepare(observation)), 1, model.actions.number(choice))
+        error = taken.reshape(-1) - target
+        losses = huber(error) if self.robust else 0.5 * ops.square(error)
+        return weighted_mean(losses, weight), ops.abs(error), taken.mean()
 
 
 class DQNLearner(ReplayLearner):

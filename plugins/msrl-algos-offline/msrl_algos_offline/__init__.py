@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from msrl_core.imports import lazy_exports
+from msrl_core import lazy_exports
 
 if TYPE_CHECKING:
     from msrl_algos_offline.estimation.estimate import ValueEstimate, estimate_value

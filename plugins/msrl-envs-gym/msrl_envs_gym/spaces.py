@@ -147,10 +147,17 @@ def _integers(dtype: np.dtype[Any], what: str, value: Any) -> Array:
 
 def _integer(dtype: np.dtype[Any], what: str) -> Callable[[Any], Any]:
     greatest, plain = 1 if dtype.kind == "b" else np.iinfo(dtype).max, (int, np.int64)
-    cast = functools.lru_cache(4096)(dtype.type)  # NumPy is slow to make a scalar
     return lambda value: (
-        cast(value) if type(value) in plain and 0 <= value <= greatest else _integers(dtype, what, value)[()]
+        _scalar(dtype.type, value)
+        if type(value) in plain and 0 <= value <= greatest
+        else _integers(dtype, what, value)[()]
     )
+
+
+@functools.lru_cache(4096)
+def _scalar(kind: type, value: int) -> Any:
+    """NumPy is slow to make a scalar."""
+    return kind(value)
 
 
 def _categories(space: Any, what: str, others: str, stacked: bool) -> Space:
