@@ -146,11 +146,9 @@ def _integers(dtype: np.dtype[Any], what: str, value: Any) -> Array:
 
 
 def _integer(dtype: np.dtype[Any], what: str) -> Callable[[Any], Any]:
-    greatest, plain = 1 if dtype.kind == "b" else np.iinfo(dtype).max, (int, np.int64)
+    kind, greatest, plain = dtype.type, 1 if dtype.kind == "b" else np.iinfo(dtype).max, (int, np.int64)
     return lambda value: (
-        _scalar(dtype.type, value)
-        if type(value) in plain and 0 <= value <= greatest
-        else _integers(dtype, what, value)[()]
+        _scalar(kind, value) if type(value) in plain and 0 <= value <= greatest else _integers(dtype, what, value)[()]
     )
 
 
