@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import msrl_core
+from benchmarks.offline.scoring import mean_return
 from benchmarks.speed import peers
 from msrl_algos_offline.algorithms import CQLConfig
 from msrl_core.utils.callback import Callback, CallbackParam
@@ -39,11 +40,10 @@ def ours(job: Job) -> dict[str, float]:
     """Train with the algorithm's defaults, but for the width."""
     config = {"algorithm": {"type": job["algorithm"], "hidden": job["hidden"]}, "eval.every": 0}
     config |= {key: job[key] for key in ("env", "data", "updates", "seed")}
-    clock, score = _Clock(job["updates"]), 0.0
+    clock = _Clock(job["updates"])
     with tempfile.TemporaryDirectory() as folder:
         run = msrl_core.train(config, out=folder, callbacks=[clock], progress=False)
-        if job["episodes"]:
-            score = msrl_core.evaluate(run, episodes=job["episodes"], checkpoint="last", seed=10_000).mean_return
+        score = mean_return(msrl_core.load(run).predict, job["env"], job["episodes"])
     (first, began), (last, ended) = clock.times[0], clock.times[-1]
     return {"score": score, "rate": (last - first) / (ended - began)}
 
@@ -58,7 +58,7 @@ def theirs(folder: Path, threads: int) -> Iterator[Contestant]:
     @functools.cache
     def process() -> Any:
         python = peers.interpreter("d3rlpy", folder, REQUIREMENTS)
-        command = [str(part) for part in (python, Path(__file__).with_name("peer.py"), threads)]
+        command = [str(python), "-m", "benchmarks.offline.peer", str(threads)]
         return stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True))
 
     def run(job: Job) -> dict[str, float]:

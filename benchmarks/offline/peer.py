@@ -15,6 +15,8 @@ import numpy as np
 import torch
 from d3rlpy import algos, preprocessing
 
+from benchmarks.offline.scoring import mean_return
+
 
 def read(path: str, env: Any) -> Any:
     """Return the episodes of a Minari data set. d3rlpy keeps no final observations."""
@@ -54,16 +56,6 @@ def configure(job: dict[str, Any], env: Any, data: Any) -> Any:
     return {"td3-bc": algos.TD3PlusBCConfig, "awac": algos.AWACConfig}[name](**shared)
 
 
-def score(learner: Any, env: Any, episodes: int) -> float:
-    total = 0.0
-    for episode in range(episodes):
-        observation, ended = env.reset(seed=10_000 + episode)[0], False
-        while not ended:
-            observation, reward, *flags, _ = env.step(learner.predict(observation[None].astype(np.float32))[0])
-            total, ended = total + float(reward), any(flags)
-    return total / episodes
-
-
 def run(job: dict[str, Any]) -> dict[str, float]:
     d3rlpy.seed(job["seed"])
     env, times = gymnasium.make(job["env"]), []
@@ -79,7 +71,7 @@ def run(job: dict[str, Any]) -> dict[str, float]:
     )
     first = len(times) // 5
     rate = (len(times) - 1 - first) / (times[-1] - times[first])
-    return {"score": score(learner, env, job["episodes"]) if job["episodes"] else 0.0, "rate": rate}
+    return {"score": mean_return(learner.predict, job["env"], job["episodes"]), "rate": rate}
 
 
 if __name__ == "__main__":
