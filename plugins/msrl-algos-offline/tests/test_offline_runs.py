@@ -49,9 +49,18 @@ def run(tmp_path_factory):
 def test_without_an_environment_the_best_policy_is_chosen_on_held_out_episodes(run):
     scores, best = run.metrics["eval/held_out"], run.summary["best"]
     assert scores[:, 0].tolist() == [*range(20, 401, 20)]
-    assert (best["metric"], best["score"]) == ("held_out", pytest.approx(scores[:, 1].max())) and best["score"] > 0.99
+    assert (best["metric"], best["peak"]) == ("held_out", pytest.approx(scores[:, 1].max())) and best["score"] > 0.99
     np.testing.assert_allclose(msrl_core.load(run).predict([[17], [22]]), [[32_000], [12_000]], atol=400)
     assert run.checkpoints.find("last").read("policy")["observations/0/count"] == 1800
+
+
+@pytest.mark.parametrize(("last", "chosen"), [(0.71, 80), (0.69, 60)])
+def test_an_earlier_policy_is_kept_only_if_agreement_has_clearly_fallen(tmp_path, monkeypatch, last, chosen):
+    scores = iter([0.5, 0.8, 0.75, last])  # the least disagreement is 0.2, so up to 0.3 is allowed
+    monkeypatch.setattr("msrl_algos_offline.held_out.HeldOutScorer.__call__", lambda _: {"held_out": next(scores)})
+    config = {"algorithm": {"type": "bc", "hidden": [32], "batch_size": 64}, "data": thermostat(), "updates": 80}
+    run = msrl_core.train(config, {"eval.every": 20}, out=tmp_path, progress=False)
+    assert run.summary["best"]["steps"] == chosen
 
 
 def test_the_command_does_not_advise_minimising_agreement(tmp_path, monkeypatch, capsys):

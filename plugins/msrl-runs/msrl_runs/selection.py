@@ -14,11 +14,13 @@ from msrl_core.notices import log
 from msrl_core.state import Checkpoint, Checkpoints, Stateful
 from msrl_core.utils.callback import Callback, CallbackParam
 from msrl_evaluation.limits import LimitCheck, check_limits, total_excess
-from msrl_runs.config.settings import RunSettings
+from msrl_runs.config.settings import HELD_OUT, RunSettings
 
 __all__ = ["limit_checks", "reaches_stop_at"]
 
 EVALUATIONS = 20
+_MORE_DISAGREEMENT = 1.5
+"""Agreement with held-out actions is no return, so a later policy wins unless it disagrees this many times as much."""
 
 
 class BestPolicy(Callback, Stateful):
@@ -111,7 +113,11 @@ class BestPolicy(Callback, Stateful):
         notes: dict[str, Any] = {"metric": settings.metric, "score": score}
         notes |= {"limits": [check._asdict() for check in checks]} if checks else {}
         sign = 0 if unranked else settings.sign
-        if params.best is None or _rank(notes, sign) >= _rank(params.best, sign):
+        wins = params.best is None or _rank(notes, sign) >= _rank(params.best, sign)
+        if settings.metric == HELD_OUT:
+            notes["peak"] = max(score, (params.best or {}).get("peak", score))
+            wins = 1 - score <= _MORE_DISAGREEMENT * (1 - notes["peak"])
+        if wins:
             parts, checkpoints = {"policy": trainer.policy_state()}, self._run.checkpoints
             checkpoints.write("best", steps, parts, None, params.unbounded, scheduled=scheduled, **notes)
             prune_best(checkpoints)
@@ -139,7 +145,7 @@ def best_so_far(checkpoints: Checkpoints, steps: int) -> dict[str, Any] | None:
     """Return the `steps`, `metric`, `score` and any `limits` of the best evaluation up to `steps`."""
     saved = [best for best in checkpoints.all("best") if best.steps <= steps and _is_scored(best)]
     noted = saved[-1].manifest if saved else {}
-    return {key: noted[key] for key in ("steps", "metric", "score", "limits") if key in noted} or None
+    return {key: noted[key] for key in ("steps", "metric", "score", "limits", "peak") if key in noted} or None
 
 
 def prune_best(checkpoints: Checkpoints) -> None:
