@@ -18,7 +18,7 @@ def three_episodes():
     return Dataset(
         spaces=SPACES,
         observations=(np.arange(10, dtype=np.float32)[:, None],),
-        actions=(np.arange(10, 19, dtype=np.int32),),
+        actions=np.arange(10, 19, dtype=np.int32),
         rewards=2.0 ** np.arange(9, dtype=np.float32),
         terminated=np.arange(9) == 2,
         starts=np.array([0, 3, 6, 9]),
