@@ -113,7 +113,12 @@ def test_uneven_shares_learn_what_one_process_does(deploy, table, train, assert_
 @pytest.mark.parametrize(
     "table",
     [
-        config(PPO | {"normalize_observations": True, "normalize_rewards": True}, "gym:Pendulum-v1", 4, 832),
+        config(
+            PPO | {"normalize_observations": True, "normalize_rewards": True, "seed_group": 1},
+            "gym:Pendulum-v1",
+            4,
+            832,
+        ),
         config(PPO | {"type": "mappo", "memory": 8, "sequence": 8}, "smac-sim:3m", 4),
     ],
     ids=["normalised", "team with memory"],

@@ -77,7 +77,7 @@ def train(tmp_path, algorithm, env, steps, **settings):
 
 @pytest.mark.parametrize("env", [Drive, pytest.param(vector_of_drives, marks=pytest.mark.slow)])
 def test_ppo_learns_each_part_within_its_mask(tmp_path, env):
-    agent = train(tmp_path, "ppo", env, 6000, rollout=32)
+    agent = train(tmp_path, "ppo", env, 6000, rollout=32, epochs=10)
     check_best(agent.predict([0, 1], {"gear": [[1, 1, 0], [1, 1, 1]]}))
     action = agent.predict(0, {"gear": [1, 0, 0]}, deterministic=False)
     assert action["gear"] == 1 and action["speed"].shape == (1,) and -1 <= action["lamps"][1] <= 1

@@ -124,7 +124,8 @@ def test_the_callers_dict_is_not_changed():
 @pytest.mark.parametrize("entry", installed_registry().entries("algorithm"), ids=lambda entry: entry.name)
 def test_every_preset_resolves_to_a_config_that_resolves_to_itself(entry):
     for env in ["gym:Other-v0", *" ".join(all_presets(entry.load())).split()]:
-        config = json.loads(json.dumps(resolve({"algorithm": entry.name, "env": env})))
+        data = {"data": {"path": "logs.csv"}} if entry.load().uses_data == "required" else {}
+        config = json.loads(json.dumps(resolve({"algorithm": entry.name, "env": env, **data})))
         assert resolve(config) == config
 
 
