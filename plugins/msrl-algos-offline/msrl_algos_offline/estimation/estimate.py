@@ -1,6 +1,7 @@
 """`estimate_value`: reads the logs and the policy, and reports the estimate."""
 
 import os
+from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -134,9 +135,10 @@ def estimate_value(
     )
 
 
-def _read(policy: Policy, table: Table, env: Table | None, seed: int) -> tuple[Dataset, Any]:
+def _read(policy: Policy, table: Table, env: Table | None, seed: int) -> tuple[Dataset, Mapping[str, Any]]:
     """Return the logs in the policy's spaces, and the `config` of any environment."""
-    registry, spaces, facts = installed_registry(), None, {}
+    registry, spaces = installed_registry(), None
+    facts: Mapping[str, Any] = {}
     if isinstance(policy, Run):
         spaces, trained_on = Spaces.from_json(policy.config[RECORDED]["spaces"]), policy.config.get("data") or {}
         if not _is_folder(table["path"]):

@@ -104,7 +104,10 @@ class GAILLearner(PPOLearner):
         return super().metrics() | self._judged
 
     def state_parts(self) -> Mapping[str, Any]:
-        own = {"weights": self._discriminator.network, "optimizer": self._discriminator_descent.state_parts()}
+        own: dict[str, Any] = {
+            "weights": self._discriminator.network,
+            "optimizer": self._discriminator_descent.state_parts(),
+        }
         own |= {"expert": self._expert, "generator": self._generator, "ends": self._ends}
         own |= {"past": self._past, "rollouts": self._rollouts}
         return {**super().state_parts(), "discriminator": own}

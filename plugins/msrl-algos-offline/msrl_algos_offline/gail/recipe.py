@@ -42,7 +42,8 @@ class GAILConfig(PPOConfig):
 class GAIL(PPO):
     """Generative adversarial imitation learning: Ho and Ermon 2016, arXiv:1606.03476."""
 
-    Config, presets, search_space = GAILConfig, None, Path(__file__).parents[1] / "search_spaces" / "gail.toml"
+    presets: ClassVar[Any] = None  # PPO's are tuned for the environments' own rewards
+    Config, search_space = GAILConfig, Path(__file__).parents[1] / "search_spaces" / "gail.toml"
     defaults: ClassVar[Mapping[str, Any]] = {"env": {"number": 8}, "steps": 300_000}
     uses_data, actor_output = "required", "linear"
     learner = "msrl_algos_offline.gail.learner:GAILLearner"
