@@ -117,6 +117,9 @@ def test_a_run_without_an_environment_reads_other_logs_by_its_own_columns(tmp_pa
     run = msrl_core.train({"algorithm": "bc", "data": data, "updates": 300}, out=tmp_path / "run", progress=False)
     estimate = estimate_value(run, logs("wide.csv", 0, 4000), QUICK | {"data.reward": "cost"})
     assert estimate.value == pytest.approx(-1000, abs=60)
+    recorded = {"observation": np.zeros((8, 1)), "action": np.full((8, 1), 1e3), "reward": np.ones(8)}
+    write_data(read_data(recorded | {"episode": np.arange(8)}, discrete=False), tmp_path / "recorded.csv")
+    assert estimate_value(run, tmp_path / "recorded.csv", {"updates": 1}).logged_value == pytest.approx(1)
 
 
 @pytest.mark.parametrize(

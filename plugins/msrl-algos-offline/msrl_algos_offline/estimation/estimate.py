@@ -1,9 +1,7 @@
 """`estimate_value`: reads the logs and the policy, and reports the estimate."""
 
-import os
 from collections.abc import Mapping
 from contextlib import closing
-from pathlib import Path
 from typing import Any
 
 import attrs
@@ -29,7 +27,18 @@ from msrl_runs.policies import Policy, PolicySource, find_policy, logs_agent, po
 MOST_STEPS = 500_000
 """Of a larger data set, random episodes with about this many steps are used."""
 MOST_UNCOVERED = 0.05
-_COLUMNS = "observation", "action", "reward", "episode", "terminated", "truncated", "step", "mask", "next_observation"
+_COLUMNS = (
+    "observation",
+    "action",
+    "reward",
+    "episode",
+    "terminated",
+    "truncated",
+    "step",
+    "mask",
+    "next_observation",
+    "time_format",
+)
 
 
 @attrs.frozen(kw_only=True)
@@ -41,7 +50,7 @@ class ValueEstimate:
         logged_value: The logs' own, from the same states.
         fit_error: By how much the same fit misses `logged_value`. A smaller difference than this means nothing.
         uncovered: The share of logged steps at which the policy does what the logs hardly ever do in such a state.
-        horizon: The steps after which returns end, or None if the longest episode terminated.
+        horizon: The steps after which returns end, or None if the logs show no time limit.
         episodes, steps: How much of the data was used.
     """
 
@@ -93,7 +102,7 @@ def estimate_value(
 
     Args:
         policy: A run, `random`, or a function from one raw observation to an action, or its path `module:name`.
-        data: What a config takes as `data.path`. A table is read with the columns that a run was trained on.
+        data: What a config takes as `data.path`. A table that has the columns of a run's own data is read by them.
         overrides: `gamma`, by default 0.99; `updates`, by default 20,000; `data.*`; `engine`; for a run those of
             `load`, and for a function an `env` whose spaces the data is to be read in.
         checkpoint: A run's `best`, `last`, or the name of a folder under checkpoints/.
@@ -137,18 +146,18 @@ def estimate_value(
 
 def _read(policy: Policy, table: Table, env: Table | None, seed: int) -> tuple[Dataset, Mapping[str, Any]]:
     """Return the logs in the policy's spaces, and the `config` of any environment."""
-    registry, spaces = installed_registry(), None
+    registry, spaces, tables = installed_registry(), None, [table]
     facts: Mapping[str, Any] = {}
     if isinstance(policy, Run):
         spaces, trained_on = Spaces.from_json(policy.config[RECORDED]["spaces"]), policy.config.get("data") or {}
-        if not _is_folder(table["path"]):
-            table = {key: value for key, value in trained_on.items() if key in _COLUMNS} | table
+        if columns := {key: trained_on[key] for key in _COLUMNS if trained_on.get(key) is not None}:
+            tables.insert(0, columns | table)
         if policy.config["env"]["type"] is None:
             spaces = attrs.evolve(spaces, action=_unbounded(getattr(spaces.action, "tree", spaces.action)))
     elif env:
         with closing(evaluation_environment(EnvironmentChoice.resolve(env, registry), 1)) as batch:
             spaces, facts = batch.spaces, batch.config
-    logs = DataChoice.resolve(table, registry).read(spaces)
+    logs = _read_first(tables, spaces)
     logs.require_rewards()
     if len(logs) > MOST_STEPS:
         order = np.random.default_rng(seed).permutation(logs.episodes)
@@ -156,8 +165,15 @@ def _read(policy: Policy, table: Table, env: Table | None, seed: int) -> tuple[D
     return logs, facts
 
 
-def _is_folder(path: Any) -> bool:
-    return isinstance(path, str | os.PathLike) and Path(path).is_dir()
+def _read_first(tables: list[Table], spaces: Spaces | None) -> Dataset:
+    """Return the data as the first of these settings that fit it read it, or raise the error of the first."""
+    errors = []
+    for table in tables:
+        try:
+            return DataChoice.resolve(table, installed_registry()).read(spaces)
+        except InputError as error:
+            errors.append(error)
+    raise errors[0]
 
 
 def _unbounded(space: Any) -> Any:

@@ -7,16 +7,17 @@ from msrl_core.kernels import kernel
 from msrl_data import Dataset
 
 _FEW_EPISODES, _HORIZONS_BETWEEN_STARTS = 5, 5
+_SHARE_AT_LIMIT = 0.1
 
 
 class Returns:
     """Writes the value at each step as `offset + scale * v`, where `v` is near 1 in size whatever the rewards' units.
 
-    If the longest episode was cut, its length is the time limit, and returns end there as the logs' own do. A value
-    then depends on the time left, so that is an input of the fit. An earlier cut has no known outcome.
+    The greatest length is a time limit if an episode was cut there, or if many have it. Returns end there as the logs'
+    own do, so the time left is an input of the fit. An earlier cut has no known outcome.
 
     Attributes:
-        limit: The time limit, or None if the longest episode terminated.
+        limit: The time limit, or None if there is no sign of one.
         time_left: `[N]`, the discounted steps before the limit, as a share of those at the first step.
         rows: The steps whose outcome is known.
         reward, discount: `[N]` each, such that `v = reward + discount * next v`.
@@ -27,7 +28,8 @@ class Returns:
     def __init__(self, data: Dataset, gamma: float) -> None:
         rewards, last, lengths = data.require_rewards().astype(np.float64), data.last_rows, data.lengths
         time = np.arange(len(data)) - np.repeat(data.starts[:-1], lengths)
-        at_limit = (lengths == lengths.max()) & ~data.terminated[last]
+        longest = lengths == lengths.max()
+        at_limit = longest & (~data.terminated[last] | (longest.sum() > max(_SHARE_AT_LIMIT * data.episodes, 1)))
         self.limit = int(lengths.max()) if at_limit.any() else None
         self._cuts = last[~at_limit & ~data.terminated[last]]
         self.rows = np.setdiff1d(np.arange(len(data)), self._cuts)

@@ -100,6 +100,11 @@ class GAILLearner(PPOLearner):
         reward[ended] += gamma * absorbing_logit(self._expert_rate, self._ends[0] / self._ends[1])
         return super().begin(rollout)
 
+    def finish(self, rollout: Rollout) -> None:
+        super().finish(rollout)
+        for log_std in self.model.actions.trainable_params():
+            np.maximum(log_std.asnumpy(), self.config.least_log_std, out=log_std.asnumpy())
+
     def metrics(self) -> dict[str, float]:
         return super().metrics() | self._judged
 

@@ -26,6 +26,9 @@ class GAILConfig(PPOConfig):
     seed_group: int = default(PPOConfig, "seed_group", 1)
     adaptive_kl: float | None = default(PPOConfig, "adaptive_kl", 0.01)
     normalize_rewards: bool = setting(False, "It has no use here: the discriminator's reward has units of its own.")
+    least_log_std: float = setting(
+        -2.0, "A floor for the log deviation. A deterministic expert would draw it down until nothing is explored."
+    )
     discriminator_hidden: tuple[int, ...] = setting((64, 64), "The widths of the discriminator's layers.", at_least=1)
     discriminator_rate: float = setting(1e-3, "The discriminator's learning rate.", at_least=0)
     discriminator_updates: int = setting(
