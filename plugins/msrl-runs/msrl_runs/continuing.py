@@ -78,10 +78,7 @@ def resumed_config(run: Run, changed: Table, start: Checkpoint | None) -> RunCon
 def check_start(source: Run, spaces: Spaces, any_bounds: bool = False) -> None:
     """Refuse to use the weights of `source` in other spaces than they were trained in."""
     trained = Spaces.from_json(source.config[RECORDED]["spaces"])
-    old, new = (
-        (each.shape, each.categories and _form(each.categories, "")) for each in (trained.action, spaces.action)
-    )
-    if any_bounds and old == new:
+    if any_bounds and _features(trained.action) == _features(spaces.action):
         trained = attrs.evolve(trained, action=spaces.action)
     try:
         check_spaces(trained, spaces, f"{source.directory} was trained with")
@@ -169,6 +166,11 @@ def _form(space: Any, name: str) -> Any:
         (leaf.shape, leaf.is_discrete, (leaf.is_discrete or name == "action") and np.array(leaf.boundary).tolist())
         for leaf in space.leaf_spaces
     )
+
+
+def _features(action: Any) -> Any:
+    """Return how many features an action has, and the bounds of the discrete ones."""
+    return action.low.size, action.categories and np.ravel(action.categories.boundary).tolist()
 
 
 def _refit_schedules(settings: Any, used: int, old: int, new: int) -> Any:
