@@ -34,8 +34,8 @@ def fine_tuning(algorithm: str, steps: int, seed: int, out: Path) -> Figures:
         record("building:rule", env, episodes=200, out=logs, progress=False)
     clone = trained(out / "building-clone", algorithm="bc", env=env, data=logs)
     path = out / f"building-{algorithm}-{seed}"
-    scores = trained(path, algorithm=algorithm, env=env, init_from=clone, steps=steps, seed=seed).metrics
-    scores = scores["eval/mean_return"][np.isfinite(scores["eval/mean_return"])]
+    run = trained(path, algorithm=algorithm, env=env, init_from=clone, steps=steps, seed=seed)
+    scores = run.metrics["eval/mean_return"][:, 1]
     change = 100 * (scores[1:] - scores[0]) / abs(scores[0])
     return {"worst change in %": change.min(), "last change in %": change[-1]}
 

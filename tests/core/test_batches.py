@@ -189,7 +189,6 @@ def test_a_missing_part_is_named():
         ([Environment()], "observation_space"),
         ([Counter(), Counter(action_space=Space((), np.int32, 0, 2))], "same spaces"),
         ([Counter(action_space=Space((), np.int64, 0, 2))], "with np.int32"),
-        ([Counter(action_space=TupleSpace([]))], "at least one part"),
         ([Counter(mask_space=Space(3, np.bool_))], r"shape \(4,\)"),
         ([Counter(mask_space=Space(1, np.bool_), action_space=Space(1, np.float32))], "discrete actions"),
     ],

@@ -60,3 +60,8 @@ def test_a_mask_may_name_only_some_parts():
 def test_a_wrong_mask_names_the_part(mask, message):
     with pytest.raises(InputError, match=message):
         packed(SITE).flat_mask(mask)
+
+
+def test_actions_without_a_part_are_refused():
+    with pytest.raises(InputError, match="at least one part"):
+        packed(TupleSpace([]))

@@ -146,14 +146,15 @@ def _integers(dtype: np.dtype[Any], what: str, value: Any) -> Array:
 
 
 def _integer(dtype: np.dtype[Any], what: str) -> Callable[[Any], Any]:
-    kind, greatest, plain = dtype.type, 1 if dtype.kind == "b" else np.iinfo(dtype).max, (int, np.int64)
+    kind: Any = dtype.type
+    greatest, plain = 1 if dtype.kind == "b" else np.iinfo(dtype).max, (int, np.int64)
     return lambda value: (
         _scalar(kind, value) if type(value) in plain and 0 <= value <= greatest else _integers(dtype, what, value)[()]
     )
 
 
 @functools.lru_cache(4096)
-def _scalar(kind: type, value: int) -> Any:
+def _scalar(kind: Any, value: int) -> Any:
     """NumPy is slow to make a scalar."""
     return kind(value)
 
