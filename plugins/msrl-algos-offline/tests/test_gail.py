@@ -33,7 +33,6 @@ def train(out, task, expert, *callbacks, steps=10_000, **settings):
         "hidden": [32],
         "rollout": 16,
         "epochs": 4,
-        "adaptive_kl": None,
         "learning_rate": {"start": 0.01},
     }
     record(expert, task, episodes=10, out=out / "data", progress=False)
