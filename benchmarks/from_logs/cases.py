@@ -1,6 +1,7 @@
 """Each case gives one seed's figures, the first of which has a target."""
 
 import functools
+import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -29,6 +30,8 @@ def trained(path: Path, **config: Any) -> Run:
 def fine_tuning(algorithm: str, steps: int, seed: int, out: Path) -> Figures:
     """Fine-tune a clone of the building's rule. Every evaluation of a run plays the same weeks."""
     sys.path.insert(0, str(_BUILDING))
+    if not (_BUILDING / "building.csv").exists():
+        subprocess.run([sys.executable, "make_data.py"], cwd=_BUILDING, check=True)
     env, logs = "building:Building", out / "building.csv"
     if not logs.exists():
         record("building:rule", env, episodes=200, out=logs, progress=False)

@@ -119,7 +119,7 @@ class Recall(Match):
 
 @pytest.mark.slow
 def test_a_task_that_needs_memory_is_solved_with_the_gru_and_not_without(tmp_path):
-    assert score(tmp_path / "with", "ppo", Recall, memory=16, sequence=8, gamma=0.9) == 1
+    assert score(tmp_path / "with", "ppo", Recall, memory=16, sequence=8, gamma=0.9, entropy_weight=0.02) == 1
     assert score(tmp_path / "without", "ppo", Recall, gamma=0.9) < 0.7
     agent, legal = msrl_core.load(tmp_path / "with"), np.ones((3, 3))
     _, memory = agent.predict([0, 1, 2], legal)

@@ -56,11 +56,13 @@ class SeedGroups(Hook):
             rollout = self.experience
             advantage = rollout.slots.advantage[: rollout.buffer.size()].reshape(-1, rollout.copies)
             among_all = advantage.var(1, ddof=1).mean()
-            within = subtract_group_means(advantage, self._size)
+            within = subtract_group_means(relative := advantage.copy(), self._size)
             self._sums[...] = self._sums * (_DECAY, _DECAY, 1) + (within, among_all, 1)
-            if self._sums[0]:  # keep their size, which the optimiser and any normaliser have adapted to
-                advantage *= np.sqrt(self._sums[1] / self._sums[0])
-            if self._sums[2] >= _FEWEST_ROLLOUTS and self._shared() < _LEAST_SHARED:
+            if self._shared() >= _LEAST_SHARED:  # otherwise the baseline would add more noise than it removes
+                advantage[...] = relative
+                if self._sums[0]:  # keep their size, which the optimiser and any normaliser have adapted to
+                    advantage *= np.sqrt(self._sums[1] / self._sums[0])
+            elif self._sums[2] >= _FEWEST_ROLLOUTS:
                 self._give_up()
 
     def metrics(self) -> dict[str, float]:
