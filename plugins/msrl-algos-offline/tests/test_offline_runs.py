@@ -4,6 +4,7 @@ import json
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 import pytest
 
 import msrl_core
@@ -177,3 +178,16 @@ def test_seeds_share_a_data_frame(tmp_path):
     msrl_core.train_seeds(config, out=tmp_path, workers=1, progress=False)
     runs = msrl_core.resume_seeds(tmp_path, {"data": frame, "updates": 30}, workers=1, progress=False)
     assert [run.summary["updates"] for run in runs] == [30, 30]
+
+
+def test_predict_picks_the_columns_of_a_table_by_name(tmp_path):
+    logs = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 3)), columns=["indoor", "outdoor", "power"])
+    data = {"path": logs, "observation": ["indoor", "outdoor"], "action": ["power"], "episode": False}
+    agent = msrl_core.load(train(tmp_path, data, {"updates": 1, "eval.every": 0}))
+    expected = agent.predict([[1.0, 2.0]])
+    assert agent.predict([[2.0, 1.0]]) != expected
+    today = pd.DataFrame({"note": ["cold"], "outdoor": [2.0], "indoor": [1.0]})
+    assert agent.predict(today) == expected and agent.predict(pd.DataFrame([[1.0, 2.0]])) == expected
+    assert agent.predict(today.iloc[0]) == agent.predict({"outdoor": 2, "indoor": 1}) == expected[0]
+    with pytest.raises(InputError, match="no column 'indoor'"):
+        agent.predict(today[["outdoor", "note"]])

@@ -17,7 +17,7 @@ from msrl_compress.exporting import UnsupportedError, agent_overrides, build, gu
 from msrl_compress.methods import read_chain
 from msrl_compress.methods.base import Method, Trained
 from msrl_compress.policies import DistillationData
-from msrl_compress.visits import COPIES, action_tree, answers, joined, random_states, visit
+from msrl_compress.visits import COPIES, answers, joined, random_states, visit
 from msrl_core import InputError, MsrlError, Run
 from msrl_core.api import Overrides
 from msrl_core.arrays import Array
@@ -27,6 +27,7 @@ from msrl_core.notices import log
 from msrl_core.run import RunPath
 from msrl_core.seeding import derive_seed
 from msrl_core.state.files import atomic_write
+from msrl_envs_common.packing import unpacked
 from msrl_evaluation.agents import BoundAgent, View
 from msrl_runs.config.layers import Table
 from msrl_runs.directory import creating, write_json
@@ -158,7 +159,7 @@ def _apply(
 
 
 def _actions(agent: BoundAgent, view: View) -> list[Array]:
-    return answers(agent, view)[: len(action_tree(agent).leaf_spaces)]
+    return answers(agent, view)[: len(unpacked(agent.spaces.action).leaf_spaces)]
 
 
 def _measure(
@@ -176,7 +177,9 @@ def _measure(
     except UnsupportedError:
         format, (content, call, _) = "mindir", build("mindir", policy, view, signature)
     one, equal, distances = [leaf[:1] for leaf in leaves(view)], [], {}
-    parts = zip(signature.outputs, action_tree(agent).leaf_spaces, _actions(agent, view), original, strict=False)
+    parts = zip(
+        signature.outputs, unpacked(agent.spaces.action).leaf_spaces, _actions(agent, view), original, strict=False
+    )
     for name, space, ours, theirs in parts:
         if space.is_discrete:
             equal.append(ours == theirs)

@@ -14,7 +14,7 @@ from mindspore import nn
 from msrl_compress.formats import Draft, Signature
 from msrl_compress.guard import STATUSES, Guarded
 from msrl_compress.network import as_inputs
-from msrl_compress.visits import COPIES, action_tree, agreement, answers, chunks, random_states, visit
+from msrl_compress.visits import COPIES, agreement, answers, chunks, random_states, visit
 from msrl_core import InputError, MsrlError, Run
 from msrl_core.api import Overrides
 from msrl_core.arrays import Array
@@ -25,6 +25,7 @@ from msrl_core.notices import log
 from msrl_core.run import RunPath
 from msrl_core.state.files import atomic_write
 from msrl_engine_cpu.engine import CpuEngine
+from msrl_envs_common.packing import unpacked
 from msrl_evaluation.agents import BoundAgent
 from msrl_runs.config.layers import Table, read_layers
 from msrl_runs.loading import load
@@ -100,7 +101,7 @@ def export(
         with closing(env):
             view = visit(agent, env, states, seed=0)
     expected = answers(agent, view)
-    scales = [*map(_action_scale, action_tree(agent).leaf_spaces), *[1.0] * bool(agent.memory_size)]
+    scales = [*map(_action_scale, unpacked(agent.spaces.action).leaf_spaces), *[1.0] * bool(agent.memory_size)]
     return _write(place.directory, build(format, policy, view, signature), signature, view, expected, scales)
 
 
@@ -130,7 +131,8 @@ def agent_overrides(overrides: Overrides) -> Table:
 def guarded_policy(agent: BoundAgent, name: str = "policy", status: bool = False) -> tuple[nn.Cell, Signature]:
     """Return the Cell that an agent's file holds, and the names in that file."""
     spaces, memory = agent.spaces, bool(agent.memory_size)
-    seen, chosen = [*_named_leaves(spaces.observation, "observation")], [*_named_leaves(action_tree(agent), "action")]
+    seen = [*_named_leaves(spaces.observation, "observation")]
+    chosen = [*_named_leaves(unpacked(spaces.action), "action")]
     inputs = *(key for key, _ in seen), *["mask"] * (spaces.mask is not None), *["memory"] * memory
     outputs = *(key for key, _ in chosen), *["next_memory"] * memory
     notes = {key: _describe(space) for key, space in seen + chosen} | {"mask": "true for each legal choice"}

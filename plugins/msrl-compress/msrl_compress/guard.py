@@ -7,9 +7,8 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, nn, ops
 
-from msrl_compress.visits import action_tree
 from msrl_core.environment import Space
-from msrl_envs_common.packing import PackedSpace
+from msrl_envs_common.packing import PackedSpace, unpacked
 from msrl_evaluation.agents import BoundAgent
 
 STATUSES = {
@@ -36,7 +35,7 @@ class Guarded(nn.Cell):
         self.inputs = nn.CellList([_for_input(leaf) for leaf in spaces.observation.leaf_spaces], auto_prefix=False)
         self.memory = _Finite(np.zeros((), np.float32), _NOT_FINITE)
         repairs, start = [], 0
-        for leaf in action_tree(agent).leaf_spaces:
+        for leaf in unpacked(agent.spaces.action).leaf_spaces:
             if not leaf.is_discrete:
                 repairs.append(_Finite(_middle(leaf), _ACTION_REPLACED))
             elif spaces.mask is None:

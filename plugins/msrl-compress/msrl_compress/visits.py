@@ -8,8 +8,8 @@ import numpy as np
 
 from msrl_core.arrays import Array, zeros
 from msrl_core.engine import Input, layout, leaves, regroup
-from msrl_core.environment import BaseSpace, BatchedEnvironment
-from msrl_envs_common.packing import PackedSpace
+from msrl_core.environment import BatchedEnvironment
+from msrl_envs_common.packing import unpacked
 from msrl_evaluation.agents import BoundAgent, View
 from msrl_evaluation.evaluator import ENDLESS
 
@@ -65,18 +65,12 @@ def chunks(arrays: Sequence[Array], size: int = _CHUNK) -> Iterator[list[Array]]
         yield [array[start : start + size] for array in arrays]
 
 
-def action_tree(agent: BoundAgent) -> BaseSpace:
-    """Return the space of the actions that `predict` gives, where a Dict or a Tuple is not packed."""
-    space = agent.spaces.action
-    return space.tree if isinstance(space, PackedSpace) else space
-
-
 def answers(agent: BoundAgent, view: View) -> list[Array]:
     """Return what an export should: each leaf of the action that `predict` gives, then any next memory."""
     observation: Any = agent.spaces.observation.assemble(iter(view.observation))
     results = agent.predict(observation, view.mask, view.memory)
     action, *memory = results if agent.memory_size else (results,)
-    parts = action_tree(agent).leaves(action)
+    parts = unpacked(agent.spaces.action).leaves(action)
     return [*(np.delete(part, agent.scripted, 1) if agent.scripted else part for part in parts), *memory]
 
 

@@ -10,8 +10,8 @@ import numpy.typing as npt
 
 from msrl_core import InputError
 from msrl_core.arrays import Array
-from msrl_core.environment import BaseSpace, Space, Spaces
-from msrl_envs_common.packing import PackedSpace
+from msrl_core.environment import Space, Spaces
+from msrl_envs_common.packing import PackedSpace, unpacked
 
 UNKNOWN = -1
 """In place of a row: the observation after an episode's last step was not logged."""
@@ -33,6 +33,7 @@ class Dataset:
         masks: `[N + F, categories]`, the legal actions for each observation, or None.
         starts: `[episodes + 1]`, the first row of each episode, and then N.
         final_rows: `[episodes]`, the row of the observation after each episode's last step, or -1.
+        columns: For each leaf of the observation, the names of its columns, if it came from a table that named them.
     """
 
     spaces: Spaces
@@ -43,6 +44,7 @@ class Dataset:
     masks: Array | None = None
     starts: Array
     final_rows: Array
+    columns: tuple[tuple[str, ...], ...] = ()
 
     def __len__(self) -> int:
         return len(self.terminated)
@@ -68,7 +70,7 @@ class Dataset:
     @property
     def action_parts(self) -> tuple[Array, ...]:
         """`[N, ...]` for each leaf of a Dict or a Tuple of actions, or else for the one array."""
-        return action_tree(self.spaces).leaves(self.spaces.action.unpack(self.actions))
+        return unpacked(self.spaces.action).leaves(self.spaces.action.unpack(self.actions))
 
     @functools.cached_property
     def fingerprint(self) -> str:
@@ -148,12 +150,8 @@ class Dataset:
             masks=None if self.masks is None else self.masks[seen],
             starts=episode_starts(lengths),
             final_rows=final_rows_after(len(rows), known),
+            columns=self.columns,
         )
-
-
-def action_tree(spaces: Spaces) -> BaseSpace:
-    """Return the action space as the environment declares it, with the parts of a Dict or a Tuple."""
-    return spaces.action.tree if isinstance(spaces.action, PackedSpace) else spaces.action
 
 
 def pack_actions(space: Space, parts: Sequence[Array]) -> Array:
@@ -197,4 +195,5 @@ def concatenate(parts: Sequence[Dataset], spaces: Spaces) -> Dataset:
         masks=optional([part.masks for part in parts]),
         starts=episode_starts(np.concatenate([part.lengths for part in parts])),
         final_rows=final_rows_after(sum(map(len, parts)), known),
+        columns=parts[0].columns,
     )

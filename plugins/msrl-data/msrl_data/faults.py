@@ -9,8 +9,9 @@ import numpy as np
 from msrl_core import InputError
 from msrl_core.arrays import Array
 from msrl_core.environment import BaseSpace, Space, Spaces
-from msrl_data.dataset import UNKNOWN, Dataset, action_tree, pack_actions
+from msrl_data.dataset import UNKNOWN, Dataset, pack_actions
 from msrl_data.steps import Steps, named_leaves, value_names
+from msrl_envs_common.packing import unpacked
 
 _BLOCK_VALUES = 2**20
 _ROUNDING = 1e-4
@@ -51,7 +52,7 @@ class _Checker:
                 f"{self._name} has {_counted(steps.gaps, 'gap')} within episodes, first before {place}."
             )
         observations = self._field("observation", steps.observation, spaces.observation, self._seen)
-        actions = self._field("action", steps.action, action_tree(spaces), self._count)
+        actions = self._field("action", steps.action, unpacked(spaces.action), self._count)
         rewards = None
         if steps.reward is not None:
             (rewards,) = self._field("reward", steps.reward, Space((), np.float32), self._count)
@@ -64,8 +65,14 @@ class _Checker:
             masks=self._masks(actions),
             starts=np.asarray(steps.starts, np.int64),
             final_rows=np.asarray(self._finals, np.int64),
+            columns=self._observation_columns(),
         )
         return Checked(self._cut(data), self._faults, self._notes)
+
+    def _observation_columns(self) -> tuple[tuple[str, ...], ...]:
+        leaves = named_leaves(self._spaces.observation, "observation")
+        columns = tuple(tuple(self._steps.columns.get(name, ())) for name, _ in leaves)
+        return columns if all(names and not names[0].endswith("[0]") for names in columns) else ()
 
     def _field(self, field: str, tree: object, space: BaseSpace, rows: int) -> tuple[Array, ...]:
         mismatch = f"The {field}s of {self._name} do not fit {space}"
@@ -120,7 +127,7 @@ class _Checker:
             return np.ones((self._seen, *space.shape), np.bool_)
         (masks,) = self._field("mask", masks, space, self._seen)
         start, illegal = 0, np.zeros(self._count, np.bool_)
-        for leaf, array in zip(action_tree(self._spaces).leaf_spaces, actions, strict=True):
+        for leaf, array in zip(unpacked(self._spaces.action).leaf_spaces, actions, strict=True):
             if leaf.is_discrete:
                 chosen = array.reshape(self._count, -1) - leaf.low.reshape(-1)
                 inside = (chosen >= 0) & (chosen < leaf.sizes)

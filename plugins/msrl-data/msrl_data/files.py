@@ -18,9 +18,9 @@ from msrl_core.arrays import Array, Shape
 from msrl_core.environment import Spaces
 from msrl_data.columns import USUAL_NAMES, ColumnFinder
 from msrl_data.config import DataConfig
-from msrl_data.dataset import action_tree
 from msrl_data.steps import Steps, named_leaves
 from msrl_data.table import Table, describe_cell
+from msrl_envs_common.packing import unpacked
 
 _CHUNK_VALUES = 2**18
 _HEAD_CELLS, _MOST_TITLE_ROWS = 30_000, 50
@@ -181,7 +181,7 @@ class _CsvTable(_QueryTable):
 
 def _header_row(rows: list[list[str]], config: DataConfig, spaces: Spaces | None) -> int:
     """Return the first row that has the most of the wanted names, or failing that, the most cells."""
-    wanted = [name[1:] for name, _ in named_leaves(action_tree(spaces), "") if name] if spaces else []
+    wanted = [name[1:] for name, _ in named_leaves(unpacked(spaces.action), "") if name] if spaces else []
     for setting, usual in USUAL_NAMES.items():
         for _, names in named_leaves(getattr(config, setting) or usual, ""):
             wanted += map(str, names) if isinstance(names, list) else [str(names)]

@@ -15,9 +15,10 @@ from msrl_core import InputError
 from msrl_core.arrays import Array, Shape
 from msrl_core.environment import BaseSpace, DictSpace, Space, Spaces, TupleSpace
 from msrl_data.config import DataConfig
-from msrl_data.dataset import action_tree, episode_starts, final_rows_after
+from msrl_data.dataset import episode_starts, final_rows_after
 from msrl_data.minari_spaces import from_minari
 from msrl_data.steps import GrowingArray, Steps, map_leaves
+from msrl_envs_common.packing import unpacked
 
 MAIN_FILE, METADATA_FILE, MASK = "main_data.hdf5", "metadata.json", "action_mask"
 OWN_KEY = "msrl"
@@ -112,7 +113,7 @@ def _steps(folder: Path, metadata: Mapping[str, Any], layout: Spaces, wanted: Sp
     own, scalar = metadata.get(OWN_KEY, {}), Space((), np.float32)
     trees = {
         "observation": tree(("observations",), layout.observation, True),
-        "action": tree(("actions",), action_tree(layout), False),
+        "action": tree(("actions",), unpacked(layout.action), False),
     }
     if own.get("has_rewards", True):
         trees["reward"] = tree(("rewards",), scalar, False)

@@ -15,11 +15,12 @@ from msrl_core.discovery import installed_registry
 from msrl_core.environment import Spaces
 from msrl_core.notices import log
 from msrl_data.config import DataConfig
-from msrl_data.dataset import Dataset, action_tree, concatenate
+from msrl_data.dataset import Dataset, concatenate
 from msrl_data.faults import Checked, check_steps
 from msrl_data.frames import MemoryTable
 from msrl_data.spaces import fit_actions, unbounded_spaces
-from msrl_data.steps import Steps
+from msrl_data.steps import Steps, named_leaves
+from msrl_envs_common.packing import unpacked
 
 
 def read_data(source: Any, spaces: Spaces | None = None, **settings: Any) -> Dataset:
@@ -139,13 +140,15 @@ def _read(source: Any, config: DataConfig, spaces: Spaces | None) -> tuple[str, 
 
 
 def _steps_of(data: Dataset) -> Steps:
+    leaves = named_leaves(data.spaces.observation, "observation")
     return Steps(
         observation=data.spaces.observation.assemble(iter(data.observations)),
-        action=action_tree(data.spaces).assemble(leaf.copy() for leaf in data.action_parts),  # they may be clipped
+        action=unpacked(data.spaces.action).assemble(leaf.copy() for leaf in data.action_parts),  # they may be clipped
         reward=data.rewards,
         terminated=data.terminated,
         mask=data.masks,
         starts=data.starts,
         final_rows=data.final_rows,
         spaces=data.spaces,
+        columns={name: list(columns) for (name, _), columns in zip(leaves, data.columns, strict=False)},
     )

@@ -9,9 +9,10 @@ import numpy as np
 from msrl_core import InputError
 from msrl_core.arrays import Array
 from msrl_core.environment import Space, Spaces
-from msrl_data.dataset import Dataset, action_tree
+from msrl_data.dataset import Dataset
 from msrl_data.reading import data_config, read_checked
 from msrl_data.steps import named_leaves, value_names
+from msrl_envs_common.packing import unpacked
 
 _BINS, _MOST_LISTED = 10, 12
 
@@ -63,7 +64,9 @@ def _summary(data: Dataset) -> Iterator[str]:
 
 
 def _action_leaves(data: Dataset) -> Iterator[tuple[str, Space, Array]]:
-    for (name, leaf), array in zip(named_leaves(action_tree(data.spaces), "action"), data.action_parts, strict=True):
+    for (name, leaf), array in zip(
+        named_leaves(unpacked(data.spaces.action), "action"), data.action_parts, strict=True
+    ):
         yield name, leaf, array
 
 

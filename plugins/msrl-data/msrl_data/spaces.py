@@ -9,12 +9,15 @@ import numpy as np
 from msrl_core import InputError
 from msrl_core.arrays import Array
 from msrl_core.environment import Space, Spaces
-from msrl_data.dataset import Dataset, action_tree, pack_actions
+from msrl_data.dataset import Dataset, pack_actions
 from msrl_data.steps import Steps, as_space, map_leaves, named_leaves, value_names
+from msrl_envs_common.packing import unpacked
 
 _MOST_CATEGORIES = 32
 """Whole numbers that span more than this are a quantity, unless `data.discrete` says otherwise."""
 _MOST_DECLARED_CATEGORIES = 100_000
+_MOST_LEVELS, _STEPS_TO_TELL = 8, 100
+"""An action with so few values, in at least so many steps, may be a switch rather than a dial."""
 
 
 def unbounded_spaces(steps: Steps, discrete: bool | None) -> Spaces:
@@ -39,10 +42,12 @@ def fit_actions(data: Dataset, discrete: bool | None, columns: Mapping[str, list
     """Return `data` with the smallest action space that holds its actions. `columns` is as in `Steps`."""
     parts = data.action_parts
     leaves = [_fitted(array, discrete) for array in parts]
-    for (name, _), array, leaf in zip(named_leaves(action_tree(data.spaces), "action"), parts, leaves, strict=True):
+    for (name, _), array, leaf in zip(named_leaves(unpacked(data.spaces.action), "action"), parts, leaves, strict=True):
         if discrete is None and not leaf.is_discrete:
-            _refuse_mixture(name, columns.get(name) or value_names(name, leaf.shape), array.reshape(len(array), -1))
-    spaces = attrs.evolve(data.spaces, action=as_space(action_tree(data.spaces).assemble(iter(leaves))))
+            names, values = columns.get(name) or value_names(name, leaf.shape), array.reshape(len(array), -1)
+            _refuse_mixture(name, names, values)
+            _refuse_levels(names, values)
+    spaces = attrs.evolve(data.spaces, action=as_space(unpacked(data.spaces.action).assemble(iter(leaves))))
     actions = pack_actions(spaces.action, parts).astype(spaces.action.np_dtype, copy=False)
     return attrs.evolve(data, spaces=spaces, actions=actions.reshape(-1, *spaces.action.shape))
 
@@ -68,6 +73,18 @@ def _refuse_mixture(name: str, columns: list[str], values: Array) -> None:
             f"two parts in its place, as in data.{name}.choice={choice} data.{name}.amount=[{','.join(others)}], "
             "or set data.discrete=false if values between the logged ones are valid too."
         )
+
+
+def _refuse_levels(columns: list[str], values: Array) -> None:
+    """Refuse a few levels such as 0, 50 and 100, since the logs do not say whether 37 is a valid action."""
+    for column, array in zip(columns, values.T, strict=True) if len(values) >= _STEPS_TO_TELL else ():
+        levels = np.unique(array[:_STEPS_TO_TELL])  # which mostly settles it, without sorting millions of values
+        if len(levels) <= _MOST_LEVELS and 1 < len(levels := np.unique(array)) <= _MOST_LEVELS:
+            raise InputError(
+                f"The action {column} takes only the values {', '.join(f'{level:g}' for level in levels)}. If nothing "
+                f"between them is valid, number them 0 to {len(levels) - 1} in the data. Otherwise set "
+                "data.discrete=false, and the policy will also choose values between them."
+            )
 
 
 def _fitted(array: Array, discrete: bool | None) -> Space:

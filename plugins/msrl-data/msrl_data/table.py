@@ -10,8 +10,9 @@ from msrl_core.arrays import Array, Shape
 from msrl_core.environment import Spaces
 from msrl_data.columns import ColumnFinder, Leaf
 from msrl_data.config import DataConfig
-from msrl_data.dataset import action_tree, final_rows_after
+from msrl_data.dataset import final_rows_after
 from msrl_data.steps import GrowingArray, Steps, map_leaves, named_leaves
+from msrl_envs_common.packing import unpacked
 
 _PAIR = "observation", "next_observation"
 _FLAGS = "terminated", "truncated"
@@ -65,7 +66,7 @@ class _TableReader:
         self._table, finder = table, ColumnFinder(table.name, table.shapes)
         forms = {}
         if spaces:
-            forms = {**dict.fromkeys(_PAIR, spaces.observation), "action": action_tree(spaces), "mask": spaces.mask}
+            forms = {**dict.fromkeys(_PAIR, spaces.observation), "action": unpacked(spaces.action), "mask": spaces.mask}
         self._trees = {
             name: finder.find(name, getattr(config, name), forms.get(name))
             for name in ("observation", "action", "mask", "next_observation")

@@ -14,10 +14,11 @@ from msrl_core import InputError
 from msrl_core.arrays import Array
 from msrl_core.environment import BaseSpace, DictSpace, Space, TupleSpace
 from msrl_core.state.files import atomic_write
-from msrl_data.dataset import UNKNOWN, Dataset, action_tree
+from msrl_data.dataset import UNKNOWN, Dataset
 from msrl_data.minari_reader import MAIN_FILE, MASK, METADATA_FILE, OWN_KEY, hdf5_name
 from msrl_data.minari_spaces import is_encoded, to_minari
 from msrl_data.steps import named_leaves, value_names
+from msrl_envs_common.packing import unpacked
 
 _TABLES = {".csv": "FORMAT csv", ".tsv": "FORMAT csv, DELIMITER '\t'", ".parquet": "FORMAT parquet"}
 _MOST_COLUMNS = 1024
@@ -68,7 +69,7 @@ def _write_table(data: Dataset, draft: Path, options: str, path: Path) -> None:
     columns = {"episode": episodes, "step": np.arange(steps) - data.starts[episodes]}
     for field, space, arrays in (
         ("observation", data.spaces.observation, data.observations),
-        ("action", action_tree(data.spaces), data.action_parts),
+        ("action", unpacked(data.spaces.action), data.action_parts),
         ("mask", data.spaces.mask, (data.masks,)),
     ):
         for (name, leaf), array in zip(named_leaves(space, field), arrays, strict=True):
@@ -95,7 +96,7 @@ def _write_minari(data: Dataset, folder: Path, metadata: Mapping[str, Any]) -> N
     seen = list(zip(_leaves(("observations",), data.spaces.observation), data.observations, strict=True))
     if data.spaces.mask is not None and data.masks is not None:
         seen.append((("infos/" + MASK, data.spaces.mask), data.masks))
-    taken = list(zip(_leaves(("actions",), action_tree(data.spaces)), data.action_parts, strict=True))
+    taken = list(zip(_leaves(("actions",), unpacked(data.spaces.action)), data.action_parts, strict=True))
     rewards = np.zeros(len(data), np.float32) if data.rewards is None else data.rewards
     outcomes = {"rewards": rewards, "terminations": data.terminated, "truncations": _truncated(data)}
     finals = data.next_rows(data.last_rows)
@@ -126,7 +127,7 @@ def _write_minari(data: Dataset, folder: Path, metadata: Mapping[str, Any]) -> N
         "total_steps": len(data),
         "data_format": "hdf5",
         "observation_space": json.dumps(to_minari(data.spaces.observation)),
-        "action_space": json.dumps(to_minari(action_tree(data.spaces))),
+        "action_space": json.dumps(to_minari(unpacked(data.spaces.action))),
         "minari_version": _MINARI_VERSION,
         "dataset_size": round((folder / MAIN_FILE).stat().st_size / 1e6, 1),
     }

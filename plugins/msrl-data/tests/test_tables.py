@@ -234,3 +234,11 @@ def test_rows_that_are_newest_first_are_not_learned_backwards(tmp_path, in_memor
         read(table[::-1])
     assert read(table[::-1], step="Time") == [8, 16, 1.5, 2, 4]
     assert read(table[::-1], step=False) == [16, 8, 4, 2, 1.5]
+
+
+@pytest.mark.parametrize("levels", [(0, 50, 100), (0, 0.5, 1)])
+def test_a_few_levels_that_are_not_numbered_in_turn_are_refused_until_called_continuous(levels):
+    arrays = {"observation": np.arange(300.0), "action": np.tile(levels, 100), "episode": np.zeros(300)}
+    with pytest.raises(InputError, match=f"only the values 0, {levels[1]}, {levels[2]}. .* number them 0 to 2"):
+        read_data(arrays)
+    assert read_data(arrays, discrete=False).spaces.action.high == levels[2]

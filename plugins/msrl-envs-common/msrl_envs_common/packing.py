@@ -10,7 +10,7 @@ from msrl_core import InputError
 from msrl_core.arrays import Array
 from msrl_core.environment import BaseSpace, DictSpace, Space, TupleSpace
 
-__all__ = ["PackedSpace"]
+__all__ = ["PackedSpace", "unpacked"]
 
 _EXACT_IN_FLOAT32 = 2**24
 
@@ -112,6 +112,11 @@ class PackedSpace(Space):
     def _leaves_of(self, array: Array) -> list[Array]:
         batch = array.shape[:-1]
         return [array[..., columns].astype(dtype).reshape(batch + shape) for columns, dtype, shape in self._leaves]
+
+
+def unpacked(space: BaseSpace) -> BaseSpace:
+    """Return a space as the environment declares it, with the parts of a Dict or a Tuple of actions."""
+    return space.tree if isinstance(space, PackedSpace) else space
 
 
 def _joined(leaves: list[Space], dtype: Any) -> Space | None:

@@ -1,7 +1,7 @@
 """The trained agent that binds its queries to arrays, and checks and batches what users pass in."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from msrl_core import InputError
 from msrl_core.agent import TrainedAgent
 from msrl_core.arrays import Array, as_array, zeros
 from msrl_core.engine import Bound, Engine
-from msrl_core.environment import Space, Spaces
+from msrl_core.environment import DictSpace, Space, Spaces
 
 __all__ = ["BoundAgent", "View", "live_agent", "padded_size", "trained_agent"]
 
@@ -34,6 +34,8 @@ class BoundAgent(TrainedAgent):
     """In a team, the agents that Python code plays. `policy` gives no action for them."""
     ranked = True
     """Whether a higher return means a better agent, which it does not if opposed teams both learned."""
+    columns: Sequence[Sequence[str]] = ()
+    """If it learned from a table, the names of the values in each leaf of the observation."""
 
     def __init__(self, spaces: Spaces) -> None:
         self.spaces = spaces
@@ -49,8 +51,8 @@ class BoundAgent(TrainedAgent):
         raise InputError(f"This agent's algorithm has no `{query}`. Its docs page lists what it offers.")
 
     def answer(self, query: str, observation: Any, mask: Any, memory: Any) -> tuple[Any, Any]:
-        leaves = self.spaces.observation.leaves(observation)
         spaces = self.spaces.observation.leaf_spaces
+        leaves = (self.columns and self._by_name(observation)) or self.spaces.observation.leaves(observation)
         batch = leaves[0].shape[:1] if leaves[0].ndim > len(spaces[0].shape) else ()
         if batch == (0,):
             raise InputError("The batch of observations is empty. Pass at least one.")
@@ -67,6 +69,18 @@ class BoundAgent(TrainedAgent):
                 chunks.append(self._run(query, rows, count, padded_size(count)))
         answers, memories = zip(*chunks, strict=True)
         return np.concatenate(answers), np.concatenate(memories) if self.memory_size else None
+
+    def _by_name(self, row: Any) -> tuple[Array, ...]:
+        """Return the leaves from a DataFrame, a Series or a dict of columns, or `()` if `row` names no columns."""
+        labels = {label.strip(): label for label in (row.keys() if hasattr(row, "keys") else ()) if type(label) is str}
+        space, wanted = self.spaces.observation, [name for names in self.columns for name in names]
+        if not labels or (isinstance(row, Mapping) and isinstance(space, DictSpace) and row.keys() >= {*space.parts}):
+            return ()
+        if missing := [name for name in wanted if name not in labels]:
+            raise InputError(f"The observation has no column {missing[0]!r}. The agent learned from {wanted}.")
+        stacks = (np.stack([as_array(row[labels[name]]) for name in names], -1) for names in self.columns)
+        pairs = zip(stacks, space.leaf_spaces, strict=True)
+        return tuple(values.reshape(values.shape[:-1] + leaf.shape) for values, leaf in pairs)
 
     def _run(self, query: str, given: list[Array | None], count: int, size: int) -> tuple[Array, Any]:
         """Answer for `count` rows of the leaves, the mask and the memory, in a batch of `size`."""

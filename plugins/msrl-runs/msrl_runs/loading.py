@@ -55,5 +55,5 @@ def rebuild(run: Run, overrides: Overrides, checkpoint: str) -> tuple[Any, Bound
             policy.add(networks)
             state.restore(policy.parts(), weights)
             agent = trained_agent(networks, spaces, engine)
-    agent.env_config = env_config
+    agent.env_config, agent.columns = env_config, saved[RECORDED].get("data", {}).get("columns", ())
     return networks, agent

@@ -70,13 +70,14 @@ def record_data(data: Any) -> Table:
     """Return what a run's config.json records of its data set, if it has one."""
     if data is None:
         return {}
-    return {"data": {"fingerprint": data.fingerprint, "steps": len(data), "episodes": data.episodes}}
+    sizes = {"steps": len(data), "episodes": data.episodes}
+    return {"data": {"fingerprint": data.fingerprint, **sizes, "columns": data.columns}}
 
 
 def check_same_data(run: Run, data: Any) -> None:
     """Refuse to go on with `run` on other data than it was trained on."""
     was, now = run.config[RECORDED].get("data"), record_data(data).get("data")
-    if was != now:
+    if (was and was["fingerprint"]) != (now and now["fingerprint"]):
         sizes = [
             f"{each['steps']:,} steps, fingerprint {each['fingerprint'][:12]}" if each else "none"
             for each in (was, now)

@@ -12,7 +12,7 @@ from msrl_core.arrays import Array
 from msrl_core.discovery import installed_registry
 from msrl_core.environment import BaseSpace, DictSpace, Environment, Space, TupleSpace
 from msrl_core.environment.build import batched, build_environment
-from msrl_envs_common.packing import PackedSpace
+from msrl_envs_common.packing import unpacked
 from msrl_runs.config.environment import EnvironmentChoice
 
 RENDER_MODES = ["rgb_array"]
@@ -115,7 +115,7 @@ class Source:
 
 def gymnasium_space(space: BaseSpace) -> spaces.Space[Any]:
     """Return the space of one agent's value: without `batch_shape`."""
-    space = space.tree if isinstance(space, PackedSpace) else space
+    space = unpacked(space)
     if isinstance(space, DictSpace):
         return spaces.Dict([(key, gymnasium_space(part)) for key, part in space.parts.items()])  # a dict is sorted
     if isinstance(space, TupleSpace):
