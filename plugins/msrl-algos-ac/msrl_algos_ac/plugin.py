@@ -9,6 +9,7 @@ def msrl_register(registry: Registry) -> None:
         ("pg", "on_policy.algorithms:PG", "REINFORCE, with an optional baseline: one update an episode."),
         ("ac", "on_policy.algorithms:AC", "Actor-critic: one update an episode."),
         ("a2c", "on_policy.algorithms:A2C", "Advantage actor-critic on short rollouts."),
+        ("impala", "impala.algorithm:IMPALA", "Actor-critic with V-trace, for asynchronous actors."),
         ("ppo", "on_policy.algorithms:PPO", "Proximal policy optimisation: the first to try, for any actions."),
         ("ippo", "on_policy.algorithms:IPPO", "PPO for teams, each agent's critic seeing what it sees."),
         ("mappo", "on_policy.algorithms:MAPPO", "PPO for teams, with a critic that sees the global state."),

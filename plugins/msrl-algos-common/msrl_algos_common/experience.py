@@ -85,7 +85,7 @@ class Experience(Stateful):
     """Records an actor's steps in a buffer. The learner is handed this object, and reads its batches from it.
 
     Args:
-        params: The actor's, and `reward`: the array of rewards to learn from.
+        params: The actor's, with `reward`, the array of rewards to learn from, and `log_prob` if it records those.
         view: The arrays that the policy reads.
         layout: The buffer's fields, which include those of `OUTCOME` and `choice`.
         extras: What else belongs with an episode's last observation, each as `(its live array, its final array)`.
@@ -116,7 +116,8 @@ class Experience(Stateful):
         self.finals = Finals(self.live, self.buffer.capacity)
         self.reward, self.hooks = params.get("reward", result.reward), dict[str, Any]()
         outcome = {"reward": self.reward, "done": result.done, "terminated": result.terminated}
-        self.after = self.buffer.writer(layout.ordered(choice=choice, remembered=view.memory, **outcome))
+        decided = {"choice": choice, "remembered": view.memory, "log_prob": params.get("log_prob")}
+        self.after = self.buffer.writer(layout.ordered(**decided, **outcome))
 
     def end(self, copies: list[int]) -> None:
         """Keep the final observations of these copies, whose episodes the step just recorded ended."""

@@ -80,15 +80,17 @@ class ModelPlayer(Player):
         self._view = View(env.observation_space.leaves(env.result.state), env.result.mask, memory)
         field = choice_field(env.action_space)
         self._choice, self._returns = zeros((env.number, *field.shape), field.dtype), np.zeros((4, env.number))
-        self.decided = [array for array in (self._choice, memory) if array is not None]
-        self.running = [self._returns]
+        self._log_prob = zeros(env.number) if params.get("records_log_probs") else None
+        self.decided = [array for array in (self._choice, memory, self._log_prob) if array is not None]
+        self.running = [array for array in (self._returns, memory) if array is not None]
         if params["experience"]:
             self._record(params, model)
 
     def choosing(self, phase: int) -> list[Call]:
         if phase not in self._noise:
             raise InputError(f"This actor has no phase {phase}. Use INIT or COLLECT; the trainer evaluates.")
-        noise, policy = self._noise[phase], ModelPolicy(self._model, at_random=phase == INIT)
+        cls = ModelPolicy if self._log_prob is None else _ScoringPolicy
+        noise, policy = self._noise[phase], cls(self._model, at_random=phase == INIT)
         into = [self._env.action, *self.decided]
         values, drawing = noise.values, [noise.draw]
         if self._held and phase == COLLECT:
@@ -132,7 +134,7 @@ class ModelPlayer(Player):
         reward = zeros(result.reward.shape) if clips or hooks else result.reward
         if reward is not result.reward:
             self.after.append(bind(_clip, reward, result.reward, 1.0 if clips else np.inf))
-        self.experience = cls({**params, "reward": reward}, self._view, self._choice)
+        self.experience = cls({**params, "reward": reward, "log_prob": self._log_prob}, self._view, self._choice)
         for name, table in hooks.items():
             own = {**params, "seed": derive_seed(params["seed"], name)}
             self.experience.hooks[name] = hook = build_component("hook", table, Hook, self.experience, own)
@@ -151,6 +153,15 @@ class ModelPlayer(Player):
             self._noise[COLLECT].values[copies] = 0
         if self._held:
             self._held.left[copies] = 0
+
+
+class _ScoringPolicy(ModelPolicy):
+    """Also returns the log-probability of each choice, last."""
+
+    def construct(self, observation: Any, mask: Any, memory: Any, noise: Any, exploration: Any) -> tuple[Any, ...]:
+        results = super().construct(observation, mask, memory, noise, exploration)
+        log_prob = self.model.log_prob(observation if memory is None else results[2], mask, results[1])
+        return results + (log_prob,)  # noqa: RUF005 (a graph cannot unpack into a tuple)
 
 
 @kernel

@@ -4,7 +4,7 @@ from msrl_core import Registry, hookimpl
 
 _POLICIES = {
     "MultiActorSingleLearnerDP": "Actors in lock step, for rollouts. It learns what one process would.",
-    "AsyncMultiActorSingleLearnerDP": "Actors that feed replay at their own pace.",
+    "AsyncMultiActorSingleLearnerDP": "Actors that feed replay, or IMPALA, at their own pace.",
     "SingleActorLearnerMultiEnvDP": "Only the environments are remote. It suits every algorithm.",
     "SingleActorLearnerMultiEnvHeterDP": "Another name for SingleActorLearnerMultiEnvDP.",
 }

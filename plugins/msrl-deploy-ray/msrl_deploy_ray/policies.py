@@ -120,13 +120,18 @@ class AsyncMultiActorSingleLearnerDP(RayDeployment):
 
     Config = AsyncSettings
     batch = "msrl_deploy_ray.asynchronous:AsyncBatch"
+    _takes_rollouts = False
 
     def check(self, alg_config: Mapping[str, Any]) -> None:
-        if not _feeds_replay(alg_config):
+        self._takes_rollouts = _corrects_stale_rollouts(alg_config)
+        if not (self._takes_rollouts or _feeds_replay(alg_config)):
             raise InputError(
-                f"{self.name} needs an algorithm that replays single transitions: dqn, ddpg, td3 or sac. For ppo, a2c, "
-                "ippo and mappo use deploy.type=MultiActorSingleLearnerDP, and otherwise SingleActorLearnerMultiEnvDP."
+                f"{self.name} needs impala, or an algorithm that replays single transitions, such as dqn or sac. "
+                "For ppo, a2c, ippo and mappo use deploy.type=MultiActorSingleLearnerDP, and otherwise "
+                "SingleActorLearnerMultiEnvDP."
             )
+        if self._takes_rollouts and self.config.chunk != AsyncSettings().chunk:
+            raise InputError("This algorithm's actors send whole rollouts. Set algorithm.rollout, not deploy.chunk.")
         self.check_hooks(alg_config)
         super().check(alg_config)
 
@@ -137,12 +142,18 @@ class AsyncMultiActorSingleLearnerDP(RayDeployment):
     def actor(self, msrl: "MSRL") -> Any:
         from msrl_deploy_ray.asynchronous import AsyncActor
 
-        return AsyncActor(msrl, self.config.chunk)
+        return AsyncActor(msrl, None if self._takes_rollouts else self.config.chunk)
 
 
 def _feeds_replay(alg_config: Mapping[str, Any]) -> bool:
     experience = (alg_config["actor"].get("params") or {}).get("experience")
     return _acts_remotely(alg_config) and _declares(experience and {"type": experience}, "buffer", "single_transitions")
+
+
+def _corrects_stale_rollouts(alg_config: Mapping[str, Any]) -> bool:
+    """A learner that is told how likely each choice was can correct for the weights that have changed since."""
+    recorded = (alg_config["actor"].get("params") or {}).get("records_log_probs", False)
+    return recorded and _acts_remotely(alg_config) and _declares(alg_config.get("trainer"), "trainer", "whole_rollouts")
 
 
 def _acts_remotely(alg_config: Mapping[str, Any]) -> bool:

@@ -221,3 +221,35 @@ def test_a_session_takes_mindspore_rls_keys_and_an_experience_class():
     )
     session.run(steps=300)
     assert set(session.msrl.actors.experiences[0].slots.observation[0][:300, 0]) == {0, 1, 2, 3}
+
+
+class Rollouts(Callback):
+    """Keeps what each rollout held, which the learner has just used."""
+
+    def begin(self, params):
+        self.seen = []
+
+    def iteration_end(self, params):
+        (rollout,) = params.trainer.msrl.actors.experiences
+        if not rollout.buffer.size():
+            self.seen.append((rollout.policy_lag, copy.deepcopy(rollout.slots)))
+
+
+@pytest.mark.parametrize("memory", [0, pytest.param(8, marks=pytest.mark.slow)])
+def test_impala_gets_whole_rollouts_of_one_stale_actor_each_also_after_a_resume_and_a_loss(memory, train, losses):
+    losses.add(("play", 9))
+    table = config(
+        {"type": "impala", "hidden": [16], "rollout": 5, "learning_rate": 0.05, "memory": memory}, Counter, 2
+    )
+    run, kept = train("run", table, ASYNC, "steps=34"), Rollouts()
+    run = msrl_core.resume(run, {"steps": 300, "env.type": Counter}, callbacks=[kept], progress=False)
+    assert [lag for lag, _ in kept.seen[:6]] == [0, 1, 1, 2, 2, 2]
+    for _, slots in kept.seen[1:]:
+        copies, time = slots.observation[0].reshape(5, 2, 4).T[:2]
+        assert set(copies.flat) in ({0, 1}, {2, 3})
+        np.testing.assert_array_equal(slots.done.reshape(5, 2).T, time == 6 + copies)
+        if memory:
+            np.testing.assert_array_equal(slots.memory.any(1), time.T.ravel() > 0)
+    assert 0.5 < run.metrics["mean_rho"][:, 1].min() < 0.9999
+    with pytest.raises(msrl_core.InputError, match=r"Set algorithm\.rollout"):
+        train("other", table, ASYNC, "deploy.chunk=5")

@@ -11,20 +11,25 @@ from msrl_algos_common.model import Model
 from msrl_algos_common.on_policy.rollout import Rollout, generalized_advantages
 from msrl_core.arrays import Array, zeros
 from msrl_core.engine import Engine, Input, layout, leaves, regroup
-from msrl_core.kernels import bind, kernel
+from msrl_core.kernels import Call, bind, kernel
 from msrl_core.state import Stateful
 
-__all__ = ["Chunked", "chunk_rows"]
+__all__ = ["Chunked", "Estimates", "chunk_rows"]
 
 
 class Estimates:
-    """Runs the networks over the rollout in chunks, which costs far less than running the critic at every step."""
+    """Runs the networks over the rollout in chunks, which costs far less than running the critic at every step.
+
+    Attributes:
+        log_prob: Where the present policy's log-probability of each choice goes.
+    """
 
     def __init__(self, model: Model, rollout: Rollout, gamma: float, decay: float, log_probs: bool) -> None:
         buffer, slots = rollout.buffer, rollout.slots
         self._rollout, self._value, self._final_value = rollout, zeros(buffer.capacity), zeros(buffer.capacity)
-        self._advantages = bind(
-            generalized_advantages, slots.advantage, slots.target, slots.reward, self._value, self._final_value,
+        self.log_prob: Array = slots.log_prob
+        self._advantages = self.bind_advantages(
+            slots.advantage, slots.target, slots.reward, self._value, self._final_value,
             slots.done, slots.terminated, buffer.cursor, rollout.copies, model.value_units, gamma, decay,
         )  # fmt: skip
         self._explained = bind(explained_variance, self._value, slots.target, buffer.cursor)
@@ -41,11 +46,15 @@ class Estimates:
             self._steps = Chunked(model.engine, assess, rows, None, slots.remembered, *scored)
             self._successors = Chunked(model.engine, assess, rows, slots.observation, slots.memory, masks, None)
 
+    def bind_advantages(self, *arguments: Any) -> Call:
+        """Return the call that writes advantages and targets, given the arguments of `generalized_advantages`."""
+        return bind(generalized_advantages, *arguments)
+
     def refresh(self) -> None:
-        """Estimate with the weights as they are now, which must be those that collected the rollout."""
+        """Estimate with the weights as they are now. For GAE, those must be the ones that collected the rollout."""
         if self._steps:
             rollout, size = self._rollout, self._rollout.buffer.size()
-            self._steps.run(self._steps.stored, (self._value, rollout.slots.log_prob), size)
+            self._steps.run(self._steps.stored, (self._value, self.log_prob), size)
             self._successors.run(rollout.live, (self._final_value[size - rollout.copies : size],), rollout.copies)
             if truncated := rollout.truncated_ends():
                 ends, finals = truncated

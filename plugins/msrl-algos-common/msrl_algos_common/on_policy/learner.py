@@ -91,8 +91,7 @@ class RolloutLearner(NeuralLearner):
         """Work out the rollout's advantages, and return how many updates it is to have."""
         size, slots = rollout.buffer.size(), rollout.slots
         if self._estimates is None:
-            decay = getattr(self.config, "gae_lambda", 1.0)
-            self._estimates = Estimates(self.model, rollout, self.config.gamma, decay, self.needs_log_probs)
+            self._estimates = self.make_estimates(rollout)
         self.schedules.follow()
         self.publish_first_statistics(rollout)
         self._publish_units()
@@ -108,6 +107,11 @@ class RolloutLearner(NeuralLearner):
         if self._advantages:
             self._advantages.standardise(slots.advantage[:size])
         return self.count_updates(rollout)
+
+    def make_estimates(self, rollout: Rollout) -> Estimates:
+        """Return what works out advantages and targets. By default it is GAE."""
+        decay = getattr(self.config, "gae_lambda", 1.0)
+        return Estimates(self.model, rollout, self.config.gamma, decay, self.needs_log_probs)
 
     def publish_first_statistics(self, rollout: Rollout) -> None:
         """Normalise a run's first rollout by its own statistics. An untrained policy hardly depends on its input."""

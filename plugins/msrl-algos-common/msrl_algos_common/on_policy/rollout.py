@@ -40,9 +40,10 @@ class Rollout(Experience):
         keeps_terminal: Whether it keeps the last observations of terminated episodes too, for `fill_successors`.
         explained_variance: The share of the value targets' variance that the critic foresaw, or NaN.
         is_stale: A learner sets this to end its updates early, once the policy has moved too far from this rollout's.
+        policy_lag: The updates that have been taken since the weights that collected it.
     """
 
-    explained_variance, is_stale = math.nan, False
+    explained_variance, is_stale, policy_lag = math.nan, False, 0
 
     def __init__(self, params: Mapping[str, Any], view: View, choice: Array) -> None:
         model, result = params["policy_and_network"], params["collect_environment"].result

@@ -1,0 +1,1 @@
+"""IMPALA: an actor-critic that corrects for stale actors with V-trace."""
