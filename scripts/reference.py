@@ -17,6 +17,7 @@ DOCS = Path(__file__).parents[1] / "docs"
 PAGES = {
     "algorithms/tabular.md": ("q-learning", "sarsa"),
     **{f"algorithms/{name}.md": (name,) for name in ("dqn", "pg", "ac", "a2c", "ppo", "ddpg", "td3", "sac")},
+    "algorithms/impala.md": ("impala",),
     "algorithms/mappo.md": ("mappo", "ippo"),
     "algorithms/qmix.md": ("qmix", "vdn", "iql"),
 }

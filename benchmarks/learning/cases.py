@@ -89,6 +89,7 @@ def _with_limit(algorithm: str, *overrides: str) -> Case:
     return attrs.evolve(case, variant="constraints", page="algorithms/limits.md")
 
 
+_STALE_ACTORS = ("deploy.type=AsyncMultiActorSingleLearnerDP", "deploy.worker_num=4")
 _FAST = "algorithm.learning_rate=1e-3"
 
 CASES = (
@@ -106,6 +107,7 @@ CASES = (
     Case("pg", "CartPole-v0", "≥ 195"),
     Case("ac", "CartPole-v0", "≥ 195"),
     Case("a2c", "CartPole-v1", "≥ 475", "500 (500k)"),
+    Case("impala", "CartPole-v1", "≥ 475", overrides=_STALE_ACTORS),
     Case("ppo", "CartPole-v1", "≥ 475", "500 (100k)", measures.RETURN_OF_20, most=True),
     Case("ppo", "gym:Acrobot-v1", "> -100", "-73.5 (1M)", measures.RETURN_OF_20, most=True),
     Case("ppo", "Pendulum-v1", published="-172.2 (100k)"),

@@ -76,6 +76,7 @@ CASES = {
     "pg": ({}, Rich),
     "ac": ({}, Noisy),
     "a2c": ({}, Continuous),
+    "impala": ({}, Continuous),
     "ddpg": ({}, Continuous),
     "td3": ({}, Continuous),
     "ippo": ({"teams": {"second": "random", "third": "frozen"}}, Teams),
@@ -91,7 +92,7 @@ CASES = {
         "ddpg",
         "td3",
         "qmix",
-        *(pytest.param(n, marks=pytest.mark.slow) for n in ("pg", "ippo", "vdn", "iql")),
+        *(pytest.param(n, marks=pytest.mark.slow) for n in ("pg", "impala", "ippo", "vdn", "iql")),
     ],
 )
 def test_every_algorithm_writes_a_file_that_acts_as_its_agent(make_run, tmp_path, name):
