@@ -129,7 +129,6 @@ def test_a_bad_action_changes_nothing(action):
         ({"name": lambda: __import__("absent_physics")}, "not installed.*absent_physics"),
         ({"name": dict}, "gave a dict"),
         ({"kwargs": {"size": 3}}, "size.*env.kwargs"),
-        ({"kwargs": {"actions": [spaces.Box(0, 1, (2,)), spaces.Box(0, 1, (3,))]}}, "action spaces differ"),
         ({"teams": {"a": ["scout_0"]}}, "exactly one team"),
         ({"teams": {"a": "scout_0"}}, "list of agents"),
         ({"teams": {"a": ["scout_0"]}, "shared_reward": True}, "both given"),

@@ -9,7 +9,7 @@ from gymnasium import spaces as gym_spaces
 
 from msrl_core import InputError
 from msrl_core.arrays import Array
-from msrl_core.environment import Space, packed
+from msrl_core.environment import DictSpace, Space, packed
 from msrl_core.environment.rows import cast_exactly
 from msrl_envs_gym import spaces
 from msrl_envs_gym.masks import KEY, as_flags
@@ -68,43 +68,65 @@ class Observations:
 
 
 class Actions:
-    """`Discrete` actions count from 0, and are padded with choices that the mask forbids. Others must be all alike.
+    """`Discrete` actions count from 0, and are padded with choices that the mask forbids.
+
+    Other spaces that differ become the parts of a Dict, each named after the first agent that has it. An agent acts
+    with its own part. The mask leaves it one choice in the others.
+
+    Args:
+        given: Each agent's space, by its name.
 
     Attributes:
         space: The actions of all agents.
         counts: Each agent's number of choices, or None unless all are `Discrete`.
+        needs_mask: Whether an agent may have choices that are not its own.
     """
 
-    def __init__(self, given: Sequence[Any]) -> None:
-        self.counts, self._starts = None, [0] * len(given)
-        if all(isinstance(space, gym_spaces.Discrete) for space in given):
-            self.counts, self._starts = [int(space.n) for space in given], [int(space.start) for space in given]
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        own = list(given.values())
+        self.counts: list[int] | None = None
+        self._keys: list[str] = []
+        if all(isinstance(space, gym_spaces.Discrete) for space in own):
+            self.counts, self._starts = [int(space.n) for space in own], [int(space.start) for space in own]
             one = Space((), np.int32, 0, max(self.counts))
-        elif others := [space for space in given if space != given[0]]:
-            raise InputError(
-                f"The agents' action spaces differ: {given[0]} and {others[0]}. Only Discrete ones can be padded. "
-                "Make them alike with a wrapper, such as SuperSuit's pad_action_space_v0."
-            )
+            self._masked = [_MaskPart(Space((), np.int32, 0, count), 0) for count in self.counts]
+        elif all(space == own[0] for space in own):
+            one = packed(spaces.action_space(own[0]))
+            self._masked = [_MaskPart(one, 0)] * len(own)
         else:
-            one = packed(spaces.action_space(given[0]))
-        self.space, self._convert = one.with_batch(len(given)), spaces.action_converter(given[0])
-        edges = [*one.starts.tolist(), None] if one.categories else []
-        self._features = list(itertools.starmap(slice, itertools.pairwise(edges)))
+            self._keys = [list(given)[own.index(space)] for space in own]
+            kinds, parts, start = {key: spaces.action_space(given[key]) for key in self._keys}, {}, 0
+            for key, kind in kinds.items():
+                parts[key] = _MaskPart(packed(kind), start)
+                start = parts[key].columns.stop
+            one, self._masked = packed(DictSpace(kinds)), [parts[key] for key in self._keys]
+        self.space, self._converters = one.with_batch(len(own)), [spaces.action_converter(space) for space in own]
+        self.needs_mask = self.counts is not None or bool(self._keys and one.categories)
 
     def convert(self, index: int, action: Any) -> Any:
         """Return the action of agent `index` as its own space has it."""
-        return self._convert(self.space.unpack(action) if self.counts is None else action + self._starts[index])
+        action = self.space.unpack(action) if self.counts is None else action + self._starts[index]
+        return self._converters[index](action[self._keys[index]] if self._keys else action)
 
     def write_mask(self, rows: Array, index: int, observation: Any, info: Any) -> None:
         """Put the legal actions of agent `index` into its row. A feature without any keeps what it has."""
-        size = rows.shape[1] if self.counts is None else self.counts[index]
-        given = given_mask(observation, info)
-        mask = (
-            np.ones(size, np.bool_) if given is None else as_flags(given, self.space, size, f"{KEY} of agent {index}")
-        )
-        for feature in self._features:
+        part, given = self._masked[index], given_mask(observation, info)
+        if not part.size:
+            return
+        what = f"{KEY} of agent {index}"
+        mask = np.ones(part.size, np.bool_) if given is None else as_flags(given, part.space, part.size, what)
+        for feature in part.features:
             if mask[feature].any():
-                rows[index, :size][feature] = mask[feature]
+                rows[index, part.columns][feature] = mask[feature]
+
+
+class _MaskPart:
+    """The `columns` of a mask that cover an agent's own `space`, and within them those of each of its `features`."""
+
+    def __init__(self, space: Space, start: int) -> None:
+        edges = [0, *itertools.accumulate(space.sizes if space.categories else ())]
+        self.space, self.size, self.columns = space, edges[-1], slice(start, start + edges[-1])
+        self.features = list(itertools.starmap(slice, itertools.pairwise(edges)))
 
 
 def find_teams(agents: Sequence[Any], given: Mapping[str, Any] | None) -> dict[str, tuple[int, ...]]:

@@ -45,7 +45,7 @@ class PettingZooEnvironment(Environment):
         self._settings = settings = read_settings(PettingZooConfig, params)
         self.env = env = make(params.get("name", ""), settings)
         self.agents = list(env.possible_agents)
-        self._actions = Actions([env.action_space(agent) for agent in self.agents])
+        self._actions = Actions({str(agent): env.action_space(agent) for agent in self.agents})
         self.action_space = actions = self._actions.space
         given = [env.observation_space(agent) for agent in self.agents]
         self._observations = Observations(given, masked=bool(actions.categories) or settings.discrete_masks_only)
@@ -58,7 +58,7 @@ class PettingZooEnvironment(Environment):
         observations, infos = self._reset()  # Only a running environment shows whether it has masks and a state.
         has_masks = any(given_mask(observations[agent], infos.get(agent)) is not None for agent in observations)
         self._takes_masks = bool(actions.categories) and not settings.discrete_masks_only
-        if self._actions.counts is not None or (self._takes_masks and has_masks):
+        if self._actions.needs_mask or (self._takes_masks and has_masks):
             self.mask_space = Space(sum(actions.sizes), np.bool_, batch_shape=len(self.agents))
         self.global_state_space = _state_space(env)
         self._state = None if self.global_state_space is None else self.global_state_space.zeros()
