@@ -12,6 +12,7 @@ from msrl_algos_ac.settings import CriticSettings
 from msrl_algos_common.components import chosen, component_setting
 from msrl_algos_common.config import NeuralConfig, OnPolicyConfig, RolloutConfig, default, memory_setting, teams_setting
 from msrl_algos_common.recipe import RolloutAlgorithm
+from msrl_algos_common.teams.policies import policies_setting
 from msrl_algos_common.teams.recipe import TeamAlgorithm
 from msrl_algos_common.teams.spaces import state_slices
 from msrl_core import InputError, Linear, Schedule, setting
@@ -94,6 +95,7 @@ class TeamPPOConfig(ClippedConfig):
     activation: Any = default(NeuralConfig, "activation", "relu")
     entropy_weight: float = default(PolicyGradientSettings, "entropy_weight", 0.01)
     teams: dict[str, Any] = teams_setting()
+    policies: str | dict[str, Any] = policies_setting()
 
 
 class PolicyGradientAlgorithm(RolloutAlgorithm):
@@ -179,7 +181,7 @@ class PPO(FineTuning, PolicyGradientAlgorithm):
 
 
 class IPPO(TeamAlgorithm, PPO):
-    """PPO for teams. A team's agents share one policy, and the critic sees what each agent sees."""
+    """PPO for teams. The critic sees what each agent sees."""
 
     Config = TeamPPOConfig
     defaults: ClassVar[Mapping[str, Any]] = {"env": {"number": 16}, "steps": 1_000_000}

@@ -1,1 +1,1 @@
-"""Teams: each has one model, which all of its agents share, and which sees them as rows of a batch."""
+"""Teams: agents that share a policy have one model, which sees them as rows of a batch."""

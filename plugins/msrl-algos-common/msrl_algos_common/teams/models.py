@@ -9,6 +9,7 @@ import numpy as np
 from mindspore import Tensor, nn, ops
 
 from msrl_algos_common.model import Model
+from msrl_algos_common.teams.policies import groups_of
 from msrl_algos_common.teams.roles import Scripted, roles_of
 from msrl_algos_common.teams.spaces import agent_spaces, teams_of
 from msrl_core.arrays import Array, zeros
@@ -21,25 +22,39 @@ from msrl_evaluation.agents import BoundAgent, View
 
 
 class TeamModels:
-    """A model for every team, even a scripted one, so that a later run can start from this one with other roles."""
+    """A model for every policy, even in a scripted team, so that a later run can start from this one with other roles.
+
+    Each is built with the `spaces` of a row, and with `agent_count`, the number of agents in the environment.
+
+    Attributes:
+        agents, roles, scripts: By team.
+        groups, models: By policy.
+        played, learning: The policies whose models act, and those that are trained.
+    """
 
     def __init__(self, params: Mapping[str, Any]) -> None:
         self.spaces, self.seed = params["spaces"], params["seed"]
         self.agents, self.roles = teams_of(self.spaces), roles_of(params["config"], self.spaces)
-        self.learning = [name for name, role in self.roles.items() if role == "learn"]
-        self.scored = tuple(agent for name in self.learning for agent in self.agents[name])
+        self.groups = groups_of(params["config"], self.spaces, params["sees_all_teams"])
+        self.played = [name for name, group in self.groups.items() if isinstance(self.roles[group.team], str)]
+        self.learning = [name for name, group in self.groups.items() if self.roles[group.team] == "learn"]
+        self.scripts = {team: role for team, role in self.roles.items() if not isinstance(role, str)}
+        self.scored = tuple(
+            agent for team, role in self.roles.items() if role == "learn" for agent in self.agents[team]
+        )
         model = installed_registry().find("policy", params["model"]).load()
         self.models: dict[str, Model] = {}
-        for name, agents in self.agents.items():
-            spaces = agent_spaces(self.spaces, len(agents), params["shows_state"], params["config"])
-            self.models[name] = model({**params, "spaces": spaces, "seed": derive_seed(self.seed, name)})
+        for name, (_, agents, observed) in self.groups.items():
+            spaces = agent_spaces(self.spaces, len(agents), len(observed), params["shows_state"], params["config"])
+            own = {"spaces": spaces, "agent_count": self.spaces.action.batch_shape[0]}
+            self.models[name] = model({**params, **own, "seed": derive_seed(self.seed, name)})
 
     def trained_agent(self) -> BoundAgent:
         """Return an agent that acts for every team, the scripted ones too."""
         return _TeamsAgent(self)
 
     def state_parts(self) -> Mapping[str, Any]:
-        """Name each team's weights and normalisers."""
+        """Name each policy's weights and normalisers."""
         return {name: model.state_parts() for name, model in self.models.items()}
 
 
@@ -48,25 +63,28 @@ class _TeamsAgent(BoundAgent):
 
     def __init__(self, teams: TeamModels) -> None:
         super().__init__(teams.spaces)
-        self._teams, self.scored, self.ranked = teams, teams.scored, len(teams.learning) == 1
+        self._teams, self.scored = teams, teams.scored
+        self.ranked = list(teams.roles.values()).count("learn") == 1 or not self.spaces.reward.shape
         self.memory_size = self.spaces.action.batch_shape[0] * next(iter(teams.models.values())).memory_size
-        self._played = [name for name, role in teams.roles.items() if isinstance(role, str)]
-        self.scripted = tuple(sorted(a for name in teams.roles if name not in self._played for a in teams.agents[name]))
+        self.scripted = tuple(sorted(agent for team in teams.scripts for agent in teams.agents[team]))
 
     def policy(self) -> nn.Cell:
-        return TeamsPolicy([(self._teams.models[name], self._teams.agents[name]) for name in self._played], self.spaces)
+        teams = self._teams
+        return TeamsPolicy([(teams.models[name], teams.groups[name].agents) for name in teams.played], self.spaces)
 
     def bind(self, query: str, view: View, into: Array | None = None) -> Bound:
         if query not in ("action", "sample"):
             return super().bind(query, view, into)
         teams, action = self._teams, self.spaces.action.zeros(len(view.observation[0])) if into is None else into
-        calls = {
-            name: self._bind_model(query, teams.models[name], list(teams.agents[name]), view, action)
-            if isinstance(role, str)
-            else Scripted(role, teams.agents[name], self.spaces, view[:2], action, derive_seed(teams.seed, name))
-            for name, role in teams.roles.items()
+        models = [
+            self._bind_model(query, teams.models[name], list(teams.groups[name].agents), view, action)
+            for name in teams.played
+        ]
+        scripts = {
+            team: Scripted(script, teams.agents[team], self.spaces, view[:2], action, derive_seed(teams.seed, team))
+            for team, script in teams.scripts.items()
         }
-        return Bound(_EveryTeam(calls), (action,))
+        return Bound(_EveryTeam(models, scripts), (action,))
 
     def _bind_model(self, query: str, model: Model, agents: list[int], view: View, action: Array) -> Call:
         copies, spaces = len(action), model.spaces
@@ -87,19 +105,18 @@ class _TeamsAgent(BoundAgent):
 
 
 class _EveryTeam:
-    """Makes each team's call. An evaluation calls `seed`, since a script's chance is part of the task."""
+    """Calls each model and script. An evaluation calls `seed`, since a script's chance is part of the task."""
 
-    def __init__(self, calls: Mapping[str, Call]) -> None:
-        self._calls = calls
+    def __init__(self, models: Sequence[Call], scripts: Mapping[str, Scripted]) -> None:
+        self._calls, self._scripts = [*models, *scripts.values()], scripts
 
     def __call__(self) -> None:
-        for call in self._calls.values():
+        for call in self._calls:
             call()
 
     def seed(self, seed: int) -> None:
-        for name, call in self._calls.items():
-            if isinstance(call, Scripted):
-                call.generator = np.random.default_rng(derive_seed(seed, name))
+        for team, script in self._scripts.items():
+            script.generator = np.random.default_rng(derive_seed(seed, team))
 
 
 def _play(agents: list[int], inputs: list[Any], choose: Call, results: list[Any]) -> None:
@@ -111,7 +128,7 @@ def _play(agents: list[int], inputs: list[Any], choose: Call, results: list[Any]
 
 
 class TeamsPolicy(nn.Cell):
-    """The models of several teams as one Cell.
+    """The models of several policies as one Cell.
 
     It takes `[B, agents, ...]`, and gives the actions of the agents in `teams`, in order, and everyone's memory.
     """

@@ -3,8 +3,12 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
+import attrs
+
 from msrl_algos_common.buffers import with_chosen_buffer
+from msrl_algos_common.components import chosen
 from msrl_algos_common.recipe import NeuralAlgorithm
+from msrl_algos_common.teams.policies import groups_of
 from msrl_algos_common.teams.roles import roles_of
 from msrl_algos_common.teams.spaces import agent_spaces, teams_of
 from msrl_core import InputError
@@ -15,13 +19,30 @@ __all__ = ["TeamAlgorithm"]
 
 
 class TeamAlgorithm(NeuralAlgorithm):
-    """Each team gets its own `model`, and if it learns its own `learner` and buffer. The config has `teams`."""
+    """Each policy gets its own `model`, and if it learns its own `learner` and buffer.
+
+    The config has `teams`. A team has one policy, unless the config also has `policies` and that says otherwise.
+    """
 
     shows_state: ClassVar[bool] = False
     """Whether a row's observation includes the global state, for a central critic."""
+    sees_all_teams: ClassVar[bool] = False
+    """Whether every team's observations stand in for a missing global state, rather than those of an agent's own."""
+
+    @classmethod
+    def upgrade(cls, stored: Mapping[str, Any]) -> dict[str, Any]:
+        has_policies = cls.Config is not None and "policies" in attrs.fields_dict(cls.Config)
+        return {"policies": "team"} | super().upgrade(stored) if has_policies else super().upgrade(stored)
 
     def start_from(self, source: Mapping[str, Any] | None) -> None:
         super().start_from(source)
+        if source is not None and (policies := chosen(self.config, "policies")) is not None:
+            trained = source.get("policies", "team")
+            if "policies" in self.given and policies != trained:
+                raise InputError(
+                    f"algorithm.policies is {policies!r}, but init_from has the weights of {trained!r}. Leave it out."
+                )
+            self.config = attrs.evolve(self.config, policies=trained)
         for name in self.config.teams:
             if _role_name(self.config.teams, name) != "frozen":
                 continue
@@ -52,17 +73,18 @@ class TeamAlgorithm(NeuralAlgorithm):
                 raise InputError(f"algorithm.teams names {name!r}, which is no team here. {suggest(name, names)}")
         if "learn" not in roles_of(self.config, spaces).values():
             raise InputError("algorithm.teams leaves no team to train. Set one of them to learn.")
+        groups_of(self.config, spaces)
 
     def team_buffer(self, spaces: "Spaces", copies: int, agents: int) -> dict[str, Any]:
-        """Return the buffer section of a team of `agents`, given the spaces of one of them."""
+        """Return the buffer section of a policy that `agents` share, given the spaces of one of them."""
         raise NotImplementedError
 
     def expand(self, spaces: "Spaces", copies: int) -> dict[str, Any]:
-        roles, params = roles_of(self.config, spaces), {"config": self.config, "shows_state": self.shows_state}
-        buffers = {}
-        for name, agents in teams_of(spaces).items():
-            if roles[name] == "learn":
-                own = agent_spaces(spaces, len(agents), self.shows_state, self.config)
+        params = {"config": self.config, "shows_state": self.shows_state, "sees_all_teams": self.sees_all_teams}
+        roles, buffers = roles_of(self.config, spaces), {}
+        for name, (team, agents, observed) in groups_of(self.config, spaces, self.sees_all_teams).items():
+            if roles[team] == "learn":
+                own = agent_spaces(spaces, len(agents), len(observed), self.shows_state, self.config)
                 buffers[f"team {name}"] = with_chosen_buffer(self.team_buffer(own, copies, len(agents)), self.config)
         module = "msrl_algos_common.teams"
         return {

@@ -1,10 +1,10 @@
 """Shows a team to code that is written for single agents."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from msrl_algos_common.teams.policies import AgentGroup
 from msrl_algos_common.teams.spaces import state_slices
 from msrl_core.arrays import Array
 from msrl_core.environment import BatchedEnvironment, Spaces
@@ -13,7 +13,7 @@ __all__ = ["TeamRows"]
 
 
 class TeamRows(BatchedEnvironment):
-    """A team's agents as the copies of a single-agent batch: agent `a` of copy `c` is row `c * size + a`.
+    """One policy's agents as the copies of a single-agent batch: agent `a` of copy `c` is row `c * size + a`.
 
     It does not step. `pull` refreshes its arrays from the real environment, and `push` hands its actions over.
 
@@ -22,17 +22,24 @@ class TeamRows(BatchedEnvironment):
 
     Attributes:
         state: `[copies, ...]`: the global state, and beside it `final_state`, as in a `Step`.
+        agents: Their indices in the real environment.
     """
 
-    def __init__(self, env: BatchedEnvironment, agents: Sequence[int], spaces: Spaces) -> None:
+    def __init__(self, env: BatchedEnvironment, group: AgentGroup, spaces: Spaces) -> None:
         self.observation_space, self.action_space, self.mask_space = spaces.observation, spaces.action, spaces.mask
-        super().__init__(env.number * len(agents))
-        self._env, self._agents, self.size = env, np.array(agents), len(agents)
+        super().__init__(env.number * len(group.agents))
+        self._env, self.agents, self.size = env, np.array(group.agents), len(group.agents)
+        self._observed = np.array(group.observed)
         self._sliced = state_slices(spaces) > 1
         assert spaces.global_state is not None
         self.state, self.final_state = spaces.global_state.zeros(env.number), spaces.global_state.zeros(env.number)
         for observation in (self.result.state, self.result.final_state):
             self.by_copy(observation["agent"])[...] = np.arange(self.size)
+
+    @property
+    def joint_action(self) -> Array:
+        """`[copies, agents, ...]`: the latest action of every agent of the real environment."""
+        return self._env.action
 
     def by_copy(self, rows: Array) -> Array:
         """Return a view of `rows` that is `[copies, agents, ...]`."""
@@ -46,7 +53,7 @@ class TeamRows(BatchedEnvironment):
         """Take in the step that the environment has just made."""
         mine, whole = self.result, self._env.result
         self._pull_view(mine.state, mine.mask, self.state, whole.state, whole.mask, whole.global_state)
-        reward = whole.reward[:, self._agents] if whole.reward.ndim > 1 else whole.reward[:, None]
+        reward = whole.reward[:, self.agents] if whole.reward.ndim > 1 else whole.reward[:, None]
         self.by_copy(mine.reward)[...] = reward
         self.by_copy(mine.done)[...] = whole.done[:, None]
         self.by_copy(mine.terminated)[...] = whole.terminated[:, None]
@@ -63,8 +70,8 @@ class TeamRows(BatchedEnvironment):
         self._pull_view(mine.final_state, mine.final_mask, self.final_state, *finals)
 
     def push(self) -> None:
-        """Write the team's part of the environment's `action`."""
-        self._env.action[:, self._agents] = self.by_copy(self.action)
+        """Write these agents' part of the environment's `action`."""
+        self._env.action[:, self.agents] = self.by_copy(self.action)
 
     def _pull_view(
         self, seen: Any, mask: Any, state: Array, whole_seen: Any, whole_mask: Any, whole_state: Any
@@ -73,9 +80,10 @@ class TeamRows(BatchedEnvironment):
         own = leaves(seen["observation"])
         for rows, whole in zip((*own, mask), (*leaves(whole_seen), whole_mask), strict=True):
             if rows is not None:
-                whole.take(self._agents, axis=1, out=self.by_copy(rows), mode="clip")
+                whole.take(self.agents, axis=1, out=self.by_copy(rows), mode="clip")
         if whole_state is None:
-            whole_state = np.concatenate([rows.reshape(len(state), -1) for rows in own], axis=1)
+            observed = [whole[:, self._observed].reshape(len(state), -1) for whole in leaves(whole_seen)]
+            whole_state = np.concatenate(observed, axis=1)
         state[...] = whole_state
         if self._sliced:
             seen["global_state"].reshape(len(state), -1)[:, : state.shape[1]] = state

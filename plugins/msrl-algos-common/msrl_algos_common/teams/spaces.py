@@ -24,14 +24,14 @@ def state_slices(spaces: Spaces) -> int:
     return parts["agent"].num_values if shown is not None and shown != spaces.global_state else 1
 
 
-def agent_spaces(spaces: Spaces, agents: int, shows_state: bool, config: NeuralConfig) -> Spaces:
-    """Return the spaces of one row: its observation, its place in its team and, if shown, the global state.
+def agent_spaces(spaces: Spaces, agents: int, observed: int, shows_state: bool, config: NeuralConfig) -> Spaces:
+    """Return the spaces of one row: its observation, its place among `agents` and, if shown, the global state.
 
-    Without a global state of the environment's, a team's observations side by side stand in for it.
+    Without a global state of the environment's, the observations of `observed` agents side by side stand in for it.
     In a large team a row holds a slice of a vector state, unless a user's network is to read it.
     """
     leaves = spaces.observation.leaf_spaces
-    state = spaces.global_state or Space(agents * sum(math.prod(leaf.feature_shape) for leaf in leaves), np.float32)
+    state = spaces.global_state or Space(observed * sum(math.prod(leaf.feature_shape) for leaf in leaves), np.float32)
     seen = spaces.observation.with_batch(())
     parts = {"observation": seen, "agent": Space((), np.int32, 0, agents)}
     splits = agents >= LARGE_TEAM and config.network is None and config.preprocessing > 1

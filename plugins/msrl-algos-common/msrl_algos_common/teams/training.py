@@ -1,4 +1,4 @@
-"""The actor and learner of an algorithm for teams: a player for each team, and a learner for each that learns."""
+"""The actor and learner of an algorithm for teams: a player for each policy, and a learner if it learns."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -16,18 +16,25 @@ from msrl_core.seeding import derive_seed
 
 
 class TeamActor(PolicyActor):
-    """Makes a player for each team."""
+    """Makes a player for each policy, and for each scripted team.
+
+    An experience is given `experiences`: the list that will hold those of all policies that learn.
+    """
 
     def make_players(self, params: Mapping[str, Any]) -> list[Player]:
-        roles = params["policy_and_network"].roles
-        return [
-            _TeamPlayer(params, name) if isinstance(role, str) else _ScriptedPlayer(params, name, role)
-            for name, role in roles.items()
-        ]
+        teams: TeamModels = params["policy_and_network"]
+        players, experiences = list[Player](), list[Any]()
+        for team in teams.roles:
+            if team in teams.scripts:
+                players.append(_ScriptedPlayer(params, team, teams.scripts[team]))
+            names = [name for name in teams.played if teams.groups[name].team == team]
+            players += [_TeamPlayer({**params, "experiences": experiences}, name) for name in names]
+        experiences += [player.experience for player in players if player.experience]
+        return players
 
 
 class TeamLearner(Learner):
-    """Passes each experience to its team's learner. With several, their metrics begin with the team's name."""
+    """Passes each experience to its policy's learner. With several, their metrics begin with the policy's name."""
 
     def __init__(self, params: Mapping[str, Any]) -> None:
         learner, teams = installed_registry().find("learner", params["learner"]).load(), params["policy_and_network"]
@@ -50,10 +57,10 @@ class TeamLearner(Learner):
         self._by_buffer[rollout.buffer].finish(rollout)
 
     def metrics(self) -> dict[str, float]:
-        """Return the figures of each team's last update."""
+        """Return the figures of each policy's last update."""
         return {
-            f"{team}/{name}" if len(self.learners) > 1 else name: value
-            for team, learner in self.learners.items()
+            f"{policy}/{name}" if len(self.learners) > 1 else name: value
+            for policy, learner in self.learners.items()
             for name, value in learner.metrics().items()
         }
 
@@ -67,7 +74,7 @@ class _TeamPlayer(ModelPlayer):
     def __init__(self, params: Mapping[str, Any], name: str) -> None:
         teams: TeamModels = params["policy_and_network"]
         model, self._learns = teams.models[name], name in teams.learning
-        self._rows = TeamRows(params["collect_environment"], teams.agents[name], model.spaces)
+        self._rows = TeamRows(params["collect_environment"], teams.groups[name], model.spaces)
         frozen = {} if self._learns else {"experience": None, "exploration": value_at(model.exploration, 1)}
         super().__init__({**_team_params(params, name), "collect_environment": self._rows, **frozen})
         self.after[:0] = [self._rows.pull, self._rows.pull_info] if params.get("hooks") else [self._rows.pull]
