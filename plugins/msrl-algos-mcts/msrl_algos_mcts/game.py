@@ -8,7 +8,9 @@ import numpy as np
 
 from msrl_core import InputError
 from msrl_core.arrays import Array, as_array
-from msrl_core.environment import GAME_OVER
+from msrl_core.environment import GAME_OVER, Space
+
+__all__ = ["Game", "legal_mask", "missing_methods", "observation_space", "observe", "play_move", "scalar"]
 
 
 class Game(Protocol):
@@ -49,47 +51,103 @@ def scalar(value: Any) -> Any:
     return as_array(value).item()
 
 
+def observe(game: Any) -> Array:
+    """Return what a network sees: the game's `observe()`, or else the numbers in `save()` and the turn, one-hot."""
+    source = "observe" if hasattr(game, "observe") else "save"
+    seen = getattr(game, source)()
+    try:
+        if source == "observe":
+            return _as_numbers(seen)
+        turn = np.arange(int(scalar(game.total_num_player()))) == scalar(game.current_player())
+        return np.concatenate([*_flattened(seen), turn], dtype=np.float32)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"A network needs numbers, but `{source}` gave {seen!r:.200}. Give {type(game).__name__} a method "
+            "`observe` that returns the position as one array of numbers."
+        ) from None
+
+
+def observation_space(game: Any) -> Space:
+    """Return the space of unbounded numbers that has the shape of `observe(game)`."""
+    return Space(observe(game).shape, np.float32)
+
+
+def _as_numbers(value: Any) -> Array:
+    array = np.atleast_1d(as_array(value))
+    if array.dtype.kind not in "biuf":
+        raise TypeError
+    return array
+
+
+def _flattened(value: Any) -> list[Array]:
+    if isinstance(value, tuple | list | dict):
+        return [part for each in (value.values() if isinstance(value, dict) else value) for part in _flattened(each)]
+    return [_as_numbers(value).ravel()]
+
+
+def copy_game(env: Any) -> Any:
+    """Return a copy of `env` to play on."""
+    try:
+        return copy.deepcopy(env)
+    except TypeError as error:
+        raise InputError(
+            f"The search plays on a copy, but a {type(env).__name__} cannot be copied: {error}. "
+            "Give it a `__deepcopy__` that builds another."
+        ) from None
+
+
+def legal_mask(env: Game) -> Array:
+    """Return which moves are legal, as booleans."""
+    legal = as_array(env.legal_action()).reshape(-1)
+    if not np.all((legal == -1) | (legal == np.arange(len(legal)))):
+        raise InputError(f"`legal_action` gave {legal}. Put k at index k if that move is legal, and -1 if not.")
+    return legal >= 0
+
+
+def player_to_move(env: Game, players: int) -> int:
+    """Return whose turn it is."""
+    player = int(scalar(env.current_player()))
+    if not 0 <= player < players:
+        raise InputError(f"`current_player` gave {player}. Number the {players} players from 0.")
+    return player
+
+
+def play_move(env: Game, action: Array, reward: Array, mask: Array) -> int:
+    """Step `env` as a compiled step would: write `reward` and `mask`, and return the player to move or `GAME_OVER`."""
+    _, rewards, done = env.step(action.copy())
+    reward[:] = _by_player(rewards, len(reward), "`step`")
+    if scalar(done):
+        return GAME_OVER
+    if len(legal := legal_mask(env)) != len(mask):
+        raise InputError(
+            f"`legal_action` gave {len(mask)} entries, and later {len(legal)}. Always give one for each action, "
+            "with -1 for a move that is not legal."
+        )
+    mask[:] = legal
+    return player_to_move(env, len(reward))
+
+
+def _by_player(values: Any, players: int, source: str) -> Array:
+    rewards = as_array(values).reshape(-1)
+    if len(rewards) != players or not np.isfinite(rewards).all():
+        raise InputError(f"{source} gave {rewards}. Give a finite number for each of the {players} players.")
+    return rewards
+
+
 class PythonStep:
     """Plays on a copy of `env`, in the manner of a compiled step. Its `position` is 0 at the root and 1 elsewhere."""
 
     def __init__(self, env: Game) -> None:
-        try:
-            self._env = copy.deepcopy(env)
-        except TypeError as error:
-            raise InputError(
-                f"The search plays on a copy, but a {type(env).__name__} cannot be copied: {error}. "
-                "Give it a `__deepcopy__` that builds another."
-            ) from None
+        self._env = copy_game(env)
         self._root, self._players = copy.deepcopy(env.save()), int(scalar(env.total_num_player()))
-        self.arguments = np.zeros(1, np.int64), np.zeros(1, np.int32), np.zeros(self._players), self._legal(env)
+        self.arguments = np.zeros(1, np.int64), np.zeros(1, np.int32), np.zeros(self._players), legal_mask(env)
 
     def __call__(self, position: Array, action: Array, reward: Array, mask: Array) -> int:
-        env = self._env
         if not position[0]:
-            env.load(copy.deepcopy(self._root))
+            self._env.load(copy.deepcopy(self._root))
             position[0] = 1
-        _, rewards, done = env.step(action.copy())
-        reward[:] = self._by_player(rewards, "`step`")
-        if scalar(done):
-            return GAME_OVER
-        mask[:], player = self._legal(env), int(scalar(env.current_player()))
-        if not 0 <= player < self._players:
-            raise InputError(f"`current_player` gave {player}. Number the {self._players} players from 0.")
-        return player
+        return play_move(self._env, action, reward, mask)
 
     def estimator(self, simulation: Callable[[Any], Any], returns: Array) -> Callable[[], Any]:
         """Return a call that adds to `returns` what `simulation` makes of the copy's position."""
-        return lambda: np.add(returns, self._by_player(simulation(self._env), "`simulation`"), out=returns)
-
-    def _by_player(self, values: Any, source: str) -> Array:
-        rewards = as_array(values).reshape(-1)
-        if len(rewards) != self._players or not np.isfinite(rewards).all():
-            raise InputError(f"{source} gave {rewards}. Give a finite number for each of the {self._players} players.")
-        return rewards
-
-    @staticmethod
-    def _legal(env: Game) -> Array:
-        legal = as_array(env.legal_action()).reshape(-1)
-        if not np.all((legal == -1) | (legal == np.arange(len(legal)))):
-            raise InputError(f"`legal_action` gave {legal}. Put k at index k if that move is legal, and -1 if not.")
-        return legal >= 0
+        return lambda: np.add(returns, _by_player(simulation(self._env), self._players, "`simulation`"), out=returns)

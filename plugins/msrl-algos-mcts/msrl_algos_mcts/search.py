@@ -17,10 +17,6 @@ from msrl_core.system.memory import require_memory
 
 _SLICE = 20_000
 """Simulations between returns to Python, where Ctrl-C is noticed."""
-_FAULTS = {
-    tree.NO_MOVE: "The game is not over, but has no legal move. End it there, or allow a move that passes.",
-    tree.CHANCE: "The same moves led to different positions. Search a game without chance, whose `load` restores all.",
-}
 
 
 @attrs.frozen(eq=False)
@@ -102,8 +98,8 @@ class MCTS:
                 step, arguments, estimate, root, player, self._nodes, self._outcomes, used,
                 self._returns, self._random, self._exploration, max_utility, min(left, _SLICE),
             )  # fmt: skip
-            if used in _FAULTS:
-                raise InputError(_FAULTS[used])
+            if used in tree.FAULTS:
+                raise InputError(tree.FAULTS[used])
             left = self._budget - self._nodes["visits"].item(tree.ROOT)
         analysis = self._analyse(actions)
         return np.array([_choose(analysis)], np.int32), analysis

@@ -31,6 +31,10 @@ ROOT = 0
 LONGEST_PLAYOUT = 10_000
 NO_MOVE, CHANCE = -1, -2
 """What `simulate` returns if a game that is not over has no legal move, or if the same moves led elsewhere."""
+FAULTS = {
+    NO_MOVE: "The game is not over, but has no legal move. End it there, or allow a move that passes.",
+    CHANCE: "The same moves led to different positions. Search a game without chance, whose `load` restores all.",
+}
 
 
 @kernel
@@ -67,7 +71,7 @@ def simulate(
                 break
             if not played and (node == ROOT or nodes[node]["visits"]):
                 if not nodes[node]["first"]:
-                    used = _expand(nodes, node, used, player, mask)
+                    used = expand(nodes, node, used, player, mask)
                 if nodes[node]["first"] == nodes[node]["end"]:
                     return NO_MOVE
                 child = _select(nodes, node, exploration)
@@ -88,12 +92,13 @@ def simulate(
         ended = player == GAME_OVER and not played
         if ended and nodes[node]["visits"] and not nodes[node]["solved"]:
             return CHANCE
-        _back_up(nodes, outcomes, node, returns, ended, max_utility)
+        back_up(nodes, outcomes, node, returns, ended, max_utility)
     return used
 
 
 @kernel(forceinline=True)
-def _expand(nodes: Array, parent: int, used: int, player: int, mask: Array) -> int:
+def expand(nodes: Array, parent: int, used: int, player: int, mask: Array) -> int:
+    """Give `parent` a child for each legal move of `player`, and return how many nodes are then `used`."""
     nodes[parent]["first"] = used
     for action in range(len(mask)):
         if mask[action]:
@@ -132,7 +137,7 @@ def _draw(mask: Array, random: Array) -> int:
 
 
 @kernel(forceinline=True)
-def _back_up(nodes: Array, outcomes: Array, leaf: int, returns: Array, ended: bool, max_utility: float) -> None:
+def back_up(nodes: Array, outcomes: Array, leaf: int, returns: Array, ended: bool, max_utility: float) -> None:
     """Credit the path to `leaf` with `returns`, or with the leaf's outcome if it has one. Solve what that allows."""
     known, proven = nodes[leaf]["solved"], ended and not nodes[leaf]["solved"]
     result, index = outcomes[leaf] if known else returns, leaf

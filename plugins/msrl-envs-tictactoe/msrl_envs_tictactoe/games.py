@@ -9,7 +9,7 @@ from msrl_core import InputError
 from msrl_core.arrays import Array, as_array
 from msrl_core.environment import GAME_OVER, CompiledStep, Environment, Space
 from msrl_envs_tictactoe.pictures import draw, write
-from msrl_envs_tictactoe.rules import TURN, Board, judge, move
+from msrl_envs_tictactoe.rules import TURN, Board, judge, move, view
 
 
 class BoardGame(Environment):
@@ -47,6 +47,22 @@ class BoardGame(Environment):
     def compiled_step(self) -> CompiledStep:
         """Return `step` as a kernel."""
         return CompiledStep(move, *self._arguments())
+
+    def observe(self) -> Array:
+        """Return the int32 board as the player to move sees it: 1 for their own stones and -1 for the other's."""
+        return (self.save() * (1 - 2 * self.current_player())).astype(np.int32)
+
+    def compiled_observe(self) -> CompiledStep:
+        """Return `observe` as a kernel."""
+        return CompiledStep(view, self._position, np.zeros(self.board.bits.size, np.int32), self.board.bits.ravel())
+
+    def symmetries(self, observation: Array, policy: Array) -> list[tuple[Array, Array]]:
+        """Return the mirror image, and the rotations of a board on which stones do not fall."""
+        if self.board.upright:
+            return [(observation, policy), (observation[:, ::-1], policy[::-1])]
+        both = np.stack([observation, policy.reshape(observation.shape)])
+        images = [np.rot90(side, turns, (1, 2)) for side in (both, both[..., ::-1]) for turns in range(4)]
+        return [(image[0], image[1].ravel()) for image in images if image.shape == both.shape]
 
     def save(self) -> Array:
         """Return the board, which is all that `load` needs."""

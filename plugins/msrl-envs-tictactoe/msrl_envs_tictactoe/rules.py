@@ -102,3 +102,11 @@ def place(position: Array, action: int, reward: Array, mask: Array, rules: Rules
 def move(position: Array, action: Array, reward: Array, mask: Array, rules: Rules) -> int:
     """The compiled step."""
     return place(position, action[0], reward, mask, rules)
+
+
+@kernel
+def view(position: Array, cells: Array, bits: Array) -> None:
+    """Write the board as the player to move sees it. The game must not be over."""
+    own, other = position[position[TURN]], position[1 - position[TURN]]
+    for cell in range(len(bits)):
+        cells[cell] = np.int32(own & bits[cell] != 0) - np.int32(other & bits[cell] != 0)
