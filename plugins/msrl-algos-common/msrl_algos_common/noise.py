@@ -22,6 +22,10 @@ class Noise(Stateful):
         self.values, self._random, self._kind = zeros(shape), streams(seed), kind
         self.draw = bind(_KERNELS[kind], self.values.reshape(-1), self._random)
 
+    def seed(self, seed: int) -> None:
+        """Draw from now on what a new one with this seed would."""
+        self._random[:] = streams(seed)
+
     def take_share(self, before: int, after: int) -> None:
         """Draw what a larger `values` would have here, with this many rows before these and after them."""
         draw, each = self.draw, self.values[0].size * (1 if self._kind in ("uniform", "gumbel") else 2)

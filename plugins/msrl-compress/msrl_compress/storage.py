@@ -54,7 +54,7 @@ class CompressedAgent(BoundAgent):
         if tuple(encoding["scripted"]) != agent.scripted:
             raise InputError("A compressed run holds only the teams that its networks played. Keep algorithm.teams.")
         self._agent, self.memory_size, self.scripted = agent, agent.memory_size, agent.scripted
-        self.scored, self.ranked = agent.scored, agent.ranked
+        self.scored, self.ranked, self.stochastic = agent.scored, agent.ranked, agent.stochastic
         policy = agent.policy()
         for name, parameter in _kept(policy, _reshape(policy, encoding["layers"])).items():
             if parts := state.section(arrays, name):

@@ -1,5 +1,6 @@
 """The games as tasks for one agent: batches in which a scripted opponent answers each move."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
 
@@ -8,9 +9,10 @@ import numpy as np
 from msrl_core.arrays import Array, zeros
 from msrl_core.environment import GAME_OVER, BatchedEnvironment, Space, read_settings
 from msrl_core.kernels import bind, helper, kernel, streams, uniform
+from msrl_core.registry import import_path
 from msrl_envs_tictactoe.games import BoardGame, ConnectFourEnvironment, TicTacToeEnvironment
 from msrl_envs_tictactoe.pictures import draw
-from msrl_envs_tictactoe.rules import TURN, Rules, completes_line, judge, landing, place
+from msrl_envs_tictactoe.rules import TURN, Board, Rules, completes_line, judge, landing, place
 from msrl_envs_tictactoe.settings import MatchConfig
 
 _AGENT, _OPPONENT = 0, 1
@@ -43,7 +45,7 @@ class Match(BatchedEnvironment):
     The reward is 1 for a win and -1 for a loss. A move that the mask forbids loses.
 
     Attributes:
-        Game: The two-player game, which `msrl play` takes.
+        Game: The two-player game, which `msrl play` and self-play take.
     """
 
     uses_global_random = False
@@ -71,7 +73,24 @@ class Match(BatchedEnvironment):
 
     @property
     def config(self) -> Mapping[str, Any]:
-        return {"episode_limit": (self.Game.board.bits.size + 1) // 2, "log_info": ["win_rate"], "render_fps": 2}
+        limit = (self.Game.board.bits.size + 1) // 2
+        return {"episode_limit": limit, "log_info": ["win_rate"], "render_fps": 2, "game": import_path(self.Game)}
+
+    @classmethod
+    def scripts(cls) -> dict[str, Any]:
+        """Return the scripted opponents, by name, for matches that are played outside this class's kernel."""
+        return {"careful": functools.partial(_careful, cls.Game.board)}
+
+    def new_game(self) -> BoardGame:
+        """Return a two-player game at its start."""
+        return self.Game()
+
+    def games(self) -> list[BoardGame]:
+        """Return a two-player game for each copy, in that copy's position."""
+        games = [self.new_game() for _ in range(self.number)]
+        for game, board in zip(games, self.result.state, strict=True):
+            game.load(-board if board.sum() else board)  # 1 is the agent here, and there the player who opened
+        return games
 
     def restart(self) -> None:
         self._restart()
@@ -110,21 +129,42 @@ class ConnectFour(Match):
     Game = ConnectFourEnvironment
 
 
+def _careful(board: Board, observation: Array, mask: Array, generator: np.random.Generator) -> Array:
+    """Return the careful opponent's move on each board, on which its own stones are 1."""
+    positions = np.stack([((observation == mark) * board.bits).sum((1, 2)) for mark in (-1, 1)], 1)
+    moves = np.zeros(len(mask), np.int32)
+    _careful_moves(moves, positions, board.rules, generator.integers(2**64, size=len(mask), dtype=np.uint64))
+    return moves
+
+
+@kernel
+def _careful_moves(moves: Array, positions: Array, rules: Rules, random: Array) -> None:
+    for i in range(len(moves)):
+        moves[i] = _choose(positions[i], rules, True, random, i)
+
+
 @helper
 def _answer(batch: _Batch, i: int) -> None:
-    """Make the opponent's move: one drawn evenly from those that are most urgent."""
-    position, (slots, height, line) = batch.positions[i], batch.rules
+    """Make the opponent's move."""
+    chosen = _choose(batch.positions[i], batch.rules, batch.careful, batch.random, i)
+    place(batch.positions[i], chosen, batch.scores, batch.mask[i], batch.rules)
+
+
+@helper
+def _choose(position: Array, rules: Rules, careful: bool, random: Array, stream: int) -> int:
+    """Return the opponent's move: one drawn evenly from those that are most urgent."""
+    slots, height, line = rules
     chosen, most = 0, 0.0
     for action in range(len(slots)):
         bit = landing(position, slots[action])
         if bit:
-            urgency = uniform(batch.random, i)
-            if batch.careful:
+            urgency = uniform(random, stream)
+            if careful:
                 urgency += 2 * completes_line(position[_OPPONENT] | bit, height, line)
                 urgency += completes_line(position[_AGENT] | bit, height, line)
             if urgency > most:
                 chosen, most = action, urgency
-    place(position, chosen, batch.scores, batch.mask[i], batch.rules)
+    return chosen
 
 
 @helper

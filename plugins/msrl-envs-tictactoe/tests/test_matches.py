@@ -63,3 +63,17 @@ def test_the_commands_take_the_games(msrl):
     assert "env.opponent" in msrl("describe tictactoe")[1]
     assert msrl("train q-learning tictactoe steps=30000 env.first=agent eval.every=0 callbacks=[] --out run")[0] == 0
     assert json.loads(msrl("eval run --episodes 500 --json")[1])["win_rate"] > 0.9  # random play wins 0.58
+
+
+def test_each_copy_is_offered_as_a_two_player_game():
+    env = ConnectFour({"seed": 0}, 6)
+    env.reset()
+    env.step(np.arange(6))
+    for game, board in zip(env.games(), env.result.state, strict=True):
+        np.testing.assert_array_equal(game.save() * (1 - 2 * game.current_player()), board)
+
+
+def test_the_careful_script_wins_before_it_blocks():
+    boards = np.array([[[1, 1, 0], [-1, -1, 0], [0, 0, 0]], [[1, 0, 0], [-1, -1, 0], [1, 0, 0]]], np.int32)
+    moves = TicTacToe.scripts()["careful"](boards, boards.reshape(2, 9) == 0, np.random.default_rng(0))
+    assert moves.tolist() == [2, 5]

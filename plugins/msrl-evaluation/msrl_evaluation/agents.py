@@ -34,6 +34,10 @@ class BoundAgent(TrainedAgent):
     """In a team, the agents that Python code plays. `policy` gives no action for them."""
     ranked = True
     """Whether a higher return means a better agent, which it does not if opposed teams both learned."""
+    stochastic = False
+    """Whether it learned a distribution over actions, so that `sample` is its policy and not just exploration."""
+    searches = False
+    """Whether, where it is given whole games, it plays by `moves` and not from an observation."""
     columns: Sequence[Sequence[str]] = ()
     """If it learned from a table, the names of the values in each leaf of the observation."""
 
@@ -49,6 +53,20 @@ class BoundAgent(TrainedAgent):
         are `q_values`, `value` and `probabilities`.
         """
         raise InputError(f"This agent's algorithm has no `{query}`. Its docs page lists what it offers.")
+
+    def moves(self, games: Sequence[Any]) -> Array:
+        """If it `searches`, return its move in each game, or 0 in one that is over. The games stay as they are."""
+        raise NotImplementedError
+
+    def samples_in(self, env_config: Mapping[str, Any]) -> bool:
+        """Return whether it draws its actions, as it must where an opponent could exploit predictable ones."""
+        return self.stochastic and bool(env_config.get("sample_actions"))
+
+    def predict(
+        self, observation: Any, mask: Any = None, memory: Any = None, *, deterministic: bool | None = None
+    ) -> Any:
+        deterministic = not self.samples_in(self.env_config) if deterministic is None else deterministic
+        return super().predict(observation, mask, memory, deterministic=deterministic)
 
     def answer(self, query: str, observation: Any, mask: Any, memory: Any) -> tuple[Any, Any]:
         spaces = self.spaces.observation.leaf_spaces
@@ -166,7 +184,9 @@ def trained_agent(networks: Any, spaces: Spaces, engine: Engine | None) -> Bound
 
 def live_agent(msrl: Any) -> BoundAgent:
     """Return an agent that acts with the weights that `msrl` is training."""
-    return trained_agent(msrl.policy_and_network, msrl.first_environment.spaces, msrl.engine)
+    agent = trained_agent(msrl.policy_and_network, msrl.first_environment.spaces, msrl.engine)
+    agent.env_config = msrl.first_environment.config
+    return agent
 
 
 def _checked(what: str, value: Array, space: Space, batch: tuple[int, ...]) -> Array:

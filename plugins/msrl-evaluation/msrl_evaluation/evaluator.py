@@ -12,11 +12,12 @@ from msrl_core.agent import Evaluation, is_flag
 from msrl_core.arrays import Array, zeros
 from msrl_core.environment import BatchedEnvironment, copy_seed
 from msrl_core.environment.build import batched
+from msrl_core.imports import import_name
 from msrl_core.progress import Episode, Progress
 from msrl_evaluation.agents import BoundAgent, View, live_agent
 from msrl_evaluation.monitor import Monitor, info_numbers
 
-__all__ = ["ENDLESS", "Evaluator", "Watch"]
+__all__ = ["ENDLESS", "Evaluator", "Watch", "make_evaluator"]
 
 ENDLESS = 10_000
 """Where an episode is cut if its environment states no `episode_limit`, so that a stuck agent is still scored."""
@@ -25,7 +26,9 @@ Watch = Callable[[Array], bool]
 
 
 class Evaluator:
-    """Plays an agent's deterministic actions. Each call starts from the same seed, so scores compare.
+    """Plays an agent's actions, which are deterministic unless the environment's `config` has `sample_actions`.
+
+    Each call starts from the same seed, so scores compare. An agent that `searches` is given `env.games()`.
 
     Args:
         paired: Whether to seed every episode, and not only each copy's first. A later episode otherwise depends on how
@@ -42,7 +45,9 @@ class Evaluator:
         self.agent, self._env, self._seed, self._info_keys = agent, env, seed, info_keys
         self._memory = zeros((env.number, agent.memory_size)) if agent.memory_size else None
         view = View(env.observation_space.leaves(env.result.state), env.result.mask, self._memory)
-        self._choose = agent.bind("action", view, into=env.action).run
+        self._choose: Callable[[], Any] = self._search
+        if not (agent.searches and "game" in env.config):
+            self._choose = agent.bind("sample" if agent.samples_in(env.config) else "action", view, into=env.action).run
 
     def __call__(
         self, episodes: int, max_steps: int | None = None, watch: Watch | None = None, summed: Sequence[str] = ()
@@ -96,6 +101,9 @@ class Evaluator:
         returns, lengths = [e.total_reward for e in played], [e.length for e in played]
         return Evaluation(returns, lengths, info, len(truncated), dict(sums), values)
 
+    def _search(self) -> None:
+        self._env.action[...] = self.agent.moves(self._env.games())  # type: ignore[attr-defined]
+
     def _reseed(self, episode: int) -> None:
         """Give the next episodes the seeds of the copies from `episode` on, in a batch that had as many."""
         seed = copy_seed(self._seed, episode)
@@ -105,11 +113,17 @@ class Evaluator:
             self._choose.seed(seed)
 
 
+def make_evaluator(agent: BoundAgent, env: BatchedEnvironment, seed: int, info_keys: Sequence[str]) -> Evaluator:
+    """Return an `Evaluator`, of the subclass whose import path the environment's `config` has as `evaluator`."""
+    cls = import_name(path) if (path := env.config.get("evaluator")) else Evaluator
+    return cls(agent, env, seed, info_keys)
+
+
 def session_evaluator(msrl: Any) -> Evaluator:
     """Return what plays the policy that `msrl` is training, in its evaluation environment."""
     if msrl.eval_environment is None:
         raise InputError("There is no evaluation environment. Set eval.every above 0.")
-    return Evaluator(live_agent(msrl), batched(msrl.eval_environment), msrl.seed("evaluation"), msrl.info_keys)
+    return make_evaluator(live_agent(msrl), batched(msrl.eval_environment), msrl.seed("evaluation"), msrl.info_keys)
 
 
 def _info_mean(key: str, played: Sequence[Episode], truncated: Sequence[Episode]) -> float:
