@@ -210,6 +210,17 @@ def test_sorting_is_stable_and_counts_nan_as_the_largest(descending):
     np.testing.assert_array_equal(values, np.take_along_axis(x, positions, 1))
 
 
+@pytest.mark.parametrize("descending", [False, True])
+def test_many_short_rows_are_sorted_without_their_positions(descending):
+    random = np.random.default_rng(0)
+    for shape in [(16, 2), (19, 3), (33, 16), (150, 50), (17, 129), (16, 256)]:
+        program, x = Program(), random.standard_normal(shape, np.float32).round(1)
+        x.flat[::7] = random.choice(np.float32([np.nan, -np.nan, np.inf, -np.inf]), len(x.flat[::7]))
+        use = Use(program, None, {"axis": -1, "descending": descending}, {})
+        (values,) = run(program, RULES["Sort"](use, program.external(x))[0])
+        np.testing.assert_array_equal(values, np.sort(x)[:, :: -1 if descending else 1])
+
+
 def test_integers_stay_exact_and_division_never_traps():
     program = Program()
     x, y = np.array([2**62 + 1, -(2**62) - 3, -(2**63), 5]), np.array([7, 7, -1, 0])

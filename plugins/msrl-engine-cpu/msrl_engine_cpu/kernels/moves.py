@@ -10,6 +10,7 @@ from msrl_engine_cpu.kernels.code import (
     Pointer,
     Value,
     Variable,
+    at_least,
     at_most,
     butterfly,
     loop,
@@ -90,6 +91,30 @@ def sort_keys(arguments: Arguments, dtype: str, descending: bool) -> None:
             gap.value = where(gap.value < 8, 1, gap.value * 5 // 11)
             with loop(columns, start=gap.value) as column:
                 _insert(keys, column, gap.value)
+
+
+def sort_columns(arguments: Arguments, descending: bool) -> None:
+    """Sort each column of floats by a sorting network, given as pairs of rows. A vector holds several columns."""
+    rows, columns, count = arguments.integers(3)
+    target, source, pairs = arguments.matrix("int32"), arguments.matrix("float32"), arguments.pointer("int64")
+    with loop(rows) as row:
+        for column, mask in vectors(columns):
+            value = source(row).load(column, mask)
+            target(row).store(column, _flip(where(value != value, 0x7FFFFFFF, value.bits_as("int32"))), mask)
+    with loop(count) as pair:
+        low, high = target(pairs[2 * pair + int(descending)]), target(pairs[2 * pair + int(not descending)])
+        for column, mask in vectors(columns):
+            a, b = low.load(column, mask), high.load(column, mask)
+            low.store(column, at_most(a, b), mask)
+            high.store(column, at_least(a, b), mask)
+    with loop(rows) as row:
+        for column, mask in vectors(columns):
+            target(row).store(column, _flip(target(row).load(column, mask)), mask)
+
+
+def _flip(bits: Value) -> Value:
+    """Turn the bits of a float into an integer that sorts as the float does, or back."""
+    return bits ^ ((bits >> 31) & 0x7FFFFFFF)
 
 
 def _order(value: Value) -> Value:
