@@ -17,7 +17,7 @@ def source_lines(function: Any, in_place: bool) -> tuple[list[str], int]:
     if function.__module__.startswith("mindspore."):
         return _mindspores_lines(getattr(function, "__func__", function))
     lines, first = inspect.getsourcelines(function)
-    if function.__name__ == "<lambda>":
+    if inspect.isclass(function) or function.__name__ == "<lambda>":  # a class is read to word an error
         return lines, first
     code, cells = function.__code__, dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
     owner = (cells["__class__"].cell_contents.__name__, *code.co_varnames[:1]) if "__class__" in cells else ()
