@@ -17,11 +17,14 @@ DOCS = Path(__file__).parents[1] / "docs"
 PAGES = {
     "algorithms/tabular.md": ("q-learning", "sarsa"),
     **{f"algorithms/{name}.md": (name,) for name in ("dqn", "pg", "ac", "a2c", "ppo", "ddpg", "td3", "sac")},
+    **{f"algorithms/{name}.md": (name,) for name in ("tqc", "crossq")},
     "algorithms/impala.md": ("impala",),
     "algorithms/mappo.md": ("mappo", "ippo"),
     "algorithms/qmix.md": ("qmix", "vdn", "iql"),
 }
 """The algorithms that each page describes. It lists the settings of the first."""
+BASES = {"algorithms/tqc.md": "sac", "algorithms/crossq.md": "sac"}
+"""These pages list only the settings that differ from those of another algorithm."""
 OFFLINE = ("bc", "td3-bc", "implicit-q", "awac", "cql")
 """Each has a page. After the first, it lists only the settings that the first lacks."""
 
@@ -54,7 +57,8 @@ def settings_tables() -> Iterator[tuple[Path, str]]:
         page: find("algorithm", names[0]).load_config() for page, names in PAGES.items()
     }
     for page, config in configs.items():
-        rows = [(f"`{key}`", f"`{value}`", text) for key, value, text in list_settings(config)]
+        known = set(list_settings(find("algorithm", BASES[page]).load_config())) if page in BASES else ()
+        rows = [(f"`{row[0]}`", f"`{row[1]}`", row[2]) for row in list_settings(config) if row not in known]
         yield DOCS / page, markdown_table(("Setting", "Default", "Meaning"), rows)
     shared = attrs.fields_dict(find("algorithm", OFFLINE[0]).load_config())
     for name in OFFLINE:
@@ -69,7 +73,7 @@ def settings_tables() -> Iterator[tuple[Path, str]]:
 def differences_from_sb3() -> Iterator[tuple[str, ...]]:
     """Yield each setting whose default is not SB3's, once for all the algorithms in which it differs alike."""
     registry, found = installed_registry(), dict[tuple[str, ...], list[str]]()
-    for name in ("ppo", "a2c", "dqn", "sac", "td3", "ddpg"):
+    for name in ("ppo", "a2c", "dqn", "sac", "tqc", "crossq", "td3", "ddpg"):
         sb3 = Translation(name, {}, attrs.fields_dict(registry.find("algorithm", name).load_config())).config
         named = {"algorithm": {"type": name}, "env": {"type": "CartPole-v1"}, "preset": False}
         theirs, ours = (RunConfig.resolve(overlay(table, named), registry) for table in (sb3, {}))

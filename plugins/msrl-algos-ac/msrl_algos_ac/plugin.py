@@ -16,5 +16,7 @@ def msrl_register(registry: Registry) -> None:
         ("ddpg", "off_policy.algorithms:DDPG", "Deep deterministic policy gradient, for continuous actions."),
         ("td3", "off_policy.algorithms:TD3", "DDPG with twin critics and delayed updates."),
         ("sac", "off_policy.algorithms:SAC", "Soft actor-critic, for continuous actions from few steps."),
+        ("tqc", "off_policy.algorithms:TQC", "SAC whose critics learn quantiles of the return, and drop the highest."),
+        ("crossq", "off_policy.algorithms:CrossQ", "SAC with batch renormalisation in place of target networks."),
     ):
         registry.add("algorithm", name, f"msrl_algos_ac.{path}", summary=summary)

@@ -100,3 +100,25 @@ class TestMixedPPOWithSDE(Mixed):
 class TestSACWithSDE(OffPolicy):
     config = config("sac", 4000, **OffPolicy.small, temperature=0.05, activation="tanh", sde=True, sde_every=3)
     test_bootstraps_through_a_time_limit = test_learns_whatever_the_units = None  # exploration has no part in them
+
+
+@pytest.mark.slow
+class TestTQC(OffPolicy):
+    config = config("tqc", 4000, **OffPolicy.small, temperature=0.05, activation="tanh", quantiles=9)
+
+
+@pytest.mark.slow
+class TestMixedTQC(Mixed):
+    config = TestTQC.config
+
+
+@pytest.mark.slow
+class TestCrossQ(OffPolicy):
+    # The tasks end at a time that they do not show. With a higher gamma, its critics would fit that noise.
+    small = {"gamma": 0.5, "batch_size": 128, "learning_starts": 200, "buffer_size": 2000}
+    config = config("crossq", 4000, **small, temperature=0.05, activation="tanh", renorm_warm_up=1000)
+
+
+@pytest.mark.slow
+class TestMixedCrossQ(Mixed):
+    config = TestCrossQ.config

@@ -79,6 +79,7 @@ CASES = {
     "impala": ({}, Continuous),
     "ddpg": ({}, Continuous),
     "td3": ({}, Continuous),
+    **dict.fromkeys(("tqc", "crossq"), ({}, Continuous)),
     "ippo": ({"teams": {"second": "random", "third": "frozen"}}, Teams),
     **dict.fromkeys(("qmix", "vdn", "iql"), ({"memory": 8, "teams": {"second": "random", "third": "random"}}, Teams)),
 }
@@ -92,7 +93,7 @@ CASES = {
         "ddpg",
         "td3",
         "qmix",
-        *(pytest.param(n, marks=pytest.mark.slow) for n in ("pg", "impala", "ippo", "vdn", "iql")),
+        *(pytest.param(n, marks=pytest.mark.slow) for n in ("pg", "impala", "tqc", "crossq", "ippo", "vdn", "iql")),
     ],
 )
 def test_every_algorithm_writes_a_file_that_acts_as_its_agent(make_run, tmp_path, name):

@@ -121,6 +121,18 @@ def test_exploration_is_that_of_sb3(tmp_path):
     holds(entry(tmp_path, "dqn", exploration_final_eps=0.2), epsilon=epsilon, double=False, target_every=10_000)
 
 
+def test_tqc_and_crossq_have_the_networks_of_sb3_contrib(tmp_path, caplog):
+    holds(entry(tmp_path, "tqc"), critics=2, quantiles=25, dropped_quantiles=2, critic_hidden=None, temperature=1)
+    chosen = entry(tmp_path, "tqc", top_quantiles_to_drop_per_net=5, policy_kwargs="dict(n_critics=1, n_quantiles=9)")
+    holds(chosen, critics=1, quantiles=9, dropped_quantiles=5)
+    adam = {"type": "adam", "beta1": 0.5}
+    holds(entry(tmp_path, "crossq"), hidden=[256, 256], critic_hidden=[1024, 1024], policy_delay=3, optimizer=adam)
+    holds(entry(tmp_path, "crossq", policy_kwargs="dict(net_arch=[64])"), hidden=[64], critic_hidden=None)
+    apart = "dict(net_arch=dict(pi=[8], qf=[16]), renorm_warmup_steps=7)"
+    holds(entry(tmp_path, "crossq", policy_kwargs=apart), hidden=[8], critic_hidden=[16], renorm_warm_up=7)
+    assert not caplog.text
+
+
 def test_gsde_keeps_the_deviation_and_the_period_of_sb3(tmp_path, caplog):
     holds(entry(tmp_path, "sac", use_sde=True, train_freq=16), sde=True, sde_every=16, log_std=-3, warm_up="random")
     holds(entry(tmp_path, "sac", use_sde=True, use_sde_at_warmup=True), warm_up="policy")

@@ -1,1 +1,1 @@
-"""Algorithms for continuous actions that learn from replay: ddpg, td3 and sac."""
+"""Algorithms for continuous actions that learn from replay: ddpg, td3, sac, tqc and crossq."""

@@ -1,12 +1,14 @@
-"""What ddpg, td3 and sac share: the networks, the critics' loss, and the order of updates."""
+"""What ddpg, td3, sac and its successors share: the networks, the critics' loss, and the order of updates."""
 
 from collections.abc import Mapping
 from typing import Any
 
+import attrs
 import numpy as np
 from mindspore import Parameter, Tensor, nn, ops
 
 from msrl_algos_ac.figures import action_bias, has_bounded_actions
+from msrl_algos_common.components import chosen
 from msrl_algos_common.distributions import Box
 from msrl_algos_common.mixed import Mixed
 from msrl_algos_common.model import Model
@@ -17,7 +19,7 @@ from msrl_algos_common.updates import Loss, named_terms, own_parameters
 from msrl_core.arrays import Array
 from msrl_core.environment import Space
 
-__all__ = ["ContinuousLearner", "ContinuousModel", "CriticLoss", "Network"]
+__all__ = ["ContinuousLearner", "ContinuousModel", "CriticLoss", "Critics", "Network"]
 
 
 class Network(nn.Cell):
@@ -59,7 +61,10 @@ class Critics(nn.Cell):
         self.shares_features = len(encoders) > 1 and encoders[0] is encoders[1] and not encoders[0].sees_action
 
     def construct(self, prepared: Any, choice: Tensor) -> Tensor:
-        values = self.values(prepared, choice)
+        return self.combine(self.values(prepared, choice))
+
+    def combine(self, values: list[Tensor]) -> Tensor:
+        """Return one value `[B]` from each critic's estimate."""
         return values[0] if len(values) == 1 else ops.minimum(values[0], values[1])
 
     def values(self, prepared: Any, choice: Tensor) -> list[Tensor]:
@@ -76,9 +81,15 @@ class ContinuousModel(Model):
     """Choices run from -1 to 1, during warm-up too. A subclass writes `choose` and `next_value`.
 
     With memory the critics share one. With `share_encoder` the actor reads theirs, and only their loss trains it.
+
+    Attributes:
+        critics_type: What holds the critics and combines their estimates.
+        has_targets: Whether there are `target_critics`.
     """
 
     queries: tuple[str, ...] = ("value",)
+    critics_type: type[Critics] = Critics
+    has_targets = True
 
     def __init__(self, params: Mapping[str, Any], outputs_per_feature: int, critics: int) -> None:
         super().__init__(params)
@@ -92,17 +103,24 @@ class ContinuousModel(Model):
             self.critic_actions = Space(size, np.float32, -1, 1)
         outputs = self.logits + outputs_per_feature * (size - self.logits)
         encoder = self.encoder()
-        self.actor = Network(encoder, self.layers.mlp(encoder.size, config.hidden, outputs))
+        self.actor = Network(encoder, self.actor_head(encoder.size, outputs, config))
+        if (widths := chosen(config, "critic_hidden")) is not None:
+            config = attrs.evolve(config, hidden=widths)
         networks: list[Critic] = []
         for _ in range(critics):
             if not (config.share_encoder or (networks and self.memory_size)):
                 encoder = self.encoder(network=config.critic_network, action=True)
             networks.append(Critic(encoder, self.critic_head(encoder.size + size * (not encoder.sees_action), config)))
-        self.critics = Critics(networks, mixed)
-        self.target_critics = self.target_of(self.critics)
+        self.critics = self.critics_type(networks, mixed)
+        if self.has_targets:
+            self.target_critics = self.target_of(self.critics)
+
+    def actor_head(self, inputs: int, outputs: int, config: Any) -> nn.Cell:
+        """Return the actor's layers after its encoder."""
+        return self.layers.mlp(inputs, config.hidden, outputs)
 
     def critic_head(self, inputs: int, config: Any) -> nn.Cell:
-        """Return a critic's layers from `inputs` features to one value."""
+        """Return a critic's layers from `inputs` features to one value. `config.hidden` has the critics' widths."""
         return self.layers.mlp(inputs, config.hidden, 1)
 
     def targets_and_sources(self) -> tuple[list[nn.Cell], list[nn.Cell]]:
@@ -147,7 +165,10 @@ class CriticLoss(Loss):
         model = self.model
         inputs = (noise,) if next_mask is None else (noise, next_mask)
         target = ops.stop_gradient(reward + discount * model.next_value(model.prepare(next_observation), *inputs))
-        values = model.critics.values(model.prepare(observation), choice)
+        return self.regress(model.critics.values(model.prepare(observation), choice), target, weight)
+
+    def regress(self, values: list[Tensor], target: Tensor, weight: Tensor | None) -> tuple[Tensor, ...]:
+        """Return the loss's results for each critic's values and their target."""
         squares = ops.addn([ops.square(value - target) for value in values])
         return weighted_mean(squares, weight), ops.sqrt(squares / len(values)), values[0].mean()
 
@@ -187,7 +208,8 @@ class ContinuousLearner(ReplayLearner):
         return batch.observation, self.noise.values[1], *([] if self.mask is None else [self.mask])
 
     def bind(self, batch: Batch) -> None:
-        self._choices = batch.choice if has_bounded_actions(self.model.spaces) else None
+        model = self.model
+        self._choices = batch.choice if has_bounded_actions(model.spaces) else None
         self.update_critics = self.bind_td_update(self._critic_loss, self._critic_descent, *self.critic_inputs(batch))
         step, outputs = self.bind_update(self._actor_loss, self._actor_descent, *self.actor_inputs(batch))
         figures = named_terms(self._actor_loss, outputs)
@@ -196,7 +218,8 @@ class ContinuousLearner(ReplayLearner):
             step()
             self.logged |= figures
 
-        self.update_actor, self.move_targets = update_actor, self.bind_targets(*self.model.targets_and_sources())
+        self.update_actor = update_actor
+        self.move_targets = self.bind_targets(*model.targets_and_sources()) if model.has_targets else lambda: None
 
     def update(self) -> None:
         self.noise.draw()

@@ -31,10 +31,10 @@ class SoftModel(ContinuousModel):
 
     noise = "gaussian"
 
-    def __init__(self, params: Mapping[str, Any]) -> None:
+    def __init__(self, params: Mapping[str, Any], critics: int = 2) -> None:
         config = params["config"]
         sde = getattr(config, "sde", False)
-        super().__init__(params, outputs_per_feature=1 if sde else 2, critics=2)
+        super().__init__(params, outputs_per_feature=1 if sde else 2, critics=critics)
         first = Tensor(np.array([math.log(config.temperature)], np.float32))
         self.log_temperature = Parameter(first, requires_grad=config.learn_temperature)
         self.means = self.actions.size - self.logits

@@ -16,6 +16,9 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     | {"target_update_interval": 10_000}
     | {"exploration_initial_eps": 1.0, "exploration_final_eps": 0.05, "exploration_fraction": 0.1},
     "sac": _CONTINUOUS | {"learning_rate": 3e-4, "ent_coef": "auto"},
+    "tqc": _CONTINUOUS | {"learning_rate": 3e-4, "ent_coef": "auto", "top_quantiles_to_drop_per_net": 2},
+    "crossq": _OFF_POLICY
+    | {"learning_rate": 1e-3, "batch_size": 256, "train_freq": 1, "ent_coef": "auto", "policy_delay": 3},
     "td3": _CONTINUOUS
     | {"learning_rate": 1e-3, "policy_delay": 2, "target_policy_noise": 0.2, "target_noise_clip": 0.5},
     "ddpg": _CONTINUOUS | {"learning_rate": 1e-3},
@@ -25,7 +28,8 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
 NETWORKS: dict[str, dict[str, Any]] = {
     **{name: {"hidden": [64, 64], "activation": "tanh"} for name in ("ppo", "ppo_lstm", "a2c")},
     "dqn": {"hidden": [64, 64], "activation": "relu", "double": False, "huber": True},
-    "sac": {"hidden": [256, 256], "activation": "relu"},
+    **{name: {"hidden": [256, 256], "activation": "relu"} for name in ("sac", "tqc")},
+    "crossq": {"hidden": [256, 256], "critic_hidden": [1024, 1024], "activation": "relu"},
     **{name: {"hidden": [400, 300], "activation": "relu"} for name in ("td3", "ddpg")},
 }
 """What its `MlpPolicy` and its loss are, as msrl's settings."""

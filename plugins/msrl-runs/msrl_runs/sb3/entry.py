@@ -14,6 +14,7 @@ from msrl_runs.sb3.names import setting_for
 _COPIED = """
     learning_rate gamma gae_lambda batch_size max_grad_norm n_steps n_epochs clip_range vf_coef normalize_advantage
     target_kl buffer_size learning_starts tau target_update_interval policy_delay target_policy_noise target_noise_clip
+    top_quantiles_to_drop_per_net
 """
 """The arguments whose values mean the same here."""
 _WITHOUT_EFFECT = {
@@ -140,6 +141,9 @@ class Translation:
             del rest["policy_kwargs.activation_fn"]
         if "policy_kwargs.share_features_extractor" in rest and "share_encoder" in self._settings:
             self._set("share_features_extractor", rest.pop("policy_kwargs.share_features_extractor"))
+        for key in ("n_critics", "n_quantiles", "renorm_warmup_steps"):
+            if f"policy_kwargs.{key}" in rest and setting_for(key, self._settings):
+                self._set(key, rest.pop(f"policy_kwargs.{key}"))
         same = {"ortho_init": on_policy, "n_critics": 1 if self._kind == "ddpg" else 2}
         for key, value in same.items():
             if rest.get(f"policy_kwargs.{key}") == value:
@@ -151,7 +155,10 @@ class Translation:
         if not (isinstance(actor, list) and all(type(width) is int for width in actor)):
             raise InputError(f"net_arch is {given!r:.200}. Give widths, as in [64, 64] or dict(pi=[64], vf=[64]).")
         self._algorithm["hidden"] = actor
-        if isinstance(layers, dict) and (critic := layers.get("vf", layers.get("qf", []))) != actor:
+        critic = layers.get("vf", layers.get("qf", [])) if isinstance(layers, dict) else actor
+        if "critic_hidden" in self._settings:
+            self._algorithm["critic_hidden"] = None if critic == actor else _plain("net_arch", critic)
+        elif critic != actor:
             self._leave_out("the critic's net_arch", critic, f"it has the actor's, {actor}")
 
     def _translate_optimizer(self) -> None:
@@ -169,6 +176,8 @@ class Translation:
             }
         else:
             optimizer = {"type": "adam"}
+        if self._kind == "crossq" and "adam" in optimizer["type"] and "policy_kwargs.optimizer_kwargs" not in rest:
+            optimizer["beta1"] = 0.5
         arguments = read_table("optimizer_kwargs", rest.pop("policy_kwargs.optimizer_kwargs", None))
         for key, own in (
             ("eps", "eps"),

@@ -21,6 +21,10 @@ RENAMED = {
     "train_freq": ("train_every",),
     "target_update_interval": ("target_every",),
     "target_policy_noise": ("target_noise",),
+    "n_critics": ("critics",),
+    "n_quantiles": ("quantiles",),
+    "top_quantiles_to_drop_per_net": ("dropped_quantiles",),
+    "renorm_warmup_steps": ("renorm_warm_up",),
     "noise_std": ("noise_scale",),
     "noise_type": ("noise",),
     "action_noise": ("noise",),
@@ -90,7 +94,6 @@ _NOT_NEEDED = {
     "optimize_memory_usage": "Leave it out: replay always stores an observation once.",
     "clip_range_vf": "msrl does not clip values. Leave it out.",
     "ortho_init": "On-policy networks always start orthogonal. Leave it out.",
-    "n_critics": "ddpg has one critic, and td3 and sac have two. Leave it out.",
 }
 _ALGORITHMS = {
     "her": "Use dqn, sac or td3 with algorithm.hindsight=true.",
