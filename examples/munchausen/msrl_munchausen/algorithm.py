@@ -26,3 +26,5 @@ class Munchausen(DQN):
         super().check(spaces)
         if spaces.mask is not None:
             raise InputError("m-dqn takes no action masks, as its bonus would count illegal actions. Use dqn.")
+        if self.config.distribution or self.config.noisy:
+            raise InputError("m-dqn has a loss for plain Q-values only. Unset distribution and noisy, or use dqn.")

@@ -16,7 +16,7 @@ from msrl_core.arrays import Array
 from msrl_core.kernels import Call, bind, helper, kernel
 from msrl_core.state import Stateful
 
-__all__ = ["TOTALS", "add_reward", "normalized_reward", "rewards_vary", "value_offset"]
+__all__ = ["TOTALS", "add_reward", "denormalized", "normalized_reward", "rewards_vary", "value_offset"]
 
 TOTALS = 5
 """The length of the array that `add_reward` keeps."""

@@ -1,18 +1,21 @@
-"""The settings and recipe of DQN."""
+"""The settings and recipes of DQN, C51 and QR-DQN."""
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import attrs
 
+from msrl_algos_common.components import chosen, component_setting
 from msrl_algos_common.config import ReplayConfig, default
 from msrl_algos_common.joint import JointActions
 from msrl_algos_common.recipe import ReplayAlgorithm
-from msrl_core import Linear, Schedule, setting
+from msrl_core import Linear, Schedule, SettingError, setting
 from msrl_core.environment import Spaces
 
-__all__ = ["DQN", "DQNConfig"]
+__all__ = ["C51", "DQN", "QRDQN", "C51Config", "DQNConfig", "QRDQNConfig"]
+
+_FOLDER = Path(__file__).parent
 
 
 @attrs.frozen(kw_only=True)
@@ -29,14 +32,37 @@ class DQNConfig(ReplayConfig):
     double: bool = setting(True, "Pick the next action with the trained network, which curbs overestimates.")
     dueling: bool = setting(False, "Learn a state's value apart from each action's advantage.")
     huber: bool = setting(False, "Count errors beyond 1 linearly. It is steadier, but undervalues rare large rewards.")
+    distribution: Literal["categorical", "quantile"] | None = component_setting(
+        None, "Learn the distribution of each return, as c51 and qr-dqn do, and not only its mean."
+    )
+    atoms: int = component_setting(51, "With a distribution, its atoms or quantiles.", at_least=2, at_most=1000)
+    noisy: bool = component_setting(
+        False, "Explore by learned noise on the weights. Set epsilon=0 to rely on it alone."
+    )
+
+    def __attrs_post_init__(self) -> None:
+        super().__attrs_post_init__()
+        if self.huber and chosen(self, "distribution"):
+            raise SettingError("huber", "is for the loss of a mean, and a distribution has its own. Set it to false.")
+
+
+@attrs.frozen(kw_only=True)
+class C51Config(DQNConfig):
+    distribution: Literal["categorical", "quantile"] | None = default(DQNConfig, "distribution", "categorical")
+    learning_rate: Schedule = default(DQNConfig, "learning_rate", 1e-3)
+
+
+@attrs.frozen(kw_only=True)
+class QRDQNConfig(DQNConfig):
+    distribution: Literal["categorical", "quantile"] | None = default(DQNConfig, "distribution", "quantile")
+    atoms: int = default(DQNConfig, "atoms", 32)
 
 
 class DQN(ReplayAlgorithm):
     """Deep Q-learning: Mnih et al. 2015, doi:10.1038/nature14236."""
 
     Config = DQNConfig
-    presets = Path(__file__).with_name("presets.toml")
-    search_space = Path(__file__).with_name("search_space.toml")
+    presets, search_space = _FOLDER / "presets" / "dqn.toml", _FOLDER / "search_spaces" / "dqn.toml"
     model = "msrl_algos_dqn.model:QModel"
     learner = "msrl_algos_dqn.learner:DQNLearner"
 
@@ -47,3 +73,15 @@ class DQN(ReplayAlgorithm):
     def check(self, spaces: "Spaces") -> None:
         super().check(spaces)
         JointActions(spaces.action)
+
+
+class C51(DQN):
+    """DQN with a categorical distribution of returns: Bellemare et al. 2017, arXiv:1707.06887."""
+
+    Config, presets = C51Config, _FOLDER / "presets" / "c51.toml"
+
+
+class QRDQN(DQN):
+    """DQN with quantiles of returns: Dabney et al. 2018, arXiv:1710.10044."""
+
+    Config, presets = QRDQNConfig, _FOLDER / "presets" / "qr-dqn.toml"

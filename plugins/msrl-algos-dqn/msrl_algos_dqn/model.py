@@ -7,16 +7,19 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, nn, ops
 
+from msrl_algos_common.components import chosen
 from msrl_algos_common.distributions import best, epsilon_greedy, masked
 from msrl_algos_common.joint import JointActions
 from msrl_algos_common.model import Model
+from msrl_algos_dqn.distributions import Atoms, Quantiles, ReturnDistribution
+from msrl_algos_dqn.noisy import NoisyLayers
 from msrl_core.environment import Space
 
-__all__ = ["QModel"]
+__all__ = ["OnlineModel", "QModel"]
 
 
-class QModel(Model):
-    """One Q-value for each combination of the action's features."""
+class OnlineModel(Model):
+    """One Q-value for each combination of the action's features, from the network `online`."""
 
     noise = "uniform"
     queries = ("q_values", "value")
@@ -24,18 +27,15 @@ class QModel(Model):
     def __init__(self, params: Mapping[str, Any]) -> None:
         super().__init__(params)
         config, encoder = params["config"], self.encoder()
-        self.actions = Combinations(self.spaces.action)
-        head = self.layers.mlp(encoder.size, config.hidden, self.actions.size + config.dueling)
-        self.online = QNetwork(encoder, head, config.dueling)
-        self.target = self.target_of(self.online)
+        self.actions, distribution = Combinations(self.spaces.action), _distribution(config)
+        outputs = (self.actions.size + config.dueling) * (1 if distribution is None else distribution.size)
+        head = self.layers.mlp(encoder.size, config.hidden, outputs)
+        self.online = QNetwork(encoder, head, config.dueling, distribution)
         self.noise_size, self.exploration = 1 + self.actions.size, config.epsilon
 
     def choose(self, seen: Any, mask: Tensor | None, noise: Tensor | None, exploration: Tensor | None) -> Tensor:
         number = epsilon_greedy(self.q_values(seen, mask), self.actions.legal(mask), noise, exploration)
         return self.actions.choice(number)
-
-    def choose_at_random(self, seen: Any, mask: Tensor | None, noise: Tensor, exploration: Tensor) -> Tensor:
-        return self.actions.choice(best(masked(noise[:, 1:], self.actions.legal(mask))))
 
     def q_values(self, seen: Any, mask: Tensor | None) -> Tensor:
         """Return every action's value, legal or not."""
@@ -46,19 +46,61 @@ class QModel(Model):
         return masked(self.q_values(seen, mask), self.actions.legal(mask)).max(axis=1)
 
 
+class QModel(OnlineModel):
+    """Adds what learning from replay needs: the network `target`, and `noisy`, which is None or the `NoisyLayers`."""
+
+    def __init__(self, params: Mapping[str, Any]) -> None:
+        super().__init__(params)
+        self.target = self.target_of(self.online)
+        self.noisy = NoisyLayers(self.online.head) if chosen(params["config"], "noisy") else None
+        if self.noisy is not None:
+            self.noise, self.noise_size = "gaussian", self.noise_size + self.noisy.size
+
+    def choose(self, seen: Any, mask: Tensor | None, noise: Tensor | None, exploration: Tensor | None) -> Tensor:
+        if self.noisy is None or noise is None:
+            return OnlineModel.choose(self, seen, mask, noise, exploration)
+        first = 1 + self.actions.size
+        q_values = self.online.mean(self.noisy(self.online, self.prepare(seen), noise[:, first:]))
+        uniform = ops.clamp(0.5 + 0.5 * ops.erf(noise[:, :first] * 0.5**0.5), 0.0, 1 - 2.0**-24)
+        return self.actions.choice(epsilon_greedy(q_values, self.actions.legal(mask), uniform, exploration))
+
+    def choose_at_random(self, seen: Any, mask: Tensor | None, noise: Tensor, exploration: Tensor) -> Tensor:
+        return self.actions.choice(best(masked(noise[:, 1 : 1 + self.actions.size], self.actions.legal(mask))))
+
+
 class QNetwork(nn.Cell):
-    """With `dueling` the head's first output is the state's value: eq. 9 of Wang et al. 2016, arXiv:1511.06581."""
+    """Maps prepared observations to Q-values `[B, A]`, or if `whole` and it has a `distribution`, to `[B, A, size]`.
 
-    def __init__(self, encoder: nn.Cell, head: nn.Cell, dueling: bool) -> None:
+    With `dueling` the head's first outputs are the state's: eq. 9 of Wang et al. 2016, arXiv:1511.06581.
+    """
+
+    def __init__(self, encoder: nn.Cell, head: nn.Cell, dueling: bool, distribution: Any = None) -> None:
         super().__init__()
-        self.encoder, self.head, self.dueling = encoder, head, dueling
+        self.encoder, self.head, self.dueling, self.distribution = encoder, head, dueling, distribution
 
-    def construct(self, prepared: Any) -> Tensor:
-        outputs = self.head(self.encoder(prepared))
+    def construct(self, prepared: Any, whole: bool = False) -> Tensor:
+        outputs = self.by_action(self.head(self.encoder(prepared)))
+        return outputs if whole else self.mean(outputs)
+
+    def by_action(self, outputs: Tensor) -> Tensor:
+        """Return the head's outputs with an axis of actions second."""
+        if self.distribution is not None:
+            outputs = outputs.reshape(outputs.shape[0], -1, self.distribution.size)
         if not self.dueling:
             return outputs
         advantages = outputs[:, 1:]
         return outputs[:, :1] + advantages - advantages.mean(1, keep_dims=True)
+
+    def mean(self, outputs: Tensor) -> Tensor:
+        """Return the Q-values of whole outputs."""
+        return outputs if self.distribution is None else self.distribution.mean(outputs)
+
+
+def _distribution(config: Any) -> ReturnDistribution | None:
+    kind = chosen(config, "distribution")
+    if kind == "categorical":
+        return Atoms(config.atoms, config.gamma)
+    return Quantiles(config.atoms) if kind == "quantile" else None
 
 
 class Combinations(nn.Cell):

@@ -8,10 +8,10 @@ from mindspore import Tensor, nn, ops
 
 from msrl_algos_ac.off_policy.critics import CriticLoss
 from msrl_algos_ac.off_policy.soft import SoftLearner, SoftModel
-from msrl_algos_common.distributions import best_value, masked
+from msrl_algos_common.distributions import masked
 from msrl_algos_common.noise import Noise
 from msrl_algos_common.replay import Batch
-from msrl_algos_dqn.learner import QLoss
+from msrl_algos_dqn.learner import QLoss, td_target
 from msrl_algos_offline.learner import OfflineLearner
 from msrl_core.seeding import derive_seed
 
@@ -42,11 +42,8 @@ class DiscreteConservativeLoss(QLoss):
         values, column = model.online(model.prepare(observation)), model.actions.number(choice)
         taken = ops.gather_elements(values, 1, column).reshape(-1)
         gap = -ops.gather_elements(ops.log_softmax(masked(values, model.actions.legal(mask))), 1, column).mean()
-        following = model.prepare(next_observation)  # MindSpore cannot compile this as a method, given BatchNorm
-        target_q = model.target(following)
-        selecting_q = ops.stop_gradient(model.online(following)) if self.double_q else target_q
-        next_value = best_value(target_q, selecting_q, model.actions.legal(next_mask))
-        error = taken - ops.stop_gradient(reward + discount * next_value)
+        following, legal = model.prepare(next_observation), model.actions.legal(next_mask)
+        error = taken - td_target(reward, discount, model.target(following), model.online(following), legal)
         return 0.5 * ops.square(error).mean() + self.conservative_weight * gap, taken.mean(), gap
 
 
