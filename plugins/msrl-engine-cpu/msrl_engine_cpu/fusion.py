@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from msrl_core.arrays import Shape
 from msrl_engine_cpu.kernels.formulas import Expression
 from msrl_engine_cpu.kernels.products import FINISHES
+from msrl_engine_cpu.pairwise import fold_in_registers
 from msrl_engine_cpu.products import Product
 from msrl_engine_cpu.program import Instruction
 from msrl_engine_cpu.view import Storage, StridedView
@@ -27,7 +28,8 @@ def needed(steps: Sequence[Instruction]) -> list[Instruction]:
 
 def fuse(steps: Sequence[Instruction]) -> list[Instruction]:
     """Move a bias or an activation into the product before it, and join chains of large elementwise steps."""
-    return _join_chains(_finish_products(steps))
+    fold_in_registers(steps, _LARGE)
+    return _join_chains(_finish_products(needed(steps)))
 
 
 def _finish_products(steps: Sequence[Instruction]) -> list[Instruction]:

@@ -68,7 +68,7 @@ def _fold(x: StridedView, kind: str) -> StridedView:
     if after == 1:
         x.program.compute(Instruction(_expand_rows, (result[..., 0],), (x[..., 0],), kind))
     else:
-        x.program.compute(Instruction(_expand_columns, (result,), (x,), kind))
+        x.program.compute(Instruction(expand_columns, (result,), (x,), kind))
     return result
 
 
@@ -79,7 +79,8 @@ def _expand_rows(step: Instruction) -> list[Tasks]:
     return [tasks((elementwise.fold_rows, step.option, x.dtype), arguments, 2 * x.size / LANES + 10 * result.size)]
 
 
-def _expand_columns(step: Instruction) -> list[Tasks]:
+def expand_columns(step: Instruction) -> list[Tasks]:
+    """Return the tasks of a fold along the middle axis of three."""
     (result,), (x,) = step.outputs, step.inputs
     grid = Grid(x.shape, (x.shape[1], max(4, BLOCK // x.shape[1] // LANES) * LANES))
     arguments = grid.extents() + grid.matrices(result, x)

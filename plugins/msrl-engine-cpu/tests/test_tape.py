@@ -16,7 +16,7 @@ from msrl_engine_cpu import threads
 from msrl_engine_cpu.branches import find_phases
 from msrl_engine_cpu.checks import require_finite
 from msrl_engine_cpu.faults import OutOfRangeError
-from msrl_engine_cpu.fusion import fuse
+from msrl_engine_cpu.fusion import fuse, needed
 from msrl_engine_cpu.indexing import gather, scatter
 from msrl_engine_cpu.loops import build_loop
 from msrl_engine_cpu.memory import build
@@ -94,6 +94,20 @@ def test_a_chain_becomes_one_step_unless_another_step_reads_its_middle():
     for result in (middle * middle - x, middle):
         program.copy(program.external(np.ones((128, 128), np.float32)), result)
     assert [step.option.formulas() for step in fuse(program.steps)[:2]] == [["relu", "add", "mul"], ["sub", "mul"]]
+
+
+@pytest.mark.parametrize("shape", [(40, 21, 27), (9, 3, 640)])
+@pytest.mark.parametrize("returns_pairs", [False, True])
+def test_a_formula_of_all_pairs_is_folded_without_storing_them_unless_they_are_needed(shape, returns_pairs):
+    program, random, (rows, count, columns) = Program(), np.random.default_rng(0), shape
+    x, y, z = (random.integers(-4, 5, each).astype("f") for each in ((rows, count, 1), (rows, 1, columns), columns))
+    gap = program.external(x) - program.external(y)
+    pairs, expected = (gap > 0).then("where", gap * program.external(z), gap), np.where(x > y, (x - y) * z, x - y)
+    views = [total(pairs, 1), reduce(pairs * gap, "maximum", (1,)), *[pairs] * returns_pairs]
+    total_of, greatest, *_ = run(program, *views)
+    np.testing.assert_array_equal(total_of[:, 0], expected.sum(1))
+    np.testing.assert_array_equal(greatest[:, 0], (expected * (x - y)).max(1))
+    assert (max(view.size for step in needed(program.steps) for view in step.outputs) == pairs.size) == returns_pairs
 
 
 @pytest.mark.parametrize("threads", ["1", "2"])

@@ -1,6 +1,6 @@
 """Kernels that apply a formula to every element, or fold the rows or columns of a matrix."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import inf
 from typing import Any
 
@@ -96,15 +96,45 @@ def fold_columns(arguments: Arguments, kind: str, dtype: str) -> None:
     """Reduce each column to one value."""
     rows, columns = arguments.integers(2)
     target, source = arguments.matrix(dtype), arguments.matrix(dtype)
-    unrolled = rows & -_CHAINS
     for column, mask in vectors(columns):
-        fold = _Fold(kind, dtype)
-        with loop(unrolled, _CHAINS) as row:
-            for chain in range(_CHAINS):
-                fold.include(source(row + chain).load(column, mask), chain)
-        with loop(rows, start=unrolled) as row:
-            fold.include(source(row).load(column, mask))
-        target(0).store(column, fold.total(), mask)
+        total = _fold_column(rows, kind, dtype, _row_reader(source, column, mask, down=True, across=True))
+        target(0).store(column, total, mask)
+
+
+def fold_formula(arguments: Arguments, kind: str, formula: Any, inputs: Sequence[tuple[str, bool, bool]]) -> None:
+    """Reduce each column of a float formula's result. An input is its type, and whether it varies down and across."""
+    rows, columns = arguments.integers(2)
+    target, sources = arguments.matrix("float32"), [(arguments.matrix(dtype), flags) for dtype, *flags in inputs]
+    for column, mask in vectors(columns):
+        readers = [_row_reader(source, column, mask, down=down, across=across) for source, (down, across) in sources]
+        target(0).store(column, _fold_column(rows, kind, "float32", _applied(formula, readers)), mask)
+
+
+_Reader = Callable[[Any], Value]
+
+
+def _row_reader(source: Any, column: Value, mask: Any, *, down: bool, across: bool) -> _Reader:
+    def read(row: Any) -> Value:
+        return source(row).load(column, mask) if across else source(row)[0].splat()
+
+    if down:
+        return read
+    value = read(0)
+    return lambda _: value
+
+
+def _applied(formula: Any, readers: Sequence[_Reader]) -> _Reader:
+    return lambda row: formula(*(read(row) for read in readers))
+
+
+def _fold_column(rows: Value, kind: str, dtype: str, read: _Reader) -> Value:
+    fold, unrolled = _Fold(kind, dtype), rows & -_CHAINS
+    with loop(unrolled, _CHAINS) as row:
+        for chain in range(_CHAINS):
+            fold.include(read(row + chain), chain)
+    with loop(rows, start=unrolled) as row:
+        fold.include(read(row))
+    return fold.total()
 
 
 def find_extreme(arguments: Arguments, largest: bool, dtype: str, index_type: str) -> None:
