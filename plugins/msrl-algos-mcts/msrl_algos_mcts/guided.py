@@ -1,5 +1,6 @@
 """`GumbelSearch`: searches many positions at once, with a network that judges their leaves as one batch."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -33,6 +34,8 @@ class GumbelSearch:
         network: Judges leaves. It is bound to a few batch sizes, since solved trees drop out of the batch.
         simulations: The most in each tree.
         considered: The most moves that are tried at a root.
+        lookahead: Whether to try each move at a new leaf, and solve the leaf if one ends the game with `max_utility()`.
+            That spares the network, and suits a game whose step is cheap.
         space: That of an observation. By default float32, in the shape that the game gives.
 
     Attributes:
@@ -48,6 +51,7 @@ class GumbelSearch:
         trees: int = 1,
         simulations: int = 32,
         considered: int = 16,
+        lookahead: bool = False,
         space: Space | None = None,
     ) -> None:
         if missing := missing_methods(game):
@@ -77,6 +81,7 @@ class GumbelSearch:
             np.zeros(trees, np.int32), zeros((trees, actions)), np.zeros((trees, players)), np.zeros((trees, players)),
             np.zeros(trees, np.bool_),
         )  # fmt: skip
+        self._decisive = forest.max_utility if lookahead else math.inf
         self._observations = (space or observation_space(game)).zeros(trees)
         self._network, self._evaluators = network, dict[int, Call]()
         self._plant, self._grow, self._select, self._gather = (
@@ -97,7 +102,7 @@ class GumbelSearch:
         self._plant(trees)
         self._evaluate(trees)
         while moves := self._select(trees):
-            self.positions.step(self._forest.moves[:moves])
+            self.positions.step(self._forest.moves[:moves], self._decisive)
             self._evaluate(self._gather(moves))
         self._conclude(trees)
         return Conclusions(*(array[:trees] for array in self._found))

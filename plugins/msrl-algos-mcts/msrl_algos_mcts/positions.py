@@ -1,6 +1,8 @@
 """Many positions of one game, in numbered slots, which are stepped and observed in batches."""
 
 import copy
+import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -41,9 +43,13 @@ class Positions:
         self.movers[slots], self.masks[slots] = player_to_move(game, self.rewards.shape[1]), legal
         self._states[slots] = self._state_of(game)
 
-    def step(self, moves: Array) -> None:
-        """For each int32 row `(source, action, target)`, make that legal move from one slot into the other."""
-        if not self._step(moves):
+    def step(self, moves: Array, decisive: float = math.inf) -> None:
+        """For each int32 row `(source, action, target)`, make that legal move from one slot into the other.
+
+        If the next player can then end the game with a reward of at least `decisive`, that move is made too, and
+        `rewards` has the sum of both.
+        """
+        if not self._step(moves, decisive):
             raise InputError(tree.FAULTS[tree.NO_MOVE])
 
     def observe(self, slots: Array, into: Array) -> None:
@@ -65,15 +71,26 @@ class Positions:
     def _load(self, slot: int) -> None:
         self._game.load(copy.deepcopy(self._states[slot]))
 
-    def _step(self, moves: Array) -> bool:
+    def _step(self, moves: Array, decisive: float) -> bool:
         """Return whether every game that goes on has a legal move."""
         for row, (source, _, target) in enumerate(moves.tolist()):
             self._load(source)
             self.movers[target] = play_move(self._game, moves[row, 1:2], self.rewards[target], self.masks[target])
             if self.movers[target] != GAME_OVER:
                 self._states[target] = copy.deepcopy(self._game.save())
+                if decisive < math.inf:
+                    self._finish(target, decisive)
         targets = moves[:, 2]
         return bool((self.masks[targets].any(1) | (self.movers[targets] == GAME_OVER)).all())
+
+    def _finish(self, slot: int, decisive: float) -> None:
+        reward, mask = np.zeros_like(self.rewards[slot]), self.masks[slot].copy()
+        for action in np.argwhere(mask).astype(np.int32):
+            self._load(slot)
+            if play_move(self._game, action, reward, mask) == GAME_OVER and reward[self.movers[slot]] >= decisive:
+                self.movers[slot] = GAME_OVER
+                self.rewards[slot] += reward
+                return
 
 
 class _CompiledPositions(Positions):
@@ -90,7 +107,8 @@ class _CompiledPositions(Positions):
             )
         self._states = np.zeros((slots, len(self._position)), self._position.dtype)
         fixed = step, step.arguments, self._states, self.movers, self.masks, self.rewards
-        self._stepping = bind(_step_each, *fixed, np.zeros((1, 3), np.int32)).func, fixed  # type: ignore[attr-defined]
+        call = bind(_step_each, *fixed, np.zeros((1, 3), np.int32), 0.0)
+        self._stepping = functools.partial(call.func, *fixed)  # type: ignore[attr-defined]
         self._observer = _compiled_observer(self._game)
         self._observing: dict[Any, Any] = {}
 
@@ -110,9 +128,8 @@ class _CompiledPositions(Positions):
     def _load(self, slot: int) -> None:
         self._position[:] = self._states[slot]
 
-    def _step(self, moves: Array) -> bool:
-        step_each, fixed = self._stepping
-        return step_each(*fixed, moves)
+    def _step(self, moves: Array, decisive: float) -> bool:
+        return self._stepping(moves, decisive)
 
 
 def make_positions(game: Game, slots: int) -> Positions:
@@ -132,7 +149,14 @@ def _compiled_observer(game: Any) -> CompiledStep | None:
 
 @kernel
 def _step_each(
-    step: Any, arguments: tuple[Any, ...], states: Array, movers: Array, masks: Array, rewards: Array, moves: Array
+    step: Any,
+    arguments: tuple[Any, ...],
+    states: Array,
+    movers: Array,
+    masks: Array,
+    rewards: Array,
+    moves: Array,
+    decisive: float,
 ) -> bool:
     position, action, reward, mask = arguments[:4]
     stuck = False
@@ -150,6 +174,15 @@ def _step_each(
             masks[target, i] = mask[i]
             can_move |= masks[target, i]
         stuck |= not can_move
+        for reply in range(len(mask) if decisive < math.inf else 0):
+            if movers[target] != GAME_OVER and masks[target, reply]:
+                for i in range(len(position)):
+                    position[i] = states[target, i]
+                action[0] = reply
+                if step(*arguments) == GAME_OVER and reward[movers[target]] >= decisive:
+                    movers[target] = GAME_OVER
+                    for i in range(len(reward)):
+                        rewards[target, i] += reward[i]
     return not stuck
 
 
