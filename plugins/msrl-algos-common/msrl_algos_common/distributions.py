@@ -107,6 +107,10 @@ class Box(nn.Cell):
         arrays = (ends[1] + ends[0]) / 2, (ends[1] - ends[0]) / 2, low, high
         self.centre, self.radius, self.low, self.high = (Tensor(values.astype(np.float32)) for values in arrays)
 
+    def choose_uniformly(self, mask: None, noise: Tensor) -> Tensor:
+        """Return a choice from -1 to 1, from uniform noise."""
+        return 2 * noise - 1
+
     def action(self, choice: Tensor) -> Tensor:
         """Return the environment's action for `choice`, within its bounds."""
         return ops.minimum(ops.maximum(self.centre + self.radius * choice, self.low), self.high)

@@ -20,6 +20,8 @@ class Hook(Stateful):
 
     acts_remotely = False
     """Whether it works when workers act by themselves. It then sees no `info`, and steps may come in any order."""
+    values: Array
+    """Optional: an array from `allocate`, which a loss can read if a `RolloutLearner` lists the hook in `recorded`."""
 
     def __init__(self, experience: Any, params: Mapping[str, Any]) -> None:
         self.experience = experience

@@ -39,6 +39,12 @@ class Mixed(nn.Cell):
         exponential = 0.5 * (ops.square(noise[:, :count]) + ops.square(noise[:, count : 2 * count]))
         return self.categorical.choose(logits, mask, -ops.log(exponential + 1e-20))
 
+    def choose_uniformly(self, mask: Tensor | None, noise: Tensor) -> Tensor:
+        """Return any legal choice with the same chance, from uniform noise."""
+        box = self.continuous
+        continuous = None if box is None else box.choose_uniformly(None, noise[:, self.logits : self.size])
+        return self.join(self.categorical.choose(noise[:, : self.logits], mask, None), continuous)
+
     def probabilities(self, outputs: Tensor, mask: Tensor | None) -> Tensor:
         """Return each category's probability, laid out like a mask."""
         return self.categorical.probabilities(outputs[:, : self.logits], mask)
@@ -51,9 +57,15 @@ class Mixed(nn.Cell):
         """Return the discrete features of `choice`, as int32."""
         return choice[:, : self.features].astype(ms.int32)
 
+    def flags(self, choice: Tensor) -> Tensor:
+        """Return the discrete features of `choice` one-hot, laid out like a mask. A feature of -1 gives only zeros."""
+        numbers = choice.astype(ms.float32)
+        spread = numbers[:, :1] if self.features == 1 else ops.gather(numbers, self.feature_of, 1)
+        return (spread == self.category_of).astype(ms.float32)
+
     def one_hot(self, choice: Tensor) -> Tensor:
         """Return `choice` as a network's input `[B, size]`, with each discrete feature one-hot."""
-        flags = (ops.gather(choice.astype(ms.float32), self.feature_of, 1) == self.category_of).astype(ms.float32)
+        flags = self.flags(choice)
         return flags if self.continuous is None else ops.concat((flags, choice[:, self.features :]), 1)
 
     def action(self, choice: Tensor) -> Tensor:

@@ -19,7 +19,7 @@ from msrl_core.kernels import Call, bind, kernel
 from msrl_core.kernels.rows import bind_gather, copy_bytes, keeping, prefetch, row_table
 from msrl_evaluation.agents import View
 
-__all__ = ["Batch", "ReplacingHook"]
+__all__ = ["Batch", "ReplacingHook", "Replay", "replay_layout"]
 
 
 class Batch(NamedTuple):

@@ -128,11 +128,7 @@ class ContinuousModel(Model):
         return [self.target_critics], [self.critics]
 
     def choose_at_random(self, seen: Any, mask: Tensor | None, noise: Tensor, exploration: Tensor) -> Tensor:
-        if not self.logits:
-            return 2 * noise - 1
-        categories = self.actions.categorical.choose(noise[:, : self.logits], mask, None)
-        continuous = None if self.actions.continuous is None else 2 * noise[:, self.logits : self.actions.size] - 1
-        return self.actions.join(categories, continuous)
+        return self.actions.choose_uniformly(mask, noise)
 
     def value(self, seen: Any, mask: Tensor | None) -> Tensor:
         """Return the critics' estimate for the policy's own action."""

@@ -13,8 +13,7 @@ from msrl_algos_common.components import chosen, component_setting
 from msrl_algos_common.config import NeuralConfig, OnPolicyConfig, RolloutConfig, default, memory_setting, teams_setting
 from msrl_algos_common.recipe import RolloutAlgorithm
 from msrl_algos_common.teams.policies import policies_setting
-from msrl_algos_common.teams.recipe import TeamAlgorithm
-from msrl_algos_common.teams.spaces import state_slices
+from msrl_algos_common.teams.recipe import TeamRolloutAlgorithm
 from msrl_core import InputError, Linear, Schedule, setting
 from msrl_core.environment import Spaces
 
@@ -180,7 +179,7 @@ class PPO(FineTuning, PolicyGradientAlgorithm):
         return super().hooks() | {"seed_group": {"type": "msrl_algos_common.on_policy.groups:SeedGroups", "size": size}}
 
 
-class IPPO(TeamAlgorithm, PPO):
+class IPPO(TeamRolloutAlgorithm, PPO):
     """PPO for teams. The critic sees what each agent sees."""
 
     Config = TeamPPOConfig
@@ -193,11 +192,6 @@ class IPPO(TeamAlgorithm, PPO):
         self.config.check_sde(spaces.action)
         if self.shows_state and self.config.share_encoder:
             raise InputError("mappo's critic sees the global state, so it cannot share the actor's encoder. Use ippo.")
-
-    def team_buffer(self, spaces: "Spaces", copies: int, agents: int) -> dict[str, Any]:
-        section = self.buffer(spaces, copies * agents)
-        section["params"]["group"] = state_slices(spaces)
-        return section | {"sample_size": min(self.config.batch_size * agents, section["capacity"])}
 
 
 class MAPPO(IPPO):

@@ -48,6 +48,8 @@ class RolloutLearner(NeuralLearner):
     """
 
     loss_type: type[Loss]
+    recorded: tuple[str, ...] = ()
+    """The hooks whose `values` the loss may read as further fields, under the hooks' names."""
     epsilon = 1e-5
 
     def __init__(self, params: Mapping[str, Any]) -> None:
@@ -56,7 +58,8 @@ class RolloutLearner(NeuralLearner):
         _check_order(self.loss)
         self.descent = self.make_descent(self.loss)
         self.fields: dict[str, Any] = {}
-        self.constants = {name: self.constant(name) for name in self.loss.reads if name not in FIELDS}
+        known = (*FIELDS, *self.recorded)
+        self.constants = {name: self.constant(name) for name in self.loss.reads if name not in known}
         self.needs_log_probs = "log_prob" in self.loss.reads
         self._publish_units, self._moments = self.model.units_publisher(), list(self.model.prepare.moments.values())
         running = getattr(self.config, "normalize_advantages", False) == "running"
@@ -72,7 +75,7 @@ class RolloutLearner(NeuralLearner):
         if not isinstance(value := getattr(self.config, name, None), float | int | Linear):
             raise InputError(
                 f"{type(self.loss).__name__} reads {name!r}, which is no field of a rollout and no numeric setting. "
-                f"{suggest(name, FIELDS)}"
+                f"{suggest(name, (*FIELDS, *self.recorded))}"
             )
         return self.schedules.add(value)
 
@@ -80,6 +83,7 @@ class RolloutLearner(NeuralLearner):
         """Meet the rollout, before anything is collected."""
         self._hooks = rollout.hooks
         self.fields = {name: getattr(rollout.slots, name, None) for name in FIELDS}
+        self.fields |= {name: rollout.hooks[name].values for name in self.recorded}
         self.fields["reward"] = zeros(rollout.buffer.capacity) if "reward" in self.loss.reads else None
         if self._bonus or "next_observation" in self.loss.reads:
             rollout.keeps_terminal = True
@@ -149,7 +153,7 @@ class RolloutLearner(NeuralLearner):
         buffer, recurrent = rollout.buffer, rollout.slots.memory is not None
         names = {"observation", *self.loss.reads, *["done"] * recurrent}
         rows = {name: _like(field, buffer.batch_size) for name, field in self.fields.items() if name in names}
-        derived = [name for name in ("reward", "next_observation") if name in rows]
+        derived = [name for name in ("reward", "next_observation", *self.recorded) if name in rows]
         stored = {name: field for name, field in rows.items() if name not in derived}
         calls = [buffer.draw, buffer.reader(rollout.layout.ordered(**stored))]
         if derived:

@@ -7,15 +7,15 @@ import attrs
 
 from msrl_algos_common.buffers import with_chosen_buffer
 from msrl_algos_common.components import chosen
-from msrl_algos_common.recipe import NeuralAlgorithm
+from msrl_algos_common.recipe import NeuralAlgorithm, RolloutAlgorithm
 from msrl_algos_common.teams.policies import groups_of
 from msrl_algos_common.teams.roles import roles_of
-from msrl_algos_common.teams.spaces import agent_spaces, teams_of
+from msrl_algos_common.teams.spaces import agent_spaces, state_slices, teams_of
 from msrl_core import InputError
 from msrl_core.environment import Spaces
 from msrl_core.errors import suggest
 
-__all__ = ["TeamAlgorithm"]
+__all__ = ["TeamAlgorithm", "TeamRolloutAlgorithm"]
 
 
 class TeamAlgorithm(NeuralAlgorithm):
@@ -97,6 +97,15 @@ class TeamAlgorithm(NeuralAlgorithm):
             "trainer": {"type": self.trainer, "params": params},
             "replay_buffer": {"multi_type_replaybuffer": True, **buffers},
         }
+
+
+class TeamRolloutAlgorithm(TeamAlgorithm, RolloutAlgorithm):
+    """Each policy learns from a rollout of its own agents. `batch_size` counts steps, each with all of them."""
+
+    def team_buffer(self, spaces: "Spaces", copies: int, agents: int) -> dict[str, Any]:
+        section = self.buffer(spaces, copies * agents)
+        section["params"]["group"] = state_slices(spaces)
+        return section | {"sample_size": min(self.config.batch_size * agents, section["capacity"])}
 
 
 def _role_name(teams: Mapping[str, Any], team: str) -> str:
