@@ -21,6 +21,7 @@ PAGES = {
     "algorithms/impala.md": ("impala",),
     "algorithms/mappo.md": ("mappo", "ippo"),
     "algorithms/qmix.md": ("qmix", "vdn", "iql"),
+    **{f"algorithms/{name}.md": (name,) for name in ("maddpg", "coma")},
 }
 """The algorithms that each page describes. It lists the settings of the first."""
 BASES = {"algorithms/tqc.md": "sac", "algorithms/crossq.md": "sac"}

@@ -13,7 +13,8 @@ from msrl_core.testing.tasks import Task
 from msrl_envs_gym import PettingZooEnvironment
 
 PPO = {"hidden": [16], "rollout": 8, "batch_size": 64, "learning_rate": 1e-2, "gamma": 0, "entropy_weight": 0}
-SETTINGS = {"mappo": PPO, "ippo": PPO}
+MADDPG = {"hidden": [32], "batch_size": 32, "learning_rate": 5e-3, "gamma": 0, "learning_starts": 200, "train_every": 4}
+SETTINGS = {"mappo": PPO, "ippo": PPO, "maddpg": MADDPG}
 
 
 class Dock(ParallelEnv):
@@ -69,7 +70,7 @@ def test_differing_action_spaces_become_parts_and_each_agent_is_given_its_own():
     assert step.reward.tolist() == [1, 1, 0.5]
 
 
-@pytest.mark.parametrize("name", ["mappo", pytest.param("ippo", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", ["mappo", *(pytest.param(n, marks=pytest.mark.slow) for n in ("ippo", "maddpg"))])
 def test_each_agent_learns_its_own_job_in_its_own_units(tmp_path, name):
     algorithm = SETTINGS[name] | {"type": name, "policies": "agent"}
     env = DOCK | {"teams": {"all": Dock.possible_agents}, "number": 8}

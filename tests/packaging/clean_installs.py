@@ -16,6 +16,7 @@ REPLAY = f"{SMALL} algorithm.learning_starts=100 algorithm.prioritized=true"
 USES = {
     "msrl-devkit": ["check toys:Match"],
     "msrl-algos-ac": [f"train sac toys:Aim {REPLAY}", f"train pg toys:Match {SMALL}"],
+    "msrl-algos-central": [f"train maddpg toys:TeamMatch {SMALL} algorithm.learning_starts=100"],
     "msrl-algos-dqn": [f"train dqn toys:Match {REPLAY}"],
     "msrl-algos-qmix": [f"train vdn toys:TeamMatch {SMALL} algorithm.learning_starts=100"],
     "msrl-algos-tabular": [f"train sarsa toys:Match {SMALL}"],

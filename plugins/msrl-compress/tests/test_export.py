@@ -80,6 +80,8 @@ CASES = {
     "ddpg": ({}, Continuous),
     "td3": ({}, Continuous),
     **dict.fromkeys(("tqc", "crossq"), ({}, Continuous)),
+    "maddpg": ({"policies": "agent", "teams": {"second": "random", "third": "random"}}, Teams),
+    "coma": ({"memory": 8, "policies": "agent", "teams": {"second": "random", "third": "random"}}, Teams),
     "ippo": ({"teams": {"second": "random", "third": "frozen"}}, Teams),
     **dict.fromkeys(("qmix", "vdn", "iql"), ({"memory": 8, "teams": {"second": "random", "third": "random"}}, Teams)),
 }
@@ -94,6 +96,7 @@ CASES = {
         "td3",
         "qmix",
         *(pytest.param(n, marks=pytest.mark.slow) for n in ("pg", "impala", "tqc", "crossq", "ippo", "vdn", "iql")),
+        *(pytest.param(n, marks=pytest.mark.slow) for n in ("maddpg", "coma")),
     ],
 )
 def test_every_algorithm_writes_a_file_that_acts_as_its_agent(make_run, tmp_path, name):
