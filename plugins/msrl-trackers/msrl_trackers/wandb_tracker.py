@@ -18,7 +18,9 @@ class WandB(Tracker):
         project: By default WANDB_PROJECT, or else msrl.
         name: By default that of the run's directory.
         group: By default, for one of several seeds, the name of their folder.
-        entity, tags, mode: As for `wandb.init`.
+        entity: As for `wandb.init`.
+        tags: As for `wandb.init`.
+        mode: As for `wandb.init`.
     """
 
     library = "wandb"
