@@ -121,6 +121,15 @@ def test_exploration_is_that_of_sb3(tmp_path):
     holds(entry(tmp_path, "dqn", exploration_final_eps=0.2), epsilon=epsilon, double=False, target_every=10_000)
 
 
+def test_qrdqn_has_the_defaults_of_sb3_contrib(tmp_path, caplog):
+    adam = {"type": "adam", "eps": 0.01 / 32}
+    holds(entry(tmp_path, "qrdqn"), type="qr-dqn", atoms=200, double=False, max_grad_norm=0, optimizer=adam)
+    chosen = entry(tmp_path, "qrdqn", policy="CnnPolicy", policy_kwargs="dict(n_quantiles=7)", batch_size=10)
+    holds(chosen, atoms=7, hidden=[], optimizer={"type": "adam", "eps": 0.001})
+    named = resolved({"zoo": tmp_path / "qrdqn.yml", "algorithm": "qr-dqn", "env": "CartPole-v1"})
+    assert named["algorithm"] == chosen and not caplog.text
+
+
 def test_tqc_and_crossq_have_the_networks_of_sb3_contrib(tmp_path, caplog):
     holds(entry(tmp_path, "tqc"), critics=2, quantiles=25, dropped_quantiles=2, critic_hidden=None, temperature=1)
     chosen = entry(tmp_path, "tqc", top_quantiles_to_drop_per_net=5, policy_kwargs="dict(n_critics=1, n_quantiles=9)")

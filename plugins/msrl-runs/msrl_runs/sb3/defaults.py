@@ -15,6 +15,9 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     | {"learning_rate": 1e-4, "batch_size": 32, "tau": 1.0, "train_freq": 4, "max_grad_norm": 10}
     | {"target_update_interval": 10_000}
     | {"exploration_initial_eps": 1.0, "exploration_final_eps": 0.05, "exploration_fraction": 0.1},
+    "qrdqn": _OFF_POLICY
+    | {"learning_rate": 5e-5, "batch_size": 32, "tau": 1.0, "train_freq": 4, "target_update_interval": 10_000}
+    | {"exploration_initial_eps": 1.0, "exploration_final_eps": 0.01, "exploration_fraction": 0.005},
     "sac": _CONTINUOUS | {"learning_rate": 3e-4, "ent_coef": "auto"},
     "tqc": _CONTINUOUS | {"learning_rate": 3e-4, "ent_coef": "auto", "top_quantiles_to_drop_per_net": 2},
     "crossq": _OFF_POLICY
@@ -28,8 +31,12 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
 NETWORKS: dict[str, dict[str, Any]] = {
     **{name: {"hidden": [64, 64], "activation": "tanh"} for name in ("ppo", "ppo_lstm", "a2c")},
     "dqn": {"hidden": [64, 64], "activation": "relu", "double": False, "huber": True},
+    "qrdqn": {"hidden": [64, 64], "activation": "relu", "double": False, "atoms": 200},
     **{name: {"hidden": [256, 256], "activation": "relu"} for name in ("sac", "tqc")},
     "crossq": {"hidden": [256, 256], "critic_hidden": [1024, 1024], "activation": "relu"},
     **{name: {"hidden": [400, 300], "activation": "relu"} for name in ("td3", "ddpg")},
 }
 """What its `MlpPolicy` and its loss are, as msrl's settings."""
+
+ALGORITHMS = {"ppo_lstm": "ppo", "qrdqn": "qr-dqn"}
+"""msrl's algorithm for each that has another name there."""

@@ -131,7 +131,7 @@ class Translation:
         if not (match := re.fullmatch(rf"(Mlp|Cnn|MultiInput){memory}Policy", str(policy))):
             self._leave_out("policy", policy, "see algorithm.network and algorithm.memory")
         elif match[1] == "Cnn":
-            self._algorithm["hidden"] = [] if on_policy or self._kind == "dqn" else [256, 256]
+            self._algorithm["hidden"] = [] if on_policy or "epsilon" in self._settings else [256, 256]
             self._algorithm |= {"share_encoder": True} if on_policy else {}
         if (layers := rest.pop("policy_kwargs.net_arch", None)) is not None:
             self._translate_layers(layers)
@@ -176,6 +176,8 @@ class Translation:
             }
         else:
             optimizer = {"type": "adam"}
+            if self._kind == "qrdqn":
+                optimizer["eps"] = 0.01 / _count("batch_size", rest["batch_size"])
         if self._kind == "crossq" and "adam" in optimizer["type"] and "policy_kwargs.optimizer_kwargs" not in rest:
             optimizer["beta1"] = 0.5
         arguments = read_table("optimizer_kwargs", rest.pop("policy_kwargs.optimizer_kwargs", None))

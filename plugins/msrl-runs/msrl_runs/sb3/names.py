@@ -22,7 +22,7 @@ RENAMED = {
     "target_update_interval": ("target_every",),
     "target_policy_noise": ("target_noise",),
     "n_critics": ("critics",),
-    "n_quantiles": ("quantiles",),
+    "n_quantiles": ("quantiles", "atoms"),
     "top_quantiles_to_drop_per_net": ("dropped_quantiles",),
     "renorm_warmup_steps": ("renorm_warm_up",),
     "noise_std": ("noise_scale",),

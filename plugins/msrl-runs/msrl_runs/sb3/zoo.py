@@ -17,7 +17,7 @@ from msrl_runs.config.files import read_file
 from msrl_runs.config.layers import Table, overlay, read_layers
 from msrl_runs.config.plain import unstructure
 from msrl_runs.config.tables import without
-from msrl_runs.sb3.defaults import ARGUMENTS
+from msrl_runs.sb3.defaults import ALGORITHMS, ARGUMENTS
 from msrl_runs.sb3.entry import Translation
 from msrl_runs.sb3.names import PAGE
 
@@ -46,7 +46,7 @@ def with_zoo_entry(table: Table) -> Table:
         name, entry = _find_entry(entries, table.get(ZOO_ENTRY), env)
         unstructure(entry)  # refuses what is endless or circular
         kind = _find_kind(Path(path), entry, table.get("algorithm", {}).get("type"))
-        algorithm = kind.removesuffix("_lstm")
+        algorithm = ALGORITHMS.get(kind, kind)
         settings = attrs.fields_dict(installed_registry().find("algorithm", algorithm).load_config())
         if str(entry.get("model_class")).lower() == kind:
             entry = without(entry, "model_class")
@@ -94,6 +94,7 @@ def _find_entry(entries: Table, wanted: Any, env: Any) -> tuple[str | None, Tabl
 def _find_kind(path: Path, entry: Table, given: Any) -> str:
     """Return the algorithm's name in the Zoo, where a file is named after it."""
     kind = str(given or entry.get("model_class") or path.stem).lower()
+    kind = "qrdqn" if kind == ALGORITHMS["qrdqn"] else kind
     if kind == "ppo" and "Lstm" in str(entry.get("policy")):
         return "ppo_lstm"
     if kind not in ARGUMENTS:
