@@ -18,6 +18,7 @@ _HOLDS: dict[str, Callable[[float, float], bool]] = {
 }
 _TASKS = "benchmarks.learning.tasks:"
 _GOAL_TASKS = "benchmarks.hindsight.tasks:"
+_MINATAR = "gym:benchmarks.learning.minatar_games:"
 
 
 @attrs.frozen
@@ -45,12 +46,13 @@ class Case:
     @property
     def name(self) -> str:
         """The folder of its runs, which cases that differ only in their measure share."""
-        return re.sub("[: ]", "-", f"{self.algorithm}-{self.task} {self.variant}".strip())
+        return re.sub("[:/ ]", "-", f"{self.algorithm}-{self.task} {self.variant}".strip())
 
     @property
     def task(self) -> str:
         """The environment, without the module of one that is defined here."""
-        return self.env.removeprefix(_TASKS).removeprefix(_GOAL_TASKS).removeprefix("gym:gymnasium_robotics:")
+        task = self.env.removeprefix(_TASKS).removeprefix(_GOAL_TASKS).removeprefix(_MINATAR)
+        return task.removeprefix("gym:gymnasium_robotics:")
 
     def met(self, scores: Sequence[float]) -> bool:
         """Return whether `scores`, one for each seed, reach the target."""
@@ -103,6 +105,21 @@ CASES = (
     Case("dqn", "CartPole-v1", "≥ 475", "500 (50k)", measures.RETURN_OF_20, most=True),
     Case("dqn", "MountainCar-v0", "> -120", "-100.8 (120k)"),
     Case("dqn", "Acrobot-v1", "≥ -90", "-76.6 (100k)"),
+    Case("c51", "CartPole-v1", "≥ 475", "481 (500k)"),
+    Case("c51", "Acrobot-v1", "≥ -95", "-87.7 (500k)"),
+    Case("qr-dqn", "CartPole-v1", "≥ 475", "500 (50k)"),
+    Case("qr-dqn", "Acrobot-v1", "≥ -95", "-69.1 (100k)"),
+    Case("pqn", "CartPole-v1", "≥ 475", "495 (500k)"),
+    Case("pqn", "Acrobot-v1", "≥ -95", "-95.6 (500k)"),
+    Case("pqn", _MINATAR + "MinAtar/Breakout-v1", None, "PPO: 50 (20M)", seeds=1, overrides=("steps=2000000",)),
+    Case(
+        "pqn",
+        _MINATAR + "MinAtar/Asterix-v1",
+        None,
+        "71 (10M); PPO: 22 to 25 (20M)",
+        seeds=1,
+        overrides=("steps=2000000",),
+    ),
     Case("own-dqn", "gym:CartPole-v0", "≥ 195", measure=measures.BEST_OF_EXAMPLE, most=True),
     Case("pg", "CartPole-v0", "≥ 195"),
     Case("ac", "CartPole-v0", "≥ 195"),

@@ -24,7 +24,7 @@ def train(job: Job, clock: Clock) -> None:
         normalize_rewards=False,
         **_arguments(settings, copies),
     )
-    if settings["type"] == "dqn":  # `create` has no setting for its widths.
+    if "epsilon" in settings:  # `create` has no setting for the widths of DQN and PQN.
         algorithm = algorithm.replace(agent=algorithm.agent.clone(hidden_layer_sizes=tuple(settings["hidden"])))
 
     # The loop inside `algorithm.train`, with its length as an argument so that warm-up can be left out of the timing.
@@ -37,7 +37,7 @@ def train(job: Job, clock: Clock) -> None:
     def advance(count: int) -> tuple[int, int]:
         nonlocal state
         state = jax.block_until_ready(compiled(state, count))
-        return int(state.global_step), int((state.q_ts if settings["type"] == "dqn" else state.critic_ts).step)
+        return int(state.global_step), int((state.q_ts if "epsilon" in settings else state.critic_ts).step)
 
     per_iteration = copies * settings.get("rollout", 1)
     first = settings["learning_starts"] // copies + 2 if "learning_starts" in settings else 1
@@ -46,13 +46,14 @@ def train(job: Job, clock: Clock) -> None:
 
 def _arguments(settings: dict[str, Any], copies: int) -> dict[str, Any]:
     network = {"activation": settings["activation"]}
+    if settings["type"] == "pqn":
+        require(settings, activation="relu", layer_norm=True)
+        return {**_rollouts(settings, copies), **_exploration(settings), "td_lambda": settings["gae_lambda"]}
     if settings["type"] == "ppo":
         require(settings, normalize_advantages=True)
         return {
+            **_rollouts(settings, copies),
             "agent_kwargs": {**network, "hidden_layer_sizes": settings["hidden"]},
-            "num_steps": settings["rollout"],
-            "num_epochs": settings["epochs"],
-            "num_minibatches": settings["rollout"] * copies // settings["batch_size"],
             "gae_lambda": settings["gae_lambda"],
             "clip_eps": settings["clip"],
             "ent_coef": settings["entropy_weight"],
@@ -71,8 +72,22 @@ def _arguments(settings: dict[str, Any], copies: int) -> dict[str, Any]:
         return {**replay, "hidden_layer_sizes": settings["hidden"]}
     return {
         **replay,
+        **_exploration(settings),
         "target_update_freq": settings["target_every"],
         "ddqn": settings["double"],
+    }
+
+
+def _rollouts(settings: dict[str, Any], copies: int) -> dict[str, Any]:
+    return {
+        "num_steps": settings["rollout"],
+        "num_epochs": settings["epochs"],
+        "num_minibatches": settings["rollout"] * copies // settings["batch_size"],
+    }
+
+
+def _exploration(settings: dict[str, Any]) -> dict[str, Any]:
+    return {
         "eps_start": settings["epsilon"]["start"],
         "eps_end": settings["epsilon"]["end"],
         "exploration_fraction": settings["epsilon"]["fraction"],

@@ -8,7 +8,8 @@ import math
 from typing import Any
 
 import torch
-from tianshou.algorithm import DQN, PPO, SAC, Reinforce
+from tianshou.algorithm import C51, DQN, PPO, SAC, Reinforce
+from tianshou.algorithm.modelfree.c51 import C51Policy
 from tianshou.algorithm.modelfree.dqn import DiscreteQLearningPolicy
 from tianshou.algorithm.modelfree.reinforce import ProbabilisticActorPolicy
 from tianshou.algorithm.modelfree.sac import AutoAlpha, SACPolicy
@@ -31,7 +32,7 @@ def train(job: Job, clock: Clock) -> None:
     torch.manual_seed(job.config["seed"])
     settings, table = job.config["algorithm"], job.config["env"]
     kind, copies = settings["type"], table["number"]
-    algorithm = {"ppo": _ppo, "pg": _reinforce, "dqn": _dqn, "sac": _sac}[kind](job, make_env(table))
+    algorithm = {"ppo": _ppo, "pg": _reinforce, "dqn": _dqn, "c51": _c51, "sac": _sac}[kind](job, make_env(table))
     if kind == "ppo":
         steps = settings["rollout"] * copies
         updates = settings["epochs"] * math.ceil(steps / settings["batch_size"])
@@ -40,7 +41,7 @@ def train(job: Job, clock: Clock) -> None:
     else:
         steps, updates = settings["train_every"], settings["gradient_steps"]
     buffer = VectorReplayBuffer(settings.get("buffer_size", steps), copies)
-    collector = Collector(algorithm, _copies(table, job.threads), buffer, exploration_noise=kind == "dqn")
+    collector = Collector(algorithm, _copies(table, job.threads), buffer, exploration_noise="epsilon" in settings)
     collector.reset()
     with policy_within_training_step(algorithm.policy):
         if "learning_starts" in settings:
@@ -145,15 +146,29 @@ def _reinforce(job: Job, env: Any) -> Any:
 
 def _dqn(job: Job, env: Any) -> Any:
     settings = job.config["algorithm"]
-    require(settings, tau=1)
     model, epsilon = _Actor(job, env, int(env.action_space.n)), settings["epsilon"]["end"]
     return DQN(
         policy=DiscreteQLearningPolicy(model=model, action_space=env.action_space, eps_training=epsilon),
-        target_update_freq=max(1, settings["target_every"] * settings["gradient_steps"] // settings["train_every"]),
+        target_update_freq=_updates_between_targets(settings),
         is_double=settings["double"],
         huber_loss_delta=1.0,
         **_shared(settings),
     )
+
+
+def _c51(job: Job, env: Any) -> Any:
+    settings, actions = job.config["algorithm"], int(env.action_space.n)
+    require(settings, double=True, max_grad_norm=0)
+    model, atoms = _Actor(job, env, actions * settings["atoms"]), settings["atoms"]
+    model.head.extend([nn.Unflatten(1, (actions, atoms)), nn.Softmax(2)])
+    support = {"num_atoms": atoms, "v_min": 0, "v_max": 1 / (1 - settings["gamma"])}
+    policy = C51Policy(model=model, action_space=env.action_space, eps_training=settings["epsilon"]["end"], **support)
+    return C51(policy=policy, target_update_freq=_updates_between_targets(settings), **_shared(settings))
+
+
+def _updates_between_targets(settings: dict[str, Any]) -> int:
+    require(settings, tau=1)
+    return max(1, settings["target_every"] * settings["gradient_steps"] // settings["train_every"])
 
 
 def _sac(job: Job, env: Any) -> Any:
