@@ -18,13 +18,15 @@ PAGES = {
     "algorithms/tabular.md": ("q-learning", "sarsa"),
     **{f"algorithms/{name}.md": (name,) for name in ("dqn", "pg", "ac", "a2c", "ppo", "ddpg", "td3", "sac")},
     **{f"algorithms/{name}.md": (name,) for name in ("tqc", "crossq")},
+    "algorithms/c51.md": ("c51", "qr-dqn"),
+    "algorithms/pqn.md": ("pqn",),
     "algorithms/impala.md": ("impala",),
     "algorithms/mappo.md": ("mappo", "ippo"),
     "algorithms/qmix.md": ("qmix", "vdn", "iql"),
     **{f"algorithms/{name}.md": (name,) for name in ("maddpg", "coma")},
 }
 """The algorithms that each page describes. It lists the settings of the first."""
-BASES = {"algorithms/tqc.md": "sac", "algorithms/crossq.md": "sac"}
+BASES = {"algorithms/c51.md": "dqn", "algorithms/tqc.md": "sac", "algorithms/crossq.md": "sac"}
 """These pages list only the settings that differ from those of another algorithm."""
 OFFLINE = ("bc", "td3-bc", "implicit-q", "awac", "cql")
 """Each has a page. After the first, it lists only the settings that the first lacks."""

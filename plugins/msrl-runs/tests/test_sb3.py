@@ -126,7 +126,7 @@ def test_qrdqn_has_the_defaults_of_sb3_contrib(tmp_path, caplog):
     holds(entry(tmp_path, "qrdqn"), type="qr-dqn", atoms=200, double=False, max_grad_norm=0, optimizer=adam)
     chosen = entry(tmp_path, "qrdqn", policy="CnnPolicy", policy_kwargs="dict(n_quantiles=7)", batch_size=10)
     holds(chosen, atoms=7, hidden=[], optimizer={"type": "adam", "eps": 0.001})
-    named = resolved({"zoo": tmp_path / "qrdqn.yml", "algorithm": "qr-dqn", "env": "CartPole-v1"})
+    named = resolved({"zoo": tmp_path / "qrdqn.yml", "algorithm": "qr-dqn"})
     assert named["algorithm"] == chosen and not caplog.text
 
 
