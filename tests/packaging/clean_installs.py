@@ -42,6 +42,10 @@ USES_WITH = {
         [f"train sarsa toys:Match {SMALL} --out run", "compare run random --out page.html"],
     ),
     "msrl-report": (["msrl-algos-tabular"], [f"train sarsa toys:Match {SMALL} --out run", "plot run --out plot.png"]),
+    "msrl-selfplay": (
+        ["msrl-algos-tabular", "msrl-envs-tictactoe"],
+        [f"train sarsa tictactoe env.opponent=self {SMALL} --out run", "eval run env.opponent=search:10"],
+    ),
     "msrl-trackers": (["msrl-runs"], ["describe mlflow"]),
     "msrl-tune": (["msrl-algos-tabular"], ["tune sarsa toys:Match steps=300 tune.trials=2 --workers 1 --quiet"]),
 }

@@ -13,5 +13,5 @@ def msrl_register(registry: Registry) -> None:
     registry.add("env", "gym-vector:", "msrl_envs_gym:GymVectorEnvironment", summary=summary, config=GymConfig)
     target = "msrl_envs_gym.vector.environment:EnvPoolEnvironment"
     registry.add("env", "envpool:", target, summary="A task of EnvPool: envpool:ID.", config=GymConfig)
-    summary = "A PettingZoo parallel environment: pettingzoo:ID, pettingzoo:module or pettingzoo:module:factory."
+    summary = "A PettingZoo environment: pettingzoo:ID, pettingzoo:module or pettingzoo:module:factory."
     registry.add("env", "pettingzoo:", "msrl_envs_gym:PettingZooEnvironment", summary=summary, config=PettingZooConfig)

@@ -49,7 +49,7 @@ class GymConfig:
 class PettingZooConfig:
     former_defaults: ClassVar = {"discrete_masks_only": True}
     """What a stored run that lacks a setting was trained with."""
-    kwargs: dict[str, Any] = setting(attrs.Factory(dict), "Arguments for the module's parallel_env.")
+    kwargs: dict[str, Any] = setting(attrs.Factory(dict), "Arguments for the environment's constructor.")
     max_episode_steps: int | None = setting(None, "Steps after which an episode is truncated.", at_least=1)
     shared_reward: bool = setting(False, "Make all agents one team, whose reward is the mean of theirs.")
     teams: dict[str, Any] | None = setting(
@@ -57,6 +57,14 @@ class PettingZooConfig:
     )
     discrete_masks_only: bool = setting(False, "Discard `action_mask` unless the actions are Discrete.")
     render: bool = setting(False, "Build it to draw RGB frames. `msrl eval` sets this for --render and --video.")
+
+    @staticmethod
+    def turn_based(name: Any, settings: Mapping[str, Any]) -> str | None:
+        """If `name` is a turn-based game, return the import path of the class through which self-play steps it."""
+        from msrl_envs_gym.zoo.making import is_turn_based
+
+        kwargs = given if isinstance(given := settings.get("kwargs"), Mapping) else {}
+        return "msrl_envs_gym.zoo.turns:AECEnvironment" if is_turn_based(name, kwargs) else None
 
     def __attrs_post_init__(self) -> None:
         if self.teams is None:

@@ -12,6 +12,7 @@ from msrl_core.environment import BatchedEnvironment, Space, read_settings
 from msrl_core.kernels import bind
 from msrl_core.system.memory import require_memory
 from msrl_envs_tag.cpu import CpuDevice, all_valid
+from msrl_envs_tag.policies import chase, flee
 from msrl_envs_tag.rules import ACTIONS, PARTIAL_FEATURES, SMALL_TEAM, Games, Rules
 from msrl_envs_tag.settings import TagConfig
 
@@ -59,6 +60,11 @@ class Tag(BatchedEnvironment):
     def config(self) -> Mapping[str, Any]:
         facts = {"episode_limit": self.settings.max_timestep, "log_info": ["win_rate"], "render_fps": 8}
         return attrs.asdict(self.settings) | facts
+
+    @staticmethod
+    def scripts() -> dict[str, Any]:
+        """Return what `env.opponent` can name: a script for each team."""
+        return {"scripted": {"predators": chase, "prey": flee}}
 
     def restart(self) -> None:
         self._device.play(True)

@@ -74,7 +74,8 @@ class Match(BatchedEnvironment):
     @property
     def config(self) -> Mapping[str, Any]:
         limit = (self.Game.board.bits.size + 1) // 2
-        return {"episode_limit": limit, "log_info": ["win_rate"], "render_fps": 2, "game": import_path(self.Game)}
+        game = {"game": import_path(self.Game), "players": 2}
+        return {"episode_limit": limit, "log_info": ["win_rate"], "render_fps": 2, **game}
 
     @classmethod
     def scripts(cls) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Builds the session that a resolved config describes."""
 
+import functools
 import importlib
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -27,6 +28,7 @@ from msrl_runs.config.run import RunConfig
 from msrl_runs.continuing import OwnVariables, check_spaces, check_start, load_start
 from msrl_runs.curriculum import Curriculum
 from msrl_runs.environments import delegate_normalization, evaluation_environment, open_environment
+from msrl_runs.loading import copy_policy
 from msrl_runs.offline import check_same_data, with_data
 
 __all__ = ["build_session", "check_run", "title", "with_absolute_paths"]
@@ -77,7 +79,7 @@ def build_session(
             config, env = with_data(config, given)
             if start:
                 check_same_data(Run(start.path.parent.parent), config.dataset)
-            config = config.recording(own_info_keys(env))
+            config = config.recording(own_info_keys(env), env.config.get("computed", ()))
             sections = _expand(config, env, source, start)
             trainer = _trainer_class(sections)
             if eval_env := _open_for_evaluation(config, trainer, env):
@@ -97,6 +99,9 @@ def build_session(
             config.deployment,
         )
         session.callbacks = callbacks = list[Callback]([curriculum])
+        copy = functools.partial(copy_policy, sections["policy_and_network"], session.msrl)
+        asked = (each.config.get("callback") for each in (env, eval_env) if each)
+        callbacks += [build_component("callback", name, Callback, copy) for name in dict.fromkeys(asked) if name]
         if source and not start:
             with session.msrl.engine_context():
                 callbacks.append(OwnVariables(load_start(source, session.msrl, trainer, config.algorithm)))

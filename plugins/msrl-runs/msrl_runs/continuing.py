@@ -22,6 +22,8 @@ from msrl_runs.config.run import RunConfig
 from msrl_runs.recorder import sync_summary
 from msrl_state.tracking.tracker import KEY
 
+__all__ = ["check_playable"]
+
 _MAY_CHANGE = (*BUDGETS, "engine", "checkpoint", "callbacks", "deploy", "eval.stop_at", "env.num_proc", "env.timeout")
 
 

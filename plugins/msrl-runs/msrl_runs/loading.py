@@ -1,11 +1,13 @@
 """`load`: rebuilds the agent of a run."""
 
 import contextlib
+import functools
+from collections.abc import Mapping
 from typing import Any
 
 from msrl_core import InputError, Run, state
 from msrl_core.api import Overrides
-from msrl_core.core import build_engine, build_networks
+from msrl_core.core import MSRL, build_engine, build_networks
 from msrl_core.discovery import installed_registry
 from msrl_core.environment import Spaces
 from msrl_core.errors import explain_failures
@@ -19,7 +21,37 @@ from msrl_runs.config.run import resolve_algorithm
 from msrl_runs.unsaved import saved_config, saved_env_config
 from msrl_state.session import PolicyState
 
-__all__ = ["load"]
+__all__ = ["PolicyCopy", "load"]
+
+
+class PolicyCopy:
+    """A run's networks, built anew to hold a saved state of its policy.
+
+    Args:
+        shared: The `spaces`, `environment_config`, `engine` and `seed` to build the `policy_and_network` section with.
+    """
+
+    def __init__(self, section: Mapping[str, Any], shared: Mapping[str, Any]) -> None:
+        self._shared, self._state = shared, PolicyState(section, shared["environment_config"])
+        with mindspore_lock:
+            self.networks = build_networks(section, shared, installed_registry())
+        self._state.add(self.networks)
+
+    @functools.cached_property
+    def agent(self) -> BoundAgent:
+        """Acts with whatever was last loaded."""
+        return trained_agent(self.networks, self._shared["spaces"], self._shared["engine"])
+
+    def load(self, weights: state.State) -> None:
+        """Take what `Trainer.policy_state` gave."""
+        state.restore(self._state.parts(), weights)
+
+
+def copy_policy(section: Mapping[str, Any], msrl: MSRL) -> PolicyCopy:
+    """Build the networks of a live session once more, on its engine."""
+    env, seed = msrl.first_environment, msrl.seed("policy_and_network")
+    shared = {"spaces": env.spaces, "environment_config": env.config, "engine": msrl.engine, "seed": seed}
+    return PolicyCopy(section, shared)
 
 
 @explain_failures()
@@ -47,13 +79,9 @@ def rebuild(run: Run, overrides: Overrides, checkpoint: str) -> tuple[Any, Bound
     seed = derive_seed(saved["seed"], "policy_and_network")
     shared = {"spaces": spaces, "environment_config": env_config, "engine": engine, "seed": seed}
     with mindspore_lock, engine.context() if engine else contextlib.nullcontext():
-        networks = build_networks(section, shared, registry)
-        if decoder:
-            agent = decoder.load()(trained_agent(networks, spaces, engine), weights, encoding)
-        else:
-            policy = PolicyState(section, env_config)
-            policy.add(networks)
-            state.restore(policy.parts(), weights)
-            agent = trained_agent(networks, spaces, engine)
+        policy = PolicyCopy(section, shared)
+        if not decoder:
+            policy.load(weights)
+        agent = decoder.load()(policy.agent, weights, encoding) if decoder else policy.agent
     agent.env_config, agent.columns = env_config, saved[RECORDED].get("data", {}).get("columns", ())
-    return networks, agent
+    return policy.networks, agent

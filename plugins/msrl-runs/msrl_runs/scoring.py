@@ -19,7 +19,7 @@ from msrl_core.notices import log
 from msrl_core.run import RunPath
 from msrl_core.seeding import derive_seed
 from msrl_deploy_local.signals import on_interrupt
-from msrl_evaluation.evaluator import Evaluator
+from msrl_evaluation.evaluator import make_evaluator
 from msrl_runs.config.data import DataChoice
 from msrl_runs.config.environment import EnvironmentChoice, laid_over
 from msrl_runs.config.layers import RECORDED, Table, read_layers
@@ -61,6 +61,9 @@ def evaluation_plan(run: Run, changes: Table, episodes: int | None = None) -> Ev
     limits = resolve_algorithm(config["algorithm"], installed_registry()).limits()
     settings = structure(RunSettings, {"log_info": config["log_info"], "eval": table}).recording((), limits)
     choice = _environment(config["env"], settings.eval.env or {}, changes.get("env", {}))
+    if episodes is None and "episodes" not in changes.get("eval", {}):
+        episodes = getattr(choice.entry.load_config(), "default_episodes", asked)
+        settings = attrs.evolve(settings, eval=attrs.evolve(settings.eval, episodes=episodes))
     return EvaluationPlan(choice, settings.eval, settings.log_info, limits)
 
 
@@ -87,7 +90,8 @@ def evaluate(
             choice = attrs.evolve(choice, settings=choice.settings | choice.entry.load().render_settings)
         env = stack.enter_context(closing(open_for_scoring(run, choice, 1 if viewers else settings.episodes, seed)))
         watch = watcher(env, viewers) if viewers else None
-        evaluator = Evaluator(load(run, changes, checkpoint=checkpoint), env, derive_seed(seed, "scoring"), info_keys)
+        agent, info_keys = load(run, changes, checkpoint=checkpoint), (*env.config.get("log_info", ()), *info_keys)
+        evaluator = make_evaluator(agent, env, derive_seed(seed, "scoring"), list(dict.fromkeys(info_keys)))
         result = evaluator(settings.episodes, settings.max_steps, watch, tuple(limits))
     if result.unfinished:
         log.info("%d episodes were cut after %d steps (eval.max_steps).", result.unfinished, max(result.lengths))

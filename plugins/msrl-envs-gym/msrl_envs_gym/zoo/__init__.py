@@ -1,1 +1,1 @@
-"""PettingZoo's parallel environments as msrl's."""
+"""PettingZoo's environments as msrl's."""

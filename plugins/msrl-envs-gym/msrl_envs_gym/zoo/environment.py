@@ -1,8 +1,5 @@
 """A PettingZoo parallel environment behind msrl's contract."""
 
-import copy
-import functools
-import importlib
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -12,17 +9,13 @@ from msrl_core import InputError
 from msrl_core.arrays import Array
 from msrl_core.environment import Environment, Space, Step, copy_seed, read_settings
 from msrl_core.environment.rows import conform
-from msrl_core.errors import suggest
 from msrl_core.seeding import GeneratorSeed
 from msrl_envs_common.attributes import set_attribute
 from msrl_envs_gym.faults import PrecisionCheck
-from msrl_envs_gym.making import is_about_arguments
-from msrl_envs_gym.names import load
 from msrl_envs_gym.seeding import seed_generators
 from msrl_envs_gym.settings import PettingZooConfig
 from msrl_envs_gym.zoo.agents import Actions, Observations, find_teams, given_mask
-
-PREFIX = "pettingzoo:"
+from msrl_envs_gym.zoo.making import make
 
 
 class PettingZooEnvironment(Environment):
@@ -185,42 +178,6 @@ class PettingZooEnvironment(Environment):
                 elif self._takes_masks and given_mask(observations[agent], infos.get(agent)) is not None:
                     raise InputError(f"{agent} has an action_mask, but none had one after `reset`. Give it there too.")
         return state
-
-
-def make(name: Any, settings: PettingZooConfig) -> Any:
-    """Return a new environment, from an ID, a module, a class or a factory."""
-    try:
-        pettingzoo = importlib.import_module("pettingzoo")
-    except ImportError:
-        raise InputError('PettingZoo is not installed. Run `pip install pettingzoo "numpy<2"`.') from None
-    source = _find(pettingzoo, name.removeprefix(PREFIX)) if isinstance(name, str) else name
-    create = getattr(source, "parallel_env", source)
-    fix = "Name a module with `parallel_env`, or a function that builds a ParallelEnv. Turn-based games do not fit."
-    if not callable(create):
-        raise InputError(f"{name} has no parallel form. {fix}")
-    kwargs = copy.deepcopy(dict(settings.kwargs)) | ({"render_mode": "rgb_array"} if settings.render else {})
-    try:
-        env = create(**kwargs)
-    except Exception as error:
-        if isinstance(error, ImportError) or isinstance(error.__cause__, ImportError):  # The registry wraps it.
-            raise InputError(f"{name} needs a package that is not installed: {error}") from error
-        if isinstance(error, TypeError) and is_about_arguments(error, create, (), kwargs):
-            raise InputError(f"Cannot build {name}: {error}. Correct its arguments in env.kwargs.") from error
-        raise
-    if not isinstance(env, pettingzoo.ParallelEnv):
-        raise InputError(f"{name} gave a {type(env).__name__}. {fix}")
-    if not getattr(env, "possible_agents", None):
-        raise InputError(f"{name} has no `possible_agents`. List there every agent that can appear.")
-    return env
-
-
-def _find(pettingzoo: Any, name: str) -> Any:
-    registered = getattr(pettingzoo, "parallel_registry", {})  # Older versions have only modules.
-    if name in registered:
-        return functools.partial(pettingzoo.make, "parallel", name)
-    if "/" in name:
-        raise InputError(f"PettingZoo has no parallel environment {name!r}. {suggest(name, registered)}")
-    return load(name, "PettingZoo environment")
 
 
 def _state_space(env: Any) -> Space | None:

@@ -27,7 +27,9 @@ def evaluate(
         str, typer.Argument(help="A run's directory, or a folder of runs. With --data, also module:function or random.")
     ],
     overrides: Annotated[list[str] | None, typer.Argument(metavar="[env.KEY=VALUE]...")] = None,
-    episodes: Annotated[int | None, typer.Option(min=1, help="How many episodes to play. By default 10.")] = None,
+    episodes: Annotated[
+        int | None, typer.Option(min=1, help="How many episodes to play. By default 10, or 100 games.")
+    ] = None,
     checkpoint: Annotated[str, typer.Option(help="best, last, or a folder's name under checkpoints/.")] = "best",
     seed: Annotated[int, typer.Option(min=0, help="Which episodes to play.")] = 0,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,

@@ -7,6 +7,7 @@ import attrs
 
 from msrl_core import InputError, Registry, setting
 from msrl_core.config.structure import structure
+from msrl_core.discovery import find_backend
 from msrl_core.environment.build import find_environment
 from msrl_core.errors import suggest
 from msrl_core.registry import Entry
@@ -48,7 +49,7 @@ class EnvironmentChoice:
     def resolve(cls, table: Mapping[str, Any], registry: Registry) -> "EnvironmentChoice":
         """Check an `env` table."""
         refuse_local_paths(table)
-        entry, name = find_environment(type_name(table, "env", "CartPole-v1"), registry)
+        entry, name = find_entry(table, registry)
         shared = tuple(attrs.fields_dict(Copies))
         copies = structure(Copies, {key: table[key] for key in shared if key in table}, "env")
         own = without(table, "type", *shared)
@@ -74,6 +75,12 @@ class EnvironmentChoice:
         return {"type": self.entry.load(), "number": number, **workers, "params": params, **attributes}
 
 
+def find_entry(table: Any, registry: Registry) -> tuple[Entry, Any]:
+    """Return the entry that builds an `env` table, and its name. The backend `match_entry` may seat opponents in it."""
+    name, matches = type_name(table, "env", "CartPole-v1"), find_backend("match_entry")
+    return (matches and matches.load()(name, table, registry)) or find_environment(name, registry)
+
+
 def laid_over(table: Mapping[str, Any], changes: Mapping[str, Any], registry: Registry) -> Table:
     """Return an `env` table with `changes`, for evaluation.
 
@@ -86,7 +93,7 @@ def laid_over(table: Mapping[str, Any], changes: Mapping[str, Any], registry: Re
     if changes.keys() & {"type", "number"}:
         table = {**table, "num_proc": changes.get("num_proc", 1)}
     if changes.get("type"):
-        config = find_environment(changes["type"], registry)[0].load_config()
+        config = find_entry(changes, registry)[0].load_config()
         known = {"number", *changes, *(attrs.fields_dict(config) if config else ())}
         table = {key: value for key, value in table.items() if key in known or (value and value is not True)}
     return dict(table)

@@ -9,12 +9,11 @@ import attrs
 from msrl_core import Algorithm, InputError, Registry
 from msrl_core.config.structure import structure
 from msrl_core.deployment import Deployment, resolve_deployment
-from msrl_core.discovery import installed_registry
-from msrl_core.environment.build import find_environment
+from msrl_core.discovery import find_backend, installed_registry
 from msrl_core.registry import Entry
 from msrl_runs.config.curriculum import plain_curriculum
 from msrl_runs.config.data import DataChoice
-from msrl_runs.config.environment import Copies, EnvironmentChoice, laid_over
+from msrl_runs.config.environment import Copies, EnvironmentChoice, find_entry, laid_over
 from msrl_runs.config.files import read_file
 from msrl_runs.config.layers import RECORDED, SECTIONS, Table, overlay
 from msrl_runs.config.plain import unstructure
@@ -67,10 +66,14 @@ class RunConfig:
         own = structure(RunSettings, without(table, *SECTIONS), others=(*SECTIONS, *inner))
         data, env_name = _data(table.get("data") or {}, entry.name, recipe, registry), None
         if not recipe.offline or {**table.get("env", {}), **NO_ENV} != NO_ENV or table.get("env", {}).get("type"):
-            _, env_name = find_environment(type_name(table.get("env"), "env", "CartPole-v1"), registry)
+            _, env_name = find_entry(table.get("env"), registry)
         preset = find_preset(recipe, env_name) if own.preset and isinstance(env_name, str) else {}
         given = frozenset(table["algorithm"])
-        table = overlay({"updates" if recipe.offline else "steps": DEFAULT_STEPS}, recipe.defaults, preset, table)
+        general, tuned = {}, {}
+        if env_name is not None and (matches := find_backend("match_defaults")):
+            general, tuned = matches.load()(overlay(recipe.defaults, preset, table), entry.name, registry)
+        budget = {"updates" if recipe.offline else "steps": DEFAULT_STEPS}
+        table = overlay(budget, general, recipe.defaults, tuned if own.preset else {}, preset, table)
         settings = structure(RunSettings, without(table, *SECTIONS), others=SECTIONS)
         if recipe.offline:
             settings = _offline(settings, entry.name, has_env=env_name is not None)
@@ -119,9 +122,9 @@ class RunConfig:
         scored = self.algorithm.offline and self.settings.eval.metric == HELD_OUT and self.settings.eval.every != 0
         return self.data.settings.held_out if self.data and scored else 0.0
 
-    def recording(self, keys: Sequence[str]) -> "RunConfig":
+    def recording(self, keys: Sequence[str], computed: Sequence[str] = ()) -> "RunConfig":
         """Return the config with an environment's own `keys`, and the one that `eval.metric` names, in `log_info`."""
-        return attrs.evolve(self, settings=self.settings.recording(keys, self.algorithm.limits()))
+        return attrs.evolve(self, settings=self.settings.recording(keys, self.algorithm.limits(), computed))
 
     def to_json(self) -> Table:
         """Return the config as plain data that `resolve` turns into the same run."""

@@ -81,9 +81,11 @@ class RunSettings:
         """The budget in the run's steps, which offline are updates, or None if it is in episodes."""
         return self.steps or self.updates
 
-    def recording(self, keys: Iterable[str], limited: Iterable[str] = ()) -> "RunSettings":
+    def recording(
+        self, keys: Iterable[str], limited: Iterable[str] = (), computed: Iterable[str] = ()
+    ) -> "RunSettings":
         """Return the settings with `keys` in `log_info`, and `eval.metric` too unless evaluation computes it."""
-        metric, computed = self.eval.metric, ("mean_return", *(f"{key}_sum" for key in limited))
+        metric, computed = self.eval.metric, ("mean_return", *computed, *(f"{key}_sum" for key in limited))
         computed += (HELD_OUT,) if self.updates else ()
         if metric in ("step", "return", "length", "returns", "lengths"):
             raise InputError(f"eval.metric is {metric!r}. Use mean_return, or a key of the environment's `info`.")
