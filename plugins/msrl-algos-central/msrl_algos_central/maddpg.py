@@ -1,11 +1,12 @@
 """MADDPG's networks, losses and learner."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mindspore import Tensor, nn, ops
 
 from msrl_algos_common.distributions import Box
+from msrl_algos_common.layers import Layers
 from msrl_algos_common.mixed import Mixed
 from msrl_algos_common.model import Model
 from msrl_algos_common.noise import Noise
@@ -17,14 +18,19 @@ __all__ = ["ActorLoss", "CriticLoss", "MADDPGLearner", "MADDPGModel"]
 
 
 class CentralCritic(nn.Cell):
-    """Gives an agent's Q `[B]` from what it sees, the global state, its own action and the others' actions."""
+    """Gives an agent's Q `[B]` from what it sees, the global state, its own action and the others' actions.
 
-    def __init__(self, encoder: nn.Cell, head: nn.Cell) -> None:
+    Its own action has a first layer to itself, so that the actor's update takes no gradient for the other inputs.
+    """
+
+    def __init__(self, encoder: nn.Cell, own: int, others: int, hidden: Sequence[int], layers: Layers) -> None:
         super().__init__()
-        self.encoder, self.head = encoder, head
+        first, *rest = layers.mlp(encoder.size + others, hidden, 1)
+        self.encoder, self.context, self.own = encoder, first, layers.dense(own, first.out_channels)
+        self.head = nn.SequentialCell(rest)
 
     def construct(self, prepared: Any, own: Tensor, others: Tensor) -> Tensor:
-        return self.head(ops.concat((self.encoder(prepared), others, own), 1)).reshape(-1)
+        return self.head(self.context(ops.concat((self.encoder(prepared), others), 1)) + self.own(own)).reshape(-1)
 
 
 class MADDPGModel(Model):
@@ -41,8 +47,7 @@ class MADDPGModel(Model):
         self.noise_size, self.exploration = self.actions.noise_size, config.noise_scale
         encoder, central = self.encoder(), self.encoder(central=True, network=config.critic_network)
         self.actor = nn.SequentialCell(encoder, self.layers.mlp(encoder.size, config.hidden, size))
-        inputs = central.size + (params["agent_count"] + 1) * size
-        self.critic = CentralCritic(central, self.layers.mlp(inputs, config.hidden, 1))
+        self.critic = CentralCritic(central, size, params["agent_count"] * size, config.hidden, self.layers)
         self.target_actor, self.target_critic = self.target_of(self.actor), self.target_of(self.critic)
 
     def choose(self, seen: Any, mask: Tensor | None, noise: Tensor | None, exploration: Tensor | None) -> Tensor:
