@@ -18,6 +18,7 @@ _HOLDS: dict[str, Callable[[float, float], bool]] = {
 }
 _TASKS = "benchmarks.learning.tasks:"
 _GOAL_TASKS = "benchmarks.hindsight.tasks:"
+_PARTICLES = "pettingzoo:mpe2."
 _MINATAR = "gym:benchmarks.learning.minatar_games:"
 
 
@@ -52,7 +53,7 @@ class Case:
     def task(self) -> str:
         """The environment, without the module of one that is defined here."""
         task = self.env.removeprefix(_TASKS).removeprefix(_GOAL_TASKS).removeprefix(_MINATAR)
-        return task.removeprefix("gym:gymnasium_robotics:")
+        return task.removeprefix("gym:gymnasium_robotics:").removeprefix(_PARTICLES)
 
     def met(self, scores: Sequence[float]) -> bool:
         """Return whether `scores`, one for each seed, reach the target."""
@@ -92,6 +93,18 @@ def _with_limit(algorithm: str, *overrides: str) -> Case:
 
 
 _STALE_ACTORS = ("deploy.type=AsyncMultiActorSingleLearnerDP", "deploy.worker_num=4")
+
+
+def _particles(task: str, steps: int, target: str) -> tuple[Case, Case]:
+    """Return MADDPG on a continuous task of `mpe2`, and MAPPO with as many `steps` as MADDPG's preset has."""
+    own = ("env.kwargs.continuous_actions=true",)
+    case = Case("maddpg", _PARTICLES + task, target, seeds=3, overrides=own, variant="continuous")
+    case = attrs.evolve(case, page="algorithms/maddpg.md")
+    budget = (f"steps={steps}", "eval.every=10000", "eval.episodes=32")
+    short = ("env.number=8", "algorithm.rollout=64", "algorithm.gamma=0.95")
+    return case, attrs.evolve(case, algorithm="mappo", target=None, overrides=(*own, *budget, *short))
+
+
 _FAST = "algorithm.learning_rate=1e-3"
 
 CASES = (
@@ -143,6 +156,9 @@ CASES = (
         for name in ("mappo", "qmix")
         for map_ in ("3m", "2s3z")
     ),
+    Case("coma", "smac-sim:3m", "≥ 0.8", measure=measures.WIN_RATE, seeds=3),
+    *_particles("simple_spread_v4", 50_000, "≥ -22"),
+    *_particles("simple_speaker_listener_v4", 30_000, "≥ -20"),
     *_with_and_without("dqn", "CartPolePositions", "memory=32", ("≥ 400", "< 400"), (*_SMALL_DQN, _FAST)),
     *_with_and_without("sac", "PendulumAngle", "memory=32", ("≥ -250", "< -250"), (*_SMALL_SAC, _FAST)),
     *_with_and_without("ppo", "DeepSea", "bonus=rnd", ("= 1", "= 0"), _EXPLORING, most=True),

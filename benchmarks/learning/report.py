@@ -41,7 +41,8 @@ def write_docs(results: Results, out: Path) -> None:
         fill(DOCS / page, "results", table({c: s for c, s in results.items() if c.variant and c.page == page}, out))
     results = {case: scores for case, scores in results.items() if not case.variant}
     for page, names in {**PAGES, "learning.md": ("own-dqn",)}.items():
-        fill(DOCS / page, "results", table({case: s for case, s in results.items() if case.algorithm in names}, out))
+        if own := {case: scores for case, scores in results.items() if case.algorithm in names}:
+            fill(DOCS / page, "results", table(own, out))
     _draw([case for case in results if case.algorithm != "own-dqn"], out, DOCS / "learning.png")
 
 
