@@ -150,6 +150,10 @@ CASES = (
     Case("td3", "MountainCarContinuous-v0", "≥ 90", "93.5 (300k)"),
     Case("sac", "Pendulum-v1", "≥ -170", "-157.0 (20k)"),
     Case("sac", "MountainCarContinuous-v0", "≥ 90", "94.7 (50k)"),
+    Case("tqc", "Pendulum-v1", "≥ -170", "-151 (20k)"),
+    Case("tqc", "LunarLanderContinuous-v3", "≥ 250", "278 (500k, v2)", seeds=3),
+    Case("crossq", "Pendulum-v1", "≥ -170"),
+    Case("crossq", "LunarLanderContinuous-v3", "≥ 250", seeds=3),
     *(Case(name, "tag", "≥ 3", measure=measures.CATCH_SPEED, seeds=3) for name in ("mappo", "qmix")),
     *(
         Case(name, f"smac-sim:{map_}", "≥ 0.9", measure=measures.WIN_RATE, seeds=3)
