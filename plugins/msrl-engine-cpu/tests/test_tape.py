@@ -96,6 +96,25 @@ def test_a_chain_becomes_one_step_unless_another_step_reads_its_middle():
     assert [step.option.formulas() for step in fuse(program.steps)[:2]] == [["relu", "add", "mul"], ["sub", "mul"]]
 
 
+@pytest.mark.parametrize("shape", [(1, 16), (3, 5, 21), (700, 33), (40, 3)])
+@pytest.mark.parametrize("order", "CF")
+def test_layer_normalisation_and_its_gradient_match_numpy_in_any_layout(shape, order):
+    program, random = Program(), np.random.default_rng(0)
+    x, dy, gain, bias = (random.normal(2, 3, each).astype("f") for each in (shape, shape, shape[-1], shape[-1]))
+    ours, slopes, gains, biases = map(program.external, (x, dy, gain, bias))
+    ours = ours if order == "C" else program.external(x.T.copy()).permute(range(len(shape))[::-1])
+    use = Use(program, None, {"epsilon": 0.1}, {})
+    y, centre, variance = RULES["LayerNorm"](use, ours, gains, biases, -1, -1, 0.1)
+    moments = (each.reshape(*shape[:-1], 1) for each in (variance, centre))
+    got = run(program, y, *RULES["LayerNormGrad"](use, ours, slopes, *moments, gains, -1, -1))
+    scale, scaled = 1 / np.sqrt(x.var(-1, keepdims=True) + 0.1), dy * gain
+    normal = (x - x.mean(-1, keepdims=True)) * scale
+    dx = scale * (scaled - scaled.mean(-1, keepdims=True) - normal * (scaled * normal).mean(-1, keepdims=True))
+    sums = (each.reshape(-1, shape[-1]).sum(0) for each in (dy * normal, dy))
+    for found, wanted in zip(got, (normal * gain + bias, dx, *sums), strict=True):
+        np.testing.assert_allclose(found.reshape(wanted.shape), wanted, rtol=1e-4, atol=1e-3)
+
+
 @pytest.mark.parametrize("shape", [(40, 21, 27), (9, 3, 640)])
 @pytest.mark.parametrize("returns_pairs", [False, True])
 def test_a_formula_of_all_pairs_is_folded_without_storing_them_unless_they_are_needed(shape, returns_pairs):

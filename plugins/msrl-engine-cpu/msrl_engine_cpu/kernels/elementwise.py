@@ -86,10 +86,14 @@ def _fold_row(row: Pointer, columns: Value, kind: str) -> Value:
             fold.include(row.load(column + chain * LANES), chain)
     for column, mask in vectors(columns, unrolled):
         fold.include(row.load(column, mask, fold.neutral))
-    total = fold.total()
+    return across_lanes(fold.total(), fold.combine).first()
+
+
+def across_lanes(vector: Value, combine: Callable[[Value, Value], Value]) -> Value:
+    """Return the fold of a vector's lanes, in each lane."""
     for step in STEPS:
-        total = fold.combine(*butterfly(total, total, step))
-    return total.first()
+        vector = combine(*butterfly(vector, vector, step))
+    return vector
 
 
 def fold_columns(arguments: Arguments, kind: str, dtype: str) -> None:

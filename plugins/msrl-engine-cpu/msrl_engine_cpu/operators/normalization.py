@@ -3,9 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+from msrl_engine_cpu.kernels import normalization as kernels
+from msrl_engine_cpu.kernels.target import LANES
 from msrl_engine_cpu.operators.layers import CHANNELS_FIRST, channel_axis
 from msrl_engine_cpu.operators.rules import Use, rule
+from msrl_engine_cpu.program import Instruction, once
 from msrl_engine_cpu.reductions import mean, reduce, total
+from msrl_engine_cpu.tasks import BLOCK, Grid, Tasks, tasks
 from msrl_engine_cpu.view import StridedView
 
 Views = tuple[StridedView, ...]
@@ -25,10 +29,40 @@ def _through_moments(dy: StridedView, normal: StridedView, axes: Sequence[int]) 
     return dy - mean(dy, axes) - normal * mean(dy * normal, axes)
 
 
+def _is_by_rows(x: StridedView, gain: StridedView, first: int) -> bool:
+    """Return whether what is normalised together lies side by side, and fills a vector, with a gain for each."""
+    return x.contiguous and gain.contiguous and gain.shape == x.shape[first:] and LANES <= gain.size <= BLOCK
+
+
+def _rows(*vectors: StridedView) -> list[StridedView]:
+    return [vector.reshape(1, -1) for vector in vectors]
+
+
+@once
+def _by_rows(x: StridedView, kernel: Any, widths: tuple[int, ...], *others: StridedView) -> Views:
+    """Return the matrices of these widths that a kernel computes row by row. An operand of one row serves for all."""
+    rows = x.shape[0]
+    outputs = tuple(x.program.empty((rows, width), "float32") for width in widths)
+    inputs = tuple(view.broadcast((rows, view.shape[1])) for view in (x, *others))
+    x.program.compute(Instruction(_expand_rows, outputs, inputs, kernel))
+    return outputs
+
+
+def _expand_rows(step: Instruction) -> list[Tasks]:
+    x = step.inputs[0]
+    grid = Grid.streaming(x.shape, whole_rows=True)
+    arguments = grid.extents() + grid.matrices(*step.outputs, *step.inputs)
+    return [tasks((step.option,), arguments, 5 * x.size / LANES + 20 * x.shape[0])]
+
+
 @rule("LayerNorm")
 def _layer_norm(
     use: Use, x: StridedView, gain: StridedView, bias: StridedView, first: int, _: int, epsilon: float
 ) -> Views:
+    if _is_by_rows(x, gain, first) and bias.contiguous:
+        settings = _rows(gain, bias, use.tensor(epsilon, "float32"))
+        y, centre, variance = _by_rows(x.reshape(-1, gain.size), kernels.layer_norm, (gain.size, 1, 1), *settings)
+        return y.reshape(*x.shape), centre, variance
     centre, variance = _moments(x, range(first % len(x.shape), len(x.shape)))
     return (x - centre) * _inverse_std(variance, epsilon) * gain + bias, centre, variance
 
@@ -46,6 +80,10 @@ def _layer_norm_grad(
 ) -> Any:
     axes, leading = range(first % len(x.shape), len(x.shape)), tuple(range(len(x.shape) - len(gain.shape)))
     scale = _inverse_std(variance, use.attributes["epsilon"])
+    if _is_by_rows(x, gain, first) and dy.contiguous:
+        rows, *others = (each.reshape(x.size // gain.size, -1) for each in (x, dy, centre, scale))
+        dx, parts = _by_rows(rows, kernels.layer_norm_grad, (gain.size, gain.size), *others, *_rows(gain))
+        return dx.reshape(*x.shape), total(parts, 0), reduce(dy, "add", leading)
     normal = (x - centre) * scale
     dx = _through_moments(dy * gain, normal, axes) * scale
     return dx, reduce(dy * normal, "add", leading), reduce(dy, "add", leading)
