@@ -36,12 +36,13 @@ class Evaluator:
 
     Attributes:
         starts: If `paired`, a checksum of the first observations of the last call's episodes.
+        noise: For a figure that a subclass computes, how far its last value may be off by luck.
     """
 
     def __init__(
         self, agent: BoundAgent, env: BatchedEnvironment, seed: int, info_keys: Sequence[str] = (), paired: bool = False
     ) -> None:
-        self._paired, self.starts = paired, 0
+        self._paired, self.starts, self.noise = paired, 0, dict[str, float]()
         self.agent, self._env, self._seed, self._info_keys = agent, env, seed, info_keys
         self._memory = zeros((env.number, agent.memory_size)) if agent.memory_size else None
         view = View(env.observation_space.leaves(env.result.state), env.result.mask, self._memory)

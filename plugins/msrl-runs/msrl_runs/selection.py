@@ -26,6 +26,7 @@ _MORE_DISAGREEMENT = 1.5
 class BestPolicy(Callback, Stateful):
     """Sets `params.best` to the best evaluation so far. Of equal or unranked scores, the later wins.
 
+    Where the evaluator knows a metric's noise, the later also wins if it is within that of the highest score.
     With `limits`, a policy that keeps them beats any that does not, and of those that do not the nearest is best.
     Evaluations come at fixed counts of steps or episodes, so a run that is stopped and resumed has the same ones.
     """
@@ -117,6 +118,9 @@ class BestPolicy(Callback, Stateful):
         if settings.metric == HELD_OUT:
             notes["peak"] = max(score, (params.best or {}).get("peak", score))
             wins = 1 - score <= _MORE_DISAGREEMENT * (1 - notes["peak"])
+        elif played and sign > 0 and not checks and (noise := trainer.evaluator.noise.get(settings.metric)):
+            notes["peak"] = max(score, (params.best or {}).get("peak", score))
+            wins = score >= notes["peak"] - noise
         if wins:
             parts, checkpoints = {"policy": trainer.policy_state()}, self._run.checkpoints
             checkpoints.write("best", steps, parts, None, params.unbounded, scheduled=scheduled, **notes)

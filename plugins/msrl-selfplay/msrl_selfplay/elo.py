@@ -6,6 +6,8 @@ import numpy as np
 
 from msrl_core.arrays import Array
 
+_SCALE = 400.0
+"""The difference in rating at which the odds are ten to one."""
 _WIDEST = 4000.0
 """How far beyond its opponents a rating is looked for."""
 
@@ -33,6 +35,15 @@ def performance(ratings: Sequence[float], scores: Sequence[float], games: int) -
     low, high = theirs.min() - _WIDEST, theirs.max() + _WIDEST
     while high - low > 1e-6:
         middle = (low + high) / 2
-        expected = (1 / (1 + 10 ** ((theirs - middle) / 400))).sum()
-        low, high = (middle, high) if expected < made else (low, middle)
+        low, high = (middle, high) if _expected(middle, theirs).sum() < made else (low, middle)
     return float((low + high) / 2)
+
+
+def standard_error(rating: float, ratings: Sequence[float], games: int) -> float:
+    """Return that of a `performance`, if no game is drawn. Draws make it smaller."""
+    expected = _expected(rating, np.array(ratings))
+    return float(_SCALE / np.log(10) / np.sqrt(games * (expected * (1 - expected)).sum()))
+
+
+def _expected(rating: float, theirs: Array) -> Array:
+    return 1 / (1 + 10 ** ((theirs - rating) / _SCALE))

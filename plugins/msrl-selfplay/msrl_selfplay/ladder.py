@@ -9,12 +9,13 @@ from msrl_evaluation.agents import BoundAgent
 from msrl_runs.loading import PolicyCopy
 from msrl_selfplay.weights import detached, flatten, unflatten
 
-KEPT = 2
-"""How many of the policies that were last evaluated stay on the ladder."""
+OUTCLASSED = 400.0
+"""A fixed opponent that is rated this far below an earlier policy no longer counts. In a game with many draws, a good
+player takes less from a random one than Elo's model expects, so it would pull down a rating that should stay level."""
 
 
 class Ladder(Stateful):
-    """A rating never changes once it is given, so the scores of a run's evaluations compare.
+    """Holds the policy that was last evaluated, and the highest rated before it. A rating, once given, stays.
 
     Args:
         weights: Returns the weights that are being trained. Without it, only fixed opponents are rated.
@@ -40,8 +41,13 @@ class Ladder(Stateful):
     def add(self, rating: float) -> None:
         """Enter the present policy."""
         if self._weights and self.is_open:
-            self._ratings = [*self._ratings, rating][-KEPT:]
-            self._policies = [*self._policies, detached(self._weights())][-KEPT:]
+            kept = slice(1, 2) if self._ratings[1:] >= self._ratings[:1] else slice(1)
+            self._ratings = [*self._ratings[kept], rating]
+            self._policies = [*self._policies[kept], detached(self._weights())]
+
+    def counts(self, rating: float) -> bool:
+        """Return whether games against a fixed opponent with this rating still tell how strong a policy is."""
+        return rating > max(self._ratings, default=rating) - OUTCLASSED
 
     def save_state(self) -> State:
         return {"fixed": np.array(self.fixed), "ratings": np.array(self._ratings)} | flatten("policies", self._policies)

@@ -71,11 +71,11 @@ class MatchEvaluator(Evaluator):
             else self.score_against(agent, episodes, max_steps)
             for name, agent in self._fixed.items()
         }
-        ratings, scores = [*ladder.fixed], [*fixed.values()]
-        for rating, agent in ladder.earlier():
-            ratings.append(rating)
-            scores.append(self.score_against(agent, episodes, max_steps))
+        results = [result for result in zip(ladder.fixed, fixed.values(), strict=True) if ladder.counts(result[0])]
+        results += [(rating, self.score_against(agent, episodes, max_steps)) for rating, agent in ladder.earlier()]
+        ratings, scores = zip(*results, strict=True)
         ladder.add(rating := elo.performance(ratings, scores, episodes))
+        self.noise["elo"] = 2 * elo.standard_error(rating, ratings, episodes)
         return {**fixed, "elo": rating}
 
     def _rate_fixed(self, max_steps: int | None) -> list[float]:
