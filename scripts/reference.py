@@ -20,6 +20,7 @@ PAGES = {
     **{f"algorithms/{name}.md": (name,) for name in ("tqc", "crossq")},
     "algorithms/c51.md": ("c51", "qr-dqn"),
     "algorithms/pqn.md": ("pqn",),
+    "algorithms/alphazero.md": ("alphazero",),
     "algorithms/impala.md": ("impala",),
     "algorithms/mappo.md": ("mappo", "ippo"),
     "algorithms/qmix.md": ("qmix", "vdn", "iql"),

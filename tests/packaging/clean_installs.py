@@ -29,6 +29,10 @@ USES = {
 }
 """`msrl` commands that work with one package and the command line."""
 USES_WITH = {
+    "msrl-algos-alphazero": (
+        ["msrl-envs-tictactoe"],
+        [f"train alphazero connect-four {SMALL} --out run", "play connect-four --against run --second"],
+    ),
     "msrl-algos-mcts": (["msrl-envs-tictactoe"], ["play tictactoe --second"]),
     "msrl-algos-tabular": (["msrl-envs-classic"], [f"train sarsa FrozenLake-v1 {SMALL}"]),
     "msrl-bonus-rnd": (["msrl-algos-dqn"], [f"train dqn toys:Match {REPLAY} algorithm.bonus=rnd"]),

@@ -13,6 +13,8 @@ from msrl_core.agent import Learner
 from msrl_core.arrays import Array
 from msrl_core.config.component import build_component
 
+__all__ = ["NeuralLearner"]
+
 
 class NeuralLearner(Learner):
     """Builds losses and optimisers as the settings say.

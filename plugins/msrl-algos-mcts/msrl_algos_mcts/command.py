@@ -1,30 +1,46 @@
 """`msrl play`."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Annotated, Any
 
+import attrs
 import numpy as np
 import typer
 
-from msrl_algos_mcts.game import missing_methods, scalar
-from msrl_core import InputError
+import msrl_core
+from msrl_algos_mcts.game import legal_mask, missing_methods, observe, scalar
+from msrl_core import InputError, Run
 from msrl_core.arrays import Array, as_array
 from msrl_core.discovery import installed_registry
 
+_SIMULATIONS = 100_000
 _LEAVING = ("q", "quit", "exit")
 
 
 def play(
     game: Annotated[str, typer.Argument(metavar="GAME", help="tictactoe, connect-four, or your own as module:Class.")],
-    second: Annotated[bool, typer.Option("--second", help="Let the search open.")] = False,
-    simulations: Annotated[int, typer.Option(min=1, help="For each of its moves. Fewer make it weaker.")] = 100_000,
-    seed: Annotated[int | None, typer.Option(min=0, help="Makes its moves repeatable.")] = None,
+    against: Annotated[
+        Path | None, typer.Option(metavar="RUN", help="A trained run, in place of plain search.")
+    ] = None,
+    second: Annotated[bool, typer.Option("--second", help="Let the opponent open.")] = False,
+    simulations: Annotated[
+        int | None,
+        typer.Option(
+            min=0,
+            help=f"For each of its moves. Fewer make it weaker. By default {_SIMULATIONS:,}, or a run's "
+            "algorithm.eval_simulations. With 0, a run's network plays alone.",
+        ),
+    ] = None,
+    seed: Annotated[int | None, typer.Option(min=0, help="Makes the plain search's moves repeatable.")] = None,
 ) -> None:
-    """Play a game against tree search. Type the number of a move, or q to leave.
+    """Play a game against tree search or a trained run. Type the number of a move, or q to leave.
 
     \b
     msrl play tictactoe
     msrl play connect-four --second --simulations 200
+    msrl play connect-four --against runs/c4
     """
     cls = installed_registry().find("env", game).load()
     cls = getattr(cls, "Game", cls)
@@ -34,30 +50,71 @@ def play(
         )
     try:
         with ExitStack() as stack:
-            env = cls({"name": game, "seed": seed}, 0)
+            env = cls({**_settings(cls, against), "name": game, "seed": seed}, 0)
             if hasattr(env, "close"):
                 stack.callback(env.close)
-            _play_game(env, int(second), simulations, seed)
+            if second and scalar(env.total_num_player()) < 2:
+                raise InputError("This game has only one player. Leave --second out.")
+            env.reset()
+            if against is None:
+                _play_game(env, int(second), "The search", _plain_search(env, simulations, seed))
+            else:
+                _play_game(env, int(second), str(against), _trained(env, against, simulations))
     except (EOFError, KeyboardInterrupt):
         print("\nYou left the game.")
 
 
-def _play_game(env: Any, person: int, simulations: int, seed: int | None) -> None:
+def _settings(cls: Any, run: Path | None) -> dict[str, Any]:
+    """Return the settings of the game's own `Config` that `run` was trained with."""
+    config, stored = getattr(cls, "Config", None), {} if run is None else Run(run).config["env"]
+    return {name: stored[name] for name in (attrs.fields_dict(config) if config else ()) if name in stored}
+
+
+def _plain_search(env: Any, simulations: int | None, seed: int | None) -> Callable[[], Array]:
     from msrl_algos_mcts.search import MCTS
 
-    search, scores = MCTS(env, max_iteration=simulations, seed=seed), np.zeros(int(scalar(env.total_num_player())))
-    if person >= len(scores):
-        raise InputError("This game has only one player. Leave --second out.")
+    if simulations == 0:
+        raise InputError("The search needs at least 1 simulation. Raise --simulations, or name a run with --against.")
+    search = MCTS(env, max_iteration=simulations or _SIMULATIONS, seed=seed)
+    return lambda: search.mcts_search()[0]
+
+
+def _trained(env: Any, run: Path, simulations: int | None) -> Callable[[], Array]:
+    """Return the call that gives a run's move in `env`. A recurrent agent has a memory for each player."""
+    agent: Any = msrl_core.load(run)
+    spaces, seen, actions = agent.spaces, observe(env), len(legal_mask(env))
+    shapes = [leaf.shape for leaf in spaces.observation.leaf_spaces]
+    if shapes != [seen.shape] or spaces.mask is None or spaces.mask.shape != (actions,):
+        raise InputError(
+            f"{run} was trained on {Run(run).config['env']['type']}, whose observations or moves differ from this "
+            "game's. Name the game that it learned."
+        )
+    if agent.searches:
+        agent.simulations = agent.simulations if simulations is None else simulations
+        return lambda: agent.moves([env])
+    if simulations:
+        raise InputError(f"{run} plays without a search. Leave --simulations out, or train alphazero.")
+    memories: dict[int, Array | None] = {}
+
+    def move() -> Array:
+        player = int(scalar(env.current_player()))
+        action, memories[player] = agent.answer("action", observe(env), legal_mask(env), memories.get(player))
+        return np.array([action.item()], np.int32)
+
+    return move
+
+
+def _play_game(env: Any, person: int, opponent: str, answer: Callable[[], Array]) -> None:
+    scores = np.zeros(int(scalar(env.total_num_player())))
     names = getattr(env, "player_names", [f"player {player + 1}" for player in range(len(scores))])
     print(f"You are {names[person]}. Type the number of a move, or q to leave.")
-    env.reset()
     while not scalar(env.is_terminal()):
         if (player := int(scalar(env.current_player()))) == person:
             _show(env)
             action = _ask([move + 1 for move in as_array(env.legal_action()).ravel().tolist() if move >= 0])
         else:
-            action, _ = search.mcts_search()
-            print(f"The search plays {action.item() + 1} for {names[player]}.")
+            action = answer()
+            print(f"{opponent} plays {action.item() + 1} for {names[player]}.")
         scores += as_array(env.step(action)[1]).ravel()
     _show(env)
     if len(scores) == 1:

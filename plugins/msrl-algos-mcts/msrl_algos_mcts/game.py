@@ -10,7 +10,7 @@ from msrl_core import InputError
 from msrl_core.arrays import Array, as_array
 from msrl_core.environment import GAME_OVER, Space
 
-__all__ = ["Game", "legal_mask", "missing_methods", "observation_space", "observe", "play_move", "scalar"]
+__all__ = ["Game", "copy_game", "legal_mask", "missing_methods", "observation_space", "observe", "play_move", "scalar"]
 
 
 class Game(Protocol):

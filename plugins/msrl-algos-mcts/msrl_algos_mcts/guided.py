@@ -34,6 +34,7 @@ class GumbelSearch:
         network: Judges leaves. It is bound to a few batch sizes, since solved trees drop out of the batch.
         simulations: The most in each tree.
         considered: The most moves that are tried at a root.
+        value_scale: How much the values that the search finds count beside the priors.
         lookahead: Whether to try each move at a new leaf, and solve the leaf if one ends the game with `max_utility()`.
             That spares the network, and suits a game whose step is cheap.
         space: That of an observation. By default float32, in the shape that the game gives.
@@ -51,6 +52,7 @@ class GumbelSearch:
         trees: int = 1,
         simulations: int = 32,
         considered: int = 16,
+        value_scale: float = 0.1,
         lookahead: bool = False,
         space: Space | None = None,
     ) -> None:
@@ -75,7 +77,7 @@ class GumbelSearch:
             np.zeros((slots, players)), np.zeros((slots, players)),
             np.zeros((trees, 3), np.int32), np.zeros((trees, 2), np.int32), np.zeros(trees, np.int32),
             ~zeros((trees, actions), np.bool_), zeros((trees, actions)), zeros((trees, players)),
-            np.zeros(actions), float(scalar(game.max_utility())),
+            np.zeros(actions), float(scalar(game.max_utility())), float(value_scale),
         )  # fmt: skip
         self._found = Conclusions(
             np.zeros(trees, np.int32), zeros((trees, actions)), np.zeros((trees, players)), np.zeros((trees, players)),

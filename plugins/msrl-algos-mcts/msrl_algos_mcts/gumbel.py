@@ -15,8 +15,8 @@ from msrl_core.arrays import Array
 from msrl_core.environment import GAME_OVER
 from msrl_core.kernels import helper, kernel
 
-_VISIT_OFFSET, _VALUE_SCALE = 50.0, 0.1
-"""`c_visit` and `c_scale` of the paper's eq. 8."""
+_VISIT_OFFSET = 50.0
+"""The paper's `c_visit`."""
 _LEAST_PRIOR = 1e-20
 
 
@@ -44,6 +44,7 @@ class Forest(NamedTuple):
     batch_values: Array  # [T, P], from the player to move on
     scores: Array  # [A]: scratch space, for the children of one node
     max_utility: float
+    value_scale: float  # the paper's `c_scale`
 
 
 class Conclusions(NamedTuple):
@@ -207,7 +208,7 @@ def _credit(forest: Forest, t: int, leaf: int, returns: Array, ended: bool) -> N
 def _score_children(forest: Forest, t: int, parent: int) -> int:
     """Write sigma of each child's completed Q-value to `scores`, less the greatest, and return the children's visits.
 
-    An unvisited child has the mixed value of the paper's appendix D. A move that is proven to be no better than another
+    An unvisited child has the paper's mixed value. A move that is proven to be no better than another
     seems gets minus infinity, as does any but the best in a solved position.
     """
     nodes, slot = forest.nodes[t], forest.slots[t, parent]
@@ -231,7 +232,7 @@ def _score_children(forest: Forest, t: int, parent: int) -> int:
             best_open = max(best_open, value)
     high = max(best_open, best_proven)
     rounding = 1e-6 * max(abs(high), abs(low), 1e-30)  # of float32 values, which rescaling must not magnify
-    scale = _VALUE_SCALE * (_VISIT_OFFSET + most) / max(high - low, rounding)
+    scale = forest.value_scale * (_VISIT_OFFSET + most) / max(high - low, rounding)
     for child in range(first, end):
         value = forest.scores[child - first]
         useful = (value == high and value > best_open) if nodes[child]["solved"] else not nodes[parent]["solved"]
@@ -279,7 +280,7 @@ def _select_at_root(forest: Forest, t: int) -> int:
 
 @helper
 def _select_below(forest: Forest, t: int, parent: int) -> int:
-    """Return the child whose share of the visits lags furthest behind the improved policy: the paper's eq. 14."""
+    """Return the child whose share of the visits lags furthest behind the improved policy."""
     nodes = forest.nodes[t]
     first, end = nodes[parent]["first"], nodes[parent]["end"]
     share = 1 / (1 + _score_children(forest, t, parent))

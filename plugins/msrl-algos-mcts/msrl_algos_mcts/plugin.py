@@ -5,4 +5,5 @@ from msrl_core import Registry, hookimpl
 
 @hookimpl
 def msrl_register(registry: Registry) -> None:
-    registry.add("command", "play", "msrl_algos_mcts.command:play", summary="Play a game against tree search.")
+    summary = "Play a game against tree search or a trained run."
+    registry.add("command", "play", "msrl_algos_mcts.command:play", summary=summary)

@@ -72,10 +72,6 @@ class MCTS:
         self._step = None if simulation else CompiledStep.of(env)
         self._kernel: Any = None
 
-    def seed(self, seed: int | None) -> None:
-        """Make the playouts from now on those of a new search with this seed."""
-        self._random[:] = streams(seed)
-
     def mcts_search(self) -> tuple[Array, Analysis]:
         """Return the move for the player whose turn it is, as int32 `[1]`, and the reasons for it."""
         env, players = self._env, len(self._returns)
