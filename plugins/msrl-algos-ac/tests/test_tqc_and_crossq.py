@@ -92,6 +92,7 @@ def test_batch_renormalisation_follows_the_running_statistics_within_limits_afte
     normal, slope = train(np.float32([20, 1000]) + np.float32([10, 100]) * signs)
     np.testing.assert_allclose(normal, np.hstack([(10 + 10 * signs) / deviation, 5 + 3 * signs]), atol=1e-4)
     np.testing.assert_allclose(slope, plain_slope * [10 / deviation, 0.3], atol=1e-5)
+    assert engine.name == "cpu"
 
 
 def test_folding_changes_neither_values_nor_gradients():

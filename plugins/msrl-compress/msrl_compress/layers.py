@@ -23,6 +23,13 @@ class Factored(nn.Cell):
         return self.second(self.first(x))
 
 
+class Folded(nn.Cell):
+    """Stands where a normalisation was, whose work the next layer now does."""
+
+    def construct(self, x: Tensor) -> Tensor:
+        return x
+
+
 def weight_names(cell: nn.Cell) -> tuple[str, ...]:
     """Name the weights that a layer applies to its inputs, in their order. Any other Cell has none."""
     names = _WEIGHTS.get(type(cell), ())
@@ -65,6 +72,20 @@ def split(layer: nn.Cell, first: Array, second: Array) -> None:
     else:
         outer = nn.Conv2d(len(first), len(second), 1, pad_mode="valid", **_initial(second[..., None, None], bias))
     _become(layer, Factored(inner, outer))
+
+
+def fold(norm: nn.BatchNorm1d, layer: nn.Dense) -> None:
+    """Move what a normalisation does in inference into the dense layer that reads it."""
+    scale = norm.gamma.asnumpy() / np.sqrt(norm.moving_variance.asnumpy() + norm.eps)
+    weight, bias = layer.weight.asnumpy(), bias_of(layer)
+    shift = weight @ (norm.beta.asnumpy() - norm.moving_mean.asnumpy() * scale)
+    resize(layer, weight * scale, shift if bias is None else bias + shift)
+    remove(norm)
+
+
+def remove(norm: nn.Cell) -> None:
+    """Turn a normalisation into a Cell that passes its input on."""
+    _become(norm, Folded())
 
 
 def _like(layer: nn.Cell, weight: Array, bias: Array | None, activated: bool = True) -> nn.Cell:

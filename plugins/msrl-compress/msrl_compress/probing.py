@@ -1,6 +1,7 @@
 """Looks inside a Cell: what goes into each of its layers, and how they feed each other."""
 
 import contextlib
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 from mindspore import Tensor, nn
 
-from msrl_compress.layers import is_resizable, layers_in, weight_names
+from msrl_compress.layers import cells_in, is_resizable, layers_in, weight_names
 from msrl_compress.visits import chunks, joined
 from msrl_core import InputError
 from msrl_core.arrays import Array
@@ -64,6 +65,20 @@ def rows_for(layer: nn.Cell, seen: Array, count: int) -> Array:
     windows = windows[:, :, :: layer.stride[-2], :: layer.stride[-1], :: layer.dilation[-2], :: layer.dilation[-1]]
     image, row, column = (generator.integers(windows.shape[axis], size=count) for axis in (0, 2, 3))
     return windows[image, :, row, column].reshape(count, -1)
+
+
+def foldable_norms(root: nn.Cell, inputs: Sequence[Input]) -> list[tuple[nn.Cell, nn.Cell]]:
+    """Return each batch normalisation of vectors with the dense layer after it, if neither is used elsewhere."""
+    pairs = [
+        (norm, layer)
+        for cell in cells_in(root).values()
+        if isinstance(cell, nn.SequentialCell)
+        for norm, layer in itertools.pairwise(cell)
+        if isinstance(norm, nn.BatchNorm1d) and not norm.use_batch_statistics and is_resizable(layer)
+    ]
+    ranks: dict[nn.Cell, list[int]] = defaultdict(list)
+    watch(root, sample(inputs, 2), set().union(*pairs), lambda cell, given, _: ranks[cell].append(given[0].ndim))
+    return [(norm, layer) for norm, layer in pairs if ranks[norm] == ranks[layer] == [2]]
 
 
 class Wiring:

@@ -7,7 +7,17 @@ from typing import Any
 import numpy as np
 from mindspore import nn
 
-from msrl_compress.layers import Factored, cells_in, is_resizable, layers_in, resize, split, weight_names
+from msrl_compress.layers import (
+    Factored,
+    Folded,
+    cells_in,
+    is_resizable,
+    layers_in,
+    remove,
+    resize,
+    split,
+    weight_names,
+)
 from msrl_compress.packing import Unpack, pack
 from msrl_compress.policies import called_layers
 from msrl_core import InputError, Run, state
@@ -29,6 +39,8 @@ def save(agent: BoundAgent, source: Run, steps: int, target: Run) -> None:
     for path, cell in cells_in(policy).items():
         if isinstance(cell, Factored):
             shapes[path] = "factored"
+        elif isinstance(cell, Folded):
+            shapes[path] = "folded"
         elif weight_names(cell) and cell not in used:
             shapes[path] = "unused"
         elif is_resizable(cell):
@@ -88,10 +100,12 @@ def _reshape(policy: nn.Cell, shapes: Mapping[str, Any]) -> list[nn.Cell]:
     unused = []
     for path, shape in shapes.items():
         layer = cells_in(policy).get(path)
-        if layer is None or not weight_names(layer):
+        if layer is None or not (isinstance(layer, nn.BatchNorm1d) if shape == "folded" else weight_names(layer)):
             raise InputError(f"The compressed network has a layer {path}, and this one does not. Keep its settings.")
         if shape == "unused":
             unused.append(layer)
+        elif shape == "folded":
+            remove(layer)
         elif shape == "factored":  # its halves follow
             split(layer, layer.weight.asnumpy()[:1], np.zeros((layer.out_channels, 1)))
         else:

@@ -174,3 +174,13 @@ def test_the_lenet_example_keeps_its_accuracy(capsys, monkeypatch):
     rows = [line.split("|")[1:-1] for line in capsys.readouterr().out.splitlines()[2:]]
     sizes, accuracies = ([float(row[i].replace(",", "").strip(" %")) for row in rows] for i in (1, 3))
     assert len(rows) == 2 and sizes[1] < sizes[0] / 2 and min(accuracies) > 85
+
+
+def test_units_are_removed_through_a_batch_normalisation_which_is_folded_away():
+    statistics = {"gamma_init": 2.0, "beta_init": 0.5, "moving_mean_init": 0.25, "moving_var_init": 9.0}
+    norm = nn.BatchNorm1d(3, **{name: ms.Tensor(np.float32([1, 2, 3]) * value) for name, value in statistics.items()})
+    first = dense(np.eye(3, 6) * [[1], [0], [1]], [0, 4, 0], "relu")  # the second unit never varies
+    original = nn.SequentialCell(first, norm, dense([[1, 2, 3]], [5]))
+    small = msrl_compress.prune(original, INPUTS, by="units", amount=0.3, steps=0)
+    assert [weight.shape for weight in small.get_parameters()] == [(2, 6), (2,), (1, 2), (1,)]
+    np.testing.assert_allclose(outputs(small), outputs(original), rtol=1e-5)

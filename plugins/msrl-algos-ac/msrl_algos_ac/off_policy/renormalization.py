@@ -9,7 +9,7 @@ _EPSILON = 1e-3
 _MOST_RATIO, _MOST_OFFSET = 3.0, 5.0
 
 
-class BatchRenorm(nn.Cell):
+class BatchRenorm(nn.BatchNorm1d):
     """Standardises each column of `[B, size]`, and gives it a learned gain and bias.
 
     In inference mode it uses running statistics. In training mode it uses the batch's, and moves the running ones
@@ -18,11 +18,9 @@ class BatchRenorm(nn.Cell):
     """
 
     def __init__(self, size: int, momentum: float = 0.99, warm_up: int = 100_000) -> None:
-        super().__init__()
+        super().__init__(size, _EPSILON, momentum)
         self.share, self.warm_up = 1 - momentum, float(warm_up)
-        self.gain, self.bias = _filled(size, 1, True), _filled(size, 0, True)
-        self.running_mean, self.running_variance = _filled(size, 0, False), _filled(size, 1, False)
-        self.batches = _filled(1, 0, False)
+        self.batches = Parameter(Tensor(np.zeros(1, np.float32)), requires_grad=False)
 
     def construct(self, x: Tensor) -> Tensor:
         scale, shift = self.coefficients(x)
@@ -30,19 +28,19 @@ class BatchRenorm(nn.Cell):
 
     def coefficients(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """Return the scale and the shift, each `[size]`, that normalise `x`."""
-        running_scale = ops.rsqrt(self.running_variance + _EPSILON)
+        running_scale = ops.rsqrt(self.moving_variance + self.eps)
         if not self.training:
-            scale = self.gain * running_scale
-            return scale, self.bias - self.running_mean * scale
+            scale = self.gamma * running_scale
+            return scale, self.beta - self.moving_mean * scale
         mean = x.mean(0)
         variance = ops.square(x - ops.stop_gradient(mean)).mean(0)  # it has no slope in the mean
-        batch_scale, warm = ops.rsqrt(variance + _EPSILON), (self.batches >= self.warm_up).astype(x.dtype)
+        batch_scale, warm = ops.rsqrt(variance + self.eps), (self.batches >= self.warm_up).astype(x.dtype)
         ratio = 1 + warm * (ops.clamp(running_scale / batch_scale, 1 / _MOST_RATIO, _MOST_RATIO) - 1)
-        offset = warm * ops.clamp((mean - self.running_mean) * running_scale, -_MOST_OFFSET, _MOST_OFFSET)
-        scale = self.gain * batch_scale * ops.stop_gradient(ratio)
-        shift = self.bias + self.gain * ops.stop_gradient(offset) - mean * scale
-        self._follow(self.running_mean, mean)
-        self._follow(self.running_variance, variance)
+        offset = warm * ops.clamp((mean - self.moving_mean) * running_scale, -_MOST_OFFSET, _MOST_OFFSET)
+        scale = self.gamma * batch_scale * ops.stop_gradient(ratio)
+        shift = self.beta + self.gamma * ops.stop_gradient(offset) - mean * scale
+        self._follow(self.moving_mean, mean)
+        self._follow(self.moving_variance, variance)
         ops.assign(self.batches, ops.stop_gradient(self.batches + 1))
         return scale, shift
 
@@ -78,7 +76,3 @@ def renormalized(mlp: nn.SequentialCell, momentum: float, warm_up: int, fold: bo
         else:
             stack.append(layer)
     return nn.SequentialCell(stack)
-
-
-def _filled(size: int, value: float, trained: bool) -> Parameter:
-    return Parameter(Tensor(np.full(size, value, np.float32)), requires_grad=trained)

@@ -8,10 +8,10 @@ import numpy as np
 from mindspore import nn
 
 from msrl_algos_common.config import default
-from msrl_compress.layers import bias_of, is_resizable, layers_in, resize, split
+from msrl_compress.layers import bias_of, fold, is_resizable, layers_in, resize, split
 from msrl_compress.methods.base import Trained
 from msrl_compress.network import Network
-from msrl_compress.probing import Wiring
+from msrl_compress.probing import Wiring, foldable_norms
 from msrl_core import setting
 from msrl_core.arrays import Array
 
@@ -40,7 +40,7 @@ class Prune(Trained):
     def change(self, network: Network) -> bool:
         changed = False
         if self.by == "units":
-            for layer, reader in Wiring(network.cell, network.inputs).links():
+            for layer, reader in _links(network):
                 count = max(round(layer.out_channels * (1 - self.amount)), 1)
                 changed |= _keep_units(network, layer, reader, count)
             network.fit(self.steps * changed, self.learning_rate)
@@ -91,7 +91,7 @@ class Distill(Trained):
 
     def change(self, network: Network) -> bool:
         shapes = {layer: list(layer.weight.shape) for layer in layers_in(network.cell) if is_resizable(layer)}
-        for layer, reader in Wiring(network.cell, network.inputs).links():
+        for layer, reader in _links(network):
             shapes[layer][0] = min(layer.out_channels, self.width)
             shapes[reader][1] = reader.in_channels // layer.out_channels * shapes[layer][0]
         narrowed = {layer: shape for layer, shape in shapes.items() if tuple(shape) != layer.weight.shape}
@@ -100,6 +100,13 @@ class Distill(Trained):
             resize(layer, weight, np.zeros(shape[0]) if layer.has_bias else None)
         network.fit(self.steps if narrowed else 0, self.learning_rate)
         return bool(narrowed)
+
+
+def _links(network: Network) -> list[tuple[nn.Cell, nn.Cell]]:
+    """Fold batch normalisations into the layers after them, and return each layer that can narrow, with its reader."""
+    for norm, layer in foldable_norms(network.cell, network.inputs):
+        fold(norm, layer)
+    return Wiring(network.cell, network.inputs).links()
 
 
 def _zero_smallest(matrices: list[Array], share_kept: float) -> bool:
