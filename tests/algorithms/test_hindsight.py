@@ -159,6 +159,14 @@ def test_networks_see_new_goals_though_the_real_one_never_varies(tmp_path):
         ({"n_step": 2, "prioritized": True, "constraints": {"toll": 1}}, {"type": ReadsInfo, "kwargs": {"toll": 0.5}}),
         pytest.param({"type": "sac"}, {"type": Ending, "kwargs": {"continuous": True}}, marks=pytest.mark.slow),
         pytest.param({"type": "td3"}, {"type": Ending, "kwargs": {"continuous": True}}, marks=pytest.mark.slow),
+        *(
+            pytest.param(
+                {"type": name, "constraints": {"toll": 1}},
+                {"type": ReadsInfo, "kwargs": {"toll": 0.5, "continuous": True}},
+                marks=pytest.mark.slow,
+            )
+            for name in ("tqc", "crossq")
+        ),
     ],
 )
 def test_a_resumed_run_equals_a_straight_one(tmp_path, algorithm, env):

@@ -12,6 +12,7 @@ from msrl_core.testing.algorithm import StopAt
 from msrl_core.utils.callback import Callback
 
 SMALL = {"hidden": [16], "learning_starts": 200, "batch_size": 32, "sequence": 4, "burn_in": 2, "tau": 0.05}
+SOFT = {"memory": 16, "temperature": 0.05, "batch_size": 64, "prioritized": True, "n_step": 2}
 
 
 class Delayed:
@@ -77,11 +78,15 @@ def test_dqn_recalls_a_cue_with_masks_and_priorities_and_resumes_exactly(tmp_pat
     [
         {"type": "sac", "memory": {"type": "mingru", "width": 16}, "temperature": 0.05},
         {"type": "td3", "memory": {"type": Leaky, "width": 16, "leak": 0.9}, "share_encoder": True, "noise_scale": 0.5},
+        pytest.param({"type": "tqc", "quantiles": 8, **SOFT}, marks=pytest.mark.slow),
+        pytest.param({"type": "crossq", **SOFT}, marks=pytest.mark.slow),
     ],
-    ids=["sac", "td3"],
+    ids=["sac", "td3", "tqc", "crossq"],
 )
 def test_continuous_actions_recall_a_cue(tmp_path, settings):
     algorithm = SMALL | settings | {"learning_rate": {"start": 5e-3}, "gamma": 0.5, "activation": "tanh"}
+    if settings["type"] == "crossq":
+        del algorithm["tau"]
     run = train(tmp_path, algorithm, DelayedAim, 4000)
     np.testing.assert_allclose(last_answers(run), [3, 4, 5], atol=0.3)
     assert run.summary["engine"] == "cpu"

@@ -11,11 +11,13 @@ from msrl_core.testing.tasks import Aim, Match, Task
 
 SMALL = {"hidden": [32], "learning_rate": {"start": 3e-3}, "gamma": 0.5}
 REPLAY = SMALL | {"learning_starts": 200, "batch_size": 32, "buffer_size": 2000}
+SMOOTH = {"temperature": 0.05, "batch_size": 64, "share_encoder": True, "sde": True, "sde_every": 3}
 CONFIGS = {
     "q-learning": {"algorithm": {"epsilon": 0.5, "gamma": 0.5}, "steps": 5000},
     "dqn": {"algorithm": REPLAY, "steps": 3000},
     "ppo": {"algorithm": SMALL | {"rollout": 16, "epochs": 4}, "steps": 8000},
     "sac": {"algorithm": REPLAY | {"temperature": 0.05}, "steps": 2500},
+    **{name: {"algorithm": REPLAY | SMOOTH, "steps": 2500} for name in ("tqc", "crossq")},
 }
 
 
@@ -71,7 +73,7 @@ class MultiBinary(Task):
         ("ppo", Pictured, MultiBinary),
         pytest.param("dqn", Pictured, MultiBinary, marks=pytest.mark.slow),
         ("sac", Nested, Aim),
-        pytest.param("sac", Pictured, Aim, marks=pytest.mark.slow),
+        *(pytest.param(name, Pictured, Aim, marks=pytest.mark.slow) for name in ("sac", "tqc", "crossq")),
     ],
 )
 def test_learns(tmp_path, name, observations, actions):
