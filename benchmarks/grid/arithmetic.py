@@ -38,8 +38,14 @@ def flops(cell: Workload) -> Flops | None:
     if settings["type"] == "dqn":
         values = _network(settings, shape, actions)
         acting, row = values.forward, values.training + values.forward
-    elif settings["type"] == "sac":
+    elif settings["type"] == "crossq":
         actor, critic = _network(settings, shape, 2 * actions), _network(settings, shape, 1, choice=actions)
+        # Each critic is trained on a step and on its successor, whose gradient comes through the batch's statistics.
+        acting, delayed = actor.forward, actor.training + 2 * (critic.forward + critic.to_choice)
+        row = actor.forward + 4 * critic.training + delayed // settings["policy_delay"]
+    elif settings["type"] in ("sac", "tqc"):
+        actor = _network(settings, shape, 2 * actions)
+        critic = _network(settings, shape, settings.get("quantiles", 1), choice=actions)
         # Each critic is trained, has a target, and is differentiated for the actor, which also picks the next action.
         acting = actor.forward
         row = actor.training + actor.forward + 2 * (critic.training + 2 * critic.forward + critic.to_choice)

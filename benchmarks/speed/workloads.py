@@ -16,6 +16,7 @@ OPPONENTS: dict[str, tuple[str, ...]] = {
     "ppo": ("sb3", "sbx", "rejax", "tianshou"),
     "dqn": ("sb3", "sbx", "rejax", "tianshou", CEILING),
     "sac": ("sb3", "sbx", "rejax", "tianshou"),
+    **dict.fromkeys(("tqc", "crossq"), ("sb3", "sbx")),
     "ppo-small": _RLTOOLS,
     "sac-small": _RLTOOLS,
     "ppo-gym": ("sb3",),

@@ -20,7 +20,7 @@ def result(rate):
 def test_a_cell_is_a_valid_config_that_a_peer_enters_if_it_has_the_algorithm(name):
     RunConfig.resolve(CELLS[name].config, installed_registry())
     entered = [contestant for contestant in CONTESTANTS[1:] if not objection(contestant, CELLS[name])]
-    assert bool(entered) == (CELLS[name].name in ("ppo", "dqn", "sac", "pg"))
+    assert bool(entered) == (CELLS[name].name in ("ppo", "dqn", "sac", "tqc", "crossq", "pg"))
 
 
 def test_flops_are_those_counted_by_hand():
@@ -30,6 +30,10 @@ def test_flops_are_those_counted_by_hand():
     actor, critic = 3 * 17 + 17 * 17 + 17 * 2, 4 * 17 + 17 * 17 + 17
     each_critic = 5 * critic - 4 * 17 + (17 + 17 * 17 + 17)
     assert flops(CELLS["sac-e1-w17-b1"]) == (2 * actor, 2 * (4 * actor - 3 * 17 + 2 * each_critic))
+
+    actor, critic = 3 * 64 + 64 * 64 + 64 * 2, 4 * 64 + 64 * 64 + 64
+    delayed = 3 * actor - 3 * 64 + 2 * (critic + 64 + 64 * 64 + 64)
+    assert flops(CELLS["crossq-e1-w64-b128"]).update == 2 * 128 * (actor + 4 * (3 * critic - 4 * 64) + delayed // 3)
 
     nature = 20 * 20 * 32 * 4 * 64 + 9 * 9 * 64 * 32 * 16 + 7 * 7 * 64 * 64 * 9 + 3136 * 512 + 512 * 6
     assert flops(CELLS["dqn-image84-e4-b32"]).acting == 2 * nature

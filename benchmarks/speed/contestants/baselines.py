@@ -27,6 +27,11 @@ _NAMES = {
 }
 
 
+def class_name(settings: dict[str, Any]) -> str:
+    """Return what both call the algorithm."""
+    return {"crossq": "CrossQ"}.get(settings["type"], settings["type"].upper())
+
+
 def learn(cls: Any, policy: Any, networks: dict[str, Any], job: Job, clock: Clock, clips_dqn: bool) -> None:
     """Train the algorithm `cls`. `networks` is added to its `policy_kwargs`."""
     from stable_baselines3.common.callbacks import BaseCallback

@@ -4,7 +4,7 @@
 
 from typing import Any
 
-from benchmarks.speed.contestants.baselines import learn
+from benchmarks.speed.contestants.baselines import class_name, learn
 from benchmarks.speed.contestants.protocol import Clock, Job, compete, require
 from benchmarks.speed.contestants.pytorch import activation, set_up
 from benchmarks.speed.contestants.tasks import is_image, make_env
@@ -24,9 +24,13 @@ def train(job: Job, clock: Clock, cls: Any = None) -> None:
 
         require(settings, sequence=settings["rollout"])  # It cuts sequences only at episodes and minibatches.
         cls, policy, networks["width"] = RecurrentPPO, GRUPolicy, settings["memory"]
+    elif settings["type"] in ("tqc", "crossq"):
+        import sb3_contrib
+
+        cls = getattr(sb3_contrib, class_name(settings))
     elif is_image(space) and settings["type"] == "ppo":
         networks["share_features_extractor"] = False
-    learn(cls or getattr(stable_baselines3, settings["type"].upper()), policy, networks, job, clock, clips_dqn=True)
+    learn(cls or getattr(stable_baselines3, class_name(settings)), policy, networks, job, clock, clips_dqn=True)
 
 
 if __name__ == "__main__":

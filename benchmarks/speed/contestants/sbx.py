@@ -2,7 +2,7 @@
 
 # mypy: disable-error-code="import-not-found"
 
-from benchmarks.speed.contestants.baselines import learn
+from benchmarks.speed.contestants.baselines import class_name, learn
 from benchmarks.speed.contestants.nature import IMAGE_FEATURES
 from benchmarks.speed.contestants.protocol import Clock, Job, compete, require
 from benchmarks.speed.contestants.tasks import is_image, make_env
@@ -24,7 +24,7 @@ def train(job: Job, clock: Clock) -> None:
         networks["features_extractor_class"] = NatureCNN
     elif settings["type"] == "dqn":  # It reads only the first size, and always builds two layers.
         require(settings, hidden=settings["hidden"][:1] * 2)
-    learn(getattr(sbx, settings["type"].upper()), policy, networks, job, clock, clips_dqn=False)
+    learn(getattr(sbx, class_name(settings)), policy, networks, job, clock, clips_dqn=False)
 
 
 if __name__ == "__main__":
