@@ -1,4 +1,4 @@
-"""A deployment moves collection to other processes and machines. Learning stays where training was started."""
+"""A deployment moves work to other processes and machines. The run is written where training was started."""
 
 import contextlib
 from collections.abc import Mapping
@@ -48,11 +48,14 @@ class Deployment:
         """Return what the trainer is to act through, given the parts as built. By default their own actor."""
         return msrl.actors
 
+    def trainer(self, trainer: Any, params: Mapping[str, Any]) -> Any:
+        """Return what is to train, given the trainer as built from `params`. By default that one."""
+        return trainer
+
     def executor(self) -> contextlib.AbstractContextManager[Executor]:
         """Start workers that run importable functions until the block ends, which abandons unfinished ones.
 
-        They have this process's plugins, but may share no files with it. One that is lost is replaced, and its future
-        fails with a `TrainingError`.
+        They have our plugins, but maybe not our files. A lost one is replaced, and its future has a `TrainingError`.
         """
         raise InputError(f"The deployment {self.name} cannot run independent jobs. Choose another deploy.type.")
 

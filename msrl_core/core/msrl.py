@@ -23,14 +23,13 @@ from msrl_core.state import StateTracker
 class MSRL:
     """Builds an algorithm's parts and connects them. docs/extending.md describes `alg_config`, which is not changed.
 
-    With a `deploy_config`, collection runs on workers, as docs/clusters.md describes.
-
     Attributes:
         actors: The actor, or a list if there are several.
         agent: The agents of an `agent` section, or an empty list. With several, `policy_and_network`, `actors` and
             `learner` are lists too.
         collect_environment: The environment, or a list with one for each actor if they do not `share_env`.
         buffers: The buffer, a list or dict if there are several, or None.
+        deployment: What a `deploy_config` names, as docs/clusters.md describes, or None.
         progress: The counters of steps, episodes and updates.
         tracker: Knows what a checkpoint of these parts holds.
     """
@@ -38,14 +37,14 @@ class MSRL:
     def __init__(
         self, alg_config: Mapping[str, Any], deploy_config: Mapping[str, Any] | Deployment | None = None
     ) -> None:
-        self._deployment = resolve_deployment(deploy_config) if deploy_config else None
+        self.deployment = resolve_deployment(deploy_config) if deploy_config else None
         self.init(alg_config)
 
     def init(self, config: Mapping[str, Any]) -> None:
         """Build the buffer, the environments, the networks, the actor and the learner, in that order."""
         check_sections(config)
-        if self._deployment:
-            _check_deployable(config, self._deployment)
+        if self.deployment:
+            _check_deployable(config, self.deployment)
         self._registry, self._seed = installed_registry(), config.get("seed")
         self.progress, self.info_keys = Progress(), tuple(config.get("log_info", ()))
         self._data = {"data": config.get("data"), "held_out": config.get("held_out", 0.0)}
@@ -61,8 +60,8 @@ class MSRL:
                 self.engine = build_engine(config.get("engine", "auto"), self._registry)
             with mindspore_lock, self.engine_context():
                 self._build_agents(config)
-            if self._deployment:
-                self.actors = self._deployment.actor(self)
+            if self.deployment:
+                self.actors = self.deployment.actor(self)
             self.tracker.add_roles()
             self._open = self._open.pop_all()
         if not isinstance(self.actors, list):
@@ -139,8 +138,8 @@ class MSRL:
             named = {} if env_name is cls else {"name": env_name}
             params = {**named, "seed": env.get("seed", self.seed(name)), **(env.get("params") or {})}
             section = {**env, "type": cls, "params": params}
-            if self._deployment and name == "collect_environment":
-                env = self._deployment.environment({**config, name: section})
+            if self.deployment and name == "collect_environment":
+                env = self.deployment.environment({**config, name: section})
             else:
                 env = build_environment(section, actor * env.get("number", 1))
                 if name == "eval_environment":
@@ -158,10 +157,8 @@ class MSRL:
         section = config.get("agent") or {}
         agents = [self._build_agent_parts(config, index) for index in range(section.get("number", 1))]
         self.policy_and_network, self.actors, self.learner = map(_one_or_list, zip(*agents, strict=True))
-        self.agent: list[Any] = []
-        if section:
-            cls = self.tracker.declare(self._registry.find("agent", section["type"]).load())
-            self.agent += [cls(actor, learner) for _, actor, learner in agents]
+        cls = section and self.tracker.declare(self._registry.find("agent", section["type"]).load())
+        self.agent: list[Any] = [cls(actor, learner) for _, actor, learner in agents] if section else []
 
     def _build_agent_parts(self, config: Mapping[str, Any], agent: int) -> tuple[Any, Any, Any]:
         """Return a `policy_and_network`, and the actors and the learner that use it."""

@@ -67,11 +67,11 @@ class Session:
         if class_type is None:
             raise InputError("There is no trainer. Pass its class as class_type, or add a `trainer` section.")
         cls = self.msrl.tracker.declare(installed_registry().find("trainer", class_type).load())
-        return cls(self.msrl, params) if params else cls(self.msrl)
+        trainer = cls(self.msrl, params) if params else cls(self.msrl)
+        return self.msrl.deployment.trainer(trainer, params) if self.msrl.deployment else trainer
 
 
 def _start(ckpt_path: Any, callbacks: Iterable[Callback]) -> Any:
     """Return the checkpoint to go on from. A program names the same folder on its first run, when it is empty."""
-    if ckpt_path and not any(isinstance(each, CheckpointCallback) and each.awaits(ckpt_path) for each in callbacks):
-        return ckpt_path
-    return None
+    savers = (each for each in callbacks if isinstance(each, CheckpointCallback))
+    return ckpt_path if ckpt_path and not any(each.awaits(ckpt_path) for each in savers) else None

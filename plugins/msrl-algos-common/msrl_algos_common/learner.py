@@ -1,17 +1,19 @@
 """What the learners of all neural algorithms share."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mindspore import Parameter, nn
 
 from msrl_algos_common.components import chosen
+from msrl_algos_common.data_parallel import Peers, SplitUpdate
 from msrl_algos_common.schedules import Schedules
-from msrl_algos_common.updates import Descent, own_parameters
+from msrl_algos_common.updates import Descent, Update, own_parameters
 from msrl_algos_common.values import denormalized
 from msrl_core.agent import Learner
 from msrl_core.arrays import Array
 from msrl_core.config.component import build_component
+from msrl_core.engine import Bound
 
 __all__ = ["NeuralLearner"]
 
@@ -24,9 +26,11 @@ class NeuralLearner(Learner):
         rate: The learning rate, as an input for updates.
         logged: The outputs of updates that `metrics` reports, by name.
         epsilon: The default `eps` of its optimisers.
+        peers: The run's learners, if it has several.
     """
 
     epsilon = 1e-8
+    peers: Peers | None = None
 
     def __init__(self, params: Mapping[str, Any]) -> None:
         self.config, self.model, self.engine = params["config"], params["policy_and_network"], params["engine"]
@@ -51,6 +55,17 @@ class NeuralLearner(Learner):
         unique = {id(weight): weight for weight in weights if weight.requires_grad}
         optimizer = chosen(self.config, "optimizer") or "adam"
         return Descent(list(unique.values()), self.config.max_grad_norm, optimizer, self.epsilon)
+
+    def share_updates(self, peers: Peers) -> None:
+        """Split the updates among several learners. A deployment calls this before any is bound."""
+        self.peers = peers
+
+    def bind_step(self, loss: nn.Cell, descent: Descent, *inputs: Any, into: Sequence[Array | None] = ()) -> Bound:
+        """Bind one step of `descent` on `loss(*inputs)`: as one graph, or with several learners as two."""
+        if self.peers is None:
+            return self.engine.bind(Update(loss, descent), self.rate, *inputs, into=into)
+        update = SplitUpdate(self.engine, self.peers, loss, descent, self.rate, inputs, into, self.model.state_slices)
+        return Bound(update.run, update.outputs)
 
     def metrics(self) -> dict[str, float]:
         """Return the figures of the last update, with `q_value` in the environment's units."""

@@ -10,7 +10,7 @@ from msrl_algos_common.components import chosen
 from msrl_algos_common.config import OffPolicyConfig
 from msrl_algos_common.learner import NeuralLearner
 from msrl_algos_common.memory.replayed import ReplayedMemories
-from msrl_algos_common.updates import Descent, Follow, Loss, Update, named_terms
+from msrl_algos_common.updates import Descent, Follow, Loss, named_terms
 from msrl_core import InputError
 from msrl_core.agent import COLLECT, INIT, Trainer
 from msrl_core.arrays import Array, zeros
@@ -86,7 +86,7 @@ class ReplayLearner(NeuralLearner):
         if self._memories and (through_time := self._memories.bind_update(loss, descent, self.rate, inputs, into)):
             self._used.add("memory")
             return through_time
-        return self.engine.bind(Update(loss, descent), self.rate, *inputs, into=into)
+        return self.bind_step(loss, descent, *inputs, into=into)
 
     def bind_td_update(self, loss: Loss, descent: Descent, *inputs: Any) -> Call:
         """As `bind_update`, for a loss whose second result is each row's absolute TD error. The others are logged."""

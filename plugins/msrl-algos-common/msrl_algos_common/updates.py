@@ -13,7 +13,7 @@ from msrl_core import InputError
 from msrl_core.arrays import Array, is_parameter
 from msrl_state.adoption import contained, name_apart, optimizer_parts
 
-__all__ = ["Descent", "Follow", "Loss", "Update", "frozen_copy", "named_terms", "own_parameters"]
+__all__ = ["Descent", "Follow", "Gradient", "Loss", "Update", "frozen_copy", "named_terms", "own_parameters"]
 
 
 class Loss(nn.Cell):
@@ -73,6 +73,18 @@ class Update(nn.Cell):
         results, gradients = self.gradient(*batch)
         self.descent(rate, gradients)
         return results
+
+
+class Gradient(nn.Cell):
+    """The first half of an `Update`: it returns the gradient for each of `weights`, and then the loss's results."""
+
+    def __init__(self, loss: nn.Cell, weights: Sequence[Parameter]) -> None:
+        super().__init__(auto_prefix=False)
+        self.loss, self.gradient = loss, ms.value_and_grad(loss, None, weights, has_aux=True)
+
+    def construct(self, *batch: Any) -> tuple[Tensor, ...]:
+        results, gradients = self.gradient(*batch)
+        return gradients + results
 
 
 def named_terms(loss: Loss, scalars: Sequence[Array]) -> dict[str, Array]:

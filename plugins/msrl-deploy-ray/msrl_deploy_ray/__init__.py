@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from msrl_deploy_ray.policies import (
         AsyncMultiActorSingleLearnerDP,
         MultiActorSingleLearnerDP,
+        MultiLearnerDP,
         SingleActorLearnerMultiEnvDP,
         SingleActorLearnerMultiEnvHeterDP,
     )
@@ -17,6 +18,7 @@ MSRL_NAMES_STATE = True
 __all__ = [
     "AsyncMultiActorSingleLearnerDP",
     "MultiActorSingleLearnerDP",
+    "MultiLearnerDP",
     "SingleActorLearnerMultiEnvDP",
     "SingleActorLearnerMultiEnvHeterDP",
 ]

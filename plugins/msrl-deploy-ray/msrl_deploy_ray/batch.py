@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 from msrl_core.environment.multi import JoinedBatch
@@ -20,6 +20,7 @@ class RemoteBatch(JoinedBatch):
         shares: The copies that each worker has.
     """
 
+    _seed: int | None = None
     job: ClassVar[type[Stepping]] = Stepping
     sent: ClassVar[tuple[str, ...]] = ("collect_environment",)
     """The sections of the `algorithm_config` that the job needs."""
@@ -27,14 +28,21 @@ class RemoteBatch(JoinedBatch):
     """Whether every worker's copies go on from the last step taken. A lost worker's do not, until the next reset."""
 
     def __init__(self, settings: RaySettings, alg_config: Mapping[str, Any], shares: Sequence[range]) -> None:
-        config = {name: alg_config[name] for name in self.sent if name in alg_config}
-        self.shares, self._kind = shares, [self.job.__name__, len(shares)]
-        self._seed: int | None = None
-        jobs = [functools.partial(self.job, config, share, shares[-1].stop) for share in shares]
-        self.workers = WorkerGroup(settings, jobs)
+        jobs = [self.job_for(alg_config, shares, index) for index in range(len(shares))]
+        self.open(WorkerGroup(settings, jobs), alg_config, shares)
+
+    @classmethod
+    def job_for(cls, alg_config: Mapping[str, Any], shares: Sequence[range], index: int) -> Callable[[], Stepping]:
+        """Return what builds the job of one worker."""
+        config = {name: alg_config[name] for name in cls.sent if name in alg_config}
+        return functools.partial(cls.job, config, shares[index], shares[-1].stop)
+
+    def open(self, workers: Any, alg_config: Mapping[str, Any], shares: Sequence[range]) -> None:
+        """Take on these workers, and the spaces of their copies."""
+        self.workers, self.shares, self._kind = workers, shares, [self.job.__name__, len(shares)]
         with contextlib.ExitStack() as unless_built:
             unless_built.callback(self.workers.close)
-            self.describe_as(self.ask_all("describe"), config["collect_environment"].get("number", 1), "worker")
+            self.describe_as(self.ask_all("describe"), alg_config["collect_environment"].get("number", 1), "worker")
             self.fields = Fields(self)
             unless_built.pop_all()
 

@@ -73,6 +73,12 @@ def joined(address: str) -> Iterator[None]:
                 ray.shutdown()
 
 
+def node_address() -> str:
+    """Return the address at which the cluster's other machines reach this one. For a private Ray it is loopback."""
+    own = ray.get_runtime_context().get_node_id()
+    return next(node["NodeManagerAddress"] for node in ray.nodes() if node["NodeID"] == own)
+
+
 def _check_reachable(address: str) -> None:
     """Ray itself would go on trying for minutes, also where something else holds the port."""
     host = address.rpartition(":")[0].strip("[]")

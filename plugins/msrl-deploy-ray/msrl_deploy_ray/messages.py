@@ -56,7 +56,12 @@ class Rows:
 
     def read_copy(self, copy: int) -> bytes:
         """Return one copy's part."""
-        return b"".join(view[copy * n : (copy + 1) * n] for view, n in zip(self._views, self._widths, strict=True))
+        return self.read_share(range(copy, copy + 1))
+
+    def read_share(self, share: range) -> bytes:
+        """Return the parts of these copies."""
+        pairs = zip(self._views, self._widths, strict=True)
+        return b"".join(view[share.start * width : share.stop * width] for view, width in pairs)
 
     def write_share(self, share: range, data: bytes) -> None:
         """Write what `read` gave in a batch of only these copies, or `read_copy` for one."""

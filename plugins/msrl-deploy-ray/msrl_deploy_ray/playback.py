@@ -16,7 +16,6 @@ from msrl_core.state import State
 from msrl_deploy_ray.batch import RemoteBatch
 from msrl_deploy_ray.jobs import Acting
 from msrl_deploy_ray.messages import End, Fields, Order, policy_rows
-from msrl_deploy_ray.settings import RaySettings
 
 
 class PlayedBatch(RemoteBatch):
@@ -29,8 +28,8 @@ class PlayedBatch(RemoteBatch):
     job = Acting
     sent = ("collect_environment", "policy_and_network", "actor", "seed", "log_info")
 
-    def __init__(self, settings: RaySettings, alg_config: Mapping[str, Any], shares: Sequence[range]) -> None:
-        super().__init__(settings, alg_config, shares)
+    def open(self, workers: Any, alg_config: Mapping[str, Any], shares: Sequence[range]) -> None:
+        super().open(workers, alg_config, shares)
         self.steps = collections.deque[tuple[Array, list[End]]]()
         self._ended: list[End] = []
 

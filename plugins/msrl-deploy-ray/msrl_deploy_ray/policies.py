@@ -12,7 +12,7 @@ from msrl_core.arrays import even_shares
 from msrl_core.deployment import Deployment
 from msrl_core.discovery import installed_registry
 from msrl_core.notices import log
-from msrl_deploy_ray.settings import AsyncSettings, RaySettings
+from msrl_deploy_ray.settings import AsyncSettings, LearnerSettings, RaySettings
 
 if TYPE_CHECKING:
     from msrl_core.core import MSRL
@@ -51,12 +51,11 @@ class RayDeployment(Deployment):
 
     def check_hooks(self, alg_config: Mapping[str, Any]) -> None:
         """For a policy whose workers act: refuse the actor's hooks that need each step as it is taken."""
-        for name, hook in (alg_config["actor"].get("params") or {}).get("hooks", {}).items():
-            if not _declares(hook, "hook", "acts_remotely"):
-                raise InputError(
-                    f"algorithm.{name} needs every step in order, with its `info`, which {self.name} does not send. "
-                    "Use deploy.type=SingleActorLearnerMultiEnvDP, or env.num_proc."
-                )
+        if names := _stepwise_hooks(alg_config):
+            raise InputError(
+                f"algorithm.{names[0]} needs every step in order, with its `info`, which {self.name} does not send. "
+                "Use deploy.type=SingleActorLearnerMultiEnvDP, or env.num_proc."
+            )
 
     def shares(self, alg_config: Mapping[str, Any]) -> list[range]:
         """Return the copies that each worker has."""
@@ -143,6 +142,49 @@ class AsyncMultiActorSingleLearnerDP(RayDeployment):
         from msrl_deploy_ray.asynchronous import AsyncActor
 
         return AsyncActor(msrl, None if self._takes_rollouts else self.config.chunk)
+
+
+class MultiLearnerDP(RayDeployment):
+    """Each learner steps its share of the copies, and differentiates its share of each batch."""
+
+    Config = LearnerSettings
+
+    def check(self, alg_config: Mapping[str, Any]) -> None:
+        config = (alg_config["learner"].get("params") or {}).get("config")
+        if not (_acts_remotely(alg_config) and _declares(alg_config["learner"], "learner", "share_updates")):
+            raise InputError(
+                f"{self.name} needs the built-in actor, and a learner of msrl-algos-common, such as that of ppo, dqn "
+                "or sac. Use deploy.type=SingleActorLearnerMultiEnvDP."
+            )
+        if getattr(config, "memory", None):
+            raise InputError(
+                f"{self.name} cannot split an update that runs through time. Leave algorithm.memory out, or use "
+                "another deploy.type."
+            )
+        super().check(alg_config)
+
+    def environment(self, alg_config: Mapping[str, Any]) -> "BatchedEnvironment":
+        from msrl_deploy_ray.leader import Leader
+        from msrl_deploy_ray.peers import SharedRollouts, SharedSteps
+
+        whole = _declares(alg_config.get("trainer"), "trainer", "whole_rollouts") and not _stepwise_hooks(alg_config)
+        batch, shares = SharedRollouts if whole else SharedSteps, self.shares(alg_config)
+        return batch(Leader(self.config, batch, alg_config, shares), alg_config, shares)
+
+    def actor(self, msrl: "MSRL") -> Any:
+        from msrl_deploy_ray.follower import connect_parts
+
+        return connect_parts(msrl)
+
+    def trainer(self, trainer: Any, params: Mapping[str, Any]) -> Any:
+        trainer.msrl.collect_environment.workers.lead(trainer, params)
+        return trainer
+
+
+def _stepwise_hooks(alg_config: Mapping[str, Any]) -> list[str]:
+    """Name the actor's hooks that need each step as it is taken."""
+    hooks = (alg_config["actor"].get("params") or {}).get("hooks", {})
+    return [name for name, hook in hooks.items() if not _declares(hook, "hook", "acts_remotely")]
 
 
 def _feeds_replay(alg_config: Mapping[str, Any]) -> bool:

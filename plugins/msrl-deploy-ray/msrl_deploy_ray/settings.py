@@ -33,3 +33,9 @@ class AsyncSettings(RaySettings):
     chunk: int = setting(
         64, "Steps that an actor takes in each copy between messages. More is cheaper, but staler.", at_least=1
     )
+
+
+@attrs.frozen(kw_only=True)
+class LearnerSettings(RaySettings):
+    worker_num: int = setting(2, "Learners. The process that you start is the first.", at_least=1, at_most=256)
+    threads: int = setting(1, "CPUs for each learner.", at_least=1, at_most=1024)

@@ -37,13 +37,19 @@ class WorkerGroup:
 
     Args:
         jobs: For each worker, a function that builds the object whose methods `ask` calls. It must have `close`.
+        first: The number of the first worker. The work of those before it is done elsewhere.
+        cpus: What each worker reserves.
 
     Attributes:
         setup: Calls, each a method and its arguments, that bring the job of a new worker up to date.
+        replaced: How many workers have been replaced.
     """
 
-    def __init__(self, settings: RaySettings, jobs: Sequence[Callable[[], Any]] = ()) -> None:
-        self._settings, self._jobs = settings, [packed(job) for job in jobs]
+    def __init__(
+        self, settings: RaySettings, jobs: Sequence[Callable[[], Any]] = (), first: int = 0, cpus: int = 1
+    ) -> None:
+        self._settings, self._jobs = settings, {index: packed(job) for index, job in enumerate(jobs) if index >= first}
+        self.replaced = 0
         self._workers: dict[int, Any] = {}
         self.setup: dict[str, tuple[Any, ...]] = {}
         self._losses = collections.Counter[tuple[int, str]]()
@@ -53,7 +59,7 @@ class WorkerGroup:
             stack.callback(self.kill)
             self._host: Any = ray.remote(host.Host)
             try:
-                self._start(range(settings.worker_num), cpus=0 if private else 1)
+                self._start(range(first, settings.worker_num), cpus=0 if private else cpus)
             except RayError as error:
                 raise TrainingError(f"A worker was lost as it started. Ray said: {error}") from None
             self._stack = stack.pop_all()
@@ -85,7 +91,7 @@ class WorkerGroup:
         """Wait until one of these has its answer, and return it. Of several, it is the earliest in `references`."""
         ready, _ = ray.wait(list(references), timeout=self._settings.step_timeout)
         if not ready:
-            raise self._timeout_error()
+            raise self.timeout_error()
         return ready[0]
 
     def gather(self, method: str, references: Sequence[Any]) -> list[Any]:
@@ -93,18 +99,26 @@ class WorkerGroup:
         try:
             answers = ray.get(list(references), timeout=self._settings.step_timeout)
         except GetTimeoutError:
-            raise self._timeout_error() from None
+            raise self.timeout_error() from None
         except RayError:
             pass
         else:
             for key in [key for key in self._losses if key[1] == method]:
                 del self._losses[key]
             return answers
-        answers, waiting = [LOST] * len(references), {reference: index for index, reference in enumerate(references)}
+        by_worker, waiting = dict.fromkeys(self._workers, LOST), dict(zip(references, self._workers, strict=True))
         while waiting:
             index = waiting.pop(ready := self.first_ready(waiting))
-            answers[index] = self.answer(index, method, ready)
-        return answers
+            by_worker[index] = self.answer(index, method, ready)
+        return list(by_worker.values())
+
+    def any_failed(self, references: Sequence[Any]) -> bool:
+        """Return whether one of these has raised, or its worker is lost. It waits for none."""
+        try:
+            ray.get(ray.wait(list(references), num_returns=len(references), timeout=0)[0])
+        except RayError:
+            return True
+        return False
 
     def call(self, method: str, *arguments: Any) -> list[Any]:
         """Ask every worker the same, and gather."""
@@ -140,6 +154,7 @@ class WorkerGroup:
                 if attempt == MOST_LOSSES:
                     raise TrainingError(f"Worker {index} was lost, and cannot be replaced. Ray said: {error}") from None
             else:
+                self.replaced += 1
                 log.warning("Worker %d was lost, and has been replaced.", index)
                 return
 
@@ -158,7 +173,8 @@ class WorkerGroup:
                 closing = [self.ask(index, "close") for index in self._workers]
                 ray.wait(closing, num_returns=len(closing), timeout=_SECONDS_TO_CLOSE)
 
-    def _timeout_error(self) -> TrainingError:
+    def timeout_error(self) -> TrainingError:
+        """Return the error for a worker that has taken longer than `step_timeout`."""
         return TrainingError(
             f"A worker has not answered for {self._settings.step_timeout:g} s. "
             "If the environment is slow rather than stuck, raise deploy.step_timeout."
@@ -189,6 +205,8 @@ class WorkerGroup:
 
     def _wait_for_cpus(self, asked: list[Any]) -> None:
         timeout = self._settings.timeout
+        if not asked:
+            return
         ready, waiting = ray.wait(asked, num_returns=len(asked), timeout=min(timeout, 10))
         if waiting and timeout > 10:
             log.info("Waiting for the cluster to start %d of the workers.", len(waiting))

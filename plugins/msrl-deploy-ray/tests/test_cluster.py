@@ -1,6 +1,7 @@
 """On a real Ray, which listens on loopback. The tests share its head node."""
 
 import os
+import signal
 import sys
 import threading
 from contextlib import ExitStack
@@ -17,6 +18,7 @@ from msrl_core.testing.tasks import Match
 from msrl_core.utils.callback import Callback
 from msrl_deploy_ray.cluster import joined
 from msrl_deploy_ray.private import loopback_node, private_ray
+from msrl_deploy_ray.workers import packed
 
 TABULAR = {"algorithm": "q-learning", "steps": 400, "eval": {"every": 0}}
 
@@ -134,3 +136,35 @@ def test_an_executor_passes_on_results_and_errors_and_replaces_a_lost_worker(add
         with pytest.raises(TrainingError, match="Worker 0 was lost"):
             executor.submit(os._exit, 1).result()
         assert executor.submit(os.getpid).result() not in (first, os.getpid())
+
+
+@pytest.mark.slow
+def test_learners_give_the_weights_of_one_and_outlive_a_kill_and_a_freeze(on, train, assert_same, caplog, tmp_path):
+    class Signals(Callback):
+        """Kills the second learner in one rollout's updates, and freezes its successor in a later one's."""
+
+        checkpointed = False
+
+        def begin(self, params):
+            msrl, learn = params.trainer.msrl, params.trainer.msrl.agent_learn
+            leader = msrl.collect_environment.workers
+
+            def learn_and_signal(rollout):
+                if msrl.progress.updates in (70, 200):
+                    os.kill(self.pid, signal.SIGKILL if msrl.progress.updates == 70 else signal.SIGSTOP)
+                    leader._timeout = 120 if msrl.progress.updates == 70 else 1
+                learn(rollout)
+
+            msrl.agent_learn, self.workers = learn_and_signal, leader._workers
+
+        def iteration_begin(self, params):
+            self.pid = self.workers.run(1, packed(os.getpid))
+
+    config = {"algorithm": {"type": "ppo", "seed_group": 1}, "env": "CartPole-v1", "preset": False, "seed": 1}
+    two = config | on("MultiLearnerDP", 2)
+    assert_same(train("two", two, "steps=2048"), train("one", config, "steps=2048"), within=2e-4)
+    with pytest.raises(TrainingError, match="has not answered"):
+        train("run", two, "steps=20000", callbacks=[Signals()])
+    assert "Worker 1 was lost, and has been replaced" in caplog.text
+    run = msrl_core.Run(tmp_path / "run")
+    assert (run.summary["steps"], run.summary["updates"]) == (7 * 1024, 7 * 32)

@@ -95,7 +95,7 @@ def attributes(item: Any) -> dict[str, Any]:
     cls: Any = type(item)
     if not _has_attributes(cls):
         return {}
-    if chosen := getattr(cls, "walked_attributes", None):
+    if (chosen := getattr(cls, "walked_attributes", None)) is not None:
         return {name: getattr(item, name) for name in chosen}
     found = dict(vars(item)) if cls.__dictoffset__ else {}  # a `__getattr__` may answer to any name
     if is_cell(item):

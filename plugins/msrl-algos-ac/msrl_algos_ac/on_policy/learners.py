@@ -1,7 +1,7 @@
 """The learners of the on-policy algorithms."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -14,7 +14,7 @@ from msrl_algos_common.components import chosen
 from msrl_algos_common.experience import map_field
 from msrl_algos_common.on_policy.learner import RolloutLearner
 from msrl_algos_common.on_policy.rollout import Rollout
-from msrl_algos_common.updates import Update, named_terms
+from msrl_algos_common.updates import named_terms
 from msrl_core import InputError
 from msrl_core.arrays import Array, zeros
 from msrl_core.engine import Bound, leaves
@@ -76,6 +76,23 @@ class PPOLearner(RolloutLearner):
     def metrics(self) -> dict[str, float]:
         return super().metrics() | self._figures
 
+    def bind_step(self, loss: Any, descent: Any, *inputs: Any, into: Sequence[Array | None] = ()) -> Bound:
+        """With several learners, advantages are standardised before the rows are shared out."""
+        if not (self.peers and loss is self.loss and self.config.normalize_advantages is True):
+            return super().bind_step(loss, descent, *inputs, into=into)
+        position, loss.normalize = 1 + loss.reads.index("advantage"), False
+        advantage, scaled = inputs[position], zeros(inputs[position].shape)
+        run, outputs = super().bind_step(loss, descent, *inputs[:position], scaled, *inputs[position + 1 :], into=into)
+
+        def standardise_and_run() -> None:
+            centred = advantage - advantage.mean()
+            scaled[...] = (
+                centred / (math.sqrt(centred @ centred / len(centred)) + 1e-8) if len(centred) > 1 else advantage
+            )
+            run()
+
+        return Bound(standardise_and_run, outputs)
+
     def constant(self, name: str) -> Array | None:
         return None if name in ("share", "clip") and not hasattr(self.config, name) else super().constant(name)
 
@@ -104,7 +121,7 @@ class WholeRolloutLearner(PPOLearner):
             super().learn(experience)
             return
         if (size := experience.buffer.size()) != self._size:
-            self._resize(size, min(padded_size(max(size, 64)), experience.buffer.capacity))
+            self._resize(size, size if self.peers else min(padded_size(max(size, 64)), experience.buffer.capacity))
         if size < self._rows:  # a layer that takes statistics over the batch must see real observations only
             for leaf in leaves([self.fields["observation"], self.fields["next_observation"]]):
                 leaf[size : self._rows] = leaf[np.arange(self._rows - size) % size]
@@ -112,12 +129,15 @@ class WholeRolloutLearner(PPOLearner):
 
     def _resize(self, size: int, rows: int) -> None:
         if rows not in self._updates:
-            fields = {name: map_field(lambda array: array[:rows], field) for name, field in self.fields.items()} | {
-                "share": zeros(rows)
-            }
-            inputs = self.rate, fields["observation"], *self.loss_inputs(fields)
-            self._updates[rows] = fields["share"], self.engine.bind(Update(self.loss, self.descent), *inputs)
+            fields, share = {name: _first(field, rows) for name, field in self.fields.items()}, zeros(rows)
+            fields["share"] = None if self.peers else share  # several learners need the plain mean, and have no padding
+            step = self.bind_step(self.loss, self.descent, fields["observation"], *self.loss_inputs(fields))
+            self._updates[rows] = share, step
         share, (self._update, outputs) = self._updates[rows]
         share[:size], share[size:] = 1 / size, 0
         self._size, self._rows = size, rows
         self.logged = named_terms(self.loss, outputs)
+
+
+def _first(field: Any, rows: int) -> Any:
+    return map_field(lambda array: array[:rows], field)

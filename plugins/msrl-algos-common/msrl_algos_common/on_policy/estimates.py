@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from mindspore import Tensor, nn, ops
 
+from msrl_algos_common.data_parallel import Peers, split_rows
 from msrl_algos_common.model import Model
 from msrl_algos_common.on_policy.rollout import Rollout, generalized_advantages
 from msrl_core.arrays import Array, zeros
@@ -22,7 +23,10 @@ class Estimates:
 
     Attributes:
         log_prob: Where the present policy's log-probability of each choice goes.
+        peers: If there are several learners, those that share out the rows.
     """
+
+    peers: Peers | None = None
 
     def __init__(self, model: Model, rollout: Rollout, gamma: float, decay: float, log_probs: bool) -> None:
         buffer, slots = rollout.buffer, rollout.slots
@@ -33,7 +37,7 @@ class Estimates:
             slots.done, slots.terminated, buffer.cursor, rollout.copies, model.value_units, gamma, decay,
         )  # fmt: skip
         self._explained = bind(explained_variance, self._value, slots.target, buffer.cursor)
-        self._has_critic = "value" in model.queries
+        self._has_critic, self._group = "value" in model.queries, model.state_slices
         self._steps: Chunked | None = None
         if "value" not in model.queries and not log_probs:
             return
@@ -54,7 +58,7 @@ class Estimates:
         """Estimate with the weights as they are now. For GAE, those must be the ones that collected the rollout."""
         if self._steps:
             rollout, size = self._rollout, self._rollout.buffer.size()
-            self._steps.run(self._steps.stored, (self._value, self.log_prob), size)
+            self._assess_steps(self._steps, size)
             self._successors.run(rollout.live, (self._final_value[size - rollout.copies : size],), rollout.copies)
             if truncated := rollout.truncated_ends():
                 ends, finals = truncated
@@ -67,6 +71,20 @@ class Estimates:
             slots.advantage[idle], slots.target[idle] = 0, self._value[idle]
         if self._has_critic:
             self._rollout.explained_variance = self._explained()
+
+    def _assess_steps(self, steps: "Chunked", size: int) -> None:
+        if self.peers is None:
+            steps.run(steps.stored, (self._value, self.log_prob), size)
+            return
+        table, shares = zeros((steps.output_count, size)), split_rows(size, self.peers.count, self._group)
+
+        def write_part(index: int) -> None:
+            rows, table[...] = shares[index], 0
+            steps.run([leaf[rows] for leaf in steps.stored], list(table[:, rows]), rows.stop - rows.start)
+
+        self.peers.add_up(table, write_part)
+        for target, row in zip((self._value, self.log_prob), table, strict=False):
+            target[:size] = row
 
 
 @kernel
@@ -117,6 +135,7 @@ class Chunked:
         self.stored = leaves(stored)
         self._chunks = [zeros((rows, *array.shape[1:]), array.dtype) for array in self.stored]
         (self._run, self._outputs), self._rows = engine.bind(cell, *regroup(layout(stored), self._chunks)), rows
+        self.output_count = len(self._outputs)
 
     def run(self, sources: Sequence[Array], targets: Sequence[Array], count: int) -> None:
         """Inputs for which there is no source keep what they held, and outputs without a target are dropped."""

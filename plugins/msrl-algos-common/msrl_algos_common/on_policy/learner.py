@@ -11,7 +11,7 @@ from msrl_algos_common.learner import NeuralLearner
 from msrl_algos_common.memory.through_time import ThroughTime, Unroll
 from msrl_algos_common.on_policy.estimates import Estimates, RunningAdvantages
 from msrl_algos_common.on_policy.rollout import Rollout
-from msrl_algos_common.updates import Loss, Update, named_terms, own_parameters
+from msrl_algos_common.updates import Loss, named_terms, own_parameters
 from msrl_algos_common.values import normalized_reward
 from msrl_core import InputError, Linear
 from msrl_core.arrays import Array, zeros
@@ -96,6 +96,7 @@ class RolloutLearner(NeuralLearner):
         size, slots = rollout.buffer.size(), rollout.slots
         if self._estimates is None:
             self._estimates = self.make_estimates(rollout)
+            self._estimates.peers = self.peers
         self.schedules.follow()
         self.publish_first_statistics(rollout)
         self._publish_units()
@@ -160,8 +161,7 @@ class RolloutLearner(NeuralLearner):
             into, whole = (leaves([fields[name] for name in derived]) for fields in (rows, self.fields))
             calls.append(bind_gather(into, whole, buffer.indices))
         if not recurrent:
-            update = Update(self.loss, self.descent)
-            run, outputs = self.engine.bind(update, self.rate, rows["observation"], *self.loss_inputs(rows))
+            run, outputs = self.bind_step(self.loss, self.descent, rows["observation"], *self.loss_inputs(rows))
             self.logged = named_terms(self.loss, outputs)
             return [*calls, run]
         runs = buffer.batch_size // buffer.sequence  # type: ignore[attr-defined]

@@ -41,6 +41,11 @@ class TeamLearner(Learner):
         self.learners = {name: learner(_team_params(params, name)) for name in teams.learning}
         self._by_buffer = {params["replay_buffer"][f"team {name}"]: own for name, own in self.learners.items()}
 
+    def share_updates(self, peers: Any) -> None:
+        """See `NeuralLearner.share_updates`."""
+        for learner in self.learners.values():
+            learner.share_updates(peers)
+
     def attach(self, rollout: Any) -> None:
         """See `RolloutLearner.attach`."""
         self._by_buffer[rollout.buffer].attach(rollout)
