@@ -105,6 +105,12 @@ def _particles(task: str, steps: int, target: str) -> tuple[Case, Case]:
     return case, attrs.evolve(case, algorithm="mappo", target=None, overrides=(*own, *budget, *short))
 
 
+def _self_play(algorithm: str, env: str, target: str | None, measure: Measure, *more: str) -> Case:
+    case = Case(algorithm, env, target, measure=measure, seeds=3, overrides=("env.opponent=self", *more))
+    return attrs.evolve(case, variant="self-play", page="self-play.md")
+
+
+_FEW_HANDS = ("steps=100000", "eval.every=25000")
 _FAST = "algorithm.learning_rate=1e-3"
 
 CASES = (
@@ -170,6 +176,11 @@ CASES = (
     _with_goals(
         "sac", "gym:gymnasium_robotics:FetchReach-v4", "steps=4000", "eval.every=2000", "algorithm.gamma=0.95", _FAST
     ),
+    _self_play("ppo", "pettingzoo:tictactoe", "< 0.02", measures.LOSSES_TO_MINIMAX),
+    _self_play("ppo", "pettingzoo:leduc_holdem", "< 1.472", measures.EXPLOITABILITY, *_FEW_HANDS),  # random play's
+    _self_play("ppo", "pettingzoo:leduc_holdem", None, measures.GREEDY_EXPLOITABILITY, *_FEW_HANDS),
+    _self_play("dqn", "tictactoe", "> 200", measures.ELO, "steps=60000", "eval.every=20000"),
+    _self_play("ppo", "tag", "> 200", measures.ELO, "steps=300000", "eval.every=100000"),
     _with_limit("ppo", "steps=200000"),
     _with_limit("sac", *_SMALL_SAC),
 )

@@ -11,6 +11,7 @@ import msrl_core
 from benchmarks.learning.tasks import Throttle
 from msrl_core import Run
 from msrl_core.agent import Evaluation
+from msrl_core.arrays import Array
 from msrl_core.discovery import installed_registry
 from msrl_runs.config.environment import EnvironmentChoice
 from msrl_runs.environments import open_environment
@@ -43,10 +44,38 @@ def _share_of_optimum(run: Run) -> float:
     return played.mean_return / Throttle.best_return(limit) if played.sums["cost"][0] <= limit else 0.0
 
 
+def _against(opponent: str, key: str, games: int) -> Callable[[Run], float]:
+    """Half of the games are played from each seat."""
+    return lambda run: msrl_core.evaluate(run, [f"env.opponent={opponent}"], episodes=games, seed=1).info[key]
+
+
+def _exploitability(run: Run, greedy: bool = False) -> float:
+    from benchmarks.learning import leduc  # it needs OpenSpiel
+
+    agent = msrl_core.load(run)
+
+    def probabilities(observations: Array, masks: Array) -> Array:
+        chances = agent.probabilities({"observation": observations}, masks)
+        return np.eye(chances.shape[1])[chances.argmax(1)] if greedy else chances
+
+    return leduc.exploitability_of(probabilities)
+
+
+def _gain_on_random_play(run: Run) -> float:
+    """The rating's first opponent is random play, at 0."""
+    return msrl_core.evaluate(run, episodes=256, seed=1).info["elo"]
+
+
 RETURN = Measure("return, 100 episodes", lambda run: _play(run, 100).mean_return)
 RETURN_OF_20 = Measure("return, 20 episodes", lambda run: _play(run, 20).mean_return)
 SUCCESS = Measure("success, 2,000 episodes", lambda run: _play(run, 2000).mean_return)
 WIN_RATE = Measure("win rate, 500 episodes", lambda run: _play(run, 500).info["win_rate"])
+LOSSES_TO_MINIMAX = Measure(
+    "share of 2,000 games lost to minimax", _against("benchmarks.learning.minimax:minimax", "loss_rate", 2000)
+)
+EXPLOITABILITY = Measure("exploitability", _exploitability)
+GREEDY_EXPLOITABILITY = Measure("exploitability if greedy", lambda run: _exploitability(run, greedy=True))
+ELO = Measure("Elo above random play", _gain_on_random_play)
 CATCH_SPEED = Measure("times as fast a catch as random", _catch_speed)
 SHARE_OF_OPTIMUM = Measure("share of the optimum, or 0 if over the limit", _share_of_optimum)
 GOALS_REACHED = Measure("success, 200 episodes", lambda run: _play(run, 200).info["is_success"])

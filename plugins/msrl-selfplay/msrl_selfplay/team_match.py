@@ -137,8 +137,8 @@ def _sides(task: Any, name: Any) -> Mapping[str, tuple[int, ...]]:
     agents = task.reward_space.shape
     if len(agents) != 1 or agents[0] < 2 or packed(task.action_space).batch_shape != agents:
         raise InputError(
-            f"env.opponent needs a turn-based game, or agents with rewards of their own, and {name} is neither. "
-            "For an argument of a Gymnasium environment's constructor, write env.kwargs.opponent."
+            "Self-play, or any env.opponent, needs a turn-based game, or agents with rewards of their own. "
+            f"{name} is neither. For an argument of a Gymnasium environment's constructor, write env.kwargs.opponent."
         )
     names = task.config.get("agents") or [f"agent_{index}" for index in range(agents[0])]
     return task.teams if len(task.teams) > 1 else {str(name): (index,) for index, name in enumerate(names)}
