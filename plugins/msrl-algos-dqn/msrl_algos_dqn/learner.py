@@ -68,7 +68,10 @@ class QLoss(Loss):
 
 
 class DistributionalLoss(QLoss):
-    """As `QLoss`, for a model with a `distribution`. A row's TD error is that of the distribution's mean."""
+    """As `QLoss`, for a model with a `distribution`. In place of a row's TD error it returns the root of its loss.
+
+    The error of a categorical mean is often exactly 0, and one such priority would shrink every importance weight.
+    """
 
     def construct(
         self,
@@ -91,9 +94,8 @@ class DistributionalLoss(QLoss):
         outputs = online(prepared, True) if model.noisy is None else model.noisy(online, prepared)
         taken = _of_action(outputs, model.actions.number(choice))
         value = online.mean(ops.stop_gradient(taken))
-        error = value - (reward + discount * target.mean(next_taken))
         losses = online.distribution.loss(taken, returns, probabilities)
-        return weighted_mean(losses, weight), ops.abs(error), value.mean()
+        return weighted_mean(losses, weight), ops.sqrt(ops.stop_gradient(losses)), value.mean()
 
 
 def _of_action(outputs: Tensor, number: Tensor) -> Tensor:

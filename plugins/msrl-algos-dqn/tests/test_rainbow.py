@@ -83,7 +83,7 @@ def test_quantiles_regress_on_those_of_the_best_legal_next_action(double, legal,
     loss, error, q_value = DistributionalLoss(model, config)(*BATCH, legal and tensor(legal, bool), tensor([0.5]))
     mean = np.mean(targets)  # every error is at least 1, so Huber's loss is the error less a half
     assert loss.item() == pytest.approx(0.5 * (0.25 * (mean + 2 - 0.5) + 0.75 * (mean - 0.5)))
-    assert (error.item(), q_value.item()) == (mean + 1, -1)
+    assert (error.item(), q_value.item()) == pytest.approx(((2 * loss.item()) ** 0.5, -1))
 
 
 def test_atoms_learn_the_targets_distribution_moved_onto_their_own_support():
@@ -94,7 +94,7 @@ def test_atoms_learn_the_targets_distribution_moved_onto_their_own_support():
     loss, error, q_value = DistributionalLoss(model, config)(*BATCH, None, None)
     # The target's returns 1, 2 and 3 put 0.2 / 4 + 0.2 / 2 + 0.6 * 3 / 4 on the atom 4, and the rest on 0.
     assert loss.item() == pytest.approx(-0.4 * np.log(0.5) - 0.6 * np.log(0.3), rel=1e-5)
-    assert (error.item(), q_value.item()) == pytest.approx((0.4, 2.8), rel=1e-5)
+    assert (error.item(), q_value.item()) == pytest.approx((loss.item() ** 0.5, 2.8), rel=1e-5)
 
 
 def test_dueling_centres_each_quantile_over_the_actions():
