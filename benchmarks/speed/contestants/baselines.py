@@ -29,7 +29,7 @@ _NAMES = {
 
 def class_name(settings: dict[str, Any]) -> str:
     """Return what both call the algorithm."""
-    return {"crossq": "CrossQ"}.get(settings["type"], settings["type"].upper())
+    return {"crossq": "CrossQ"}.get(settings["type"], settings["type"].upper().replace("-", ""))
 
 
 def learn(cls: Any, policy: Any, networks: dict[str, Any], job: Job, clock: Clock, clips_dqn: bool) -> None:
@@ -82,7 +82,7 @@ def _arguments(settings: dict[str, Any], copies: int, action_shape: tuple[int, .
         from stable_baselines3 import HerReplayBuffer
 
         arguments["replay_buffer_class"] = HerReplayBuffer
-    if kind == "dqn":
+    if "epsilon" in settings:
         require(settings, double=False)
         epsilon = settings["epsilon"]
         arguments["exploration_initial_eps"], arguments["exploration_final_eps"] = epsilon["start"], epsilon["end"]

@@ -24,10 +24,11 @@ def train(job: Job, clock: Clock, cls: Any = None) -> None:
 
         require(settings, sequence=settings["rollout"])  # It cuts sequences only at episodes and minibatches.
         cls, policy, networks["width"] = RecurrentPPO, GRUPolicy, settings["memory"]
-    elif settings["type"] in ("tqc", "crossq"):
+    elif settings["type"] in ("qr-dqn", "tqc", "crossq"):
         import sb3_contrib
 
         cls = getattr(sb3_contrib, class_name(settings))
+        networks |= {"n_quantiles": settings["atoms"]} if "atoms" in settings else {}
     elif is_image(space) and settings["type"] == "ppo":
         networks["share_features_extractor"] = False
     learn(cls or getattr(stable_baselines3, class_name(settings)), policy, networks, job, clock, clips_dqn=True)
