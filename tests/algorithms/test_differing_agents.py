@@ -6,6 +6,8 @@ from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
 import msrl_core
+from msrl_algos_ac.on_policy.algorithms import TeamPPOConfig
+from msrl_algos_common.teams.policies import groups_of
 from msrl_core import InputError
 from msrl_core.environment import Space
 from msrl_core.testing import StopAt
@@ -96,6 +98,16 @@ class Relay(Task):
 
     def reward(self, action):
         return np.mean(action[[0, 2, 3]] == (self.cue + np.arange(3)) % 3)
+
+
+def test_a_policy_of_one_agent_still_observes_its_team_or_all_teams():
+    config, spaces = TeamPPOConfig(policies={"anchor": [3]}), Relay({}).spaces
+    assert groups_of(config, spaces) == {
+        "runners": ("runners", (0, 2), (0, 2, 3)),
+        "anchor": ("runners", (3,), (0, 2, 3)),
+        "referee": ("referee", (1,), (1,)),
+    }
+    assert groups_of(config, spaces, sees_all_teams=True)["referee"].observed == (0, 1, 2, 3)
 
 
 def relay(out, policies, *callbacks, **overrides):

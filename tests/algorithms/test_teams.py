@@ -149,6 +149,20 @@ def test_a_large_team_stores_its_state_once_a_step_and_its_critic_sees_all_of_it
     )
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("algorithm", "term"),
+    [
+        ({"type": "coma", "rollout": 8}, "q_loss"),
+        ({"type": "maddpg", "learning_starts": 60, "train_every": 3}, "loss"),
+    ],
+)
+def test_a_critic_of_joint_actions_sees_all_of_a_large_teams_state(tmp_path, algorithm, term):
+    algorithm = algorithm | {"hidden": [16], "batch_size": 12, "learning_rate": 1e-2, "gamma": 0}
+    config = {"algorithm": algorithm, "env": {"type": Crowd, "number": 3}, "steps": 1200, "eval.every": 0}
+    assert msrl_core.train(config, out=tmp_path, progress=False).metrics[term][-1, 1] < 0.1  # 1 without the state
+
+
 @pytest.mark.parametrize(
     ("config", "term"), [pytest.param("QMIX", "deviation", marks=pytest.mark.slow), ("MAPPO", "penalty")]
 )

@@ -37,6 +37,9 @@ class MADDPGConfig(CentralSettings, OffPolicyConfig):
     noise_scale: Schedule = setting(
         0.3, "The deviation of the noise added to continuous actions, on a scale from -1 to 1.", at_least=0
     )
+    random_share: float = setting(
+        0.1, "The chance that a discrete action is drawn uniformly rather than from the actor.", at_least=0, at_most=1
+    )
     output_penalty: float = setting(
         1e-3, "The weight of the actor's mean squared output in its loss, which keeps it from saturating.", at_least=0
     )

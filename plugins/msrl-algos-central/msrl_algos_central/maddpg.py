@@ -33,6 +33,20 @@ class CentralCritic(nn.Cell):
         return self.head(self.context(ops.concat((self.encoder(prepared), others), 1)) + self.own(own)).reshape(-1)
 
 
+class CategoricalCritic(nn.Cell):
+    """A central critic for one discrete action, with an output for each of its values.
+
+    Q is then linear in the one-hot action. Otherwise its slope there can point away from a better action, for good.
+    """
+
+    def __init__(self, encoder: nn.Cell, own: int, others: int, hidden: Sequence[int], layers: Layers) -> None:
+        super().__init__()
+        self.encoder, self.head = encoder, layers.mlp(encoder.size + others, hidden, own)
+
+    def construct(self, prepared: Any, own: Tensor, others: Tensor) -> Tensor:
+        return (self.head(ops.concat((self.encoder(prepared), others), 1)) * own).sum(1)
+
+
 class MADDPGModel(Model):
     """The actor's outputs are `logits` logits for any discrete features, then the continuous ones before their tanh."""
 
@@ -45,9 +59,11 @@ class MADDPGModel(Model):
         self.actions: Any = Mixed(space.categories, box) if space.categories else box
         self.logits, size = self.actions.logits if space.categories else 0, self.actions.size
         self.noise_size, self.exploration = self.actions.noise_size, config.noise_scale
+        self.random_share = config.random_share
         encoder, central = self.encoder(), self.encoder(central=True, network=config.critic_network)
         self.actor = nn.SequentialCell(encoder, self.layers.mlp(encoder.size, config.hidden, size))
-        self.critic = CentralCritic(central, size, params["agent_count"] * size, config.hidden, self.layers)
+        critic = CategoricalCritic if space.is_discrete and len(space.sizes) == 1 else CentralCritic
+        self.critic = critic(central, size, params["agent_count"] * size, config.hidden, self.layers)
         self.target_actor, self.target_critic = self.target_of(self.actor), self.target_of(self.critic)
 
     def choose(self, seen: Any, mask: Tensor | None, noise: Tensor | None, exploration: Tensor | None) -> Tensor:
@@ -69,6 +85,10 @@ class MADDPGModel(Model):
                 continuous = ops.clamp(continuous + scale * noise[:, 2 * self.logits :], -1.0, 1.0)
         if not self.logits:
             return continuous
+        if noise is not None:  # a saturated actor would never show the critic its other actions
+            own = self.actions.probabilities(outputs, mask)
+            uniform = self.actions.probabilities(ops.zeros_like(outputs), mask)
+            outputs = ops.log(own + self.random_share * (uniform - own) + 1e-20)
         return self.actions.join(self.actions.choose_categories(outputs, mask, noise), continuous)
 
     def encode(self, choices: Tensor) -> Tensor:

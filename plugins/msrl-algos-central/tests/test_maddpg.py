@@ -5,7 +5,7 @@ import msrl_core
 from msrl_algos_central.others import blank_choice, fill_others
 from msrl_core import InputError
 from msrl_core.environment import DictSpace, Space, Step, packed
-from msrl_core.testing import TeamAlgorithmSuite
+from msrl_core.testing import StopAt, TeamAlgorithmSuite
 from msrl_core.testing.tasks import Task
 from msrl_core.utils.callback import Callback
 
@@ -55,13 +55,16 @@ class Pursuit(Task):
 class Replays(Callback):
     def end(self, params):
         self.leader, self.follower = params.trainer.msrl.actors.experiences
-        self.models = params.trainer.msrl.policy_and_network.models
+
+
+def pursue(out, *callbacks, steps=4000):
+    settings = {"teams": {"bystander": "random"}, "gamma": 0.3, "n_step": 1, "train_every": 4, "buffer_size": 1500}
+    config = {"algorithm": SMALL | settings | {"normalize_rewards": False}, "env": Pursuit, "steps": steps}
+    return msrl_core.train(config, ["eval.every=0"], out=out, callbacks=callbacks, progress=False)
 
 
 def test_each_team_learns_from_its_own_reward_with_the_others_actions_from_the_same_steps(tmp_path):
-    settings = {"teams": {"bystander": "random"}, "gamma": 0.3, "n_step": 1, "train_every": 4, "buffer_size": 1500}
-    config = {"algorithm": SMALL | settings | {"normalize_rewards": False}, "env": Pursuit, "steps": 4000}
-    run = msrl_core.train(config, ["eval.every=0"], out=tmp_path, callbacks=[seen := Replays()], progress=False)
+    run = pursue(tmp_path, seen := Replays())
     actions = msrl_core.load(run).predict([[[cue, 1]] * 3 for cue in range(3)])
     np.testing.assert_allclose(actions[:, [2, 0], 0], [[-1, 1], [0, 0], [1, -1]], atol=0.3)
 
@@ -73,6 +76,13 @@ def test_each_team_learns_from_its_own_reward_with_the_others_actions_from_the_s
     assert not follower.others[:, :2].any() and not follower.next_others[:, :2].any()
     next_cue = follower.batch.next_observation[0][:, 0]
     assert np.corrcoef(follower.next_others[:, 2, 0], next_cue)[0, 1] > 0.9
+
+
+@pytest.mark.slow
+def test_several_policies_resume_exactly(tmp_path):
+    straight, resumed = pursue(tmp_path / "a", steps=800), pursue(tmp_path / "b", StopAt(408), steps=800)
+    msrl_core.resume(resumed, {"env": Pursuit}, progress=False)
+    np.testing.assert_equal(*(run.checkpoints.find("last").read("policy") for run in (straight, resumed)))
 
 
 class Unbounded(Pursuit):
