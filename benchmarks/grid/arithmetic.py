@@ -9,6 +9,7 @@ from benchmarks.speed.contestants.nature import CONVOLUTIONS, IMAGE_FEATURES
 from benchmarks.speed.workloads import Workload
 
 _FEATURES_AND_ACTIONS = {"CartPole-v1": (4, 2), "Pendulum-v1": (3, 1)}
+_TEAMS = {"smac-sim:3m": (3, 30, 48, 9)}  # agents, and the sizes of an observation, the state and an action
 
 
 class Flops(NamedTuple):
@@ -27,8 +28,10 @@ class _Network(NamedTuple):
 
 
 def flops(cell: Workload) -> Flops | None:
-    """Return the least that the algorithm needs, or None for tables and teams."""
+    """Return the least that the algorithm needs, or None for tables and most algorithms for teams."""
     settings, env = cell.config["algorithm"], cell.config["env"]
+    if settings["type"] in ("maddpg", "coma"):
+        return _team_flops(settings, *_TEAMS[env["type"]])
     if env["type"] == PIXELS:
         shape, actions = env["kwargs"]["shape"], BOX_ACTIONS if env["kwargs"]["box"] else DISCRETE_ACTIONS
     elif env["type"] in _FEATURES_AND_ACTIONS:
@@ -53,6 +56,19 @@ def flops(cell: Workload) -> Flops | None:
         networks = [_network(settings, shape, size) for size in [actions] + [1] * settings.get("baseline", True)]
         acting, row = sum(each.forward for each in networks), sum(each.training for each in networks)
     return Flops(2 * acting, 2 * row * settings.get("batch_size", cell.iteration))
+
+
+def _team_flops(settings: dict[str, Any], agents: int, observation: int, state: int, actions: int) -> Flops:
+    """Each agent is a row, which also holds its place one-hot."""
+    actor, central = _network(settings, [observation + agents], actions), observation + agents + state
+    if settings["type"] == "maddpg":
+        critic = _network(settings, [central + (agents - 1) * actions], actions)
+        acting = actor.forward
+        row = actor.training + actor.forward + critic.training + 2 * critic.forward
+    else:
+        value, q = _network(settings, [central], 1), _network(settings, [central + (agents - 1) * actions], 1 + actions)
+        acting, row = actor.forward + value.forward, actor.training + value.training + q.training
+    return Flops(2 * agents * acting, 2 * agents * row * settings["batch_size"])
 
 
 def _network(settings: dict[str, Any], shape: list[int], outputs: int, choice: int = 0) -> _Network:

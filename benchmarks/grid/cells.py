@@ -46,6 +46,12 @@ CELLS = {
     "tqc-e1-w256-b256": _cell("tqc", 1, [256, 256], 256),
     "crossq-e1-w64-b128": _cell("crossq", 1, [64, 64], 128),
     "crossq-e1-w256-b256": _cell("crossq", 1, [256, 256], 256),
+    "maddpg-e8-w64-b256": Workload("maddpg"),
+    "maddpg-e8-w256-b256": Workload("maddpg", {"algorithm": {"hidden": [256, 256]}}),
+    "coma-e16-w64-b128": Workload("coma"),
+    "coma-e64-w256-b256": Workload(
+        "coma", {"env": {"number": 64}, "algorithm": {"hidden": [256, 256], "batch_size": 256}}
+    ),
     "ppo-image64-e8-b128": _cell("ppo", 8, [], 128, (3, 64, 64), rollout=32, epochs=2),
     "dqn-image84-e4-b32": _cell("dqn", 4, [], 32, (4, 84, 84)),
     "dqn-image45-e16-b256": _cell("dqn", 16, [], 256, (1, 45, 45)),

@@ -27,7 +27,7 @@ OPPONENTS: dict[str, tuple[str, ...]] = {
     "inventory": ("maskable",),
     "inventory-compiled": (),
     "pg": ("tianshou",),
-    **dict.fromkeys(("ac", "q-learning", "sarsa", "ippo", "qmix", "vdn", "iql"), ()),
+    **dict.fromkeys(("ac", "q-learning", "sarsa", "ippo", "qmix", "vdn", "iql", "maddpg", "coma"), ()),
 }
 _FEWEST_ITERATIONS = 20
 

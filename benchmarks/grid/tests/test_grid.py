@@ -42,6 +42,10 @@ def test_flops_are_those_counted_by_hand():
     assert flops(CELLS["ppo-gru17-e4-b64"]) == (2 * both, 2 * 64 * (3 * both - 2 * 4 * 17))
     assert flops(CELLS["qmix"]) is None
 
+    actor, critic = 33 * 64 + 64 * 64 + 64 * 9, 99 * 64 + 64 * 64 + 64 * 9
+    row = 4 * actor - 33 * 64 + 5 * critic - 99 * 64
+    assert flops(CELLS["maddpg-e8-w64-b256"]) == (2 * 3 * actor, 2 * 3 * 256 * row)
+
 
 def test_a_command_keeps_its_best_result_and_replaces_earlier_ones(tmp_path, capsys):
     path, cell = tmp_path / "grid.json", "dqn-e1-w17-b1"
