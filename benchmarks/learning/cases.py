@@ -130,14 +130,9 @@ CASES = (
     Case("qr-dqn", "Acrobot-v1", "≥ -95", "-69.1 (100k)"),
     Case("pqn", "CartPole-v1", "≥ 475", "495 (500k)"),
     Case("pqn", "Acrobot-v1", "≥ -95", "-95.6 (500k)"),
-    Case("pqn", _MINATAR + "MinAtar/Breakout-v1", None, "PPO: 50 (20M)", seeds=1, overrides=("steps=2000000",)),
-    Case(
-        "pqn",
-        _MINATAR + "MinAtar/Asterix-v1",
-        None,
-        "71 (10M); PPO: 22 to 25 (20M)",
-        seeds=1,
-        overrides=("steps=2000000",),
+    *(
+        Case("pqn", f"{_MINATAR}MinAtar/{game}-v1", None, published, seeds=1, overrides=("steps=1000000",))
+        for game, published in (("Breakout", "PPO: 50 (20M)"), ("Asterix", "71 (10M); PPO: 22 to 25 (20M)"))
     ),
     Case("own-dqn", "gym:CartPole-v0", "≥ 195", measure=measures.BEST_OF_EXAMPLE, most=True),
     Case("pg", "CartPole-v0", "≥ 195"),
