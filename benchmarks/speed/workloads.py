@@ -26,6 +26,9 @@ OPPONENTS: dict[str, tuple[str, ...]] = {
     "atari": ("sb3",),
     "inventory": ("maskable",),
     "inventory-compiled": (),
+    "qr-dqn": ("sb3",),
+    "c51": ("tianshou",),
+    "pqn": ("rejax",),
     "pg": ("tianshou",),
     **dict.fromkeys(("ac", "q-learning", "sarsa", "ippo", "qmix", "vdn", "iql", "maddpg", "coma"), ()),
 }
