@@ -108,7 +108,8 @@ class _EveryTeam:
     """Calls each model and script. An evaluation calls `seed`, since a script's chance is part of the task."""
 
     def __init__(self, models: Sequence[Call], scripts: Mapping[str, Scripted]) -> None:
-        self._calls, self._scripts = [*models, *scripts.values()], scripts
+        self._calls: list[Call] = [*models, *scripts.values()]
+        self._scripts = scripts
 
     def __call__(self) -> None:
         for call in self._calls:
