@@ -42,7 +42,8 @@ class MatchEvaluator(Evaluator):
         info, values, unknown = dict(result.info), dict(result.values), [np.nan] * episodes
         margins, seats = (np.array(values.pop(key, unknown)) for key in (MARGIN, SEAT))
         info = {key: value for key, value in info.items() if key not in (MARGIN, SEAT)}
-        info["score"] = elo.score(np.nan_to_num(margins), np.nan_to_num(seats, nan=-1))
+        in_turn = np.arange(episodes) % self._match.config["players"]  # a game that was cut has not said its seat
+        info["score"] = elo.score(np.nan_to_num(margins), np.where(np.isnan(seats), in_turn, seats))
         for seat, name in enumerate(self._match.config["seats"]):
             if (seats == seat).any():
                 info[f"return_as_{opponent_label(str(name))}"] = float(np.mean(result.returns, where=seats == seat))
