@@ -35,9 +35,9 @@ class Case(NamedTuple):
     messages: tuple[int, ...]
 
 
-def _ppo(batch: int) -> Case:
+def _ppo(batch: int, epochs: int = 4) -> Case:
     settings = "algorithm.hidden=[256,256]", f"algorithm.batch_size={batch}", "env.number=32"
-    return Case("ppo", settings, 20 * 4096, (540_000,))
+    return Case("ppo", (*settings, f"algorithm.epochs={epochs}"), 80 // epochs * 4096, (540_000,))
 
 
 def _sac(batch: int, steps: int) -> Case:
@@ -48,8 +48,9 @@ def _sac(batch: int, steps: int) -> Case:
 CASES = {
     "PPO, 256 rows": _ppo(256),
     "PPO, 1,024 rows": _ppo(1024),
-    "SAC, 256 rows": _sac(256, 3200),
-    "SAC, 1,024 rows": _sac(1024, 1200),
+    "PPO, 1,024 rows, 10 epochs": _ppo(1024, 10),
+    "SAC, 256 rows": _sac(256, 3172),
+    "SAC, 1,024 rows": _sac(1024, 1128),
 }
 
 

@@ -1,5 +1,6 @@
 import pytest
 
+from benchmarks.cluster import learners
 from benchmarks.cluster.__main__ import RUNS, tables
 from benchmarks.cluster.messages import SIZES, Cost, speedup
 from benchmarks.speed.contestants.protocol import Result
@@ -25,5 +26,18 @@ def test_the_docs_have_a_place_for_each_table():
     made = tables(results, dict.fromkeys(SIZES.values(), Cost(1e-3, 1e-4)))
     assert "8 actors over 1: 7.00" in made["speeds"]
     assert made["projection"].startswith("Projected, not measured")
+    for name, text in made.items():
+        assert text in filled(DOCS / "clusters.md", name, text)
+
+
+def test_a_projected_sum_is_two_rounds_of_a_slice_for_each_other_learner():
+    # Each of 3 slices of 1,000 bytes takes 1 + 1,000 x 0.01 = 11 s.
+    assert learners.sum_seconds(4000, 4, message=1, byte=0.01) == pytest.approx(66 + 2 * learners.LATENCY)
+
+
+def test_the_docs_have_a_place_for_the_learners_tables():
+    results = dict.fromkeys(learners.CASES, (Result(1, 1000, 100, 3, 0, {}), Result(1, 1000, 100, 2, 0, {})))
+    made = learners.tables(results, dict.fromkeys(learners.SIZES.values(), (1e-4, 1e-3)))
+    assert "**1.50**" in made["learners"]
     for name, text in made.items():
         assert text in filled(DOCS / "clusters.md", name, text)

@@ -75,7 +75,8 @@ class Leader(Peer):
         return self.gather(method, [self.ask(0, method, *arguments), *asked])
 
     def call_with_retry(self, index: int, method: str, *arguments: Any) -> Any:
-        return (self._workers if index else super()).call_with_retry(index, method, *arguments)
+        ask = self._workers.call_with_retry if index else super().call_with_retry
+        return ask(index, method, *arguments)
 
     def close(self) -> None:
         self._stack.close()
