@@ -1,7 +1,6 @@
 """Train AlphaZero and judge it, or race its self-play against pgx with mctx. It prints Markdown tables."""
 
 import argparse
-import functools
 import json
 import resource
 import subprocess
@@ -53,7 +52,7 @@ def _tictactoe(options: argparse.Namespace) -> Iterator[str]:
 
 
 def _connect_four(options: argparse.Namespace) -> Iterator[str]:
-    positions = functools.cache(lambda: solved.draw_positions(_POSITIONS, seed=0))
+    positions = _positions(options.out / "positions.json")
     match = ["env.opponent=search:10000", "env.opening=4", f"algorithm.eval_simulations={_SIMULATIONS}"]
     yield "| Seed | CPU minutes | Score against the search | True value kept | By the network alone |"
     yield "|--:|--:|--:|--:|--:|"
@@ -61,9 +60,17 @@ def _connect_four(options: argparse.Namespace) -> Iterator[str]:
         run, seconds = _trained("connect-four", seed, options.out)
         score = (1 + msrl_core.evaluate(run, match, episodes=2 * _OPENINGS).mean_return) / 2
         agent = msrl_core.load(run)
-        shares = [f"{solved.share_kept(agent, positions(), simulations):.1%}" for simulations in (_SIMULATIONS, 0)]
+        shares = [f"{solved.share_kept(agent, positions, simulations):.1%}" for simulations in (_SIMULATIONS, 0)]
         yield f"| {seed} | {seconds['cpu'] / 60:.1f} | {score:.1%} | {' | '.join(shares)} |"
-    yield f"\nRandom moves keep the true value in {solved.share_kept_at_random(positions()):.1%} of the positions."
+    yield f"\nRandom moves keep the true value in {solved.share_kept_at_random(positions):.1%} of the positions."
+
+
+def _positions(path: Path) -> list[solved.Position]:
+    """Return the positions to judge, which are kept since solving them is slow."""
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(solved.draw_positions(_POSITIONS, seed=0)))
+    return [solved.Position(*each) for each in json.loads(path.read_text())]
 
 
 def _train_only(options: argparse.Namespace) -> Iterator[str]:

@@ -23,7 +23,7 @@ _INHERITED = ("activation", "normalize_observations", "channels")
 class AlphaZeroConfig:
     simulations: int = setting(32, "Simulations for each move of self-play.", at_least=2, at_most=100_000)
     eval_simulations: int = setting(
-        100,
+        32,
         "Simulations for each move in evaluation, and as an opponent. With 0 the network plays alone.",
         at_least=0,
         at_most=100_000,
@@ -68,7 +68,7 @@ class AlphaZero(Algorithm):
 
     config: AlphaZeroConfig
     Config = AlphaZeroConfig
-    defaults: ClassVar[Mapping[str, Any]] = {"env": {"number": 256, "opponent": "self"}}
+    defaults: ClassVar[Mapping[str, Any]] = {"env": {"number": 256, "opponent": "self"}, "eval": {"episodes": 40}}
     presets = Path(__file__).with_name("presets.toml")
     model: ClassVar[Any] = "msrl_algos_alphazero.model:PolicyValueModel"
     learner: ClassVar[Any] = "msrl_algos_alphazero.learner:AlphaZeroLearner"

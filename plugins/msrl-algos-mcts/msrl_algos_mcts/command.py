@@ -15,7 +15,7 @@ from msrl_core import InputError, Run
 from msrl_core.arrays import Array, as_array
 from msrl_core.discovery import installed_registry
 
-_SIMULATIONS = 100_000
+_SIMULATIONS, _GUIDED_SIMULATIONS = 100_000, 1000
 _LEAVING = ("q", "quit", "exit")
 
 
@@ -29,8 +29,8 @@ def play(
         int | None,
         typer.Option(
             min=0,
-            help=f"For each of its moves. Fewer make it weaker. By default {_SIMULATIONS:,}, or a run's "
-            "algorithm.eval_simulations. With 0, a run's network plays alone.",
+            help=f"For each of its moves. Fewer make it weaker. By default {_SIMULATIONS:,}, or for a run "
+            f"{_GUIDED_SIMULATIONS:,}. With 0, a run's network plays alone.",
         ),
     ] = None,
     seed: Annotated[int | None, typer.Option(min=0, help="Makes the plain search's moves repeatable.")] = None,
@@ -90,7 +90,7 @@ def _trained(env: Any, run: Path, simulations: int | None) -> Callable[[], Array
             "game's. Name the game that it learned."
         )
     if agent.searches:
-        agent.simulations = agent.simulations if simulations is None else simulations
+        agent.simulations = _GUIDED_SIMULATIONS if simulations is None else simulations
         return lambda: agent.moves([env])
     if simulations:
         raise InputError(f"{run} plays without a search. Leave --simulations out, or train alphazero.")
