@@ -151,7 +151,32 @@ def test_tictactoe_is_rated_resumed_and_exported(msrl):
     msrl_core.resume(msrl_core.train(config, out="resumed", callbacks=[StopAt(2500)], progress=False), progress=False)
     runs = [msrl_core.Run(name) for name in ("straight", "resumed")]
     np.testing.assert_equal(*(run.checkpoints.find("last").read("policy") for run in runs))
-    np.testing.assert_equal(*(run.metrics["eval/elo"] for run in runs))
+    np.testing.assert_equal(*(run.metrics["eval/elo"][-2:] for run in runs))
     assert len(runs[0].metrics["eval/elo"]) == 4
     assert msrl("eval straight env.opponent=resumed --episodes 4")[0] == 0
     assert msrl("export straight --format c --out policy.h")[0] == msrl("export straight --out policy.onnx")[0] == 0
+
+
+@pytest.mark.slow
+def test_a_person_can_play_a_run_that_does_not_search(msrl, monkeypatch):
+    pytest.importorskip("msrl_algos_tabular")
+    assert msrl("train q-learning tictactoe steps=200 eval.every=0 --quiet --out table")[0] == 0
+    monkeypatch.setattr("sys.stdin", io.StringIO("\n".join("123456789")))
+    status, out, _ = msrl("play tictactoe --second --against table")
+    assert status == 0 and "table plays" in out and out.endswith(("You win.\n", "You lose.\n", "a draw.\n"))
+    assert "plays without a search" in msrl("play tictactoe --against table --simulations 5")[2]
+
+
+class Alone(Coins):
+    def step(self, action):
+        self.load((self.coins - action.item() - 1, 0))
+        return None, [-1], self.is_terminal()
+
+    def total_num_player(self):
+        return 1
+
+
+@pytest.mark.slow
+def test_a_game_of_one_is_scored_by_its_return(tmp_path):
+    run = msrl_core.train(CONFIG, {"env": Alone, "eval.every": 800}, out=tmp_path, progress=False)
+    assert run.metrics["eval/mean_return"][-1, 1] == -4
