@@ -21,7 +21,7 @@ from benchmarks.speed.processes import RunError
 
 _PGX = ("pgx==2.6.*", "mctx==0.0.71")
 _SIMULATIONS, _POSITIONS, _OPENINGS = 200, 1000, 200
-_NETWORKS = {
+_NETWORKS: dict[str, dict[str, Any]] = {
     "MLP, 128 and 128": {"hidden": [128, 128], "network": None},
     "4x4 convolution of 64, 128 and 128": {
         "hidden": [128],

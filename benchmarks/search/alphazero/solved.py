@@ -30,7 +30,7 @@ def draw_positions(count: int, seed: int) -> list[Position]:
     Each follows 0 to 36 random moves, none of which lets the other player win at once. A lost position is left out,
     since every move keeps its value.
     """
-    from bitbully import BitBully, Board  # type: ignore[import-not-found]
+    from bitbully import BitBully, Board  # type: ignore[import-not-found, import-untyped, unused-ignore]
 
     solver, generator, found = BitBully(), random.Random(seed), dict[int, Position]()
     while len(found) < count:
