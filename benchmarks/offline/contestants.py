@@ -14,6 +14,7 @@ import msrl_core
 from benchmarks.offline.scoring import mean_return
 from benchmarks.speed import peers
 from msrl_algos_offline.algorithms import CQLConfig
+from msrl_algos_offline.conservative import CONTINUOUS_WEIGHT
 from msrl_core.utils.callback import Callback, CallbackParam
 
 Job = dict[str, Any]
@@ -52,8 +53,8 @@ def ours(job: Job) -> dict[str, float]:
 def theirs(folder: Path, threads: int) -> Iterator[Contestant]:
     """Yield d3rlpy as a contestant. Its process starts with the first job."""
     defaults: Any = CQLConfig()
-    shared = {name: getattr(defaults, name) for name in ("batch_size", "tau", "conservative_weight", "action_samples")}
-    shared["learning_rate"] = defaults.learning_rate.start
+    shared = {name: getattr(defaults, name) for name in ("batch_size", "tau", "action_samples")}
+    shared |= {"learning_rate": defaults.learning_rate.start, "conservative_weight": CONTINUOUS_WEIGHT}
 
     @functools.cache
     def process() -> Any:

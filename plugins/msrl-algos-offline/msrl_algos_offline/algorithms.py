@@ -64,7 +64,7 @@ class TD3BCConfig(CriticConfig):
 @attrs.frozen(kw_only=True)
 class WeightedConfig(CriticConfig):
     inverse_temperature: float = setting(
-        3.0, "From 0, which clones all actions, upwards: how strongly those with an advantage count more.", at_least=0
+        1.0, "From 0, which clones all actions, upwards: how strongly those with an advantage count more.", at_least=0
     )
     max_weight: float = setting(100.0, "The most that one logged action may count.", at_least=1)
 
@@ -78,7 +78,7 @@ class ImplicitQConfig(WeightedConfig):
 
 @attrs.frozen(kw_only=True)
 class AWACConfig(WeightedConfig):
-    inverse_temperature: float = default(WeightedConfig, "inverse_temperature", 1.0)
+    pass
 
 
 @attrs.frozen(kw_only=True)
@@ -90,8 +90,11 @@ class CQLConfig(CriticConfig):
 
     loss: Any = default(SACConfig, "loss", None)
     actor_loss: Any = component_setting(None, "With continuous actions, your own subclass of the actor's loss.")
-    conservative_weight: float = setting(
-        1.0, "How much the values of actions that the logs lack are pushed down.", at_least=0
+    conservative_weight: float | None = setting(
+        None,
+        "How much the values of actions that the logs lack are pushed down. By default 1 if actions are discrete, "
+        "and 5 if they are continuous.",
+        at_least=0,
     )
     action_samples: int = setting(
         3, "With continuous actions, those drawn for each state from each of three distributions.", at_least=1

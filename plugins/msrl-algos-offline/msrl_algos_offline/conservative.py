@@ -15,7 +15,10 @@ from msrl_algos_dqn.learner import QLoss, td_target
 from msrl_algos_offline.learner import OfflineLearner
 from msrl_core.seeding import derive_seed
 
-__all__ = ["ConservativeLoss", "ConservativeModel", "DiscreteConservativeLoss"]
+__all__ = ["CONTINUOUS_WEIGHT", "ConservativeLoss", "ConservativeModel", "DiscreteConservativeLoss"]
+
+DISCRETE_WEIGHT, CONTINUOUS_WEIGHT = 1.0, 5.0
+"""With less, a continuous policy can end far below the one good controller that made its logs."""
 
 
 class DiscreteConservativeLoss(QLoss):
@@ -26,7 +29,7 @@ class DiscreteConservativeLoss(QLoss):
 
     def __init__(self, model: Any, config: Any) -> None:
         super().__init__(model, config)
-        self.conservative_weight = config.conservative_weight
+        self.conservative_weight = DISCRETE_WEIGHT if config.conservative_weight is None else config.conservative_weight
 
     def construct(  # type: ignore[override]
         self,
@@ -72,8 +75,9 @@ class ConservativeLoss(CriticLoss):
 
     def __init__(self, model: ConservativeModel, config: Any) -> None:
         super().__init__(model, config)
-        self.conservative_weight, self.samples = config.conservative_weight, config.action_samples
-        self.size = model.actions.size
+        weight = config.conservative_weight
+        self.conservative_weight = CONTINUOUS_WEIGHT if weight is None else weight
+        self.samples, self.size = config.action_samples, model.actions.size
 
     def construct(  # type: ignore[override]
         self,

@@ -14,6 +14,8 @@ from msrl_core.arrays import zeros
 __all__ = ["TD3BCActorLoss", "TD3BCCriticLoss", "TD3BCModel"]
 
 _LONGEST_HORIZON = 1000
+_LEAST_SIZE = 0.5
+"""Of Q, as a share of what a normalised reward of 1 a step would be worth."""
 
 
 class TD3BCModel(DeterministicModel):
@@ -52,7 +54,8 @@ class TD3BCCriticLoss(CriticLoss):
 class TD3BCActorLoss(Loss):
     """Minus Q in units of its mean size, plus `bc_weight` times the mean squared distance from the logged choice.
 
-    `offset` is the part of that size which normalisation has taken out of the values.
+    `offset` is the part of that size which normalisation has taken out of the values. The size is at `least` so much,
+    since a good controller's costs are near 0, and dividing by them would set the actor free of its logs.
     """
 
     terms: tuple[str, ...] = ("actor_loss", "bc_loss")
@@ -61,11 +64,11 @@ class TD3BCActorLoss(Loss):
         super().__init__(model, config)
         self.bc_weight = config.bc_weight
 
-    def construct(self, observation: Any, choice: Tensor, offset: Tensor) -> tuple[Tensor, ...]:
+    def construct(self, observation: Any, choice: Tensor, offset: Tensor, least: Tensor) -> tuple[Tensor, ...]:
         model = self.model
         own = model.choose(observation, None, None, None)
         value, distance = model.critics.each[0](model.prepare(observation), own), ops.square(own - choice).mean()
-        size = ops.stop_gradient(ops.abs(value).mean()) + offset + 1e-6
+        size = ops.maximum(ops.stop_gradient(ops.abs(value).mean()) + offset, least)
         return self.bc_weight * distance - value.mean() / size, distance
 
 
@@ -74,7 +77,10 @@ class TD3BCLearner(ContinuousLearner):
 
     def __init__(self, params: Mapping[str, Any]) -> None:
         super().__init__(params)
-        self._offset = zeros(())
+        self._offset, self._least = zeros(()), zeros(())
+        self._horizon = 1 / max(1 - self.config.gamma, 1 / _LONGEST_HORIZON)
+        steps = min(self._horizon, params["data"].lengths.mean())
+        self._least[...] = _LEAST_SIZE * steps if self.config.normalize_rewards else 1e-6
 
     def critic_inputs(self, batch: Batch) -> tuple[Any, ...]:
         return *super().critic_inputs(batch), self.experience.next_choice, self.experience.next_known
@@ -82,5 +88,5 @@ class TD3BCLearner(ContinuousLearner):
     def actor_inputs(self, batch: Batch) -> tuple[Any, ...]:
         scale, offset, _ = self.model.value_units  # they stay as they are, since the data does
         # Centred values are small, which would loosen the hold on the actor. Uncentred, they are about the horizon.
-        self._offset[...] = min(abs(scale * offset), 1 / max(1 - self.config.gamma, 1 / _LONGEST_HORIZON))
-        return batch.observation, batch.choice, self._offset
+        self._offset[...] = min(abs(scale * offset), self._horizon)
+        return batch.observation, batch.choice, self._offset, self._least

@@ -39,7 +39,7 @@ class TestTD3BC(OfflineAlgorithmSuite):
 
 @slow
 class TestImplicitQ(OfflineAlgorithmSuite):
-    config = valued("implicit-q", expectile=0.95)
+    config = valued("implicit-q", expectile=0.95, inverse_temperature=3)
 
 
 @slow

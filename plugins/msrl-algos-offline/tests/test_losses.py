@@ -53,7 +53,7 @@ def test_an_expectile_weighs_a_target_above_its_estimate_more():
 
 @pytest.mark.parametrize(("slope", "weight"), [(10, math.exp(1.5)), (8, 100)])
 def test_implicit_q_bootstraps_from_v_and_caps_its_weights(slope, weight):
-    model, config = linear(ImplicitModel, ImplicitQConfig, BOX)
+    model, config = linear(ImplicitModel, ImplicitQConfig, BOX, inverse_temperature=3.0)
     put_critics(model)
     put(model.baseline, slope)
     put(model.actor, 0.25)
@@ -64,7 +64,7 @@ def test_implicit_q_bootstraps_from_v_and_caps_its_weights(slope, weight):
 
 
 def test_awac_compares_the_logged_action_with_a_drawn_one_within_bounds():
-    model, config = linear(WeightedModel, AWACConfig, BOX, inverse_temperature=1.0)
+    model, config = linear(WeightedModel, AWACConfig, BOX)
     put_critics(model)
     put(model.actor, 0.25)
     batch = NOW, None, floats([0.5]), REWARD, DISCOUNT, LATER, None
@@ -79,9 +79,9 @@ def test_td3_bc_scales_q_by_its_size_and_rebrac_penalises_only_a_logged_next_act
     put_critics(model)
     put(model.actor, 0)
     put(model.target_actor, 0)
-    assert numbers(TD3BCActorLoss(model, config)(NOW, floats([0.5]), floats(3)[0])) == pytest.approx(
-        [0.4 * 0.25 - 1 / (1 + 3), 0.25], 1e-4
-    )
+    for least, size in ((2, 1 + 3), (50, 50)):
+        results = TD3BCActorLoss(model, config)(NOW, floats([0.5]), floats(3)[0], floats(least)[0])
+        assert numbers(results) == pytest.approx([0.4 * 0.25 - 1 / size, 0.25], 1e-4)
     batch = NOW, floats([0.5]), REWARD, DISCOUNT, LATER, None, None, floats([0]), floats([-0.5])
     for known, target in ((0, 1 + 0.5 * 20), (1, 1 + 0.5 * (20 - 4 * 0.25))):
         loss = numbers(TD3BCCriticLoss(model, config)(*batch, floats(known)))[0]
