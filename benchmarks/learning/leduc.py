@@ -5,6 +5,8 @@ played out here with stacked decks, and given to OpenSpiel as an extensive-form 
 betting, which PettingZoo's observations show only as two counts of chips.
 """
 
+# mypy: disable-error-code="import-untyped"
+
 import functools
 import itertools
 from collections.abc import Callable

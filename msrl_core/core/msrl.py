@@ -157,7 +157,7 @@ class MSRL:
         section = config.get("agent") or {}
         agents = [self._build_agent_parts(config, index) for index in range(section.get("number", 1))]
         self.policy_and_network, self.actors, self.learner = map(_one_or_list, zip(*agents, strict=True))
-        cls = section and self.tracker.declare(self._registry.find("agent", section["type"]).load())
+        cls: Any = section and self.tracker.declare(self._registry.find("agent", section["type"]).load())
         self.agent: list[Any] = [cls(actor, learner) for _, actor, learner in agents] if section else []
 
     def _build_agent_parts(self, config: Mapping[str, Any], agent: int) -> tuple[Any, Any, Any]:

@@ -19,6 +19,7 @@ class MunchausenConfig(DQNConfig):
 class Munchausen(DQN):
     """DQN's network, exploration, replay and presets, with another learner."""
 
+    config: MunchausenConfig
     Config = MunchausenConfig
     learner = "msrl_munchausen.learner:MunchausenLearner"
 

@@ -11,6 +11,7 @@ from msrl_algos_common.components import chosen
 from msrl_algos_common.distributions import best, epsilon_greedy, masked
 from msrl_algos_common.joint import JointActions
 from msrl_algos_common.model import Model
+from msrl_algos_common.noise import Kind
 from msrl_algos_dqn.distributions import Atoms, Quantiles, ReturnDistribution
 from msrl_algos_dqn.noisy import NoisyLayers
 from msrl_core.environment import Space
@@ -21,7 +22,7 @@ __all__ = ["OnlineModel", "QModel"]
 class OnlineModel(Model):
     """One Q-value for each combination of the action's features, from the network `online`."""
 
-    noise = "uniform"
+    noise: Kind = "uniform"
     queries = ("q_values", "value")
 
     def __init__(self, params: Mapping[str, Any]) -> None:

@@ -31,7 +31,7 @@ _SIMULATIONS = 1000
 
 def find_opponent(given: Any, match: "Match") -> Callable[[], BoundAgent]:
     """Check an opponent's name, and return a call that builds its agent."""
-    word, colon, count = given.lower().partition(":") if isinstance(given, str) else (None, "", "")
+    word, colon, count = given.lower().partition(":") if isinstance(given, str) else ("", "", "")
     if word == RANDOM and not colon:
         return functools.partial(RandomAgent, match.spaces)
     if word == SEARCH and not count.isidentifier():

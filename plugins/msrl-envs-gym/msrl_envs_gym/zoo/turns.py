@@ -1,5 +1,7 @@
 """A PettingZoo turn-based (AEC) environment, in the form that msrl-selfplay steps."""
 
+# mypy: disable-error-code="import-untyped"
+
 import copy
 from collections.abc import Mapping
 from typing import Any
