@@ -9,6 +9,7 @@ from msrl_algos_alphazero.algorithm import AlphaZeroConfig
 from msrl_algos_alphazero.games import Games
 from msrl_algos_alphazero.replay import Replay
 from msrl_algos_alphazero.rules import check_rules, read_symmetries
+from msrl_core import InputError
 from msrl_core.agent import Actor
 from msrl_core.environment import GAME_OVER
 from msrl_core.progress import Episode
@@ -28,6 +29,8 @@ class SelfPlayActor(Actor):
         config: AlphaZeroConfig = params["config"]
         env, model = params["collect_environment"], params["policy_and_network"]
         self._config, self._progress = config, params["progress"]
+        if not hasattr(env, "new_game"):
+            raise InputError("alphazero plays its games in the process that trains. Leave deploy and env.num_proc out.")
         game, space, count = env.new_game(), env.observation_space, env.number
         symmetries = read_symmetries(game)
         check_rules(game, symmetries)
