@@ -8,7 +8,7 @@ from msrl_core.arrays import Array, Shape, zeros
 from msrl_core.kernels import bind, kernel, normal, streams, uniform
 from msrl_core.state import Stateful
 
-__all__ = ["Noise"]
+__all__ = ["Kind", "Noise"]
 
 Kind = Literal["uniform", "gumbel", "gaussian", "ornstein-uhlenbeck"]
 
