@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 import msrl_core
+from msrl_cache.collector import is_frozen
 from msrl_core import InputError, Run, TrainingError
 from msrl_core.testing import StopAt
 from msrl_core.testing.tasks import Match
@@ -175,7 +176,7 @@ def test_a_finished_training_frees_its_parts_without_the_collector():
     gc.disable()
     try:
         train("a", Watch())
-        assert parts[0]() is None and not gc.get_freeze_count()
+        assert parts[0]() is None and not is_frozen()
     finally:
         gc.enable()
 

@@ -8,9 +8,11 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack
 from typing import Any
 
-__all__ = ["SharedContext", "collecting_new_objects", "collector_paused", "sparing_imports"]
+__all__ = ["SharedContext", "collecting_new_objects", "collector_paused", "is_frozen", "sparing_imports"]
 
 _MANY_MODULES = 100
+_INTERPRETERS_OWN = 2000
+"""Python 3.12 counts its few hundred immortal objects as frozen. Any `gc.freeze()` adds many thousands."""
 
 
 class SharedContext(contextlib.ContextDecorator):
@@ -63,14 +65,19 @@ def sparing_imports() -> Iterator[None]:
     """Inside `collecting_new_objects`, count all that exists as old if the block imports a large library."""
     before = len(sys.modules)
     yield
-    if len(sys.modules) > before + _MANY_MODULES and gc.get_freeze_count():
+    if len(sys.modules) > before + _MANY_MODULES and is_frozen():
         gc.freeze()
+
+
+def is_frozen() -> bool:
+    """Return whether `gc.freeze()` is in effect."""
+    return gc.get_freeze_count() > _INTERPRETERS_OWN
 
 
 @SharedContext
 @contextlib.contextmanager
 def _old_objects_frozen() -> Iterator[None]:
-    ours = not gc.get_freeze_count()  # else the program has frozen its own
+    ours = not is_frozen()  # else the program has frozen its own
     if ours:
         gc.freeze()
     try:

@@ -39,10 +39,10 @@ class MatchEvaluator(Evaluator):
     ) -> Evaluation:
         """Play the opponent that is seated. A game that is cut counts as a draw."""
         result = super().__call__(episodes, max_steps, watch, summed)
-        info, values, unknown = dict(result.info), dict(result.values), [np.nan] * episodes
+        info, values, unknown = dict(result.info), dict(result.values), [np.nan] * len(result.returns)
         margins, seats = (np.array(values.pop(key, unknown)) for key in (MARGIN, SEAT))
         info = {key: value for key, value in info.items() if key not in (MARGIN, SEAT)}
-        in_turn = np.arange(episodes) % self._match.config["players"]  # a game that was cut has not said its seat
+        in_turn = np.arange(len(seats)) % self._match.config["players"]  # a game that was cut has not said its seat
         info["score"] = elo.score(np.nan_to_num(margins), np.where(np.isnan(seats), in_turn, seats))
         for seat, name in enumerate(self._match.config["seats"]):
             if (seats == seat).any():
