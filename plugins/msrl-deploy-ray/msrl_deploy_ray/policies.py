@@ -102,7 +102,7 @@ class MultiActorSingleLearnerDP(RayDeployment):
         if not (_declares(alg_config.get("trainer"), "trainer", "whole_rollouts") and _acts_remotely(alg_config)):
             fitting = "AsyncMultiActorSingleLearnerDP" if _feeds_replay(alg_config) else "SingleActorLearnerMultiEnvDP"
             raise InputError(
-                f"{self.name} needs an algorithm that keeps its weights for a whole rollout: ppo, a2c, ippo or mappo. "
+                f"{self.name} needs an algorithm that keeps its weights for a whole rollout, such as ppo or mappo. "
                 f"Use deploy.type={fitting}."
             )
         self.check_hooks(alg_config)
@@ -126,7 +126,7 @@ class AsyncMultiActorSingleLearnerDP(RayDeployment):
         if not (self._takes_rollouts or _feeds_replay(alg_config)):
             raise InputError(
                 f"{self.name} needs impala, or an algorithm that replays single transitions, such as dqn or sac. "
-                "For ppo, a2c, ippo and mappo use deploy.type=MultiActorSingleLearnerDP, and otherwise "
+                "For ppo and other rollouts use deploy.type=MultiActorSingleLearnerDP, and otherwise "
                 "SingleActorLearnerMultiEnvDP."
             )
         if self._takes_rollouts and self.config.chunk != AsyncSettings().chunk:
