@@ -70,7 +70,9 @@ class BoundAgent(TrainedAgent):
 
     def answer(self, query: str, observation: Any, mask: Any, memory: Any) -> tuple[Any, Any]:
         spaces = self.spaces.observation.leaf_spaces
-        leaves = (self.columns and self._by_name(observation)) or self.spaces.observation.leaves(observation)
+        if isinstance(self.spaces.observation, DictSpace):
+            observation = _by_part(observation)
+        leaves = (self.columns and self._by_name(observation)) or self._leaves(observation)
         batch = leaves[0].shape[:1] if leaves[0].ndim > len(spaces[0].shape) else ()
         if batch == (0,):
             raise InputError("The batch of observations is empty. Pass at least one.")
@@ -87,6 +89,13 @@ class BoundAgent(TrainedAgent):
                 chunks.append(self._run(query, rows, count, padded_size(count)))
         answers, memories = zip(*chunks, strict=True)
         return np.concatenate(answers), np.concatenate(memories) if self.memory_size else None
+
+    def _leaves(self, observation: Any) -> tuple[Array, ...]:
+        space = self.spaces.observation
+        if isinstance(space, Space) and isinstance(observation, Mapping):
+            rows = ", with a row for each agent as docs/pettingzoo.md lays them out" if space.batch_shape else ""
+            raise InputError(f"The observation is a dict. Pass an array of shape {space.shape}{rows}.")
+        return space.leaves(observation)
 
     def _by_name(self, row: Any) -> tuple[Array, ...]:
         """Return the leaves from a DataFrame, a Series or a dict of columns, or `()` if `row` names no columns."""
@@ -187,6 +196,13 @@ def live_agent(msrl: Any) -> BoundAgent:
     agent = trained_agent(msrl.policy_and_network, msrl.first_environment.spaces, msrl.engine)
     agent.env_config = msrl.first_environment.config
     return agent
+
+
+def _by_part(batch: Any) -> Any:
+    """Turn a list of dicts into a dict of lists, with the keys that all have. Anything else stays as it is."""
+    if not (isinstance(batch, list | tuple) and batch and all(isinstance(row, Mapping) for row in batch)):
+        return batch
+    return {key: _by_part([row[key] for row in batch]) for key in batch[0] if all(key in row for row in batch)}
 
 
 def _checked(what: str, value: Array, space: Space, batch: tuple[int, ...]) -> Array:
