@@ -71,6 +71,7 @@ def holds(table, **expected):
         ("a2c", "algorithm.ent_coef", "use algorithm.entropy_weight"),
         ("sac", "ent_coef", "use algorithm.temperature"),
         ("dqn", "ent_coef", "this algorithm does not have"),
+        ("crossq", "algorithm.batch_norm_momentum", "renorm_momentum, which is 1 minus it"),
         ("ppo", "algorithm.n_envs", "use env.number"),
         ("ppo", "env.n_envs", "use env.number"),
         ("ppo", "total_timesteps", "use steps"),

@@ -24,6 +24,7 @@ RENAMED = {
     "n_critics": ("critics",),
     "n_quantiles": ("quantiles", "atoms"),
     "top_quantiles_to_drop_per_net": ("dropped_quantiles",),
+    "batch_norm_momentum": ("renorm_momentum",),
     "renorm_warmup_steps": ("renorm_warm_up",),
     "noise_std": ("noise_scale",),
     "noise_type": ("noise",),
@@ -82,6 +83,7 @@ _EXAMPLES = {
     "memory": 'algorithm.memory={type="lstm",width=256}',
     "noise": "algorithm.noise and algorithm.noise_scale",
     "normalize_observations": "algorithm.normalize_observations (and algorithm.normalize_rewards), on by default",
+    "renorm_momentum": "algorithm.renorm_momentum, which is 1 minus it: 0.99 for 0.01",
     "train_every": "algorithm.train_every, which counts the steps of all copies",
     "temperature": "algorithm.temperature, with algorithm.learn_temperature=false to fix it",
 }
@@ -96,6 +98,7 @@ _NOT_NEEDED = {
     "ortho_init": "On-policy networks always start orthogonal. Leave it out.",
 }
 _ALGORITHMS = {
+    "rainbow": "Use c51 with algorithm.noisy, dueling and prioritized true, and algorithm.n_step=3.",
     "her": "Use dqn, sac or td3 with algorithm.hindsight=true.",
     **dict.fromkeys(("ppo_lstm", "recurrentppo"), "Use ppo with algorithm.memory=lstm."),
     **dict.fromkeys(("ppo_mask", "maskableppo"), "Use ppo, which finds the environment's action masks by itself."),
