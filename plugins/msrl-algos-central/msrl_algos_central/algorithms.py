@@ -7,7 +7,15 @@ from typing import Any, ClassVar
 import attrs
 
 from msrl_algos_common.components import component_setting
-from msrl_algos_common.config import NeuralConfig, OffPolicyConfig, ReplayConfig, RolloutConfig, default, teams_setting
+from msrl_algos_common.config import (
+    NeuralConfig,
+    OffPolicyConfig,
+    ReplayConfig,
+    RolloutConfig,
+    default,
+    teams_setting,
+    without,
+)
 from msrl_algos_common.teams.policies import policies_setting
 from msrl_algos_common.teams.recipe import TeamAlgorithm, TeamRolloutAlgorithm
 from msrl_core import InputError, Linear, Schedule, setting
@@ -46,7 +54,7 @@ class MADDPGConfig(CentralSettings, OffPolicyConfig):
     actor_loss: Any = component_setting(None, "Your own subclass of the actor's loss.")
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, field_transformer=without("bonus"))  # its loss reads no advantages to add one to
 class COMAConfig(CentralSettings, RolloutConfig):
     learning_rate: Schedule = default(NeuralConfig, "learning_rate", Linear(start=1e-3, end=0.0))
     activation: Any = default(NeuralConfig, "activation", "relu")

@@ -84,3 +84,8 @@ def test_continuous_actions_are_refused():
 
     with pytest.raises(InputError, match="one discrete action"):
         msrl_core.train({"algorithm": "coma", "env": Steering})
+
+
+def test_it_does_not_offer_a_bonus_that_it_could_not_use(tmp_path):
+    with pytest.raises(msrl_core.InputError, match=r"no setting algorithm\.bonus"):
+        msrl_core.train({"algorithm": SMALL | {"bonus": "rnd"}, "env": Task}, out=tmp_path)

@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
 import attrs
@@ -23,6 +23,7 @@ __all__ = [
     "final_exploration",
     "memory_setting",
     "teams_setting",
+    "without",
 ]
 
 ACTIVATIONS = {
@@ -46,6 +47,11 @@ def default(config: type, name: str, value: Any) -> Any:
     """Return the setting `name` of `config` with another default, keeping its help and range."""
     field = attrs.fields_dict(config)[name]
     return attrs.field(default=value, converter=field.converter, validator=field.validator, metadata=field.metadata)
+
+
+def without(name: str) -> Callable[[type, list[Any]], list[Any]]:
+    """Return the `field_transformer` that leaves an inherited setting out of a config."""
+    return lambda _, fields: [field for field in fields if field.name != name]
 
 
 def _activation_name(given: Any) -> Any:

@@ -41,3 +41,8 @@ def test_the_target_mixes_the_best_next_value_with_the_return_that_followed(tmp_
     config = {"algorithm": algorithm, "env": {"type": Fork, "number": 8}, "steps": 6400, "eval.every": 0}
     agent = msrl_core.load(msrl_core.train(config, out=tmp_path, progress=False))
     np.testing.assert_allclose(agent.q_values([0, 1]), [[1 - decay / 2] * 2, [0, 1]], atol=0.06)
+
+
+def test_it_does_not_offer_a_bonus_that_it_could_not_use(tmp_path):
+    with pytest.raises(msrl_core.InputError, match=r"no setting algorithm\.bonus"):
+        msrl_core.train({"algorithm": SMALL | {"bonus": "rnd"}, "env": Task}, out=tmp_path)

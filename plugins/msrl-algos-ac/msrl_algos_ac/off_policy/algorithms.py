@@ -10,7 +10,7 @@ from msrl_algos_ac.fine_tuning.recipe import FineTuning, FineTuningSettings
 from msrl_algos_ac.sde.settings import SDESettings
 from msrl_algos_ac.settings import CriticSettings
 from msrl_algos_common.components import component_setting
-from msrl_algos_common.config import ReplayConfig, default
+from msrl_algos_common.config import ReplayConfig, default, without
 from msrl_algos_common.recipe import ReplayAlgorithm
 from msrl_core import InputError, Schedule, SettingError, setting
 from msrl_core.environment import Spaces
@@ -80,7 +80,7 @@ class TQCConfig(SACConfig):
             )
 
 
-@attrs.frozen(kw_only=True, field_transformer=lambda _, fields: [field for field in fields if field.name != "tau"])
+@attrs.frozen(kw_only=True, field_transformer=without("tau"))
 class CrossQConfig(SACConfig):
     learning_rate: Schedule = default(SACConfig, "learning_rate", 1e-3)
     optimizer: Any = default(SACConfig, "optimizer", {"type": "adam", "beta1": 0.5})

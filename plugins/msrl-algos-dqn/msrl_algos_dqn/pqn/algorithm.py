@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import attrs
 
-from msrl_algos_common.config import RolloutConfig, default
+from msrl_algos_common.config import RolloutConfig, default, without
 from msrl_algos_common.joint import JointActions
 from msrl_algos_common.recipe import RolloutAlgorithm
 from msrl_algos_dqn.algorithm import DQNConfig
@@ -18,7 +18,7 @@ __all__ = ["PQN", "PQNConfig"]
 _FOLDER = Path(__file__).parents[1]
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, field_transformer=without("bonus"))  # its loss reads no advantages to add one to
 class PQNConfig(RolloutConfig):
     learning_rate: Schedule = default(RolloutConfig, "learning_rate", Linear(start=1e-3))
     hidden: tuple[int, ...] = default(RolloutConfig, "hidden", (128, 128))
