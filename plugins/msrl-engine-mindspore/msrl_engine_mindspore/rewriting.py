@@ -22,17 +22,38 @@ def source_lines(function: Any, in_place: bool) -> tuple[list[str], int]:
     code, cells = function.__code__, dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
     owner = (cells["__class__"].cell_contents.__name__, *code.co_varnames[:1]) if "__class__" in cells else ()
     modules = frozenset(name for name, value in function.__globals__.items() if isinstance(value, types.ModuleType))
-    return _rewritten("".join(lines), modules, owner, in_place) or lines, first
+    instance = code.co_varnames[0] if _takes_instance(function, lines) else "self"
+    return _rewritten("".join(lines), modules, owner, instance, in_place) or lines, first
+
+
+def _takes_instance(function: Any, lines: list[str]) -> bool:
+    """Return whether it is defined in a class, with no decorator such as `staticmethod`. It arrives unbound."""
+    scope = function.__qualname__.rpartition(".")[0]
+    in_class = bool(scope) and not scope.endswith("<locals>")
+    return in_class and function.__code__.co_argcount > 0 and lines[0].lstrip().startswith("def ")
 
 
 @functools.lru_cache(4096)
-def _rewritten(source: str, modules: frozenset[str], owner: tuple[str, ...], in_place: bool) -> list[str]:
-    """Return the new lines, or none if nothing changes."""
+def _rewritten(
+    source: str, modules: frozenset[str], owner: tuple[str, ...], instance: str, in_place: bool
+) -> list[str]:
+    """Return the new lines, or none if nothing changes. `instance` is a method's own name for `self`."""
     tree: Any = ast.parse(f"if True:\n{source}").body[0] if source[0].isspace() else ast.parse(source)
     tree = tree.body[0]
     before = ast.unparse(tree)
-    after = ast.unparse(_Rewriter(modules, owner, in_place).visit(tree))
+    after = ast.unparse(_with_self(_Rewriter(modules, owner, in_place).visit(tree), instance))
     return [] if after == before else f"{after}\n".splitlines(keepends=True)
+
+
+def _with_self(tree: ast.AST, instance: str) -> ast.AST:
+    """Rename `instance` to `self`, unless that name is taken. The compiler knows a method's instance by no other."""
+    fields = {ast.Name: "id", ast.arg: "arg"}
+    names = [(node, fields[type(node)]) for node in ast.walk(tree) if type(node) in fields]
+    if all(getattr(node, field) != "self" for node, field in names):
+        for node, field in names:
+            if getattr(node, field) == instance:
+                setattr(node, field, "self")
+    return tree
 
 
 class _Rewriter(ast.NodeTransformer):

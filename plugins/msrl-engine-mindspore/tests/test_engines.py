@@ -268,6 +268,20 @@ def test_an_inherited_call_of_super_is_compiled(engine):
     assert engine.compile(Grandchild())(np.float32([3])).tolist() == [7] and engine.name == name
 
 
+class Terse(Doubling):
+    def __init__(s):
+        super().__init__()
+        s.step = 1
+
+    def construct(s, x):
+        return super().construct(x) + s.step
+
+
+def test_a_method_is_compiled_whatever_it_calls_self(engine):
+    name = engine.name
+    assert engine.compile(Terse())(np.float32([3])).tolist() == [7] and engine.name == name
+
+
 def test_export_leaves_mindspore_as_it_was():
     level = ms.get_context("jit_syntax_level")
     assert "Mul" in {node.op for node in graph.export(Scale(2), [floats(1)]).nodes}
