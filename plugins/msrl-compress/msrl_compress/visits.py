@@ -66,9 +66,9 @@ def chunks(arrays: Sequence[Array], size: int = _CHUNK) -> Iterator[list[Array]]
 
 
 def answers(agent: BoundAgent, view: View) -> list[Array]:
-    """Return what an export should: each leaf of the action that `predict` gives, then any next memory."""
+    """Return what an export should: each leaf of the deterministic action, then any next memory."""
     observation: Any = agent.spaces.observation.assemble(iter(view.observation))
-    results = agent.predict(observation, view.mask, view.memory)
+    results = agent.predict(observation, view.mask, view.memory, deterministic=True)
     action, *memory = results if agent.memory_size else (results,)
     parts = unpacked(agent.spaces.action).leaves(action)
     return [*(np.delete(part, agent.scripted, 1) if agent.scripted else part for part in parts), *memory]
