@@ -5,13 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from msrl_algos_mcts.game import copy_game, legal_mask, observe
+from msrl_algos_mcts.game import copy_game, legal_mask, observe, scalar
 from msrl_algos_mcts.positions import make_positions
 from msrl_core import InputError
 from msrl_core.arrays import Array, as_array
 from msrl_core.environment import GAME_OVER
+from msrl_core.notices import log
 
 _TRIALS, _TRIAL_MOVES = 4, 60
+_SURVEYED_MOVES = 1000
 
 
 class Symmetries(NamedTuple):
@@ -56,8 +58,49 @@ def check_rules(game: Any, symmetries: Symmetries) -> None:
                 if not _same(images, _play(game, draws[:, actions])):
                     raise InputError(
                         f"`symmetries` turns the policy into policy[{actions.tolist()}], but a game played with those "
-                        "moves is not the image that it gives. Turn the observation and the policy in the same way."
+                        "moves is not the image that it gives. Turn the observation and the policy in the same way, "
+                        "and leave out a turn that the rules do not respect."
                     )
+    _survey(game, generator)
+
+
+def _survey(game: Any, generator: np.random.Generator) -> None:
+    """Refuse a `max_utility` that random play beats, and warn if an observation hides whose turn it is."""
+    positions, seen = make_positions(game, 1), np.zeros((1, *observe(game).shape), np.float32)
+    slot, most = np.zeros(1, np.int32), scalar(game.max_utility())
+    effects: dict[tuple[int, int], tuple[int, int]] = {}
+    gains, hides_turn = np.zeros(positions.rewards.shape[1]), False
+    for _ in range(_SURVEYED_MOVES):
+        if positions.movers[0] == GAME_OVER:
+            positions.put(slot, game)
+            positions.observe(slot, seen)
+            gains[:] = 0
+        mover, move = int(positions.movers[0]), int(generator.choice(np.flatnonzero(positions.masks[0])))
+        cause = _digest(seen), move
+        positions.step(np.array([(0, move, 0)], np.int32))
+        gains = np.maximum(gains, 0) + positions.rewards[0]  # from whichever position so far makes them largest
+        if positions.movers[0] != GAME_OVER:
+            positions.observe(slot, seen)
+            effect = _digest(seen)
+        elif gains.max() > most and not np.isclose(gains.max(), most):
+            raise InputError(
+                f"`max_utility` gives {most:g}, but a player gained {gains.max():g} in a random game. The search would "
+                "take a lesser win for the best. Return the most that a player can gain, or math.inf."
+            )
+        else:
+            effect = _digest(np.roll(positions.rewards[0], -mover))
+        other, other_effect = effects.setdefault(cause, (mover, effect))
+        hides_turn |= other != mover and other_effect != effect
+    if hides_turn:
+        log.warning(
+            "`observe` gave one array for two positions with different players to move, where the same move had "
+            "different effects. The network cannot tell them apart. Show the position from the side of the player to "
+            "move, or add whose turn it is."
+        )
+
+
+def _digest(values: Array) -> int:
+    return hash((values + 0.0).tobytes())  # the sum turns -0 into 0
 
 
 def _play(game: Any, draws: Array, detours: bool = False) -> Iterator[tuple[Array, Array, Array]]:

@@ -129,6 +129,28 @@ def test_chance_and_a_load_that_forgets_are_refused(game):
         check_rules(game(), read_symmetries(game()))
 
 
+class Modest(Coins):
+    def max_utility(self):
+        return 100
+
+
+def test_a_max_utility_that_play_beats_is_refused():
+    with pytest.raises(InputError, match="`max_utility` gives 100, but a player gained"):
+        check_rules(Modest(), read_symmetries(Modest()))
+
+
+class Unfair(Coins):
+    def step(self, action):
+        _, rewards, done = super().step(action)
+        return None, np.multiply(rewards, [1, 2, 3]), done
+
+
+@pytest.mark.parametrize("game", [Coins, Unfair])
+def test_an_observation_must_say_whose_turn_it_is_only_if_that_matters(game, caplog):
+    check_rules(game(), read_symmetries(game()))
+    assert ("whose turn it is" in caplog.text) == (game is Unfair)
+
+
 class Secret(Coins):
     hidden_information = True
 

@@ -10,9 +10,9 @@ import numpy as np
 import typer
 
 import msrl_core
-from msrl_algos_mcts.game import legal_mask, missing_methods, observe, scalar
+from msrl_algos_mcts.game import build_game, legal_mask, missing_methods, observe, play_move, scalar
 from msrl_core import InputError, Run
-from msrl_core.arrays import Array, as_array
+from msrl_core.arrays import Array
 from msrl_core.discovery import installed_registry
 
 _SIMULATIONS, _GUIDED_SIMULATIONS = 100_000, 1000
@@ -50,7 +50,7 @@ def play(
         )
     try:
         with ExitStack() as stack:
-            env = cls({**_settings(cls, against), "name": game, "seed": seed}, 0)
+            env = build_game(cls, {**_settings(cls, against), "name": game, "seed": seed})
             if hasattr(env, "close"):
                 stack.callback(env.close)
             if second and scalar(env.total_num_player()) < 2:
@@ -106,16 +106,18 @@ def _trained(env: Any, run: Path, simulations: int | None) -> Callable[[], Array
 
 def _play_game(env: Any, person: int, opponent: str, answer: Callable[[], Array]) -> None:
     scores = np.zeros(int(scalar(env.total_num_player())))
+    reward, mask = np.zeros_like(scores), legal_mask(env)
     names = getattr(env, "player_names", [f"player {player + 1}" for player in range(len(scores))])
     print(f"You are {names[person]}. Type the number of a move, or q to leave.")
     while not scalar(env.is_terminal()):
         if (player := int(scalar(env.current_player()))) == person:
             _show(env)
-            action = _ask([move + 1 for move in as_array(env.legal_action()).ravel().tolist() if move >= 0])
+            action = _ask((np.flatnonzero(mask) + 1).tolist())
         else:
             action = answer()
             print(f"{opponent} plays {action.item() + 1} for {names[player]}.")
-        scores += as_array(env.step(action)[1]).ravel()
+        play_move(env, action, reward, mask)
+        scores += reward
     _show(env)
     if len(scores) == 1:
         print(f"You scored {scores[0]:g}.")

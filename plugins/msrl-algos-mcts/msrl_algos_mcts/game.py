@@ -1,7 +1,8 @@
 """What the search needs of an environment, and a step to search with that leaves it untouched."""
 
 import copy
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
 import numpy as np
@@ -10,14 +11,24 @@ from msrl_core import InputError
 from msrl_core.arrays import Array, as_array
 from msrl_core.environment import GAME_OVER, Space
 
-__all__ = ["Game", "copy_game", "legal_mask", "missing_methods", "observation_space", "observe", "play_move", "scalar"]
+__all__ = [
+    "Game",
+    "build_game",
+    "copy_game",
+    "legal_mask",
+    "missing_methods",
+    "observation_space",
+    "observe",
+    "play_move",
+    "scalar",
+]
 
 
 class Game(Protocol):
     """A game without chance in which one player moves at a time, in any order. Results may be arrays or Tensors."""
 
     def step(self, action: Any) -> Any:
-        """Take int32 `[1]`, and return `(state, each player's reward for this move, done)`."""
+        """Take the move's number, and return `(state, each player's reward for this move, done)`."""
 
     def save(self) -> Any:
         """Return the position."""
@@ -39,6 +50,22 @@ class Game(Protocol):
 
     def max_utility(self) -> Any:
         """Return the most that a player can gain from any position on, or infinity."""
+
+
+class _Move(np.int32):
+    """A move's number. A game that is also an environment, whose actions have the shape `[1]`, may read `move[0]`."""
+
+    def __getitem__(self, index: Any) -> Any:
+        return np.array([self])[index]
+
+
+def build_game(cls: Any, params: Mapping[str, Any]) -> Any:
+    """Return `cls(params, 0)`."""
+    try:
+        inspect.signature(cls).bind(params, 0)
+    except TypeError:
+        raise InputError(f"A game is built as {cls.__name__}(params, env_id). Let `__init__` take those.") from None
+    return cls(params, 0)
 
 
 def missing_methods(env: Any, *more: str) -> list[str]:
@@ -114,7 +141,14 @@ def player_to_move(env: Game, players: int) -> int:
 
 def play_move(env: Game, action: Array, reward: Array, mask: Array) -> int:
     """Step `env` as a compiled step would: write `reward` and `mask`, and return the player to move or `GAME_OVER`."""
-    _, rewards, done = env.step(action.copy())
+    result = env.step(_Move(action.item()))
+    try:
+        _, rewards, done = result
+    except (TypeError, ValueError):
+        raise InputError(
+            f"`step` gave {result!r:.200}. Return three things: the position, each player's reward, and whether the "
+            "game is over."
+        ) from None
     reward[:] = _by_player(rewards, len(reward), "`step`")
     if scalar(done):
         return GAME_OVER
@@ -130,7 +164,7 @@ def play_move(env: Game, action: Array, reward: Array, mask: Array) -> int:
 def _by_player(values: Any, players: int, source: str) -> Array:
     rewards = as_array(values).reshape(-1)
     if len(rewards) != players or not np.isfinite(rewards).all():
-        raise InputError(f"{source} gave {rewards}. Give a finite number for each of the {players} players.")
+        raise InputError(f"{source} gave {rewards}. Give a finite reward for each of the {players} players.")
     return rewards
 
 

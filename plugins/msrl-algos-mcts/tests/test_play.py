@@ -70,6 +70,36 @@ class Doors:
     assert "only one player" in play("doors:Doors --second", [])[2]
 
 
+ROW = """
+class Row:
+    def __init__(self, params, env_id): pass
+    def reset(self): self.cells = [0, 0, 0]
+    def step(self, action):
+        self.cells[action] = {0: 1, 1: 1, 2: 9}[action]
+        assert action[0] == action.item() == action
+        return None, [self.cells[action] * (2 * self.cells.count(0) % 4 == seat) for seat in (0, 2)], all(self.cells)
+    def save(self): return self.cells
+    def load(self, state): self.cells = state
+    def legal_action(self): return [-1 if cell else move for move, cell in enumerate(self.cells)]
+    def current_player(self): return (3 - self.cells.count(0)) % 2
+    def is_terminal(self): return all(self.cells)
+    def total_num_player(self): return 2
+    def max_utility(self): return 10
+class Silent(Row):
+    def step(self, action): pass
+class Bare(Row):
+    def __init__(self): pass
+"""
+
+
+def test_a_move_is_a_number_and_mistakes_in_a_game_are_named(play, tmp_path):
+    (tmp_path / "row.py").write_text(ROW)
+    status, out, _ = play("row:Row", "12")
+    assert status == 0 and "The search plays 3" in out and out.endswith("You lose.\n")
+    assert "`step` gave None. Return three things" in play("row:Silent", "1")[2]
+    assert "Let `__init__` take those" in play("row:Bare", "1")[2]
+
+
 def test_a_new_process_neither_imports_mindspore_nor_compiles(play):
     play("tictactoe --second", [])
     script = """

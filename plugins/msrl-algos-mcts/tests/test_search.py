@@ -183,7 +183,7 @@ def test_what_cannot_be_searched_is_explained():
         (Tree((0, [([0, 0], (1, []))])), {}, "no legal move"),
         (Tree((0, [([1], None)])), {}, "each of the 2 players"),
         (Tree((2, [([1, 0], None)])), {}, "Number the players from 0"),
-        (Endless(math.nan), {}, "finite number"),
+        (Endless(math.nan), {}, "finite reward"),
         (locked, {}, "__deepcopy__"),
         (dice, {"simulation": lambda _: [0, 0], "max_iteration": 1000}, "without chance"),
     ):

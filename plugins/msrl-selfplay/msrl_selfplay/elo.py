@@ -36,7 +36,7 @@ def performance(ratings: Sequence[float], scores: Sequence[float], games: int) -
     while high - low > 1e-6:
         middle = (low + high) / 2
         low, high = (middle, high) if _expected(middle, theirs).sum() < made else (low, middle)
-    return float((low + high) / 2)
+    return round(float(low + high) / 2, 5) + 0.0  # so that an even score is 0, and neither -1e-06 nor -0
 
 
 def standard_error(rating: float, ratings: Sequence[float], games: int) -> float:

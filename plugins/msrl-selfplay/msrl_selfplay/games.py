@@ -1,13 +1,12 @@
 """One turn-based game as an environment, and the adapter for a class with the methods that tree search needs."""
 
-import inspect
 from collections.abc import Mapping
 from typing import Any, Protocol
 
 import attrs
 import numpy as np
 
-from msrl_algos_mcts.game import legal_mask, observation_space, observe, play_move, scalar
+from msrl_algos_mcts.game import build_game, legal_mask, observation_space, observe, play_move, scalar
 from msrl_core import InputError
 from msrl_core.arrays import Array
 from msrl_core.environment import GAME_OVER, BaseSpace, Environment, Space, Step, copy_seed
@@ -101,11 +100,7 @@ def new_game(cls: type, params: Mapping[str, Any]) -> Any:
     own = {
         key: params[key] for key in ("name", "seed", *(attrs.fields_dict(config) if config else ())) if key in params
     }
-    try:
-        inspect.signature(cls).bind(own, 0)
-    except TypeError:
-        raise InputError(f"A game is built as {cls.__name__}(params, env_id). Let `__init__` take those.") from None
-    game = cls(own, 0)
+    game = build_game(cls, own)
     game.reset()
     return game
 

@@ -14,6 +14,8 @@ from msrl_core.registry import Entry
 from msrl_selfplay.settings import MatchSettings, with_match_settings
 
 _ZOO = "pettingzoo:"
+_SIGNS_OF_A_GAME = ("legal_action", "current_player", "total_num_player", "max_utility")
+"""A class with two of these is meant as a game, even if it lacks the others."""
 
 
 class Source(NamedTuple):
@@ -75,7 +77,7 @@ def find_source(name: Any, settings: Mapping[str, Any], registry: Registry) -> S
 
 def _is_game(cls: type, settings: Mapping[str, Any]) -> bool:
     """An `Environment` with a game's methods and one reward trains as it is, unless it is given an opponent."""
-    if not (hasattr(cls, "legal_action") and hasattr(cls, "current_player")) or hasattr(cls, "np_random"):
+    if sum(hasattr(cls, name) for name in _SIGNS_OF_A_GAME) < 2 or hasattr(cls, "np_random"):
         return False
     if issubclass(cls, Environment) and "opponent" not in settings and not cls.reward_space.shape:
         return False

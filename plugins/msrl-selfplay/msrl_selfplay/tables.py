@@ -12,6 +12,7 @@ from msrl_core.arrays import Array, zeros
 from msrl_core.environment import GAME_OVER, Spaces
 from msrl_core.environment.build import build_environment
 from msrl_core.environment.rows import conform
+from msrl_core.notices import log
 from msrl_core.state import State, Stateful, pack, save, unpack
 from msrl_evaluation.agents import View
 from msrl_selfplay.games import render
@@ -166,6 +167,11 @@ class PythonTable(TurnTable):
         self.restored = np.array_equal(self.player, state["player"]) and all(
             np.array_equal(now[name][going], state[name][going]) for name in now
         )
+        if not self.restored:
+            log.info(
+                "Replaying the games under way led to other positions. For a run to resume exactly, a game must keep "
+                "its generator from one `reset` to the next, and replace it only when it is given a seed."
+            )
         super().restore_state(state)
 
     def _deal(self, games: Array, seeds: Array, reseed: bool) -> None:

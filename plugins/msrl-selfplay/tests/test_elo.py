@@ -22,3 +22,7 @@ def test_odds_of_ten_to_one_are_400_points():
 
 def test_mirrored_scores_give_the_middle():
     assert performance([0, 600], [0.9, 0.1], games=100) == pytest.approx(300)
+
+
+def test_an_even_score_prints_as_the_opponents_rating():
+    assert f"{performance([0.0], [0.5], 4):.4g}" == "0"

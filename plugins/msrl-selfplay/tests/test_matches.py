@@ -150,3 +150,9 @@ def test_a_scripts_illegal_move_is_named(match):
     env.step([2])
     with pytest.raises(InputError, match=r"Player 1 cannot take the action 2"):
         env.step([1])
+
+
+def test_a_game_without_legal_moves_is_told_so():
+    methods = ["reset", "step", "save", "load", "current_player", "is_terminal", "total_num_player", "max_utility"]
+    with pytest.raises(InputError, match="Give it the methods legal_action"):
+        TurnMatch({"name": type("Unfinished", (), dict.fromkeys(methods, print))})

@@ -84,3 +84,12 @@ def test_predict_samples_only_where_information_is_hidden(tmp_path):
     assert len(set(agent.predict(seen, mask, deterministic=True))) == 1
     run = msrl_core.train(config, [*NETWORK, "env.sample_actions=false"], out=tmp_path / "b", progress=False)
     assert len(set(msrl_core.load(run).predict(seen, mask))) == 1
+
+
+@pytest.mark.slow
+def test_a_run_that_samples_is_rated_and_exported(msrl):
+    pytest.importorskip("msrl_compress")
+    status, out, _ = msrl("train ppo strangers:SecretNim steps=64 eval.episodes=2 --quiet --out run", *NETWORK)
+    assert status == 0 and "Best evaluation: elo" in out and "eval.mode=min" not in out
+    status, out, _ = msrl("export run")
+    assert status == 0 and "100.00% of actions" in out

@@ -10,7 +10,7 @@ from msrl_core import InputError
 from msrl_runs.cli.words import config_source, split_words
 from msrl_runs.config.settings import HELD_OUT, read_run
 from msrl_runs.directory import PLAN
-from msrl_runs.display import steps_text
+from msrl_runs.display import figure, steps_text
 from msrl_runs.selection import limit_checks
 
 
@@ -52,10 +52,11 @@ def train(
     summary = run.summary
     print(f"Trained for {steps_text(run)} in {summary['train_seconds']:.1f} s. The run is in {run.directory}")
     if best := summary["best"]:
-        print(f"Best evaluation: {best['metric']} {best['score']:.4g} at step {best['steps']:,}")
+        print(f"Best evaluation: {best['metric']} {figure(best['score'])} at step {best['steps']:,}")
+        from_info = best["metric"] in run.config["log_info"] or best["metric"].endswith("_sum")
         if best["metric"] == HELD_OUT:
             print("That is agreement with logged actions, not a return. msrl eval RUN --data LOGS estimates the value.")
-        elif best["metric"] != "mean_return" and run.config["eval"]["mode"] == "max":
+        elif from_info and run.config["eval"]["mode"] == "max":
             print(f"That is the highest {best['metric']}. If lower is better, train with eval.mode=min.")
         for check in limit_checks(best):
             print(f"In that evaluation {check}")
