@@ -157,9 +157,15 @@ def read(tmp_path, monkeypatch, small_budgets):
 
 
 PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))) if page != TUTORIAL and blocks(page)]
+SLOW = ("alphazero", "components", "maddpg", "offline", "shipping", "teams", "tuning", "tutorial-control")
+"""These compile many graphs, for features that have quick tests of their own."""
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+@pytest.mark.parametrize(
+    "page",
+    [pytest.param(page, marks=[pytest.mark.slow] * (page.stem in SLOW)) for page in PAGES],
+    ids=lambda page: str(page.relative_to(ROOT)),
+)
 def test_the_page_runs(page, read):
     read(page)
 
