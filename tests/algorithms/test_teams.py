@@ -163,9 +163,8 @@ def test_a_critic_of_joint_actions_sees_all_of_a_large_teams_state(tmp_path, alg
     assert msrl_core.train(config, out=tmp_path, progress=False).metrics[term][-1, 1] < 0.1  # 1 without the state
 
 
-@pytest.mark.parametrize(
-    ("config", "term"), [pytest.param("QMIX", "deviation", marks=pytest.mark.slow), ("MAPPO", "penalty")]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("config", "term"), [("QMIX", "deviation"), ("MAPPO", "penalty")])
 def test_the_example_with_its_own_mixer_and_losses_runs_on_the_cpu_engine(tmp_path, monkeypatch, config, term):
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples")
     import team_research

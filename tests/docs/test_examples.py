@@ -157,7 +157,18 @@ def read(tmp_path, monkeypatch, small_budgets):
 
 
 PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))) if page != TUTORIAL and blocks(page)]
-SLOW = ("alphazero", "components", "maddpg", "offline", "shipping", "teams", "tuning", "tutorial-control")
+SLOW = (
+    "alphazero",
+    "components",
+    "gail",
+    "maddpg",
+    "offline",
+    "sb3",
+    "shipping",
+    "teams",
+    "tuning",
+    "tutorial-control",
+)
 """These compile many graphs, for features that have quick tests of their own."""
 
 

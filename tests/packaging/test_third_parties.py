@@ -11,6 +11,7 @@ from scripts.packages import ROOT, Package
 EXAMPLE, DROQ = ROOT / "examples/munchausen", ROOT / "examples/droq"
 
 
+@pytest.mark.slow
 def test_the_example_and_each_new_plugin_pass_their_own_tests(msrl, tmp_path):
     algorithms = ("algorithm", "replay"), ("on-policy", "simple"), ("continuous", "steer")
     for kind, name in (("env", "Maze-v0"), ("compiled-env", "rope"), *algorithms, ("buffer", "class_2")):

@@ -2,7 +2,7 @@
 
 import itertools
 
-import pyspiel  # type: ignore[import-not-found]
+import pyspiel
 
 from benchmarks.speed.contestants.protocol import Clock, Job, compete
 

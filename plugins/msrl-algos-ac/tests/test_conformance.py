@@ -43,6 +43,7 @@ class TestContinuousPPO(AlgorithmSuite):
     config, continuous = config("ppo", 12_000, rollout=32), True
 
 
+@pytest.mark.slow
 class TestPPOWithMemory(AlgorithmSuite):
     config = config("ppo", 8000, rollout=18, batch_size=72, epochs=4, memory=8, sequence=6)
 
@@ -82,6 +83,7 @@ class TestMixedPPO(Mixed):
     config = config("ppo", 12_000, rollout=32)
 
 
+@pytest.mark.slow
 class TestMixedSAC(Mixed):
     config = TestSAC.config
 

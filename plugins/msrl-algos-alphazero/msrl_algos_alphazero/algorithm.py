@@ -70,6 +70,7 @@ class AlphaZero(Algorithm):
     Config = AlphaZeroConfig
     defaults: ClassVar[Mapping[str, Any]] = {"env": {"number": 256, "opponent": "self"}, "eval": {"episodes": 40}}
     presets = Path(__file__).with_name("presets.toml")
+    search_space = Path(__file__).with_name("search_space.toml")
     model: ClassVar[Any] = "msrl_algos_alphazero.model:PolicyValueModel"
     learner: ClassVar[Any] = "msrl_algos_alphazero.learner:AlphaZeroLearner"
 

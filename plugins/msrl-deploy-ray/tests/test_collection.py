@@ -119,7 +119,9 @@ def test_uneven_shares_learn_what_one_process_does(deploy, table, train, assert_
             4,
             832,
         ),
-        config(PPO | {"type": "mappo", "memory": 8, "sequence": 8}, "smac-sim:3m", 4),
+        pytest.param(
+            config(PPO | {"type": "mappo", "memory": 8, "sequence": 8}, "smac-sim:3m", 4), marks=pytest.mark.slow
+        ),
     ],
     ids=["normalised", "team with memory"],
 )
