@@ -17,7 +17,8 @@ from msrl_core.seeding import derive_seed
 
 __all__ = ["CONTINUOUS_WEIGHT", "ConservativeLoss", "ConservativeModel", "DiscreteConservativeLoss"]
 
-DISCRETE_WEIGHT, CONTINUOUS_WEIGHT = 1.0, 5.0
+DISCRETE_WEIGHT = 1.0
+CONTINUOUS_WEIGHT = 5.0
 """With less, a continuous policy can end far below the one good controller that made its logs."""
 
 
