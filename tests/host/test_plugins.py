@@ -34,7 +34,7 @@ def test_a_plugins_names_are_listed_and_used(install, msrl):
     install("toys", "registry.add('env', 'match', 'msrl_core.testing.tasks:Match', summary='Say what you see.')")
     assert "Say what you see." in msrl("list env")[1]
     assert "toys 1.2\n  env: match\n" in msrl("plugins")[1]
-    assert "mean_return 4 " in msrl("train sarsa MATCH steps=2000")[1]
+    assert "mean_return 4.00 " in msrl("train sarsa MATCH steps=2000")[1]
 
 
 @pytest.mark.parametrize(
