@@ -1,0 +1,1 @@
+"""Time and memory at the usual size, and at ten times that size."""

@@ -1,0 +1,74 @@
+"""Training with default settings, on tasks that grow in one dimension."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from benchmarks.scaling.case import Case, Meter, cpu_seconds
+
+Config = dict[str, Any]
+SECONDS = 1.0
+"""How much CPU time the steady state lasts at least. It ends with an iteration in which the agent learned."""
+_TASKS = "benchmarks.scaling.tasks:"
+
+
+def train(config: Callable[[int], Config], size: int, meter: Meter) -> int:
+    """Train, and return the steps of the steady state. It starts after the second iteration with updates."""
+    import msrl_core
+    from msrl_core.utils.callback import Callback, CallbackParam
+
+    marks: list[tuple[int, int]] = []
+
+    class Marks(Callback):
+        checkpointed = False
+
+        def iteration_end(self, params: CallbackParam) -> None:
+            if params.updates > (marks[-1][1] if marks else 0):
+                marks.append((params.total_steps, params.updates))
+                if len(marks) == 2:
+                    meter.start()
+                elif meter.startup and cpu_seconds() > meter.startup + SECONDS:
+                    meter.stop()
+                    params.stop()
+
+    settings = {"steps": 10_000_000, "seed": 0, "eval.every": 0} | config(size)
+    msrl_core.train(settings, callbacks=[Marks()], progress=False)
+    return marks[-1][0] - marks[1][0]
+
+
+def _case(size: int, dimension: str, config: Callable[[int], Config]) -> Case:
+    return Case(size, dimension, "step", functools.partial(train, config))
+
+
+def _noise(algorithm: str, settings: Config | None = None, **kwargs: Any) -> Config:
+    return {"algorithm": {"type": algorithm, **(settings or {})}, "env": {"type": _TASKS + "Noise", "kwargs": kwargs}}
+
+
+def _team(algorithm: str, agents: int) -> Config:
+    env = {"type": f"pettingzoo:{_TASKS}crowd_parallel", "kwargs": {"agents": agents}, "shared_reward": True}
+    return {"algorithm": algorithm, "env": env}
+
+
+def _limits(count: int) -> Config:
+    return _noise("ppo", {"constraints": {f"cost{i}": 40 for i in range(count)}}, costs=count)
+
+
+def _hindsight(length: int) -> Config:
+    env = {"type": _TASKS + "Reach", "kwargs": {"length": length}, "max_episode_steps": length}
+    return {"algorithm": {"type": "sac", "hindsight": True, "hidden": [64, 64]}, "env": env}
+
+
+CASES = {
+    "mappo": _case(5, "agents", lambda n: _team("mappo", n)),
+    "qmix": _case(5, "agents", lambda n: _team("qmix", n)),
+    "maddpg": _case(5, "agents", lambda n: _team("maddpg", n)),
+    "masked-actions": _case(200, "actions", lambda n: _noise("ppo", size=n, masked=True)),
+    "multi-discrete": _case(5, "dimensions", lambda n: _noise("ppo", actions="multi-discrete", size=n)),
+    "dict-actions": _case(3, "parts", lambda n: _noise("ppo", actions="dict", size=n)),
+    "dict-observations": _case(5, "keys", lambda n: _noise("ppo", keys=n, width=4)),
+    "copies": _case(32, "copies", lambda n: _noise("ppo") | {"env.number": n}),
+    "attention": _case(10, "entities", lambda n: _noise("ppo", {"network": "entity-attention"}, entities=n)),
+    "memory": _case(8, "steps of burn-in", lambda n: _noise("dqn", {"memory": 64, "burn_in": n})),
+    "hindsight": _case(50, "steps in an episode", _hindsight),
+    "limits": _case(2, "limits", _limits),
+}
