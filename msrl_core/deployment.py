@@ -22,7 +22,7 @@ __all__ = ["DeploySettings", "Deployment", "resolve_deployment"]
 class DeploySettings:
     """What every `deploy` table takes, beside `type`."""
 
-    worker_num: int = setting(2, "Worker processes, beside the one that learns.", at_least=1, at_most=4096)
+    worker_num: int = setting(2, "The number of worker processes, besides the learner.", at_least=1, at_most=4096)
 
 
 class Deployment:

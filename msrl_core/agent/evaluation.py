@@ -50,18 +50,18 @@ class Evaluation:
 @attrs.frozen(kw_only=True)
 class EvalSettings:
     every: int | None = setting(
-        None, "Steps between evaluations; 0 switches them off. By default, 20 times a run.", at_least=0
+        None, "Steps between evaluations (SB3: eval_freq), or 0 for none. By default, 20 a run.", at_least=0
     )
     episodes: int = setting(
-        10, "Episodes in each evaluation; 50 by default if there are limits.", at_least=1, at_most=100_000
+        10, "Episodes in each evaluation. The default is 50 with cost limits.", at_least=1, at_most=100_000
     )
     max_steps: int | None = setting(
-        None, "Where to cut an episode. By default the environment's limit, or 10,000 if it has none.", at_least=1
+        None, "Truncate an episode here. By default the environment's time limit, or else 10,000.", at_least=1
     )
-    env: dict[str, Any] | None = setting(None, "Settings laid over `env` for evaluation, such as held-out data.")
-    metric: str = setting("mean_return", "What chooses the best checkpoint: mean_return or a key of `info`.")
+    env: dict[str, Any] | None = setting(None, "Overrides of `env` for evaluation, such as held-out data.")
+    metric: str = setting("mean_return", "The metric that picks the best checkpoint: mean_return or an `info` key.")
     mode: Literal["max", "min"] = setting("max", "Whether a higher or a lower metric is better.")
-    stop_at: float | None = setting(None, "Stop training once the metric reaches this.")
+    stop_at: float | None = setting(None, "Stop training once the metric reaches this value.")
 
     @property
     def sign(self) -> int:

@@ -12,8 +12,8 @@ class Linear:
     """Moves from `start` to `end` over the first `fraction` of the budget, then stays at `end`."""
 
     start: float = setting(attrs.NOTHING, "The value at the first step.")
-    end: float = setting(0.0, "The value once the schedule has run out.")
-    fraction: float = setting(1.0, "The share of the budget that it takes.", above=0, at_most=1)
+    end: float = setting(0.0, "The value at the end of the schedule, and afterwards.")
+    fraction: float = setting(1.0, "The fraction of the budget that the schedule spans.", above=0, at_most=1)
 
     @property
     def extremes(self) -> tuple[float, float]:

@@ -10,7 +10,7 @@ from msrl_core import setting
 @attrs.frozen(kw_only=True)
 class DroQConfig(SACConfig):
     gradient_steps: int = default(SACConfig, "gradient_steps", 20)
-    dropout: float = setting(0.01, "The chance that a critic drops a hidden unit.", at_least=0, below=1)
+    dropout: float = setting(0.01, "The dropout probability in the critics' hidden layers.", at_least=0, below=1)
 
 
 class DroQ(SAC):

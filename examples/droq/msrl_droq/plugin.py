@@ -5,4 +5,9 @@ from msrl_core import Registry, hookimpl
 
 @hookimpl
 def msrl_register(registry: Registry) -> None:
-    registry.add("algorithm", "droq", "msrl_droq.algorithm:DroQ", summary="SAC with many updates of dropout critics.")
+    registry.add(
+        "algorithm",
+        "droq",
+        "msrl_droq.algorithm:DroQ",
+        summary="SAC with dropout in the critics, and many updates per step.",
+    )

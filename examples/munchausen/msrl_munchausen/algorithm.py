@@ -10,9 +10,13 @@ from msrl_core.environment import Spaces
 
 @attrs.frozen(kw_only=True)
 class MunchausenConfig(DQNConfig):
-    temperature: float = setting(0.03, "The softness of the policy softmax(Q / temperature).", above=0)
+    temperature: float = setting(
+        0.03, "The temperature of the policy softmax(Q / temperature). Higher is more random.", above=0
+    )
     alpha: float = setting(0.9, "The weight of the log-policy bonus; 0 gives soft DQN.", at_least=0, at_most=1)
-    floor: float = setting(-1.0, "The least that temperature times a log-probability counts as.", at_most=0)
+    floor: float = setting(
+        -1.0, "The lower clip on temperature times the log-probability (l0 in the paper).", at_most=0
+    )
     double: bool = default(DQNConfig, "double", False)
 
 

@@ -12,8 +12,14 @@ __all__ = ["CriticSettings"]
 
 @attrs.frozen(kw_only=True, slots=False)
 class CriticSettings:
-    critic_network: Any = component_setting(None, "Another network for the critics than the actor's.")
-    share_encoder: bool = setting(False, "Let the actor and the critics read one encoder, and one memory.")
+    critic_network: Any = component_setting(
+        None, "The critics' encoder, if it should differ from the actor's `network`."
+    )
+    share_encoder: bool = setting(
+        False,
+        "Share one encoder, and one recurrent layer, between the actor and the critics (SB3: "
+        "share_features_extractor).",
+    )
 
     def check_sharing(self) -> None:
         """Refuse settings that contradict each other."""

@@ -21,32 +21,48 @@ _INHERITED = ("activation", "normalize_observations", "channels")
 
 @attrs.frozen(kw_only=True)
 class AlphaZeroConfig:
-    simulations: int = setting(32, "Simulations for each move of self-play.", at_least=2, at_most=100_000)
+    simulations: int = setting(
+        32, "The number of tree search simulations per move in self-play.", at_least=2, at_most=100_000
+    )
     eval_simulations: int = setting(
         32,
-        "Simulations for each move in evaluation, and as an opponent. With 0 the network plays alone.",
+        "The number of simulations per move in evaluation and as an opponent. With 0, the network plays without "
+        "search.",
         at_least=0,
         at_most=100_000,
     )
-    considered: int = setting(16, "The most moves that a search tries at its root.", at_least=2)
+    considered: int = setting(
+        16,
+        "The maximum number of moves that the search considers at the root (m in the Gumbel AlphaZero paper).",
+        at_least=2,
+    )
     value_scale: float = setting(
-        0.1, "How much the values that a search finds count beside the network's priors.", above=0, at_most=100
+        0.1,
+        "The weight of the search's Q-values relative to the network's prior logits (c_scale in the paper).",
+        above=0,
+        at_most=100,
     )
     lookahead: bool = setting(
-        False, "At each new leaf, try every move for one that wins at once. It pays if the game's step is compiled."
+        False,
+        "At each new leaf, check every move for an immediate win. It is worth the time if the game's step is compiled.",
     )
     random_opening: int = setting(
-        8, "A game of self-play begins with up to this many random moves, which are not learned from.", at_least=0
+        8, "Each self-play game starts with up to this many random moves, which are not trained on.", at_least=0
     )
-    max_moves: int = setting(1000, "A game of self-play is cut after this many moves.", at_least=1, at_most=100_000)
+    max_moves: int = setting(1000, "A self-play game is truncated after this many moves.", at_least=1, at_most=100_000)
     td_lambda: float = setting(
-        0.9, "Value targets go from the search's own values, at 0, to the game's outcome, at 1.", at_least=0, at_most=1
+        0.9, "How value targets mix the search's value (at 0) with the game's outcome (at 1).", at_least=0, at_most=1
     )
-    value_weight: float = setting(1.0, "The weight of the value loss beside the policy's.", at_least=0)
-    reuse: float = setting(4.0, "How often a position is learned from, on average.", above=0)
-    batch_size: int = setting(256, "Positions in each update.", at_least=1)
-    buffer_size: int = setting(200_000, "The most positions kept. Batches come from the newer half of all.", at_least=1)
-    learning_starts: int = setting(2000, "Positions to play before learning begins.", at_least=0)
+    value_weight: float = setting(1.0, "The weight of the value loss relative to the policy loss.", at_least=0)
+    reuse: float = setting(4.0, "The replay ratio: how many times each position is trained on, on average.", above=0)
+    batch_size: int = setting(256, "The number of positions in each minibatch.", at_least=1)
+    buffer_size: int = setting(
+        200_000,
+        "The capacity of the replay buffer, in positions. Minibatches come from the newer half of all positions "
+        "played.",
+        at_least=1,
+    )
+    learning_starts: int = setting(2000, "The number of positions to collect before learning starts.", at_least=0)
     learning_rate: Schedule = default(NeuralConfig, "learning_rate", Linear(start=2e-3, end=1e-4))
     max_grad_norm: float = default(NeuralConfig, "max_grad_norm", 0.0)
     hidden: tuple[int, ...] = default(NeuralConfig, "hidden", (128, 128))

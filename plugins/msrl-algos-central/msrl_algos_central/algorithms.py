@@ -28,7 +28,9 @@ _HERE = Path(__file__).parent
 
 @attrs.frozen(kw_only=True, slots=False)
 class CentralSettings:
-    critic_network: Any = component_setting(None, "Another network for the critic than the actor's.")
+    critic_network: Any = component_setting(
+        None, "The critic's encoder, if it should differ from the actor's `network`."
+    )
     teams: dict[str, Any] = teams_setting()
     policies: str | dict[str, Any] = policies_setting()
 
@@ -37,21 +39,28 @@ class CentralSettings:
 class MADDPGConfig(CentralSettings, OffPolicyConfig):
     gamma: float = default(NeuralConfig, "gamma", 0.95)
     learning_rate: Schedule = default(NeuralConfig, "learning_rate", 1e-3)
-    batch_size: int = setting(256, "Steps in each update, each with all of a policy's agents.", at_least=1)
-    buffer_size: int = setting(100_000, "Steps kept for replay.", at_least=1)
+    batch_size: int = setting(
+        256, "The number of steps in each minibatch. Each step holds all the agents that share a policy.", at_least=1
+    )
+    buffer_size: int = setting(100_000, "The capacity of the replay buffer, in steps.", at_least=1)
     train_every: int = default(OffPolicyConfig, "train_every", 8)
     tau: float = default(OffPolicyConfig, "tau", 0.01)
     n_step: int = default(ReplayConfig, "n_step", 3)
     noise_scale: Schedule = setting(
-        0.3, "The deviation of the noise added to continuous actions, on a scale from -1 to 1.", at_least=0
+        0.3,
+        "The standard deviation of the exploration noise on continuous actions, which are scaled to [-1, 1].",
+        at_least=0,
     )
     random_share: float = setting(
-        0.1, "The chance that a discrete action is drawn uniformly rather than from the actor.", at_least=0, at_most=1
+        0.1,
+        "The probability that a discrete action is sampled uniformly instead of from the actor.",
+        at_least=0,
+        at_most=1,
     )
     output_penalty: float = setting(
-        1e-3, "The weight of the actor's mean squared output in its loss, which keeps it from saturating.", at_least=0
+        1e-3, "The weight of a penalty on the actor's mean squared output, which keeps it from saturating.", at_least=0
     )
-    actor_loss: Any = component_setting(None, "Your own subclass of the actor's loss.")
+    actor_loss: Any = component_setting(None, "Your own subclass of the actor's loss, to use in its place.")
 
 
 @attrs.frozen(kw_only=True, field_transformer=without("bonus"))  # its loss reads no advantages to add one to
@@ -60,10 +69,14 @@ class COMAConfig(CentralSettings, RolloutConfig):
     activation: Any = default(NeuralConfig, "activation", "relu")
     rollout: int = default(RolloutConfig, "rollout", 16)
     epochs: int = default(RolloutConfig, "epochs", 1)
-    batch_size: int = setting(128, "Steps in each update, each with all of a policy's agents.", at_least=1)
+    batch_size: int = setting(
+        128, "The number of steps in each minibatch. Each step holds all the agents that share a policy.", at_least=1
+    )
     gae_lambda: float = default(RolloutConfig, "gae_lambda", 0.8)
     entropy_weight: Schedule = setting(
-        Linear(start=0.03, end=0.0), "The bonus for a varied policy, or a schedule of it.", at_least=0
+        Linear(start=0.03, end=0.0),
+        "The weight of the entropy bonus in the loss, as a number or a schedule.",
+        at_least=0,
     )
 
 

@@ -67,14 +67,15 @@ def memory_setting(width: int) -> Any:
     """Return the setting `memory`, with a GRU of this width by default, or for 0 with none."""
     return component_setting(
         width,
-        "For a task that one observation does not reveal: the width of a GRU, or gru, lstm, mingru or your own Cell.",
+        "The recurrent layer, for partially observable tasks: the width of a GRU, or gru, lstm, mingru or your own "
+        "Cell.",
         at_least=min(width, 1),
         at_most=4096,
     )
 
 
 def _bonus_setting() -> Any:
-    return component_setting(None, "A reward bonus that drives exploration, such as rnd.")
+    return component_setting(None, "An intrinsic reward that encourages exploration: rnd or your own class.")
 
 
 def _checked_limits(given: Any) -> Any:
@@ -94,35 +95,53 @@ def _constraints_setting() -> Any:
 @attrs.frozen(kw_only=True)
 class NeuralConfig:
     gamma: float = setting(
-        0.99, "Discount per step; the agent looks about 1 / (1 - gamma) steps ahead.", at_least=0, at_most=1
+        0.99,
+        "The discount factor. The agent looks about 1 / (1 - gamma) steps ahead. Usually 0.9 to 0.999.",
+        at_least=0,
+        at_most=1,
     )
-    learning_rate: Schedule = setting(3e-4, "The optimiser's step size, or a schedule of it.", at_least=0)
-    max_grad_norm: float = setting(0.0, "Gradients are scaled down to this length; 0 leaves them alone.", at_least=0)
-    hidden: tuple[int, ...] = setting((64, 64), "The widths of the hidden layers.", at_least=1)
+    learning_rate: Schedule = setting(3e-4, "The optimiser's learning rate, as a number or a schedule.", at_least=0)
+    max_grad_norm: float = setting(
+        0.0, "Clip the norm of the gradients to this value. 0 turns clipping off.", at_least=0
+    )
+    hidden: tuple[int, ...] = setting((64, 64), "The widths of the hidden layers (SB3: net_arch).", at_least=1)
     activation: Any = attrs.field(
         default="relu",
         converter=_activation_name,
         validator=_check_activation,
         metadata={"help": f"What follows each hidden layer: {', '.join(ACTIVATIONS)} or a Cell's class."},
     )
-    layer_norm: bool = component_setting(False, "Normalise each hidden layer before its activation.")
-    network: Any = component_setting(
-        None, "What turns an observation into features for the hidden layers: an encoder's name, or your own Cell."
+    layer_norm: bool = component_setting(
+        False, "Apply layer normalisation to each hidden layer, before its activation."
     )
-    optimizer: Any = component_setting("adam", "adam, adamw, rmsprop, sgd, muon or your own class.")
-    loss: Any = component_setting(None, "Your own subclass of the algorithm's loss.")
-    buffer: Any = component_setting(None, "Another buffer than the algorithm's own: a name or your own class.")
-    normalize_observations: bool = setting(True, "Standardise numbers and pixels by their running mean and variance.")
-    normalize_rewards: bool = setting(True, "Learn values in units set by the rewards seen so far. It clips nothing.")
+    network: Any = component_setting(
+        None,
+        "The encoder that turns an observation into features, as a name or your own Cell (SB3: "
+        "features_extractor_class). By default it is chosen from the observation space.",
+    )
+    optimizer: Any = component_setting("adam", "The optimiser: adam, adamw, rmsprop, sgd, muon or your own class.")
+    loss: Any = component_setting(None, "Your own subclass of the algorithm's loss, to use in its place.")
+    buffer: Any = component_setting(
+        None, "A buffer to use in place of the algorithm's own, as a name or your own class."
+    )
+    normalize_observations: bool = setting(
+        True,
+        "Standardise observations, including images, by their running mean and variance (SB3: VecNormalize's "
+        "norm_obs).",
+    )
+    normalize_rewards: bool = setting(
+        True, "Rescale rewards and values by running statistics, without clipping (SB3: VecNormalize's norm_reward)."
+    )
     clip_rewards: bool = component_setting(
-        False, "Learn from rewards clipped to -1 and 1, as is usual on Atari. Logged returns stay the true ones."
+        False, "Clip rewards to [-1, 1] for learning, as is usual on Atari. Logged returns are not clipped."
     )
     channels: Literal["auto", "first", "last", "none"] = setting(
-        "auto", "Where a picture has its channels. With none, or if auto cannot tell, it is a flat vector."
+        "auto",
+        "Which axis of an image holds its channels. With none, or if auto cannot tell, the observation is flattened.",
     )
     preprocessing: int = setting(
         2,
-        "The version of the preprocessing. Older runs have 1, and pass it on with their weights.",
+        "The version of the observation preprocessing. Leave it alone: older runs use 1, and init_from inherits it.",
         at_least=1,
         at_most=2,
     )
@@ -132,51 +151,63 @@ class NeuralConfig:
 class StoredConfig(NeuralConfig):
     """The settings of an algorithm that learns from stored transitions, whether replayed or logged."""
 
-    batch_size: int = setting(256, "Transitions in each update.", at_least=1)
+    batch_size: int = setting(256, "The number of transitions in each minibatch.", at_least=1)
 
 
 @attrs.frozen(kw_only=True)
 class OffPolicyConfig(StoredConfig):
-    buffer_size: int = setting(100_000, "Transitions kept for replay.", at_least=1)
-    learning_starts: int = setting(1000, "Steps of warm-up before learning begins.", at_least=0)
-    warm_up: Literal["random", "policy"] = setting("random", "How to act until then. With init_from, the policy does.")
-    train_every: int = setting(1, "Environment steps, summed over copies, between rounds of updates.", at_least=1)
-    gradient_steps: int = setting(1, "Updates in each round.", at_least=1)
+    buffer_size: int = setting(100_000, "The capacity of the replay buffer, in transitions.", at_least=1)
+    learning_starts: int = setting(1000, "The number of warm-up steps to collect before learning starts.", at_least=0)
+    warm_up: Literal["random", "policy"] = setting(
+        "random", "Whether warm-up steps use random actions or the policy. With init_from, the default is the policy."
+    )
+    train_every: int = setting(
+        1,
+        "The number of steps, summed over environment copies, between rounds of updates (SB3: train_freq times "
+        "n_envs).",
+        at_least=1,
+    )
+    gradient_steps: int = setting(1, "The number of gradient updates in each round.", at_least=1)
     tau: float = setting(
-        0.005, "How far a target network moves towards the trained one; 1 copies it.", above=0, at_most=1
+        0.005, "The Polyak coefficient of target network updates. 1 is a hard update.", above=0, at_most=1
     )
 
 
 @attrs.frozen(kw_only=True)
 class ReplayConfig(OffPolicyConfig):
     n_step: int = setting(
-        1, "Rewards summed before bootstrapping. More spreads a sparse reward sooner.", at_least=1, at_most=1000
+        1,
+        "The number of rewards in an n-step return. Higher values propagate sparse rewards faster. Usually 1 to 5.",
+        at_least=1,
+        at_most=1000,
     )
-    prioritized: bool = setting(False, "Replay transitions with large errors more often.")
+    prioritized: bool = setting(
+        False, "Use prioritized experience replay, which samples transitions with large TD errors more often."
+    )
     priority_alpha: float = setting(
-        0.6, "How much priorities count, from not at all to in full.", at_least=0, at_most=1
+        0.6, "The priority exponent: 0 samples uniformly, and 1 in proportion to the TD error.", at_least=0, at_most=1
     )
     priority_beta: Schedule = setting(
         Linear(start=0.4, end=1.0),
-        "How much of the bias of priorities is corrected.",
+        "The importance-sampling exponent of prioritized replay: 0 corrects none of its bias, and 1 all of it.",
         at_least=0,
         at_most=1,
         needs="prioritized",
     )
     memory: int | Any = memory_setting(0)
     sequence: int = component_setting(
-        8, "With memory, the steps of a replayed window that are learned from.", at_least=1
+        8, "With memory, the length of each replayed sequence. It must divide batch_size.", at_least=1
     )
     burn_in: int = component_setting(
-        4, "With memory, the steps before a window that only bring the stored memory up to date.", at_least=0
+        4, "With memory, the number of steps before each sequence that only warm up the hidden state.", at_least=0
     )
     bonus: Any = _bonus_setting()
     hindsight: bool | dict[str, Any] = component_setting(
-        False, "Replay steps with goals that their episodes achieved (HER): true, or a table of its settings."
+        False, "Use hindsight experience replay (HER): true, or a table of its settings."
     )
     constraints: Mapping[str, float] = _constraints_setting()
     data_share: float = component_setting(
-        0.5, "With `data`, the share of each batch that is drawn from it.", above=0, below=1
+        0.5, "With `data`, the fraction of each minibatch that is sampled from the data set.", above=0, below=1
     )
 
     def __attrs_post_init__(self) -> None:
@@ -189,7 +220,9 @@ class ReplayConfig(OffPolicyConfig):
 @attrs.frozen(kw_only=True)
 class OnPolicyConfig(NeuralConfig):
     activation: Any = default(NeuralConfig, "activation", "tanh")
-    rollout: int = setting(128, "Steps from each copy between updates.", at_least=1)
+    rollout: int = setting(
+        128, "The number of steps that each environment copy collects per rollout (SB3: n_steps).", at_least=1
+    )
     bonus: Any = _bonus_setting()
     constraints: Mapping[str, float] = _constraints_setting()
 
@@ -197,12 +230,20 @@ class OnPolicyConfig(NeuralConfig):
 @attrs.frozen(kw_only=True)
 class RolloutConfig(OnPolicyConfig):
     gae_lambda: float = setting(
-        0.95, "From 0, trusting the critic after one step, to 1, trusting rewards.", at_least=0, at_most=1
+        0.95,
+        "The lambda of generalised advantage estimation: 0 gives one-step TD errors, and 1 Monte Carlo returns. "
+        "Usually 0.9 to 1.",
+        at_least=0,
+        at_most=1,
     )
-    epochs: int = setting(10, "Passes over each rollout.", at_least=1)
-    batch_size: int = setting(128, "Steps in each update; at most a whole rollout is used.", at_least=1)
+    epochs: int = setting(10, "The number of passes over each rollout (SB3: n_epochs).", at_least=1)
+    batch_size: int = setting(128, "The number of steps in each minibatch, up to one whole rollout.", at_least=1)
     memory: int | Any = memory_setting(0)
-    sequence: int = setting(16, "With memory, the steps that gradients flow back through.", at_least=1)
+    sequence: int = setting(
+        16,
+        "With memory, the number of steps of backpropagation through time. It must divide rollout and batch_size.",
+        at_least=1,
+    )
 
     def __attrs_post_init__(self) -> None:
         if self.memory and (self.rollout % self.sequence or self.batch_size % self.sequence):
@@ -215,7 +256,9 @@ class RolloutConfig(OnPolicyConfig):
 def teams_setting() -> Any:
     """Return the setting `teams`, which every algorithm for teams has."""
     return setting(
-        {}, "How each named team plays, if it is not to learn: frozen, random, or a scripted policy's name or path."
+        {},
+        "The teams that should not learn. It maps a team's name to frozen, random, or a scripted policy's name or "
+        "import path.",
     )
 
 

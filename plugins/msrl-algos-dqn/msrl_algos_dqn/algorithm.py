@@ -25,20 +25,32 @@ class DQNConfig(ReplayConfig):
     batch_size: int = default(ReplayConfig, "batch_size", 64)
     train_every: int = default(ReplayConfig, "train_every", 2)
     tau: float = default(ReplayConfig, "tau", 1.0)
-    target_every: int = setting(250, "Environment steps between moves of the target network.", at_least=1)
+    target_every: int = setting(
+        250, "The number of environment steps between target network updates (SB3: target_update_interval).", at_least=1
+    )
     epsilon: Schedule = setting(
-        Linear(start=1.0, end=0.05, fraction=0.15), "The chance of a random action.", at_least=0, at_most=1
+        Linear(start=1.0, end=0.05, fraction=0.15),
+        "The probability of a random action, as a number or a schedule.",
+        at_least=0,
+        at_most=1,
     )
-    double: bool = setting(True, "Pick the next action with the trained network, which curbs overestimates.")
-    dueling: bool = setting(False, "Learn a state's value apart from each action's advantage.")
-    huber: bool = setting(False, "Count errors beyond 1 linearly. It is steadier, but undervalues rare large rewards.")
+    double: bool = setting(
+        True, "Use double Q-learning, which reduces overestimation: the online network picks the target's action."
+    )
+    dueling: bool = setting(
+        False, "Use a dueling network, with separate heads for the state's value and the advantages."
+    )
+    huber: bool = setting(
+        False,
+        "Use the Huber loss in place of the squared error. It is more stable, but undervalues rare large rewards.",
+    )
     distribution: Literal["categorical", "quantile"] | None = component_setting(
-        None, "Learn the distribution of each return, as c51 and qr-dqn do, and not only its mean."
+        None, "Learn the distribution of returns, as c51 and qr-dqn do, instead of only their mean."
     )
-    atoms: int = component_setting(51, "With a distribution, its atoms or quantiles.", at_least=2, at_most=1000)
-    noisy: bool = component_setting(
-        False, "Explore by learned noise on the weights. Set epsilon=0 to rely on it alone."
+    atoms: int = component_setting(
+        51, "With a distribution, the number of atoms or quantiles.", at_least=2, at_most=1000
     )
+    noisy: bool = component_setting(False, "Explore with noisy layers (NoisyNet). Set epsilon=0 to rely on them alone.")
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()

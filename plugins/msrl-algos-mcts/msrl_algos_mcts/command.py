@@ -20,20 +20,22 @@ _LEAVING = ("q", "quit", "exit")
 
 
 def play(
-    game: Annotated[str, typer.Argument(metavar="GAME", help="tictactoe, connect-four, or your own as module:Class.")],
+    game: Annotated[
+        str, typer.Argument(metavar="GAME", help="The game: tictactoe, connect-four, or your own as module:Class.")
+    ],
     against: Annotated[
-        Path | None, typer.Option(metavar="RUN", help="A trained run, in place of plain search.")
+        Path | None, typer.Option(metavar="RUN", help="Play against this trained run instead of plain tree search.")
     ] = None,
-    second: Annotated[bool, typer.Option("--second", help="Let the opponent open.")] = False,
+    second: Annotated[bool, typer.Option("--second", help="Let the opponent move first.")] = False,
     simulations: Annotated[
         int | None,
         typer.Option(
             min=0,
-            help=f"For each of its moves. Fewer make it weaker. By default {_SIMULATIONS:,}, or for a run "
-            f"{_GUIDED_SIMULATIONS:,}. With 0, a run's network plays alone.",
+            help=f"The opponent's simulations per move; fewer make it weaker. By default {_SIMULATIONS:,}, or "
+            f"{_GUIDED_SIMULATIONS:,} for a run. With 0, a run's network plays without search.",
         ),
     ] = None,
-    seed: Annotated[int | None, typer.Option(min=0, help="Makes the plain search's moves repeatable.")] = None,
+    seed: Annotated[int | None, typer.Option(min=0, help="The random seed of the plain tree search.")] = None,
 ) -> None:
     """Play a game against tree search or a trained run. Type the number of a move, or q to leave.
 

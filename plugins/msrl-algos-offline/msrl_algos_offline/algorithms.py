@@ -53,26 +53,38 @@ class TD3BCConfig(CriticConfig):
     target_noise: float = default(TD3Config, "target_noise", 0.2)
     target_noise_clip: float = default(TD3Config, "target_noise_clip", 0.5)
     bc_weight: float = setting(
-        0.1, "How much the actor is held near the logged actions: 1 / alpha of the paper, which has 0.4.", at_least=0
+        0.1,
+        "The weight of the behaviour cloning term, which keeps the actor near the logged actions. It is 1 / alpha in "
+        "the paper, which uses 0.4.",
+        at_least=0,
     )
     critic_bc_weight: float = setting(
-        0.0, "ReBRAC's penalty on values that rest on a next action far from the logged one.", at_least=0
+        0.0,
+        "The weight of ReBRAC's penalty, in the critics' target, on next actions that are far from the logged ones.",
+        at_least=0,
     )
-    critic_layer_norm: bool = setting(False, "Normalise the critics' hidden layers, as ReBRAC does.")
+    critic_layer_norm: bool = setting(False, "Apply layer normalisation to the critics' hidden layers, as ReBRAC does.")
 
 
 @attrs.frozen(kw_only=True)
 class WeightedConfig(CriticConfig):
     inverse_temperature: float = setting(
-        1.0, "From 0, which clones all actions, upwards: how strongly those with an advantage count more.", at_least=0
+        1.0,
+        "How strongly actions with a high advantage are favoured (beta in the papers). 0 gives plain behaviour "
+        "cloning.",
+        at_least=0,
     )
-    max_weight: float = setting(100.0, "The most that one logged action may count.", at_least=1)
+    max_weight: float = setting(100.0, "The upper clip on the weight of one logged action.", at_least=1)
 
 
 @attrs.frozen(kw_only=True)
 class ImplicitQConfig(WeightedConfig):
     expectile: float = setting(
-        0.7, "From 0.5, the value of the logged behaviour, towards 1, that of its best actions.", at_least=0.5, below=1
+        0.7,
+        "The expectile of Q that V is fitted to: 0.5 gives the value of the logged behaviour, and nearly 1 that of "
+        "its best actions. Usually 0.7 to 0.9.",
+        at_least=0.5,
+        below=1,
     )
 
 
@@ -92,12 +104,14 @@ class CQLConfig(CriticConfig):
     actor_loss: Any = component_setting(None, "With continuous actions, your own subclass of the actor's loss.")
     conservative_weight: float | None = setting(
         None,
-        "How much the values of actions that the logs lack are pushed down. By default 1 if actions are discrete, "
-        "and 5 if they are continuous.",
+        "The weight of the penalty that lowers the Q-values of actions missing from the logs (alpha in the paper). By "
+        "default 1 for discrete actions and 5 for continuous ones.",
         at_least=0,
     )
     action_samples: int = setting(
-        3, "With continuous actions, those drawn for each state from each of three distributions.", at_least=1
+        3,
+        "With continuous actions, the number sampled per state from each of the penalty's three distributions.",
+        at_least=1,
     )
     temperature: float = default(SACConfig, "temperature", 0.2)
     learn_temperature: bool = default(SACConfig, "learn_temperature", True)

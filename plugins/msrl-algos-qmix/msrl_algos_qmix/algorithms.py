@@ -16,21 +16,39 @@ from msrl_core.environment import Spaces
 class QMIXConfig(OffPolicyConfig):
     learning_rate: Schedule = default(OffPolicyConfig, "learning_rate", 1e-3)
     max_grad_norm: float = default(OffPolicyConfig, "max_grad_norm", 10.0)
-    hidden: tuple[int, ...] = setting((), "The widths of hidden layers after the memory.", at_least=1)
-    buffer_size: int = setting(100_000, "Steps kept for replay.", at_least=1)
-    batch_size: int = setting(12, "Lanes in each update, each filled end to end with episodes.", at_least=1)
+    hidden: tuple[int, ...] = setting((), "The widths of the hidden layers after the recurrent layer.", at_least=1)
+    buffer_size: int = setting(100_000, "The capacity of the replay buffer, in steps.", at_least=1)
+    batch_size: int = setting(
+        12,
+        "The number of sequences in each minibatch. Each has longest_episode steps, and is filled with episodes one "
+        "after another.",
+        at_least=1,
+    )
     train_every: int = default(OffPolicyConfig, "train_every", 128)
     tau: float = default(OffPolicyConfig, "tau", 1.0)
     longest_episode: int | None = setting(
-        None, "Steps in a lane. By default the environment's limit, or 200 if it states none.", at_least=1
+        None,
+        "The length of a replayed sequence, which no episode may exceed. By default the environment's time limit, or "
+        "200 if it has none.",
+        at_least=1,
     )
     memory: int | Any = memory_setting(64)
-    target_every: int = setting(4000, "Environment steps between moves of the target networks.", at_least=1)
-    td_lambda: float = setting(0.6, "From 0, one-step targets, towards whole returns at 1.", at_least=0, at_most=1)
-    epsilon: Schedule = setting(
-        Linear(start=1.0, end=0.05, fraction=0.1), "Each agent's chance of a random action.", at_least=0, at_most=1
+    target_every: int = setting(4000, "The number of environment steps between target network updates.", at_least=1)
+    td_lambda: float = setting(
+        0.6,
+        "The lambda of TD(lambda) targets: 0 gives one-step targets, and 1 Monte Carlo returns.",
+        at_least=0,
+        at_most=1,
     )
-    mixer: Any = setting("monotonic-mixer", "What joins the agents' values: a registered name or your own Cell.")
+    epsilon: Schedule = setting(
+        Linear(start=1.0, end=0.05, fraction=0.1),
+        "Each agent's probability of a random action, as a number or a schedule.",
+        at_least=0,
+        at_most=1,
+    )
+    mixer: Any = setting(
+        "monotonic-mixer", "The network that combines the agents' Q-values, as a name or your own Cell."
+    )
     teams: dict[str, Any] = teams_setting()
 
 

@@ -13,13 +13,20 @@ from msrl_core.environment import Spaces
 
 @attrs.frozen(kw_only=True)
 class TabularConfig:
-    gamma: float = setting(0.99, "Discount per step.", at_least=0, at_most=1)
+    gamma: float = setting(0.99, "The discount factor.", at_least=0, at_most=1)
     learning_rate: Schedule = setting(
-        Linear(start=0.1, end=0.0), "How far a value moves towards its target.", at_least=0, at_most=1
+        Linear(start=0.1, end=0.0),
+        "The step size of each Q-value update, as a number or a schedule.",
+        at_least=0,
+        at_most=1,
     )
-    epsilon: Schedule = setting(0.1, "The chance of a random action.", at_least=0, at_most=1)
+    epsilon: Schedule = setting(
+        0.1, "The probability of a random action, as a number or a schedule.", at_least=0, at_most=1
+    )
     initial_value: float | None = setting(
-        None, "Every value at the start; a high one makes the agent try everything. By default it follows the rewards."
+        None,
+        "The initial Q-value. An optimistic one makes the agent try every action. By default it is chosen from the "
+        "rewards.",
     )
 
 

@@ -5,4 +5,6 @@ from msrl_core import Registry, hookimpl
 
 @hookimpl
 def msrl_register(registry: Registry) -> None:
-    registry.add("buffer", "priority", "msrl_buffers_priority:PriorityReplayBuffer", summary="Replay by priority.")
+    registry.add(
+        "buffer", "priority", "msrl_buffers_priority:PriorityReplayBuffer", summary="Prioritized experience replay."
+    )

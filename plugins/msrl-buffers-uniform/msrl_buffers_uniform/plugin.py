@@ -5,4 +5,6 @@ from msrl_core import Registry, hookimpl
 
 @hookimpl
 def msrl_register(registry: Registry) -> None:
-    registry.add("buffer", "uniform", "msrl_buffers_uniform:UniformReplayBuffer", summary="Replay, all elements alike.")
+    registry.add(
+        "buffer", "uniform", "msrl_buffers_uniform:UniformReplayBuffer", summary="Replay with uniform sampling."
+    )

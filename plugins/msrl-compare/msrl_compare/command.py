@@ -14,12 +14,18 @@ from msrl_core.state.files import to_json
 
 def compare(
     words: Annotated[list[str] | None, typer.Argument(metavar="POLICY... [env.KEY=VALUE]...")] = None,
-    episodes: Annotated[int | None, typer.Option(min=1, help="How many episodes each plays. By default 100.")] = None,
-    checkpoint: Annotated[str | None, typer.Option(help="Play only this one. By default best and last.")] = None,
-    seed: Annotated[int, typer.Option(min=0, help="Which episodes to play.")] = 0,
-    as_json: Annotated[bool, typer.Option("--json", help="Print a JSON list, with an object for each.")] = False,
-    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write an HTML page with curves too.")] = None,
-    quiet: Annotated[bool, typer.Option("--quiet", help="Show no progress.")] = False,
+    episodes: Annotated[
+        int | None, typer.Option(min=1, help="The number of episodes that each policy plays. By default 100.")
+    ] = None,
+    checkpoint: Annotated[
+        str | None, typer.Option(help="Play only this checkpoint of each run. By default both best and last.")
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, help="The random seed of the episodes.")] = 0,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a JSON list, with one object per policy.")] = False,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write an HTML report, with learning curves, to this file.")
+    ] = None,
+    quiet: Annotated[bool, typer.Option("--quiet", help="Hide the progress display.")] = False,
 ) -> None:
     """Play policies on the same episodes, and say which is better.
 

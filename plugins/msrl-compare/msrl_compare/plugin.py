@@ -5,5 +5,5 @@ from msrl_core import Registry, hookimpl
 
 @hookimpl
 def msrl_register(registry: Registry) -> None:
-    summary = "Play runs, rules and random actions on the same episodes."
+    summary = "Compare runs, scripted policies and random play."
     registry.add("command", "compare", "msrl_compare.command:compare", summary=summary)

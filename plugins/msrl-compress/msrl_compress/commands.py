@@ -18,17 +18,27 @@ from msrl_runs.config.files import read_override
 if TYPE_CHECKING:
     from msrl_compress.compressing import Measures
 
-_Run = Annotated[Path, typer.Argument(help="The directory that training or compressing made.")]
-_Checkpoint = Annotated[str, typer.Option(help="best, last, or a folder's name under checkpoints/.")]
+_Run = Annotated[Path, typer.Argument(help="The run's directory, from training or from compressing.")]
+_Checkpoint = Annotated[str, typer.Option(help="The checkpoint: best, last, or the name of a folder in checkpoints/.")]
 
 
 def export(
     run: _Run,
     overrides: Annotated[list[str] | None, typer.Argument(metavar="[env.KEY=VALUE]...")] = None,
-    format: Annotated[str | None, typer.Option(help="onnx, mindir or c. By default that of --out, or onnx.")] = None,
-    out: Annotated[Path | None, typer.Option(metavar="FILE", help="By default policy.onnx, .mindir or .h.")] = None,
+    format: Annotated[
+        str | None,
+        typer.Option(
+            help="The file format: onnx, mindir or c. By default it follows the suffix of --out, or else is onnx."
+        ),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The file to write. By default policy.onnx, policy.mindir or policy.h."),
+    ] = None,
     checkpoint: _Checkpoint = "best",
-    states: Annotated[int, typer.Option(min=1, help="How many visited states to check the file on.")] = 1000,
+    states: Annotated[
+        int, typer.Option(min=1, help="The number of visited states on which the file is checked against the agent.")
+    ] = 1000,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file if it exists.")] = False,
 ) -> None:
     """Write a run's policy as one file that maps raw observations to the environment's actions."""
@@ -45,11 +55,17 @@ def export(
 def compress(
     run: _Run,
     methods: Annotated[list[str] | None, typer.Argument(metavar="METHOD [KEY=VALUE]...")] = None,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="The new run. By default RUN-compressed.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The directory of the new run. By default RUN-compressed.")
+    ] = None,
     checkpoint: _Checkpoint = "best",
-    states: Annotated[int, typer.Option(min=2, help="How many visited states to calibrate and train on.")] = 20_000,
-    episodes: Annotated[int, typer.Option(min=2, help="How many episodes score each agent.")] = 20,
-    seed: Annotated[int, typer.Option(min=0, help="Decides the states, the training and the episodes.")] = 0,
+    states: Annotated[
+        int, typer.Option(min=2, help="The number of visited states to calibrate and fine-tune on.")
+    ] = 20_000,
+    episodes: Annotated[int, typer.Option(min=2, help="The number of episodes on which each agent is scored.")] = 20,
+    seed: Annotated[
+        int, typer.Option(min=0, help="The random seed of the states, the fine-tuning and the episodes.")
+    ] = 0,
 ) -> None:
     """Make a run's agent smaller, as a new run: msrl compress RUN distill width=16 quantize
 

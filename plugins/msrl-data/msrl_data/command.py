@@ -13,15 +13,21 @@ from msrl_runs.cli.words import split_words
 
 
 def record(
-    policy: Annotated[str, typer.Argument(help="A run, a function as module:function, or random.")],
+    policy: Annotated[str, typer.Argument(help="The policy: a run's directory, module:function, or random.")],
     out: Annotated[Path, typer.Option(help="A new folder for a Minari data set, or a new .csv or .parquet file.")],
     words: Annotated[list[str] | None, typer.Argument(metavar="[ENV] [env.KEY=VALUE]...")] = None,
-    episodes: Annotated[int, typer.Option(min=1, help="How many episodes to play.")] = 100,
-    checkpoint: Annotated[str, typer.Option(help="best, last, or a folder's name under checkpoints/.")] = "best",
-    stochastic: Annotated[bool, typer.Option("--stochastic", help="Sample a run's actions.")] = False,
-    epsilon: Annotated[float, typer.Option(min=0, max=1, help="The share of actions to take at random.")] = 0.0,
-    max_steps: Annotated[int | None, typer.Option(min=1, help="Cut episodes after this many steps.")] = None,
-    seed: Annotated[int, typer.Option(min=0, help="Which episodes to play.")] = 0,
+    episodes: Annotated[int, typer.Option(min=1, help="The number of episodes to record.")] = 100,
+    checkpoint: Annotated[
+        str, typer.Option(help="The checkpoint: best, last, or the name of a folder in checkpoints/.")
+    ] = "best",
+    stochastic: Annotated[
+        bool, typer.Option("--stochastic", help="Sample a run's actions instead of acting deterministically.")
+    ] = False,
+    epsilon: Annotated[
+        float, typer.Option(min=0, max=1, help="The probability of a random action at each step.")
+    ] = 0.0,
+    max_steps: Annotated[int | None, typer.Option(min=1, help="Truncate episodes after this many steps.")] = None,
+    seed: Annotated[int, typer.Option(min=0, help="The random seed of the episodes.")] = 0,
 ) -> None:
     """Play a policy, and write its episodes as a data set. A run plays in its own environment unless one is named.
 

@@ -3,10 +3,10 @@
 from msrl_core import Registry, hookimpl
 
 _POLICIES = {
-    "MultiActorSingleLearnerDP": "Actors in lock step, for rollouts. It learns what one process would.",
-    "AsyncMultiActorSingleLearnerDP": "Actors that feed replay, or IMPALA, at their own pace.",
-    "MultiLearnerDP": "Several learners, which share the copies and the rows of each update.",
-    "SingleActorLearnerMultiEnvDP": "Only the environments are remote. It suits every algorithm.",
+    "MultiActorSingleLearnerDP": "Synchronous actors for on-policy algorithms. The result equals one process's.",
+    "AsyncMultiActorSingleLearnerDP": "Asynchronous actors, for off-policy algorithms and IMPALA.",
+    "MultiLearnerDP": "Data-parallel learners, which split the environments and each minibatch.",
+    "SingleActorLearnerMultiEnvDP": "Remote environments with a local policy. It works with every algorithm.",
     "SingleActorLearnerMultiEnvHeterDP": "Another name for SingleActorLearnerMultiEnvDP.",
 }
 

@@ -10,11 +10,14 @@ from msrl_core.deployment import DeploySettings
 
 @attrs.frozen(kw_only=True)
 class RaySettings(DeploySettings):
-    address: str | None = setting(None, "The head of a Ray cluster, as host:port. By default a private local Ray.")
-    timeout: float = setting(120.0, "Seconds to wait for the cluster to find room for a worker.", above=0)
+    address: str | None = setting(
+        None, "The address of a Ray cluster's head node, as host:port. By default a private local Ray is started."
+    )
+    timeout: float = setting(120.0, "The number of seconds to wait for the cluster to schedule a worker.", above=0)
     step_timeout: float = setting(
         3600.0,
-        "Seconds that a worker may take over one order, such as a step or a rollout, before the run stops.",
+        "The number of seconds that a worker may take for one request, such as a step or a rollout, before the run "
+        "stops.",
         above=0,
     )
 
@@ -31,11 +34,16 @@ class RaySettings(DeploySettings):
 @attrs.frozen(kw_only=True)
 class AsyncSettings(RaySettings):
     chunk: int = setting(
-        64, "Steps that an actor takes in each copy between messages. More is cheaper, but staler.", at_least=1
+        64,
+        "The number of steps that an actor collects in each environment copy per message. Higher values cost less, "
+        "but use older weights.",
+        at_least=1,
     )
 
 
 @attrs.frozen(kw_only=True)
 class LearnerSettings(RaySettings):
-    worker_num: int = setting(2, "Learners. The process that you start is the first.", at_least=1, at_most=256)
-    threads: int = setting(1, "CPUs for each learner.", at_least=1, at_most=1024)
+    worker_num: int = setting(
+        2, "The number of learners, including the process that you start.", at_least=1, at_most=256
+    )
+    threads: int = setting(1, "The number of CPUs for each learner.", at_least=1, at_most=1024)

@@ -34,7 +34,7 @@ class Kind(str, enum.Enum):
 
 def new_plugin(
     kind: Annotated[Kind, typer.Argument(metavar="KIND", case_sensitive=False)],
-    name: Annotated[str, typer.Argument(metavar="NAME", help="What configs will call it, such as maze.")],
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The name to use in configs, such as maze.")],
     out: Annotated[Path | None, typer.Option(help="A new folder for the package. By default, msrl-NAME.")] = None,
 ) -> None:
     """Write a working plugin package, with tests, for you to change.

@@ -9,6 +9,6 @@ def msrl_register(registry: Registry) -> None:
         "engine",
         "cpu",
         "msrl_engine_cpu.engine:CpuEngine",
-        summary="Runs Cells as a tape of precompiled kernels; the fastest on a CPU.",
+        summary="Runs Cells with precompiled kernels. It is the fastest on a CPU.",
         default=True,
     )

@@ -6,7 +6,7 @@ from msrl_core import Registry, hookimpl
 @hookimpl
 def msrl_register(registry: Registry) -> None:
     for name, target, summary in (
-        ("eager", "eager:EagerEngine", "Calls Cells as they are, for debugging."),
+        ("eager", "eager:EagerEngine", "Runs Cells without compiling, for debugging."),
         ("mindspore", "jit:JitEngine", "MindSpore's own compiler, ms.jit."),
     ):
         registry.add("engine", name, f"msrl_engine_mindspore.{target}", summary=summary, default=name == "mindspore")

@@ -17,18 +17,18 @@ class TwinConfig:
     stands_in: ClassVar[bool] = True
     """Given settings that only Gymnasium's version of the task takes, the name means that version."""
     max_episode_steps: int | None = setting(
-        None, "Steps after which an episode is truncated. By default Gymnasium's limit for the task.", at_least=1
+        None, "The time limit of an episode, in steps. By default Gymnasium's limit for the task.", at_least=1
     )
 
 
 @attrs.frozen(kw_only=True)
 class CliffWalkingConfig(TwinConfig):
-    is_slippery: bool = setting(False, "Whether two moves in three go sideways.")
+    is_slippery: bool = setting(False, "Whether a move slips sideways with probability 2/3.")
 
 
 @attrs.frozen(kw_only=True)
 class FrozenLakeConfig(TwinConfig):
-    is_slippery: bool = setting(True, "Whether two moves in three go sideways.")
+    is_slippery: bool = setting(True, "Whether a move slips sideways with probability 2/3.")
     map_name: str | None = setting(None, "A standard map, 4x4 or 8x8. By default the one in the task's name.")
     desc: tuple[str, ...] | None = setting(
         None, "Your own map: a string for each row, of S (start), F (frozen), H (hole) and G (goal)."

@@ -13,7 +13,7 @@ class CompiledConfig:
     """The settings of every compiled environment. A subclass adds its own."""
 
     max_episode_steps: int | None = setting(
-        None, "Steps after which an episode is truncated. By default the task's own limit.", at_least=1
+        None, "The time limit of an episode, in steps. By default the task's own limit.", at_least=1
     )
 
 

@@ -16,25 +16,33 @@ class GymConfig:
     """What a stored run that lacks a setting was trained with."""
     agent_side: ClassVar = ("wrappers", "atari_preprocessing", "episodic_life", "normalize_in_agent")
     """The settings of how an agent sees the task, which each run keeps when several are compared."""
-    kwargs: dict[str, Any] = setting(attrs.Factory(dict), "Arguments for the environment's constructor.")
+    kwargs: dict[str, Any] = setting(attrs.Factory(dict), "Keyword arguments for the environment's constructor.")
     wrappers: tuple[Any, ...] = setting(
-        (), "Wrappers, innermost first: each a path `module:Class`, or a table of `type` and its arguments."
+        (),
+        "The wrappers to apply, innermost first. Each is an import path `module:Class`, or a table with `type` and "
+        "its arguments.",
     )
     max_episode_steps: int | None = setting(
-        None, "Steps after which an episode is truncated. By default the limit registered with the ID.", at_least=1
+        None, "The time limit of an episode, in steps. By default the limit registered with the ID.", at_least=1
     )
     atari_preprocessing: bool = setting(
-        True, "For Atari IDs: random no-op starts, 4 frames a step, and the last 4 screens in 84x84 grey."
+        True,
+        "For Atari IDs, apply the standard preprocessing: random no-op starts, a frame skip of 4, 84x84 greyscale and "
+        "a stack of 4 frames.",
     )
     episodic_life: bool = setting(
-        False, 'Learn as if a drop in info["lives"] ended the task. Episodes and their scores are still whole games.'
+        False,
+        'Treat a drop in info["lives"] as a termination for learning. Logged episodes and returns are still whole '
+        "games.",
     )
     normalize_in_agent: bool | None = setting(
         None,
-        "Whether NormalizeObservation and NormalizeReward leave their work to the agent, which saves its statistics. "
-        "Training sets this if the environment has either.",
+        "Whether the agent takes over the work of NormalizeObservation and NormalizeReward wrappers, so that their "
+        "statistics are saved. Training sets this if the environment has either.",
     )
-    render: bool = setting(False, "Build it to draw RGB frames. `msrl eval` sets this for --render and --video.")
+    render: bool = setting(
+        False, "Create the environment so that it renders RGB frames. `msrl eval` sets this for --render and --video."
+    )
 
     def __attrs_post_init__(self) -> None:
         for wrapper in self.wrappers:
@@ -49,14 +57,18 @@ class GymConfig:
 class PettingZooConfig:
     former_defaults: ClassVar = {"discrete_masks_only": True}
     """What a stored run that lacks a setting was trained with."""
-    kwargs: dict[str, Any] = setting(attrs.Factory(dict), "Arguments for the environment's constructor.")
-    max_episode_steps: int | None = setting(None, "Steps after which an episode is truncated.", at_least=1)
-    shared_reward: bool = setting(False, "Make all agents one team, whose reward is the mean of theirs.")
+    kwargs: dict[str, Any] = setting(attrs.Factory(dict), "Keyword arguments for the environment's constructor.")
+    max_episode_steps: int | None = setting(None, "The time limit of an episode, in steps.", at_least=1)
+    shared_reward: bool = setting(False, "Put all agents in one team, whose reward is the mean of their rewards.")
     teams: dict[str, Any] | None = setting(
-        None, "Each team's list of agents. By default agents are grouped by name, as in adversary_0 and agent_0."
+        None,
+        "A table from each team's name to its list of agents. By default agents are grouped by the prefix of their "
+        "names, as in adversary_0 and agent_0.",
     )
-    discrete_masks_only: bool = setting(False, "Discard `action_mask` unless the actions are Discrete.")
-    render: bool = setting(False, "Build it to draw RGB frames. `msrl eval` sets this for --render and --video.")
+    discrete_masks_only: bool = setting(False, "Ignore `action_mask` unless the action space is Discrete.")
+    render: bool = setting(
+        False, "Create the environment so that it renders RGB frames. `msrl eval` sets this for --render and --video."
+    )
 
     @staticmethod
     def turn_based(name: Any, settings: Mapping[str, Any]) -> str | None:

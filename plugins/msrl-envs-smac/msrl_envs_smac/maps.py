@@ -23,8 +23,10 @@ _X, _Y = np.indices((32, 32))
 
 @attrs.frozen(kw_only=True)
 class Group:
-    units: dict[str, Any] = setting(attrs.NOTHING, "How many of each type. The first stand in the middle.")
-    at: tuple[float, ...] = setting(attrs.NOTHING, "The point [x, y] that they gather round.")
+    units: dict[str, Any] = setting(
+        attrs.NOTHING, "The number of units of each type. The first types stand in the middle of the group."
+    )
+    at: tuple[float, ...] = setting(attrs.NOTHING, "The point [x, y] around which the group starts.")
 
     def __attrs_post_init__(self) -> None:
         if not self.units or not all(type(count) is int and count > 0 for count in self.units.values()):
@@ -33,13 +35,17 @@ class Group:
 
 @attrs.frozen(kw_only=True)
 class Scenario:
-    limit: int = setting(attrs.NOTHING, "Steps after which a battle is truncated.", at_least=1, below=2**31)
+    limit: int = setting(attrs.NOTHING, "The time limit of a battle, in steps.", at_least=1, below=2**31)
     terrain: str | tuple[str, ...] = setting("open", "A named terrain, or rows of . and # from north to south.")
     allies: tuple[Group, ...] = setting(attrs.NOTHING, "The groups that the agents control.")
-    enemies: tuple[Group, ...] = setting(attrs.NOTHING, "The groups that they fight.")
-    goal: tuple[float, ...] | None = setting(None, "Where the enemy attack-moves to. Without one it hunts the allies.")
-    goal_spread: tuple[float, ...] = setting((0.0, 0.0), "How far the goal is moved at random in x and y.", at_least=0)
-    enemy_types: tuple[str, ...] | None = setting(None, "The enemy's order in the one-hot of types.")
+    enemies: tuple[Group, ...] = setting(attrs.NOTHING, "The groups that the agents fight.")
+    goal: tuple[float, ...] | None = setting(
+        None, "The point that the enemy attack-moves to. Without one, it chases the allies."
+    )
+    goal_spread: tuple[float, ...] = setting(
+        (0.0, 0.0), "The maximum random offset of the goal in x and y.", at_least=0
+    )
+    enemy_types: tuple[str, ...] | None = setting(None, "The order of the enemy's unit types in the one-hot encoding.")
     units: dict[str, Any] = setting(attrs.Factory(dict), "New or changed unit types, each a table.")
 
     def __attrs_post_init__(self) -> None:

@@ -14,25 +14,33 @@ class UnitType:
     """Distances are in cells and times in game seconds, of which an agent's step is half of one."""
 
     health: float = setting(45.0, "Hit points.", above=0)
-    shield: float = setting(0.0, "Hit points that go first, have no armour, and return.", at_least=0)
-    armour: float = setting(0.0, "Taken off each hit on health.", at_least=0)
+    shield: float = setting(
+        0.0, "Shield points, which take damage before health, have no armour, and regenerate.", at_least=0
+    )
+    armour: float = setting(0.0, "The damage subtracted from each hit on health.", at_least=0)
     regeneration: float = setting(0.0, "Health regained each second.", at_least=0)
-    tags: tuple[Tag, ...] = setting((), "What bonuses apply to it. Only biological units can be healed.")
+    tags: tuple[Tag, ...] = setting(
+        (), "The tags that decide which damage bonuses apply against it. Only biological units can be healed."
+    )
     layer: Literal["ground", "tall", "air"] = setting("ground", "Tall and air units ignore terrain and other layers.")
-    radius: float = setting(0.375, "Of its body.", at_least=0.1, at_most=3)
-    speed: float = setting(2.25, "Cells a second.", at_least=0, at_most=8)
-    weapon: Literal["instant", "missile", "beam", "burst", "heal"] = setting("instant", "How a hit arrives.")
-    damage: float = setting(0.0, "Of one hit; for a healer, health restored each second.", at_least=0)
-    bonus: float = setting(0.0, "Further damage to units with the tag bonus_against.", at_least=0)
+    radius: float = setting(0.375, "The radius of its body, in cells.", at_least=0.1, at_most=3)
+    speed: float = setting(2.25, "Its speed, in cells a second.", at_least=0, at_most=8)
+    weapon: Literal["instant", "missile", "beam", "burst", "heal"] = setting(
+        "instant", "How its attacks deliver their damage."
+    )
+    damage: float = setting(0.0, "The damage of one hit. For a healer, the health restored each second.", at_least=0)
+    bonus: float = setting(0.0, "The extra damage to units that have the tag bonus_against.", at_least=0)
     bonus_against: Tag = setting("armoured", "The tag that earns the bonus.")
     hits: int = setting(1, "Hits in one attack.", at_least=1, at_most=16)
-    hit_gap: float = setting(0.0, "Time between those hits.", at_least=0, at_most=10)
+    hit_gap: float = setting(0.0, "The time between the hits of one attack.", at_least=0, at_most=10)
     cooldown: float = setting(1.0, "Time between attacks.", at_least=0.125, at_most=60)
     wind_up: float = setting(0.0, "How long it must stand and aim before an attack.", at_least=0, at_most=10)
-    range: float = setting(0.1, "Of its weapon, between the edges of two bodies.", above=0)
-    splash: float = setting(0.0, "The radius of a burst, or how far a beam sweeps to each side.", at_least=0)
+    range: float = setting(0.1, "The range of its weapon, measured between the edges of the two bodies.", above=0)
+    splash: float = setting(0.0, "The radius of splash damage, or how far a beam sweeps to each side.", at_least=0)
     hits_air: bool = setting(False, "Whether it can attack air units.")
-    cooldown_scale: float = setting(15.0, "What the global state divides its cooldown by, in 1/16 s.", above=0)
+    cooldown_scale: float = setting(
+        15.0, "The divisor of its cooldown in the global state, in units of 1/16 s.", above=0
+    )
 
 
 _LIGHT: tuple[Tag, ...] = ("light", "biological")

@@ -15,7 +15,7 @@ from msrl_envs_tag.settings import TagConfig
 
 @attrs.frozen(kw_only=True)
 class NativeConfig(TagConfig):
-    environment_num: int = setting(2, "Games that are played at once.", at_least=1, at_most=1 << 24)
+    environment_num: int = setting(2, "The number of games that are played in parallel.", at_least=1, at_most=1 << 24)
     seed: int | None = setting(42, "Has no effect, as nothing in Tag is random.")
 
 

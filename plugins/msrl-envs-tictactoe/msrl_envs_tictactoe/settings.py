@@ -11,9 +11,9 @@ from msrl_core import setting
 class MatchConfig:
     opponent: Literal["random", "careful"] = setting(
         "random",
-        "random plays any legal move. careful wins at once if it can, and otherwise blocks a win. "
-        "msrl-selfplay adds self, search, a run and module:function.",
+        "The opponent. random plays any legal move. careful wins at once if it can, and otherwise blocks a win. With "
+        "msrl-selfplay, it may also be self, search, a run or module:function.",
     )
     first: Literal["either", "agent", "opponent"] = setting(
-        "either", "Who opens a game: agent, opponent, or either by the toss of a coin."
+        "either", "Who moves first: agent, opponent, or either at random."
     )

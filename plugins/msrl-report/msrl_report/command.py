@@ -19,11 +19,14 @@ from msrl_report.history import History, is_run
 def plot(
     runs: Annotated[list[Path], typer.Argument(metavar="RUN", help="Runs, or folders of runs.")],
     metric: Annotated[
-        str, typer.Option(metavar="KEY", help="A column of episodes.csv or a name in metrics.csv.")
+        str, typer.Option(metavar="KEY", help="The metric to plot: a column of episodes.csv or a name in metrics.csv.")
     ] = RETURN,
     out: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="A PNG, SVG or PDF. By default one run's curve.png, otherwise ./plot.png."),
+        typer.Option(
+            metavar="FILE",
+            help="The PNG, SVG or PDF file to write. By default the run's curve.png, or ./plot.png for several runs.",
+        ),
     ] = None,
 ) -> None:
     """Draw a run's learning curve, or compare runs.

@@ -15,10 +15,10 @@ _BACKENDS = {
 }
 _COMMANDS = {
     "train": ("train:train", "Train an agent."),
-    "eval": ("evaluate:evaluate", "Score a run."),
-    "diagnose": ("diagnose:diagnose", "Say what went wrong in a run."),
+    "eval": ("evaluate:evaluate", "Evaluate a trained agent."),
+    "diagnose": ("diagnose:diagnose", "Explain why a run learned badly."),
     "list": ("listing:list_names", "List the names that configs can use."),
-    "describe": ("describe:describe", "Show settings, or what a run will use."),
+    "describe": ("describe:describe", "Show settings and their values."),
     "plugins": ("plugins:plugins", "Show the installed packages."),
 }
 
@@ -28,6 +28,6 @@ def msrl_register(registry: Registry) -> None:
     for name, target in _BACKENDS.items():
         registry.add("backend", name, f"msrl_runs.{target}")
     diagnosis = "msrl_runs.diagnosis.report:Diagnosis"
-    registry.add("callback", "diagnosis", diagnosis, summary="Explains a run that went badly.", default=True)
+    registry.add("callback", "diagnosis", diagnosis, summary="Prints a diagnosis after a bad run.", default=True)
     for name, (target, summary) in _COMMANDS.items():
         registry.add("command", name, f"msrl_runs.cli.{target}", summary=summary)

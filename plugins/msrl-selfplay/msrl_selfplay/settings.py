@@ -19,29 +19,45 @@ class MatchSettings:
     default_episodes: ClassVar = 100
     """The default of `eval.episodes`, which are played against each opponent."""
     opponent: Any = setting(
-        SELF, "Who takes the other seats: self, random, a script's name, search, search:N, a run, or module:function."
+        SELF,
+        "Who controls the other players: self, random, a scripted opponent's name, search, search:N, a run, or "
+        "module:function.",
     )
     first: Literal["either", "agent", "opponent"] = setting(
-        "either", "Who has the first seat of a turn-based game: agent, opponent, or either in turn."
+        "either", "Who moves first in a turn-based game: agent, opponent, or either in alternation."
     )
     opening: int | None = setting(
         None,
-        "Random moves that begin a turn-based game. By default 2 against a deterministic run, and otherwise 0.",
+        "The number of random moves that open a turn-based game. By default 2 against a deterministic run, and "
+        "otherwise 0.",
         at_least=0,
         at_most=1000,
     )
-    pool_size: int = setting(20, "The most earlier policies that self-play keeps.", at_least=2, at_most=1000)
-    pool_every: int = setting(2000, "Steps between additions to the pool. It doubles when the pool fills.", at_least=1)
+    pool_size: int = setting(
+        20, "The maximum number of past policies in the opponent pool of self-play.", at_least=2, at_most=1000
+    )
+    pool_every: int = setting(
+        2000, "The number of steps between snapshots for the pool. It doubles whenever the pool fills.", at_least=1
+    )
     pool_share: float = setting(
-        0.5, "The share of self-play games against the pool. The rest face the present policy.", at_least=0, at_most=1
+        0.5,
+        "The fraction of self-play games that are played against the pool. The rest are against the current policy.",
+        at_least=0,
+        at_most=1,
     )
     rated_against: tuple[Any, ...] | None = setting(
-        None, "The fixed opponents of the Elo rating, of which the first has 0. By default random and the game's own."
+        None,
+        "The fixed opponents for the Elo rating. The first is rated 0. By default random and the game's scripted "
+        "opponents.",
     )
     sample_actions: bool | None = setting(
-        None, "Whether evaluation and `predict` draw from the policy. By default if the game may hide information."
+        None,
+        "Whether evaluation and `predict` sample actions instead of taking the likeliest. By default they do if the "
+        "game may hide information.",
     )
-    render: bool = setting(False, "Build it to draw RGB frames. `msrl eval` sets this for --render and --video.")
+    render: bool = setting(
+        False, "Create the environment so that it renders RGB frames. `msrl eval` sets this for --render and --video."
+    )
 
     def __attrs_post_init__(self) -> None:
         object.__setattr__(self, "opponent", _anchored(self.opponent))

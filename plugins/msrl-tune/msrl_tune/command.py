@@ -13,9 +13,13 @@ from msrl_runs.cli.words import config_source, split_words
 def tune(
     words: Annotated[list[str] | None, typer.Argument(metavar="(ALGORITHM ENV | CONFIG) [KEY=VALUE]...")] = None,
     out: Annotated[Path | None, typer.Option(help="The study's directory. By default, a new one under runs/.")] = None,
-    resume: Annotated[Path | None, typer.Option(help="Go on with this study; tune.trials=N is the new total.")] = None,
-    workers: Annotated[int | None, typer.Option(min=1, help="Trials at once. By default, one a core.")] = None,
-    quiet: Annotated[bool, typer.Option("--quiet", help="Show no progress.")] = False,
+    resume: Annotated[
+        Path | None, typer.Option(help="Resume the study in this directory. Add tune.trials=N to set a new total.")
+    ] = None,
+    workers: Annotated[
+        int | None, typer.Option(min=1, help="The number of trials that run in parallel. By default one per core.")
+    ] = None,
+    quiet: Annotated[bool, typer.Option("--quiet", help="Hide the progress display.")] = False,
 ) -> None:
     """Search for the best settings: those in the config's tune.space, or the algorithm's default ones.
 

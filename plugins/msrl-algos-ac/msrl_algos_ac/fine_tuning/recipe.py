@@ -19,10 +19,13 @@ _ARCHITECTURE = ("hidden", "layer_norm", "network", "memory")
 @attrs.frozen(kw_only=True, slots=False)
 class FineTuningSettings:
     critic_warm_up: int = component_setting(
-        0, "Steps in which only the critic learns; at most a fifth of the run. A start from data sets it.", at_least=0
+        0,
+        "Steps at the start in which only the critic is trained, up to a fifth of the run. Fine-tuning an offline run "
+        "sets it.",
+        at_least=0,
     )
     adapter: Literal["linear", "tanh"] | None = component_setting(
-        None, "How the actor's outputs stand for continuous actions, if it is another algorithm's. init_from sets it."
+        None, "How the outputs of an actor that another algorithm trained map to continuous actions. init_from sets it."
     )
 
 

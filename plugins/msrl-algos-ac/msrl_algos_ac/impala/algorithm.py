@@ -22,9 +22,16 @@ class IMPALAConfig(PolicyGradientSettings, OnPolicyConfig):
     entropy_weight: float = default(PolicyGradientSettings, "entropy_weight", 0.01)
     memory: int | Any = memory_setting(0)
     rho_clip: float = setting(
-        1.0, "The most that a step's importance ratio counts. Higher is less biased, and noisier.", above=0
+        1.0,
+        "V-trace's rho-bar, the upper clip on each step's importance ratio. Higher values give less bias and more "
+        "variance.",
+        above=0,
     )
-    trace_clip: float = setting(1.0, "The most that it counts in passing later errors back, V-trace's c.", above=0)
+    trace_clip: float = setting(
+        1.0,
+        "V-trace's c-bar, the upper clip on the importance ratios that carry later TD errors back to earlier steps.",
+        above=0,
+    )
 
 
 class IMPALA(PolicyGradientAlgorithm):

@@ -22,54 +22,91 @@ __all__ = ["SAC", "TD3", "TQC", "CrossQ", "CrossQConfig", "SACConfig", "TD3Confi
 class ContinuousConfig(CriticSettings, ReplayConfig):
     hidden: tuple[int, ...] = default(ReplayConfig, "hidden", (256, 256))
     critic_hidden: tuple[int, ...] | None = component_setting(
-        None, "Other widths for the critics' hidden layers than the actor's.", at_least=1
+        None, "The widths of the critics' hidden layers. By default they are those of `hidden`.", at_least=1
     )
     buffer_size: int = default(ReplayConfig, "buffer_size", 1_000_000)
-    loss: Any = component_setting(None, "Your own subclass of the critics' loss.")
-    actor_loss: Any = component_setting(None, "Your own subclass of the actor's loss.")
+    loss: Any = component_setting(None, "Your own subclass of the critics' loss, to use in its place.")
+    actor_loss: Any = component_setting(None, "Your own subclass of the actor's loss, to use in its place.")
 
 
 @attrs.frozen(kw_only=True)
 class DDPGConfig(ContinuousConfig):
     learning_rate: Schedule = default(ReplayConfig, "learning_rate", 1e-3)
     noise: Literal["gaussian", "ornstein-uhlenbeck"] = setting(
-        "gaussian", "Exploration noise. Ornstein-Uhlenbeck noise drifts, which helps where momentum must build up."
+        "gaussian",
+        "The type of exploration noise (SB3: action_noise). Ornstein-Uhlenbeck noise is correlated in time, which "
+        "helps where momentum must build up.",
     )
-    noise_scale: Schedule = setting(0.1, "The noise's sigma, with actions on a scale from -1 to 1.", at_least=0)
+    noise_scale: Schedule = setting(
+        0.1,
+        "The standard deviation of the exploration noise, with actions scaled to [-1, 1]. Usually 0.1 to 0.5.",
+        at_least=0,
+    )
 
 
 @attrs.frozen(kw_only=True)
 class TD3Config(DDPGConfig):
-    policy_delay: int = setting(2, "Critic updates for each update of the actor and the targets.", at_least=1)
-    target_noise: float = setting(0.2, "The deviation of the noise that smooths the target's action.", at_least=0)
-    target_noise_clip: float = setting(0.5, "The most that this noise may move an action.", at_least=0)
+    policy_delay: int = setting(
+        2, "The number of critic updates for each update of the actor and the target networks.", at_least=1
+    )
+    target_noise: float = setting(
+        0.2, "The standard deviation of the noise for target policy smoothing (SB3: target_policy_noise).", at_least=0
+    )
+    target_noise_clip: float = setting(
+        0.5, "The target policy smoothing noise is clipped to plus or minus this value.", at_least=0
+    )
 
 
 @attrs.frozen(kw_only=True)
 class SACConfig(FineTuningSettings, SDESettings, ContinuousConfig):
     policy_delay: int = default(TD3Config, "policy_delay", 1)
-    temperature: float = setting(0.2, "The weight of entropy beside a normalised reward, or its first value.", above=0)
-    learn_temperature: bool = setting(True, "Adjust the temperature to hold the entropy at its target.")
+    temperature: float = setting(
+        0.2,
+        "The entropy coefficient, relative to the normalised reward (SB3: ent_coef). With learn_temperature, this is "
+        "its initial value.",
+        above=0,
+    )
+    learn_temperature: bool = setting(
+        True, 'Tune the temperature automatically to keep the entropy at target_entropy (SB3: ent_coef="auto").'
+    )
     target_entropy: float | None = setting(
-        None, "By default, -1 for each continuous feature, plus 0.3 of the most that the legal discrete actions allow."
+        None,
+        "The entropy that the temperature is tuned to reach. By default, -1 for each continuous action dimension, "
+        "plus 0.3 times the maximum entropy of the legal discrete actions.",
     )
     log_std: float | None = setting(
-        None, "With sde, the first log sigma. By default it suits the width.", at_least=-20, at_most=5, needs="sde"
+        None,
+        "With sde, the initial log standard deviation of the noise weights (SB3: log_std_init). By default it is "
+        "chosen from the width of the last hidden layer.",
+        at_least=-20,
+        at_most=5,
+        needs="sde",
     )
     anchor: float = component_setting(
         0.0,
-        "The first weight of a pull towards the policy that the run began with. A start from data sets it.",
+        "The initial weight of a penalty that keeps the policy near the one that the run started from. Fine-tuning an "
+        "offline run sets it.",
         at_least=0,
     )
-    anchor_half_life: int = component_setting(10_000, "The steps in which that pull falls by half.", at_least=1)
+    anchor_half_life: int = component_setting(
+        10_000, "The number of steps in which the weight of the anchor penalty halves.", at_least=1
+    )
 
 
 @attrs.frozen(kw_only=True)
 class TQCConfig(SACConfig):
-    critics: int = setting(2, "How many critics there are.", at_least=1, at_most=16)
-    quantiles: int = setting(25, "The quantiles of the return that each critic estimates.", at_least=1, at_most=256)
+    critics: int = setting(2, "The number of critics (SB3: n_critics).", at_least=1, at_most=16)
+    quantiles: int = setting(
+        25,
+        "The number of quantiles of the return that each critic estimates (SB3: n_quantiles).",
+        at_least=1,
+        at_most=256,
+    )
     dropped_quantiles: int = setting(
-        2, "For each critic, how many of the highest quantiles a target drops. More is more pessimistic.", at_least=0
+        2,
+        "How many of the highest quantiles the target drops, per critic (SB3: top_quantiles_to_drop_per_net). "
+        "Dropping more is more pessimistic.",
+        at_least=0,
     )
 
     def __attrs_post_init__(self) -> None:
@@ -84,12 +121,27 @@ class TQCConfig(SACConfig):
 class CrossQConfig(SACConfig):
     learning_rate: Schedule = default(SACConfig, "learning_rate", 1e-3)
     optimizer: Any = default(SACConfig, "optimizer", {"type": "adam", "beta1": 0.5})
-    batch_size: int = setting(256, "Transitions in each update. Their statistics normalise the layers.", at_least=2)
-    policy_delay: int = setting(3, "Critic updates for each update of the actor.", at_least=1)
-    renorm_actor: bool = setting(True, "Normalise the actor's layers too. A start from data turns it off.")
-    renorm_momentum: float = setting(0.99, "The share of the running statistics that a batch leaves.", above=0, below=1)
+    batch_size: int = setting(
+        256,
+        "The number of transitions in each minibatch. Batch renormalisation uses their statistics, so keep it at 64 "
+        "or more.",
+        at_least=2,
+    )
+    policy_delay: int = setting(3, "The number of critic updates for each actor update.", at_least=1)
+    renorm_actor: bool = setting(
+        True, "Use batch renormalisation in the actor too. Fine-tuning an offline run turns it off."
+    )
+    renorm_momentum: float = setting(
+        0.99,
+        "The decay of batch renormalisation's running statistics per update (SB3: 1 - batch_norm_momentum).",
+        above=0,
+        below=1,
+    )
     renorm_warm_up: int = setting(
-        100_000, "A network's first updates, which use plain batch normalisation.", at_least=0, at_most=10_000_000
+        100_000,
+        "The number of initial updates in which a network uses plain batch normalisation (SB3: renorm_warmup_steps).",
+        at_least=0,
+        at_most=10_000_000,
     )
 
 

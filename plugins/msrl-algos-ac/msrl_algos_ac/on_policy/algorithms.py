@@ -22,14 +22,21 @@ __all__ = ["PPO", "PPOConfig"]
 
 @attrs.frozen(kw_only=True, slots=False)
 class PolicyGradientSettings(SDESettings, CriticSettings):
-    entropy_weight: float = setting(0.0, "The bonus for a varied policy; about 0.01 keeps it exploring.", at_least=0)
-    value_weight: float = setting(0.5, "The weight of the critic's squared error in the loss.", at_least=0)
+    entropy_weight: float = setting(
+        0.0,
+        "The weight of the entropy bonus in the loss (SB3: ent_coef). About 0.01 keeps the policy exploring.",
+        at_least=0,
+    )
+    value_weight: float = setting(0.5, "The weight of the value loss (SB3: vf_coef).", at_least=0)
     normalize_advantages: bool | Literal["running"] = setting(
-        False, "Standardise advantages: by each batch's own deviation, or with running by that of recent rollouts."
+        False,
+        "Standardise the advantages: true uses the standard deviation of each minibatch (SB3: normalize_advantage), "
+        "and running uses that of recent rollouts.",
     )
     log_std: float | None = setting(
         None,
-        "For continuous actions, the first log deviation, on a scale from -1 to 1. By default 0, or that of init_from.",
+        "The initial log standard deviation of continuous actions, which are scaled to [-1, 1] (SB3: log_std_init). "
+        "By default 0, or the value learned by init_from's run.",
         at_least=-20,
         at_most=5,
     )
@@ -38,13 +45,15 @@ class PolicyGradientSettings(SDESettings, CriticSettings):
 @attrs.frozen(kw_only=True)
 class EpisodeConfig(PolicyGradientSettings, OnPolicyConfig):
     learning_rate: Schedule = default(NeuralConfig, "learning_rate", 3e-3)
-    rollout: int = setting(4096, "The most steps before an update, even if an episode has not ended.", at_least=1)
-    episodes_per_update: int = setting(1, "Episodes in each update.", at_least=1)
+    rollout: int = setting(
+        4096, "The maximum number of steps between updates, even if the episode has not ended.", at_least=1
+    )
+    episodes_per_update: int = setting(1, "The number of episodes to collect for each update.", at_least=1)
 
 
 @attrs.frozen(kw_only=True)
 class PGConfig(EpisodeConfig):
-    baseline: bool = setting(True, "Subtract a learned value from each return, which lowers the variance.")
+    baseline: bool = setting(True, "Subtract a learned value function from the returns, which lowers the variance.")
 
 
 @attrs.frozen(kw_only=True)
@@ -65,10 +74,17 @@ class A2CConfig(PolicyGradientSettings, OnPolicyConfig):
 class ClippedConfig(PolicyGradientSettings, RolloutConfig):
     normalize_advantages: bool | Literal["running"] = default(PolicyGradientSettings, "normalize_advantages", "running")
     clip: Schedule = setting(
-        0.2, "How far the probability ratio may leave 1. Lower is steadier, slower.", at_least=0, below=1
+        0.2,
+        "How far the probability ratio may move from 1 before it is clipped (SB3: clip_range). Usually 0.1 to 0.3; "
+        "lower is more stable but slower.",
+        at_least=0,
+        below=1,
     )
     target_kl: float | None = setting(
-        None, "Stop learning from a rollout once a minibatch's kl is above 1.5 times this, such as 0.02.", above=0
+        None,
+        "Stop the epochs on a rollout early once a minibatch's KL divergence exceeds 1.5 times this value. 0.02 is "
+        "typical.",
+        above=0,
     )
 
 
@@ -78,17 +94,23 @@ class PPOConfig(FineTuningSettings, ClippedConfig):
     epochs: int = default(RolloutConfig, "epochs", 4)
     seed_group: int = component_setting(
         4,
-        "Copies that play the same episodes, to cancel their luck, for as long as that pays. 1 turns it off.",
+        "The number of environment copies that share each episode's random seed, to reduce the variance of "
+        "advantages. Groups are dropped if they do not help. 1 turns them off.",
         at_least=1,
     )
     adaptive_kl: float | None = component_setting(
-        None, "Lower the actor's learning rate until a rollout's kl is about this. A start from data sets it.", above=0
+        None,
+        "Lower the actor's learning rate until the KL divergence per rollout is about this value. Fine-tuning an "
+        "offline run sets it.",
+        above=0,
     )
 
 
 @attrs.frozen(kw_only=True)
 class TeamPPOConfig(ClippedConfig):
-    batch_size: int = setting(256, "Steps in each update, each with all of a team's agents.", at_least=1)
+    batch_size: int = setting(
+        256, "The number of steps in each minibatch. Each step holds all of a team's agents.", at_least=1
+    )
     epochs: int = default(RolloutConfig, "epochs", 5)
     learning_rate: Schedule = default(NeuralConfig, "learning_rate", 1e-3)
     activation: Any = default(NeuralConfig, "activation", "relu")

@@ -9,9 +9,14 @@ from msrl_core.environment import Space
 @attrs.frozen(kw_only=True, slots=False)
 class SDESettings:
     sde: bool = setting(
-        False, "Explore by a random function of the state (gSDE), which is smooth and keeps its course."
+        False, "Use generalised state-dependent exploration (gSDE), whose noise is smooth over time (SB3: use_sde)."
     )
-    sde_every: int = setting(32, "Steps of a copy until that function is drawn anew.", at_least=1, needs="sde")
+    sde_every: int = setting(
+        32,
+        "With sde, the number of steps after which each environment copy resamples its noise (SB3: sde_sample_freq).",
+        at_least=1,
+        needs="sde",
+    )
 
     def check_sde(self, actions: Space) -> None:
         """Refuse actions that it could not change."""

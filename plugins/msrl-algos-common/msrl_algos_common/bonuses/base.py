@@ -53,9 +53,15 @@ class CountingBonus(Bonus):
 class BonusSettings:
     """What the table of any bonus may hold, beside its class's own arguments."""
 
-    scale: Schedule = setting(0.5, "Its weight beside the task's reward, when both are normalised.", at_least=0)
-    gamma: float = setting(0.99, "Its own discount, for rollouts.", at_least=0, below=1)
-    episodic: bool = setting(False, "Whether its value ends with an episode, for rollouts.")
+    scale: Schedule = setting(
+        0.5, "The weight of the bonus relative to the task's reward, after both are normalised.", at_least=0
+    )
+    gamma: float = setting(
+        0.99, "The discount factor for the bonus. Only on-policy algorithms use it.", at_least=0, below=1
+    )
+    episodic: bool = setting(
+        False, "Whether the return of the bonus ends with the episode. Only on-policy algorithms use it."
+    )
 
 
 def one_each(bonuses: Any, steps: int) -> Any:

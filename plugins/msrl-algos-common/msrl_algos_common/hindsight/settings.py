@@ -14,12 +14,21 @@ GOALS = "achieved_goal", "desired_goal"
 
 @attrs.frozen(kw_only=True)
 class HindsightSettings:
-    share: float = setting(0.8, "The part of each batch that is given another goal.", at_least=0, at_most=1)
-    strategy: Literal["future", "final", "episode"] = setting(
-        "future", "The new goal is what was achieved at this or a later step, at the last step, or at any step."
+    share: float = setting(
+        0.8, "The fraction of each minibatch that is relabelled with a new goal.", at_least=0, at_most=1
     )
-    horizon: int = setting(1000, "The most steps between a transition and its new goal.", at_least=1)
-    keep_info: bool = setting(False, "Pass compute_reward the numbers in `info`, even if it does not fail without.")
+    strategy: Literal["future", "final", "episode"] = setting(
+        "future",
+        "Which achieved goal becomes the new goal: that of this or a later step, of the last step, or of any step of "
+        "the episode (SB3: goal_selection_strategy).",
+    )
+    horizon: int = setting(
+        1000, "The maximum number of steps between a transition and the step that supplies its new goal.", at_least=1
+    )
+    keep_info: bool = setting(
+        False,
+        "Store the numbers in `info` and pass them to compute_reward. This is automatic if it fails without them.",
+    )
 
 
 def hindsight_settings(given: Any) -> dict[str, Any] | None:

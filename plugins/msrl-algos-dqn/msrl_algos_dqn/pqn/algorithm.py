@@ -27,7 +27,10 @@ class PQNConfig(RolloutConfig):
     rollout: int = default(RolloutConfig, "rollout", 32)
     epochs: int = default(RolloutConfig, "epochs", 4)
     gae_lambda: float = setting(
-        0.65, "The λ of Q(λ): from 0, trusting Q after one step, to 1, trusting rewards.", at_least=0, at_most=1
+        0.65,
+        "The lambda of Q(lambda) targets: 0 gives one-step targets, and 1 Monte Carlo returns.",
+        at_least=0,
+        at_most=1,
     )
     epsilon: Schedule = default(DQNConfig, "epsilon", Linear(start=1.0, end=0.05, fraction=0.2))
     dueling: bool = default(DQNConfig, "dueling", False)

@@ -19,20 +19,27 @@ __all__ = ["GAIL", "GAILConfig"]
 
 @attrs.frozen(kw_only=True)
 class GAILConfig(PPOConfig):
-    gamma: float = setting(0.95, "Discount per step of the discriminator's reward.", at_least=0, below=1)
+    gamma: float = setting(0.95, "The discount factor for the discriminator's reward.", at_least=0, below=1)
     gae_lambda: float = default(PPOConfig, "gae_lambda", 0.9)
     activation: Any = default(PPOConfig, "activation", "relu")
     epochs: int = default(PPOConfig, "epochs", 8)
     seed_group: int = default(PPOConfig, "seed_group", 1)
     adaptive_kl: float | None = default(PPOConfig, "adaptive_kl", 0.01)
-    normalize_rewards: bool = setting(False, "It has no use here: the discriminator's reward has units of its own.")
+    normalize_rewards: bool = setting(False, "Not supported, because the discriminator's reward has its own scale.")
     least_log_std: float = setting(
-        -2.0, "A floor for the log deviation. A deterministic expert would draw it down until nothing is explored."
+        -2.0,
+        "The lower bound of the policy's log standard deviation. Without it, a deterministic expert would stop all "
+        "exploration.",
     )
-    discriminator_hidden: tuple[int, ...] = setting((64, 64), "The widths of the discriminator's layers.", at_least=1)
+    discriminator_hidden: tuple[int, ...] = setting(
+        (64, 64), "The widths of the discriminator's hidden layers.", at_least=1
+    )
     discriminator_rate: float = setting(1e-3, "The discriminator's learning rate.", at_least=0)
     discriminator_updates: int = setting(
-        8, "Its updates for each rollout. With too many, it tells every step apart and guides none.", at_least=1
+        8,
+        "The number of discriminator updates per rollout. With too many it overfits, and its reward stops guiding the "
+        "policy.",
+        at_least=1,
     )
 
     def __attrs_post_init__(self) -> None:

@@ -40,5 +40,7 @@ class Method:
 class Trained(Method):
     """A method that ends by training the network to give its first outputs again."""
 
-    steps: int = setting(2000, "Updates of fine-tuning, on 128 samples each; 0 leaves it out.", at_least=0)
-    learning_rate: float = setting(1e-3, "The greatest step size in fine-tuning.", above=0)
+    steps: int = setting(
+        2000, "The number of fine-tuning updates, with 128 samples each. 0 skips fine-tuning.", at_least=0
+    )
+    learning_rate: float = setting(1e-3, "The peak learning rate of fine-tuning.", above=0)

@@ -35,7 +35,10 @@ class Share(Method):
 
     name, stage = "share", 2
     clusters: int = setting(
-        16, "The values that a layer's weights share. 2, 4, 16 and 256 fill their bits.", at_least=2, at_most=256
+        16,
+        "The number of distinct weight values in each layer. 2, 4, 16 and 256 make full use of their bits.",
+        at_least=2,
+        at_most=256,
     )
 
     @property

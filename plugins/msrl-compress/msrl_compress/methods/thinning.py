@@ -24,8 +24,12 @@ class Prune(Trained):
     """Sets the smallest weights to zero, or removes the units that matter least."""
 
     name = "prune"
-    amount: float = setting(0.8, "The share of weights, or of each hidden layer's units, to remove.", above=0, below=1)
-    by: Literal["magnitude", "units"] = setting("magnitude", "Single weights, or whole units and channels.")
+    amount: float = setting(
+        0.8, "The fraction of the weights, or of each hidden layer's units, to remove.", above=0, below=1
+    )
+    by: Literal["magnitude", "units"] = setting(
+        "magnitude", "Whether to prune single weights, or whole units and channels."
+    )
 
     @property
     def stage(self) -> int:
@@ -57,7 +61,9 @@ class Factorize(Trained):
     """Splits each layer into two of low rank, by the singular vectors of what it outputs on the data."""
 
     name, stage = "factorize", 0
-    rank: int = setting(16, "The units between the two halves. A layer that would not shrink stays.", at_least=1)
+    rank: int = setting(
+        16, "The rank of each factorised layer. A layer that would not shrink is left as it is.", at_least=1
+    )
 
     @property
     def needs(self) -> str:
@@ -83,7 +89,7 @@ class Distill(Trained):
     name, stage = "distill", 0
     steps: int = default(Trained, "steps", 10_000)
     learning_rate: float = default(Trained, "learning_rate", 1e-2)
-    width: int = setting(32, "The most units or channels that a hidden layer keeps.", at_least=1)
+    width: int = setting(32, "The maximum number of units or channels in each hidden layer of the student.", at_least=1)
 
     @property
     def needs(self) -> str:

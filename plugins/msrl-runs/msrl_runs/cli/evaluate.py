@@ -24,14 +24,19 @@ from msrl_runs.scoring import evaluation_plan
 
 def evaluate(
     run: Annotated[
-        str, typer.Argument(help="A run's directory, or a folder of runs. With --data, also module:function or random.")
+        str,
+        typer.Argument(
+            help="A run's directory, or a folder of runs. With --data, it may also be module:function or random."
+        ),
     ],
     overrides: Annotated[list[str] | None, typer.Argument(metavar="[env.KEY=VALUE]...")] = None,
     episodes: Annotated[
-        int | None, typer.Option(min=1, help="How many episodes to play. By default 10, or 100 games.")
+        int | None, typer.Option(min=1, help="The number of episodes to play. By default 10, or 100 for a game.")
     ] = None,
-    checkpoint: Annotated[str, typer.Option(help="best, last, or a folder's name under checkpoints/.")] = "best",
-    seed: Annotated[int, typer.Option(min=0, help="Which episodes to play.")] = 0,
+    checkpoint: Annotated[
+        str, typer.Option(help="The checkpoint: best, last, or the name of a folder in checkpoints/.")
+    ] = "best",
+    seed: Annotated[int, typer.Option(min=0, help="The random seed of the episodes.")] = 0,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
     render: Annotated[bool, typer.Option("--render", help="Show the episodes in a window.")] = False,
     video: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the episodes to a .gif or .mp4.")] = None,
@@ -39,7 +44,9 @@ def evaluate(
     data: Annotated[
         str | None,
         typer.Option(
-            metavar="PATH", help="Play nothing, and estimate the value from these logs. Takes data.* and gamma."
+            metavar="PATH",
+            help="Estimate the policy's value from these logs instead of playing (off-policy evaluation). Takes "
+            "data.* and gamma.",
         ),
     ] = None,
 ) -> None:

@@ -15,7 +15,9 @@ _INTERNAL = ("decoder", "backend")
 
 
 def list_names(
-    kind: Annotated[str | None, typer.Argument(help="Only this kind, such as algorithm or env.")] = None,
+    kind: Annotated[
+        str | None, typer.Argument(help="List only this kind of component, such as algorithm or env.")
+    ] = None,
 ) -> None:
     """List the names that configs can use."""
     kinds = [known for known in KINDS if (kind.lower() in (known, f"{known}s") if kind else known not in _INTERNAL)]

@@ -17,9 +17,13 @@ from msrl_runs.selection import limit_checks
 def train(
     words: Annotated[list[str] | None, typer.Argument(metavar="(ALGORITHM ENV | CONFIG) [KEY=VALUE]...")] = None,
     out: Annotated[Path | None, typer.Option(help="A new directory for the run. By default, one under runs/.")] = None,
-    resume: Annotated[Path | None, typer.Option(help="Go on with this run; steps=N is then the new total.")] = None,
-    workers: Annotated[int | None, typer.Option(min=1, help="With seeds, how many run at once.")] = None,
-    quiet: Annotated[bool, typer.Option("--quiet", help="Show no progress.")] = False,
+    resume: Annotated[
+        Path | None, typer.Option(help="Resume the run in this directory. Add steps=N to set a new total.")
+    ] = None,
+    workers: Annotated[
+        int | None, typer.Option(min=1, help="With `seeds`, the number of runs that train in parallel.")
+    ] = None,
+    quiet: Annotated[bool, typer.Option("--quiet", help="Hide the progress display.")] = False,
 ) -> None:
     """Train an agent, from two names or from a TOML, JSON or YAML file.
 

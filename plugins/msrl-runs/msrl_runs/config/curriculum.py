@@ -14,7 +14,7 @@ from msrl_runs.config.layers import Table
 class Ramp(Linear):
     """A schedule for an attribute. Unlike a rate, it has no natural end."""
 
-    end: float = setting(attrs.NOTHING, "The value once the schedule has run out, which evaluation uses.")
+    end: float = setting(attrs.NOTHING, "The value at the end of the schedule. Evaluation uses this value.")
     integer: bool = setting(False, "Round each value to a whole number.")
 
     def at(self, done: float) -> float:

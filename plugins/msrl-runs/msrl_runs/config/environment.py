@@ -23,13 +23,22 @@ __all__ = ["EnvironmentChoice"]
 class Copies:
     """What every `env` table takes, beside `type` and the environment's own settings."""
 
-    number: int = setting(1, "Copies of the environment that step together.", at_least=1, at_most=1 << 20)
-    num_proc: int = setting(1, "Worker processes that share the copies. With 1, training steps them.", at_least=1)
+    number: int = setting(
+        1, "The number of parallel copies of the environment (SB3: n_envs).", at_least=1, at_most=1 << 20
+    )
+    num_proc: int = setting(
+        1,
+        "The number of worker processes that step the copies (SB3: SubprocVecEnv). With 1, they run in the training "
+        "process.",
+        at_least=1,
+    )
     timeout: float = setting(
-        1800.0, "Seconds that a worker may take over one step or reset before the run stops.", above=0
+        1800.0, "The number of seconds that a worker may take for one step or reset before the run stops.", above=0
     )
     curriculum: dict[str, Any] | None = setting(
-        None, "For attributes of the environment, a schedule or a constant. Evaluation has each schedule's end."
+        None,
+        "A table from attributes of the environment to schedules or constants. Evaluation uses each schedule's final "
+        "value.",
     )
 
 

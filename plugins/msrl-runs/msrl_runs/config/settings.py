@@ -23,36 +23,53 @@ HELD_OUT = "held_out"
 @attrs.frozen(kw_only=True)
 class CheckpointSettings:
     every: int | None = setting(
-        None, "Steps between checkpoints. By default one a minute, or fewer if saving is slow.", at_least=1
+        None,
+        "The number of steps between checkpoints. By default one is saved every minute, or less often if saving is "
+        "slow.",
+        at_least=1,
     )
-    keep: int = setting(5, "How many of the newest checkpoints to keep, beside the best.", at_least=1)
+    keep: int = setting(5, "The number of recent checkpoints to keep, besides the best one.", at_least=1)
 
 
 @attrs.frozen(kw_only=True)
 class RunSettings:
     """The top-level settings, beside `algorithm`, `env` and `data`."""
 
-    steps: int | None = setting(None, "The budget in environment steps, summed over copies.", at_least=1, below=2**53)
-    episodes: int | None = setting(None, "The budget in episodes, instead of steps.", at_least=1, below=2**53)
-    updates: int | None = setting(
+    steps: int | None = setting(
         None,
-        "The budget of an offline algorithm. Its evaluations, checkpoints and logs count updates as steps.",
+        "The training budget in environment steps, summed over all copies (SB3: total_timesteps).",
         at_least=1,
         below=2**53,
     )
-    seed: int = setting(0, "Seeds everything: the same seed gives the same run.", at_least=0, below=2**32)
+    episodes: int | None = setting(None, "The training budget in episodes, instead of steps.", at_least=1, below=2**53)
+    updates: int | None = setting(
+        None,
+        "The training budget of an offline algorithm, in gradient updates. Its evaluations, checkpoints and logs "
+        "count updates as steps.",
+        at_least=1,
+        below=2**53,
+    )
+    seed: int = setting(
+        0, "The random seed of everything in the run. The same seed gives the same run.", at_least=0, below=2**32
+    )
     seeds: tuple[int, ...] | None = setting(
         None,
-        "Train once for each of these seeds, on all cores: a list, or a range such as 0..4, ends included.",
+        "Train one run for each of these seeds, in parallel: a list, or an inclusive range such as 0..4.",
         at_least=0,
         below=2**32,
     )
-    engine: str = setting("auto", "What runs the networks: a name from `msrl list`, or auto for the fastest.")
-    preset: bool = setting(True, "Start from the algorithm's tuned settings for this environment, if it has any.")
-    init_from: str | None = setting(None, "A run whose best weights and normaliser this one starts from.")
-    log_info: tuple[str, ...] = setting((), "Keys of `info` to record: the last value seen in each episode.")
+    engine: str = setting(
+        "auto", "The engine that runs the networks: a name from `msrl list engine`, or auto for the fastest."
+    )
+    preset: bool = setting(
+        True, "Start from the algorithm's tuned hyperparameters for this environment, if it has any."
+    )
+    init_from: str | None = setting(None, "Start from the best weights and the normalisation statistics of this run.")
+    log_info: tuple[str, ...] = setting(
+        (), "The keys of `info` to log, with their last value in each episode (SB3: info_keywords)."
+    )
     callbacks: tuple[Any, ...] = setting((), "Callbacks to add: names, import paths, or tables with `type`.")
-    deploy: Any = setting(None, "Collect on other processes or machines: a table with `type` and `worker_num`.")
+    deploy: Any = setting(None, "Distribute the run over processes or machines: a table with `type` and `worker_num`.")
     eval: EvalSettings = setting(EvalSettings(), "Evaluation during training.")
     checkpoint: CheckpointSettings = setting(CheckpointSettings(), "Saving during training.")
 
