@@ -81,7 +81,7 @@ class Update(nn.Cell):
 
 
 class DQNLearner(Learner):
-    """Trains the policy network, and lets the target network trail it."""
+    """Trains the policy network, and updates the target network from it."""
 
     def __init__(self, params: Params) -> None:
         self.network, self.target, self.tau = params["policy_network"], params["target_network"], params["tau"]
@@ -110,7 +110,7 @@ class DQNTrainer(Trainer):
         done = False
         while not done:
             action, step = self.msrl.agent_act(phase, state)
-            if phase != EVAL:  # only a fall ends the future; the time limit does not
+            if phase != EVAL:  # bootstrap through the time limit, but not a fall
                 self.msrl.replay_buffer_insert([state, action, step.reward, step.state, step.terminated])
             state, reward, done = step
             yield reward

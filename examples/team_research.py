@@ -32,7 +32,7 @@ class AttentionMixer(nn.Cell):
 
 
 class GaussianLoss(MixedLoss):
-    """The negative log-likelihood of the target, with a learned deviation."""
+    """The negative log-likelihood of the target, with a learned standard deviation."""
 
     terms = ("loss", "deviation")
 

@@ -31,7 +31,7 @@ def table(results: Results, out: Path) -> str:
             )
         )
     return markdown_table(
-        ("Algorithm", "Environment", "Budget", "Measure", "Median", "Seeds from 0", "Target", "Published"), rows
+        ("Algorithm", "Environment", "Budget", "Measure", "Median", "Each seed", "Target", "Published"), rows
     )
 
 

@@ -61,7 +61,7 @@ def main() -> None:
             scores, seconds = zip(*results, strict=True)
             each = ", ".join(f"{score:.2f}" for score in scores)
             rows.append((task, name, f"{statistics.median(scores):.2f}", each, f"{statistics.median(seconds):.0f}"))
-    print(markdown_table(("Task", "Trainer", "Median return", "Seeds from 0", "Seconds"), rows))
+    print(markdown_table(("Task", "Trainer", "Median return", "Each seed", "Seconds"), rows))
 
 
 if __name__ == "__main__":

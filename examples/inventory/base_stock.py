@@ -9,7 +9,7 @@ DAYS = 91
 
 
 def mean_return(level: int, demand: float, episodes: int) -> float:
-    """Play the rule. Every level meets the same demands."""
+    """Evaluate the rule. Every level is scored on the same sequence of demands."""
     env, profits = Inventory(demand), []
     for seed in range(episodes):
         observation, _ = env.reset(seed=seed)

@@ -9,7 +9,7 @@ from gymnasium import spaces
 Observation = dict[str, Any]
 
 PRICE, COST, HOLDING = 5.0, 3.0, 0.2
-"""For each unit: sold, ordered, and kept overnight."""
+"""The price of a unit that is sold, and the costs of ordering one and of keeping one overnight."""
 WEEK = (0.7, 0.7, 0.8, 0.9, 1.2, 1.6, 1.1)
 """Demand from Monday to Sunday, as a share of its mean."""
 
@@ -53,7 +53,7 @@ class Inventory(gymnasium.Env[Observation, int]):
         return self._observe(), profit, False, False, {"wanted": wanted, "sold": sold}
 
     def action_masks(self) -> Any:
-        """Return which orders there is room for."""
+        """Return the action mask, which allows the orders that fit in the shop."""
         return self.orders <= self._room()
 
     def _room(self) -> int:

@@ -1,4 +1,4 @@
-"""The settings and the recipe."""
+"""DroQ's settings and its Algorithm class."""
 
 import attrs
 

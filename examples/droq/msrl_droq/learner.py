@@ -1,4 +1,4 @@
-"""SAC's networks with other critics, and its updates in another order."""
+"""DroQ's critics, which have dropout, and its learner, which reorders SAC's updates."""
 
 import itertools
 from typing import Any
@@ -9,7 +9,7 @@ from msrl_algos_ac.off_policy.soft import SoftLearner, SoftModel
 
 
 class AlwaysDropout(nn.Cell):
-    """Unlike `nn.Dropout`, it also acts in target networks and in the actor's update, as the paper's does."""
+    """Dropout that, unlike `nn.Dropout`, stays on in target networks and in the actor's update, as in the paper."""
 
     def __init__(self, chance: float) -> None:
         super().__init__()

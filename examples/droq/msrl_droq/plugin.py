@@ -1,4 +1,4 @@
-"""Gives the algorithm its name."""
+"""Registers the algorithm with msrl."""
 
 from msrl_core import Registry, hookimpl
 

@@ -1,4 +1,4 @@
-"""The settings and recipe of Munchausen DQN: Vieillard, Pietquin and Geist 2020, arXiv:2007.14430."""
+"""The settings and Algorithm class of Munchausen DQN: Vieillard, Pietquin and Geist 2020, arXiv:2007.14430."""
 
 import attrs
 

@@ -1,4 +1,4 @@
-"""The loss of Munchausen DQN, in plain MindSpore, and the learner that descends it."""
+"""The loss of Munchausen DQN, in plain MindSpore, and the learner that minimises it."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,4 +1,4 @@
-"""Gives the algorithm and the environment their names."""
+"""Registers the algorithm and the environment with msrl."""
 
 from msrl_core import Registry, hookimpl
 

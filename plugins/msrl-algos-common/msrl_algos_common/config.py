@@ -88,7 +88,7 @@ def _checked_limits(given: Any) -> Any:
 
 
 def _constraints_setting() -> Any:
-    help = "For keys of `info`, the limit on their sum in an episode. Lagrange multipliers hold its mean below that."
+    help = "Cost limits for constrained RL: a table from keys of `info` to limits on their mean sum per episode."
     return attrs.field(default={}, converter=_checked_limits, metadata={"help": help, "component": True})
 
 
@@ -109,7 +109,7 @@ class NeuralConfig:
         default="relu",
         converter=_activation_name,
         validator=_check_activation,
-        metadata={"help": f"What follows each hidden layer: {', '.join(ACTIVATIONS)} or a Cell's class."},
+        metadata={"help": f"The activation function: {', '.join(ACTIVATIONS)} or a Cell class."},
     )
     layer_norm: bool = component_setting(
         False, "Apply layer normalisation to each hidden layer, before its activation."

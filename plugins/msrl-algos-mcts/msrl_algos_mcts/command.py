@@ -37,7 +37,7 @@ def play(
     ] = None,
     seed: Annotated[int | None, typer.Option(min=0, help="The random seed of the plain tree search.")] = None,
 ) -> None:
-    """Play a game against tree search or a trained run. Type the number of a move, or q to leave.
+    """Play a game against tree search or a trained run. Type the number of a move, or q to quit.
 
     \b
     msrl play tictactoe
@@ -110,7 +110,7 @@ def _play_game(env: Any, person: int, opponent: str, answer: Callable[[], Array]
     scores = np.zeros(int(scalar(env.total_num_player())))
     reward, mask = np.zeros_like(scores), legal_mask(env)
     names = getattr(env, "player_names", [f"player {player + 1}" for player in range(len(scores))])
-    print(f"You are {names[person]}. Type the number of a move, or q to leave.")
+    print(f"You are {names[person]}. Type the number of a move, or q to quit.")
     while not scalar(env.is_terminal()):
         if (player := int(scalar(env.current_player()))) == person:
             _show(env)
@@ -144,4 +144,4 @@ def _ask(moves: list[int]) -> Array:
             raise EOFError
         if typed in names:
             return np.array([int(typed) - 1], np.int32)
-        print(f"{typed!r:.40} is not a legal move. Type one of {' '.join(names)}, or q to leave.")
+        print(f"{typed!r:.40} is not a legal move. Type one of {' '.join(names)}, or q to quit.")

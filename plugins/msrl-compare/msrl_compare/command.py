@@ -27,14 +27,14 @@ def compare(
     ] = None,
     quiet: Annotated[bool, typer.Option("--quiet", help="Hide the progress display.")] = False,
 ) -> None:
-    """Play policies on the same episodes, and say which is better.
+    """Evaluate several policies on the same episodes, and report which is better.
 
     \b
     msrl compare runs/a runs/b my_task:rule random --out report.html
     msrl compare runs/a my_task:rule 'env.kwargs.years=[2023]' --episodes 200
     msrl compare my_task:rule random env=my_task:Site
 
-    A POLICY is a run, a folder of runs, a function from one observation to an action, or random.
+    A POLICY is a run, a folder of runs, random, or a module:function that maps one observation to an action.
     """
     overrides = [word for word in words or () if "=" in word and not Path(word).is_dir()]
     policies = [word for word in words or () if word not in overrides]

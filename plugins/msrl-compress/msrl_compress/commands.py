@@ -41,7 +41,7 @@ def export(
     ] = 1000,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file if it exists.")] = False,
 ) -> None:
-    """Write a run's policy as one file that maps raw observations to the environment's actions."""
+    """Export a run's policy as one file that maps raw observations to the environment's actions."""
     with contextlib.redirect_stdout(sys.stderr):  # an environment's own prints must not spoil the result
         result = msrl_compress.export(
             run, out, overrides or (), format=format, checkpoint=checkpoint, states=states, overwrite=overwrite
@@ -67,15 +67,15 @@ def compress(
         int, typer.Option(min=0, help="The random seed of the states, the fine-tuning and the episodes.")
     ] = 0,
 ) -> None:
-    """Make a run's agent smaller, as a new run: msrl compress RUN distill width=16 quantize
+    """Compress a run's agent into a new run, for example: msrl compress RUN distill width=16 quantize
 
     \b
     The methods are applied in the order given, each followed by its settings:
-      distill    a narrower network learns to act alike    width, steps, learning_rate
-      factorize  layers are split in two, by SVD           rank, steps, learning_rate
-      prune      small weights or whole units are removed  amount, by, steps, learning_rate
-      share      weights share a few values                clusters
-      quantize   weights are rounded to int8
+      distill    train a narrower network to imitate it    width, steps, learning_rate
+      factorize  split layers into low-rank pairs, by SVD  rank, steps, learning_rate
+      prune      remove small weights or whole units       amount, by, steps, learning_rate
+      share      cluster weights into a few shared values  clusters
+      quantize   round weights to int8
     """
     chain, overrides = read_words(methods or ())
     with contextlib.redirect_stdout(sys.stderr):

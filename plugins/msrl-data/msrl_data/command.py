@@ -29,7 +29,7 @@ def record(
     max_steps: Annotated[int | None, typer.Option(min=1, help="Truncate episodes after this many steps.")] = None,
     seed: Annotated[int, typer.Option(min=0, help="The random seed of the episodes.")] = 0,
 ) -> None:
-    """Play a policy, and write its episodes as a data set. A run plays in its own environment unless one is named.
+    """Record a policy's episodes as a data set. A run plays in its own environment unless you name another.
 
     \b
     msrl record runs/first --episodes 100 --out data/expert

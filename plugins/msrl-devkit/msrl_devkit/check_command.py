@@ -17,10 +17,10 @@ def check(
     ],
     words: Annotated[list[str] | None, typer.Argument(metavar="[ENV] [KEY=VALUE]...")] = None,
 ) -> None:
-    """Play an environment at random, explain what is wrong with it, and list the algorithms that fit.
+    """Check an environment for common mistakes by acting at random, and list the algorithms that support it.
 
-    Of a data set, report the size, returns, coverage of actions and faults, against the spaces of ENV if it is given.
-    The exit status is 0 if all is sound and 2 if not.
+    Given a data set, report its size, returns, action coverage and faulty rows. If you also give ENV, the data is
+    checked against its spaces. The exit status is 0 if there are no faults, and 2 otherwise.
 
     \b
     msrl check my_module:MyEnv env.kwargs.size=5

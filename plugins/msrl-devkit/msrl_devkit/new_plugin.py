@@ -37,11 +37,11 @@ def new_plugin(
     name: Annotated[str, typer.Argument(metavar="NAME", help="The name to use in configs, such as maze.")],
     out: Annotated[Path | None, typer.Option(help="A new folder for the package. By default, msrl-NAME.")] = None,
 ) -> None:
-    """Write a working plugin package, with tests, for you to change.
+    """Generate a working plugin package, with tests, as a starting point for your own.
 
     KIND is env, compiled-env, algorithm, continuous, on-policy or buffer. A `compiled-env` is written as plain
-    functions, and runs as native code. Of the three algorithms, `algorithm` replays discrete actions, `continuous`
-    replays continuous ones, and `on-policy` learns from rollouts.
+    functions, and runs as native code. There are three kinds of algorithm: `algorithm` is off-policy with discrete
+    actions, `continuous` is off-policy with continuous actions, and `on-policy` learns from rollouts.
 
     \b
     msrl new-plugin env maze

@@ -29,11 +29,11 @@ def plot(
         ),
     ] = None,
 ) -> None:
-    """Draw a run's learning curve, or compare runs.
+    """Plot a run's learning curve, or the curves of several runs together.
 
     A folder of runs is a group, drawn as its median and interquartile band.
 
-    One run on a grid world also shows its greedy policy and values, if its agent has Q-values.
+    The plot of a single run on a grid world also shows its greedy policy and values, if its agent has Q-values.
     """
     if len(runs) == 1 and is_run(runs[0]):
         figure, default = run_figure(runs[0], metric), runs[0] / "curve.png"

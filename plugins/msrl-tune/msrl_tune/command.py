@@ -21,7 +21,7 @@ def tune(
     ] = None,
     quiet: Annotated[bool, typer.Option("--quiet", help="Hide the progress display.")] = False,
 ) -> None:
-    """Search for the best settings: those in the config's tune.space, or the algorithm's default ones.
+    """Search for the best hyperparameters, in the config's tune.space or the algorithm's default search space.
 
     \b
     msrl tune ppo Acrobot-v1 steps=50000

@@ -27,7 +27,9 @@ class AgentGroup(NamedTuple):
 
 def policies_setting() -> Any:
     """Return the setting `policies`, for an algorithm that can train several policies in one team."""
-    help = "Who shares a policy: each team, each agent alone, or a table of named lists of agents' indices."
+    help = (
+        "Parameter sharing: team (one policy per team), agent (one each), or a table of named lists of agent indices."
+    )
     return attrs.field(default="team", converter=_checked_policies, metadata={"help": help, "component": True})
 
 

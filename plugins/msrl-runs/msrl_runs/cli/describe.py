@@ -26,12 +26,12 @@ def describe(
     words: Annotated[list[str] | None, typer.Argument(metavar="[NAME | ALGORITHM ENV | CONFIG] [KEY=VALUE]...")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print a run's settings as a config file.")] = False,
 ) -> None:
-    """Show the settings of one name, or all that a run will use.
+    """Show the settings of an algorithm or another component, or all the settings that a run will use.
 
     \b
     msrl describe                    the top-level settings
     msrl describe ppo                an algorithm, an environment or any other name
-    msrl describe ppo CartPole-v1    a run, with its preset: takes what `msrl train` takes
+    msrl describe ppo CartPole-v1    a run with its preset, given the arguments of `msrl train`
     """
     names, overrides = split_words(words)
     if not (words or as_json):

@@ -11,7 +11,7 @@ from msrl_runs.diagnosis import report
 
 
 def diagnose(path: Annotated[Path, typer.Argument(metavar="RUN", help="A run, or a folder of runs.")]) -> None:
-    """Say what the metrics of a run that went badly show, and what to try."""
+    """Look for signs of failed learning in a run's metrics, and suggest what to try."""
     for run in runs_in(path) or [Run(path)]:
         if symptoms := report.diagnose(run):
             print(report.describe(run, symptoms))

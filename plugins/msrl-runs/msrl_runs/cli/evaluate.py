@@ -50,7 +50,7 @@ def evaluate(
         ),
     ] = None,
 ) -> None:
-    """Score a run's deterministic policy."""
+    """Evaluate a run's deterministic policy, and print its mean return."""
     if data is not None:
         if episodes or render or video:
             raise InputError("With --data no episode is played. Leave out --episodes, --render and --video.")

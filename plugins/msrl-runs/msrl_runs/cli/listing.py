@@ -19,7 +19,7 @@ def list_names(
         str | None, typer.Argument(help="List only this kind of component, such as algorithm or env.")
     ] = None,
 ) -> None:
-    """List the names that configs can use."""
+    """List the algorithms, environments and other components that a config can name."""
     kinds = [known for known in KINDS if (kind.lower() in (known, f"{known}s") if kind else known not in _INTERNAL)]
     if not kinds:
         raise InputError(f"There is no kind {kind!r}. {suggest(str(kind), KINDS)}")

@@ -25,7 +25,7 @@ def train(
     ] = None,
     quiet: Annotated[bool, typer.Option("--quiet", help="Hide the progress display.")] = False,
 ) -> None:
-    """Train an agent, from two names or from a TOML, JSON or YAML file.
+    """Train an agent. Give an algorithm and an environment, or a config file in TOML, JSON or YAML.
 
     \b
     msrl train ppo CartPole-v1
