@@ -28,11 +28,11 @@ class Findings(Protocol):
     faults: list[str]
     """What is wrong, each with its fix. It is empty if the environment is sound."""
     notes: list[str]
-    """What is worth knowing, but may be intended."""
+    """Warnings about behaviour that may be intended."""
     algorithms: dict[str, str | None]
     """For each installed algorithm, None if it fits the spaces, or why it does not."""
     spaces: Spaces | None
-    """As agents see them. None if the environment cannot be built."""
+    """The environment's spaces, as agents see them, or None if it cannot be built."""
 
 
 def train(
@@ -49,7 +49,7 @@ def train(
         config: A dict, or the path of a TOML, JSON or YAML file.
         overrides: Changes to it, as `{"algorithm.gamma": 0.9}` or `["algorithm.gamma=0.9"]`.
         out: The run's directory, which must be new or empty. By default a new one under runs/.
-        callbacks: Hooks into training.
+        callbacks: The `Callback` objects to call during training.
         progress: Whether to show progress on standard error.
 
     Raises:
@@ -62,7 +62,7 @@ def train(
 def resume(
     run: RunPath, overrides: Overrides = (), *, callbacks: Iterable[Callback] = (), progress: bool = True
 ) -> Run:
-    """Go on from the last checkpoint of `run`, or without one from step 0. An override of `steps` is the new total."""
+    """Resume `run` from its last checkpoint, and return it. An override of `steps` sets the new total."""
     return backend("resume")(run, overrides, callbacks, progress)
 
 
@@ -79,7 +79,7 @@ def train_seeds(
     Each run is the one that `train` makes with that `seed`. Give callbacks in the config, so that each has its own.
 
     Args:
-        workers: How many runs go on at once. By default one for each core, as far as memory allows. With one, or if
+        workers: How many train in parallel. By default one for each core, as far as memory allows. With one, or if
             the config holds a class that only this process has, they run here, one after another.
 
     Raises:
@@ -93,12 +93,12 @@ def train_seeds(
 def resume_seeds(
     folder: RunPath, overrides: Overrides = (), *, workers: int | None = None, progress: bool = True
 ) -> list[Run]:
-    """Finish what `train_seeds` began in `folder`. An override of `steps` is the new total of each run."""
+    """Resume the runs of `train_seeds` in `folder`, and return them. A `steps` override is each one's new total."""
     return backend("resume_seeds")(folder, overrides, workers, progress)
 
 
 def load(run: RunPath, overrides: Overrides = (), *, checkpoint: str = "best") -> TrainedAgent:
-    """Return the agent of a run. Only its policy file is read, and its environment is not imported.
+    """Load and return a run's trained agent. This reads only its policy file, and does not import its environment.
 
     Args:
         run: The run's directory.
@@ -119,14 +119,14 @@ def evaluate(
     video: RunPath | None = None,
     overwrite: bool = False,
 ) -> Evaluation:
-    """Score a run's deterministic policy, on other episodes than those that chose its best checkpoint.
+    """Evaluate a run's deterministic policy, on different episodes from those that chose its best checkpoint.
 
     Args:
         run: The run's directory.
         overrides: Changes to `env`, `engine`, `log_info` or `eval`, and those of `load`. It plays in `eval.env`.
         episodes: How many to play. By default the override of `eval.episodes`, or else 10.
         checkpoint: As in `load`.
-        seed: Which episodes to play.
+        seed: The random seed of the episodes.
         render: Whether to show them in a window.
         video: A `.gif` or `.mp4` file to write them to. Episodes that are shown or written are played by one copy,
             so after the first they are other episodes than without.
@@ -136,7 +136,7 @@ def evaluate(
 
 
 def check(env: Any, overrides: Overrides = ()) -> Findings:
-    """Play an environment at random, and return all that is wrong with it.
+    """Check an environment by acting at random, like SB3's `check_env`, and return the faults found.
 
     Args:
         env: What a config takes as `env`: a name, a class, a factory, or a table with `type`.

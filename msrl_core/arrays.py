@@ -1,4 +1,4 @@
-"""The arrays that components exchange, and how to tell MindSpore's objects from them without importing it."""
+"""Helpers for NumPy arrays, and tests for MindSpore's types that do not import MindSpore."""
 
 import contextlib
 import math
@@ -19,7 +19,7 @@ _CACHE_LINE, _HUGE_PAGE = 64, 2**21
 
 
 def zeros(shape: int | Sequence[int], dtype: npt.DTypeLike = np.float32) -> Array:
-    """Return zeros that start on a cache line, where vector loads are fastest."""
+    """Return an array of zeros that is aligned to a cache line, for fast SIMD loads."""
     size = math.prod(as_shape(shape)) * np.dtype(dtype).itemsize
     boundary = _HUGE_PAGE if size >= _HUGE_PAGE and sys.platform == "linux" else _CACHE_LINE
     raw = _huge_pages(size + boundary) if boundary == _HUGE_PAGE else np.zeros(size + boundary, np.uint8)
@@ -58,7 +58,7 @@ def as_mean(value: Any) -> float:
 
 
 def even_shares(number: int, count: int) -> list[range]:
-    """Cut `range(number)` into `count` parts whose lengths differ by one at most."""
+    """Split `range(number)` into `count` parts whose lengths differ by at most one."""
     return [range(number * part // count, number * (part + 1) // count) for part in range(count)]
 
 
@@ -78,5 +78,5 @@ def is_tensor(item: Any) -> bool:
 
 
 def loaded_class(module: str, name: str) -> Any:
-    """Return a class, or while its module is not imported an empty tuple, of which nothing is an instance."""
+    """Return the class `name` of `module`, or `()` if that is not imported yet. Either suits `isinstance`."""
     return getattr(sys.modules.get(module), name, ())

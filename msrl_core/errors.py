@@ -17,7 +17,7 @@ class InputError(MsrlError, ValueError):
 
 
 class TrainingError(MsrlError, RuntimeError):
-    """A run cannot go on, for example because a loss is no longer finite; the CLI exits with 1."""
+    """Training cannot continue, for example because a loss is no longer finite; the CLI exits with 1."""
 
 
 def suggest(wrong: str, valid: Iterable[str]) -> str:
@@ -48,4 +48,4 @@ def explain_failures() -> Iterator[None]:
 
 
 class StopWithoutSaving(KeyboardInterrupt):
-    """A second signal has come."""
+    """Raised on a second Ctrl-C or SIGTERM, to stop training at once without saving."""

@@ -1,4 +1,4 @@
-"""One-line messages for the person running msrl, through the logger named `msrl`."""
+"""One-line notices for the user, sent through the logger named `msrl`."""
 
 import logging
 import sys

@@ -36,7 +36,7 @@ KINDS = (
 
 @attrs.frozen
 class Entry:
-    """One name that a package provides. See `Registry.add` for the fields."""
+    """A registered component. `Registry.add` describes its fields."""
 
     kind: str
     name: str
@@ -47,7 +47,7 @@ class Entry:
     default: bool = False
 
     def load(self) -> Any:
-        """Import and return what the name stands for."""
+        """Import and return the registered class or function."""
         return self._import(self.target)
 
     def load_config(self) -> Any:
@@ -65,7 +65,7 @@ class Entry:
 
 
 class Registry:
-    """Every name, by kind. Names are matched without regard to letter case."""
+    """The registered components, by kind and name. Names are not case-sensitive."""
 
     def __init__(self, package: str = "") -> None:
         self._package = package
@@ -74,7 +74,7 @@ class Registry:
     def add(
         self, kind: str, name: str, target: Any, *, summary: str = "", config: Any = None, default: bool = False
     ) -> None:
-        """Provide `name`.
+        """Register a component under `name`.
 
         Args:
             kind: One of `KINDS`.
@@ -82,7 +82,7 @@ class Registry:
             target: A class or function, or better its path `module:name`, which is imported only when used.
             summary: One line for `msrl list`.
             config: The attrs class of its settings, or its path. By default the target's `Config` attribute.
-            default: Use it without being asked: an env takes the names and classes that no other one does, an
+            default: Use it without being named: an env takes the names and classes that no other one does, an
                 engine is a candidate for `auto`, and a callback joins every run.
         """
         if kind not in KINDS:
@@ -101,11 +101,11 @@ class Registry:
         return sorted((entry for entry in self if entry.kind == kind), key=lambda entry: entry.name.lower())
 
     def defaults(self, kind: str) -> list[Entry]:
-        """Return the entries of one kind that are used without being asked for."""
+        """Return the entries of one kind that were registered with `default=True`."""
         return [entry for entry in self.entries(kind) if entry.default]
 
     def get(self, kind: str, name: str) -> Entry | None:
-        """Return the entry that provides `name`, or None. Two packages that both do are an error."""
+        """Return the entry that provides `name`, or None. It is an error if two packages provide it."""
         found = [entry for entry in self.entries(kind) if entry.name.lower() in matching_names(name)]
         if len(found) > 1:
             packages = " and ".join(entry.package for entry in found)

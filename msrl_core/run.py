@@ -1,4 +1,4 @@
-"""Reads the directory that a run leaves."""
+"""Reads the directory of a run."""
 
 import contextlib
 import json

@@ -17,7 +17,7 @@ class Every(Stateful):
         self._period, self._next = period, 0
 
     def due(self, count: int) -> bool:
-        """Return whether `count` has passed a multiple since this last returned True."""
+        """Return whether `count` has passed a multiple of `period` since this last returned True."""
         if count < self._next:
             return False
         self._next = (count // self._period + 1) * self._period

@@ -1,4 +1,4 @@
-"""One seed for a run, an independent one for each of its parts."""
+"""Derives an independent seed for each part of a run from the run's seed."""
 
 import zlib
 
@@ -8,11 +8,11 @@ __all__ = ["GeneratorSeed", "derive_seed"]
 
 
 class GeneratorSeed(int):
-    """A seed for a task's generators alone. Its `reset` must not be given it, since it might start its data over."""
+    """A seed only for an environment's generators. It is not passed to `reset`, which might rewind its data."""
 
 
 def derive_seed(seed: int | None, purpose: str) -> int:
-    """Return a seed for `purpose` that shares nothing with other purposes or with neighbouring seeds.
+    """Derive a seed for `purpose`, independent of those for other purposes and for other values of `seed`.
 
     With `seed=None` it comes from the operating system.
     """

@@ -1,4 +1,4 @@
-"""The roles in training: acting, learning, and the trainer that alternates them."""
+"""The base classes of a training loop: Actor, Learner, Agent and Trainer."""
 
 from msrl_core.agent.evaluation import Evaluation
 from msrl_core.agent.metrics import is_flag

@@ -11,7 +11,7 @@ ROWS = 200
 
 
 def is_flag(values: Iterable[float]) -> bool:
-    """Return whether an `info` key is only ever 0 or 1, as a win is. An episode that does not give it counts as 0."""
+    """Return whether an `info` key's values are all 0 or 1, such as wins. A missing value counts as 0."""
     return set(values) <= {0, 1}
 
 

@@ -7,11 +7,11 @@ from msrl_core.arrays import is_cell
 from msrl_core.state import Stateful, cell_parts
 
 INIT = 1
-"""The phase that fills a buffer before learning starts."""
+"""The warm-up phase, which fills a buffer before learning starts."""
 COLLECT = 2
-"""The phase that explores."""
+"""The phase that collects experience for training, with exploration."""
 EVAL = 3
-"""The phase that measures, in the evaluation environment."""
+"""The evaluation phase, which uses the evaluation environment."""
 
 
 class _Role(Stateful):
@@ -24,7 +24,7 @@ class Actor(_Role):
     """Chooses actions and steps an environment."""
 
     def act(self, phase: int, params: Any) -> Any:
-        """Choose an action with the policy of `phase`, take it, and return what happened."""
+        """Choose an action with the policy of `phase`, step the environment, and return the transition."""
         raise NotImplementedError
 
     def get_action(self, phase: int, params: Any) -> Any:
@@ -41,10 +41,10 @@ class Actor(_Role):
 
 
 class Learner(_Role):
-    """Changes weights."""
+    """Updates the weights of the networks from experience."""
 
     def learn(self, experience: Any) -> Any:
-        """Update the weights from `experience`, and return what the trainer wants to know, usually the loss."""
+        """Update the weights from `experience`, and return a result for the trainer, usually the loss."""
         raise NotImplementedError
 
 

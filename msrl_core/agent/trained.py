@@ -9,7 +9,7 @@ from msrl_core.errors import InputError
 
 
 class TrainedAgent:
-    """What `load` returns. A subclass writes `answer`.
+    """A trained policy, as `load` returns it. Call `predict` to act. A subclass implements `answer`.
 
     Every method takes one observation or a batch of them, as the environment gives them. `mask` is needed if the
     agent was trained with masks, unless the observation holds it as `action_mask`.
@@ -17,7 +17,7 @@ class TrainedAgent:
 
     spaces: Spaces
     memory_size = 0
-    """The width of a recurrent agent's memory."""
+    """The size of a recurrent agent's hidden state, which msrl calls its memory."""
     env_config: Mapping[str, Any] = {}
     """The `config` of the environment that it was trained on."""
 
@@ -41,7 +41,7 @@ class TrainedAgent:
         return self.answer("q_values", observation, mask, memory)[0]
 
     def value(self, observation: Any, mask: Any = None, memory: Any = None) -> Array:
-        """Return the expected return from this observation on."""
+        """Return the state value: the expected return from this observation on."""
         return self.answer("value", observation, mask, memory)[0]
 
     def probabilities(self, observation: Any, mask: Any = None, memory: Any = None) -> Array:
@@ -49,5 +49,5 @@ class TrainedAgent:
         return self.answer("probabilities", observation, mask, memory)[0]
 
     def answer(self, query: str, observation: Any, mask: Any, memory: Any) -> tuple[Array, Array | None]:
-        """Return the result of `action`, `sample`, `q_values`, `value` or `probabilities`, and the next memory."""
+        """Return the result of `query` (action, sample, q_values, value or probabilities), and the next memory."""
         raise NotImplementedError

@@ -22,7 +22,7 @@ def component_class(kind: str, given: Any, base: type) -> type:
 
 
 def build_component(kind: str, given: Any, base: type, *arguments: Any) -> Any:
-    """Return `cls(*arguments, **settings)`."""
+    """Build the component that `given` names, as `cls(*arguments, **settings)`. Its class must extend `base`."""
     cls: Any = component_class(kind, given, base)
     settings = {key: value for key, value in given.items() if key != "type"} if isinstance(given, Mapping) else {}
     try:

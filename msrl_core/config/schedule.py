@@ -1,4 +1,4 @@
-"""Settings that change as a run goes on."""
+"""Schedules: settings whose values change during training."""
 
 import attrs
 
@@ -9,7 +9,7 @@ __all__ = ["interpolate"]
 
 @attrs.frozen(kw_only=True)
 class Linear:
-    """Moves from `start` to `end` over the first `fraction` of the budget, then stays at `end`."""
+    """A linear schedule from `start` to `end` over the first `fraction` of the budget, constant afterwards."""
 
     start: float = setting(attrs.NOTHING, "The value at the first step.")
     end: float = setting(0.0, "The value at the end of the schedule, and afterwards.")
@@ -17,7 +17,7 @@ class Linear:
 
     @property
     def extremes(self) -> tuple[float, float]:
-        """The values that a setting's bounds must hold for."""
+        """The two ends of the schedule, which must lie within the setting's range."""
         return self.start, self.end
 
 
@@ -25,7 +25,7 @@ Schedule = float | Linear
 
 
 def value_at(schedule: Schedule, done: float) -> float:
-    """Return the value of `schedule` when the share `done` of the budget is used."""
+    """Return the value of `schedule` when the fraction `done` of the budget has been used."""
     if not isinstance(schedule, Linear):
         return schedule
     return interpolate(schedule.start, schedule.end, schedule.fraction, done)

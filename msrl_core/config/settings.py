@@ -16,7 +16,7 @@ def setting(
     below: float | None = None,
     needs: str | None = None,
 ) -> Any:
-    """Return a field for a frozen attrs config.
+    """Declare a setting of a frozen attrs config, with its default, its help text and its valid range.
 
     The bounds apply to a number, a tuple's items or a schedule's ends. `needs` names a switch without which the
     setting has no effect.
@@ -39,7 +39,7 @@ def setting(
 
 
 class SettingError(ValueError):
-    """A config refuses one of its settings. The reader puts the table's path in front of the message."""
+    """An invalid value for the setting `name`. msrl adds the table's path to the front of the message."""
 
     def __init__(self, name: str, problem: str) -> None:
         super().__init__(f"{name} {problem}")

@@ -18,7 +18,7 @@ _NUMPY = np.ndarray, np.generic
 
 
 class Buffer(Stateful):
-    """Holds the newest `capacity` elements, each one value for every field.
+    """The base class of buffers: a ring of the newest `capacity` elements, each with one value per field.
 
     `insert` and `sample` check their arguments and copy. A training loop binds the same operations to its own arrays
     once, with `writer`, `draw` and `reader`.
@@ -32,7 +32,7 @@ class Buffer(Stateful):
 
     weights: Array | None = None
     draw: Call
-    """Chooses a batch into `indices`, from a buffer that is not empty. A subclass sets it, or writes it as a method."""
+    """Samples a batch's slots into `indices`. A subclass assigns it, or implements it as a method."""
 
     def __init__(
         self, batch_size: int, capacity: int, shapes: Sequence[Any], types: Sequence[Any], *, seed: int | None = None
@@ -64,7 +64,7 @@ class Buffer(Stateful):
         return tuple(zeros((rows, *field.shape[1:]), field.dtype) for field in self.storage)
 
     def writer(self, rows: Sequence[Array | None], advance: bool = True) -> Call:
-        """Return a call that appends what `rows`, one `(count, *shape)` array for each field, hold at that moment.
+        """Return a function that appends the current contents of `rows`: one `(count, *shape)` array per field.
 
         Fields given as None are left alone. Elements are completed by a call with `advance`, so some fields can be
         written before a step and the others after it.
@@ -76,7 +76,7 @@ class Buffer(Stateful):
         return bind_append([field for field, _ in given], [array for _, array in given], self.cursor, advance)
 
     def reader(self, into: Sequence[Array | None]) -> Call:
-        """Return a call that copies the elements at `indices` into `into`, skipping fields given as None."""
+        """Return a function that copies the elements at `indices` into `into`, skipping fields given as None."""
         given = [(array, field) for array, field in zip(into, self.storage, strict=True) if array is not None]
         if any(len(array) != self.batch_size for array, _ in given):
             raise InputError(f"A batch has {self.batch_size} rows. Read it into arrays of that length.")
@@ -109,7 +109,7 @@ class Buffer(Stateful):
         return self.writer(self._element)
 
     def sample(self) -> tuple[Array, ...]:
-        """Return a new `(batch_size, *shape)` array for each field."""
+        """Sample a batch, and return a new `(batch_size, *shape)` array for each field."""
         if not self.size():
             raise InputError("The buffer is empty. Insert elements before sampling.")
         self.draw()
@@ -124,15 +124,15 @@ class Buffer(Stateful):
         return tuple(field[slot, ...].copy() for field in self.storage)
 
     def size(self) -> int:
-        """Return the count of elements held."""
+        """Return the number of elements stored."""
         return self.cursor.item(1)
 
     def full(self) -> bool:
-        """Return whether the next element overwrites one."""
+        """Return whether the buffer is full, so that the next element overwrites the oldest."""
         return self.size() == self.capacity
 
     def reset(self) -> bool:
-        """Forget every element."""
+        """Empty the buffer."""
         self.cursor[...] = 0
         return True
 

@@ -12,7 +12,7 @@ class _Seed(int):
 
 
 def seed_weights(seed: int) -> None:
-    """Make the networks built from now on depend on `seed` alone, and leave the global generators as they are.
+    """Seed the initial weights of the networks built from now on, without changing the global generators.
 
     MindSpore's initialisers take their seeds from NumPy's global generator, which `ms.set_seed` resets. Here they
     get a generator of their own, until someone calls `ms.set_seed`.

@@ -20,7 +20,7 @@ SPACE_ATTRIBUTES = ("observation_space", "action_space", "reward_space", "mask_s
 
 @attrs.frozen
 class Spaces:
-    """All that an algorithm needs to know of an environment. A team's agents are the `batch_shape`."""
+    """The spaces of an environment. For a team, their `batch_shape` is the axis of its agents."""
 
     observation: BaseSpace
     action: Space = attrs.field(converter=packed)
@@ -47,7 +47,7 @@ class Spaces:
 
 @attrs.define(eq=False)
 class Step:
-    """The result of a step. It unpacks as `state, reward, done`; the rest goes by name.
+    """The result of an environment step. It unpacks as `state, reward, done`, and has more fields by name.
 
     One copy fills in the first five fields at most. A batch fills in all that apply, with a leading axis for
     its copies. Where a copy in a batch is `done` it has already been reset: `state`, `mask` and
@@ -55,7 +55,7 @@ class Step:
 
     Attributes:
         done: The episode is over, for either reason.
-        truncated: A limit cut the episode short, so its future still has value. In a batch it is never set
+        truncated: A time limit ended the episode, so values still bootstrap. In a batch it is never set
             together with `terminated`: a task that ends on its last allowed step has terminated.
         terminated: The task itself ended. By default, done and not truncated. Without `done` it is a lost life:
             no value is bootstrapped across the step, but the episode goes on.
@@ -85,7 +85,7 @@ class Step:
 
 
 class Environment(Stateful):
-    """One copy of a task, built as `cls(params, env_id)`. It never resets itself.
+    """The base class of a single environment, built as `cls(params, env_id)`. It does not reset automatically.
 
     `params` holds `name`, `seed` and the environment's own settings. A subclass sets `observation_space` and
     `action_space` and writes `reset` and `step`. Actions are int32 if discrete, otherwise float32. With a `DictSpace`
@@ -97,15 +97,15 @@ class Environment(Stateful):
     reward_space: Space = Space((), np.float32)
     done_space: Space = Space((), np.bool_)
     mask_space: Space | None = None
-    """Booleans, one for each category of each discrete action feature, in order; None if every action is legal."""
+    """The space of action masks: a boolean for each value of each discrete action. None without masks."""
     global_state_space: Space | None = None
-    """What a central critic may see of a team's task; None if there is no such view."""
+    """The space of a team's global state, which a central critic sees. None if there is no global state."""
     teams: Mapping[str, tuple[int, ...]] = {}
     """The indices of each team's agents, by its name. Empty if all agents are on one side."""
     restorable: bool = False
-    """Whether `save_state` holds everything, so that after `restore_state` the episode goes on exactly."""
+    """Whether `save_state` holds the whole state, so that an episode continues exactly after a restore."""
     render_settings: ClassVar[Mapping[str, Any]] = {}
-    """Settings that it must be built with for `render` to work, if that has a cost that training should not pay."""
+    """The settings that `render` needs, if they would slow training down and so are off by default."""
     uses_global_random: bool = True
     """Whether it may draw from `np.random` or `random`. If so, each copy is given its own seeded state of them."""
     _copy_index: int | None = None
@@ -126,7 +126,7 @@ class Environment(Stateful):
         raise NotImplementedError
 
     def step(self, action: Any) -> Step | Sequence[Any]:
-        """Take `action`. Return a `Step`, or `(state, reward, done)` if no episode is ever cut short."""
+        """Take `action`, and return a `Step`, or `(state, reward, done)` if episodes are never truncated."""
         raise NotImplementedError
 
     def action_mask(self) -> Array:
@@ -138,7 +138,7 @@ class Environment(Stateful):
         raise NotImplementedError
 
     def seed(self, seed: int) -> None:
-        """Make the episodes from the next `reset` on those of a new environment built with `seed`.
+        """Reseed, so that the episodes from the next `reset` on are those of a new environment with `seed`.
 
         A copy keeps its `env_id`, so by default the generators that it holds are seeded with `copy_seed(seed, env_id)`.
         """
@@ -149,11 +149,11 @@ class Environment(Stateful):
         backend("set_attribute")([self], name, value)
 
     def render(self) -> Array:
-        """Return a picture of the present moment, of copy 0 in a batch, as uint8 `[height, width, 3]`."""
+        """Return the current frame as uint8 `[height, width, 3]`. A batch renders its copy 0."""
         raise InputError(f"{type(self).__name__} does not render. Give it a `render` that returns an RGB frame.")
 
     def faults(self) -> Iterable[str]:
-        """Tell `msrl check` what was wrong in the last step, if the converted result does not show it."""
+        """Return the faults of the last step that its converted result hides, for `msrl check` to report."""
         return ()
 
     def map_method(self, name: str, *columns: Sequence[Any]) -> list[Any] | None:

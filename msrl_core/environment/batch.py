@@ -19,7 +19,7 @@ _CACHE_LINE = 64
 
 
 class BatchedEnvironment(Environment):
-    """`number` copies that step together, built as `cls(params, number)`. A copy resets as it finishes.
+    """A vectorised environment of `number` copies, built as `cls(params, number)`. Copies reset automatically.
 
     A subclass sets the spaces of one copy, calls `super().__init__(number)`, and writes `restart` and
     `advance`. Both write into `result`, whose arrays are allocated once and are valid until the next step.
@@ -29,7 +29,7 @@ class BatchedEnvironment(Environment):
 
     action_space: Space
     failed: bool = False
-    """Whether a step or a reset has failed, and has not been counted. Training then saves and stops."""
+    """Whether a step or a reset has failed. Training then saves and stops, without counting that step."""
     _was_restorable = False
 
     def __init__(self, number: int) -> None:
@@ -48,15 +48,15 @@ class BatchedEnvironment(Environment):
         raise NotImplementedError
 
     def advance(self) -> Any:
-        """Take `self.action`, which is taken to be valid, and write into `result`."""
+        """Step every copy with `self.action`, without validating it, and write into `result`."""
         raise NotImplementedError
 
     def seed_groups(self, seed: int, size: int) -> bool:
-        """Make each `size` neighbouring copies draw the same numbers, ending no episode. Return whether it can."""
+        """Give each group of `size` adjacent copies the same random numbers. Return whether it is supported."""
         return False
 
     def render_final(self) -> Array | None:
-        """Where copy 0 is `done`, return the picture that ended its episode, or None if it is not known."""
+        """If copy 0 is `done`, return the last frame of its episode, or None if that is not available."""
         return None
 
     def fail(self) -> None:
@@ -66,7 +66,7 @@ class BatchedEnvironment(Environment):
 
     @contextlib.contextmanager
     def marking_failure(self) -> Iterator[None]:
-        """Let training save before it stops, if the block raises."""
+        """Return a context that marks the batch as `failed` on an exception, so that training can still save."""
         try:
             with explain_failures():
                 yield
@@ -75,7 +75,7 @@ class BatchedEnvironment(Environment):
             raise
 
     def recover(self) -> None:
-        """Take back `fail`, once every copy has been reset."""
+        """Undo `fail`, after every copy has been reset."""
         if self.failed:
             self.failed, self.restorable = False, self.restorable or self._was_restorable
 
@@ -85,7 +85,7 @@ class BatchedEnvironment(Environment):
         return detached(self.result.state)
 
     def step(self, action: Any) -> Step:
-        """Check and take one action for each copy. Unlike `result`, what it returns is the caller's to keep."""
+        """Validate and take one action for each copy, and return a new `Step` that later steps do not overwrite."""
         actions, space = self.action_space.pack(action), self.action_space
         if actions.shape not in (self.action.shape, (*self.action.shape, 1)):
             raise InputError(f"Actions have shape {actions.shape}. Give one for each copy: {self.action.shape}.")
@@ -102,7 +102,7 @@ class BatchedEnvironment(Environment):
         return step
 
     def state_parts(self) -> Mapping[str, Any]:
-        """What a policy sees next. A subclass adds what drives its copies."""
+        """Return the current observations and masks by name. A subclass adds the state of its copies."""
         return {
             "state": {str(i): leaf for i, leaf in enumerate(self.observation_space.leaves(self.result.state))},
             "mask": self.result.mask,

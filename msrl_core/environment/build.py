@@ -26,7 +26,7 @@ _Maker = Callable[[int], Environment]
 
 
 class AlreadyBatchedError(InputError):
-    """An adapter of single copies has found that its task is a batch. Its one argument is the class for that."""
+    """Raised by an adapter whose environment is already vectorised. Its argument is the class to use instead."""
 
     def __str__(self) -> str:
         return f"The environment steps several copies at once. Build it with {self.args[0].__name__}."

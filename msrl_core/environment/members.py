@@ -19,7 +19,7 @@ __all__ = ["Description", "Members"]
 
 
 class Description(NamedTuple):
-    """What a batch needs to know of a member, which may be in another process."""
+    """The spaces and properties of one environment of a batch, which may be in another process."""
 
     spaces: Spaces
     config: Mapping[str, Any]
@@ -27,7 +27,7 @@ class Description(NamedTuple):
 
 
 class Members(Stateful):
-    """The copies of a batch that one process holds, from row `first` on. It resets each as it finishes."""
+    """The single environments of a batch that one process steps and resets. They fill the rows from `first` on."""
 
     def __init__(self, envs: list[Environment], first: int = 0) -> None:
         self.envs, self.first = envs, first
@@ -42,13 +42,13 @@ class Members(Stateful):
         return [Description(env.spaces, dict(env.config), env.restorable) for env in self.envs]
 
     def allocate(self, number: int, size: int) -> Array:
-        """Return `size` bytes that the members now act from and write into, as a batch of `number` copies."""
+        """Allocate and return `size` bytes for the actions and results of a batch of `number` copies."""
         memory = zeros(size, np.uint8)
         self.attach(number, memory)
         return memory
 
     def attach(self, number: int, memory: Array) -> None:
-        """As `allocate`, in memory that exists."""
+        """Like `allocate`, but use the existing `memory`."""
         like = self._like = adopt_spaces(Environment(), self.envs[0].spaces)
         action, result = batch_arrays(like, number, memory)
         self._result, rows = result, slice(self.first, self.first + len(self.envs))
@@ -63,13 +63,13 @@ class Members(Stateful):
         self._take_actions = functools.partial(like.action_space.unpack_rows, action[rows])
 
     def restart(self) -> None:
-        """Begin an episode in each."""
+        """Reset every member."""
         for env, write_state in zip(self.envs, self._write_state, strict=True):
             write_state(env.reset())
         self._clear_ends()
 
     def advance(self) -> list[Any]:
-        """Step each, and return their infos."""
+        """Step every member, and return their infos."""
         if self._any_done:
             self._clear_ends()
         actions, infos = self._take_actions(), self._infos

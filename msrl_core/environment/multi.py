@@ -22,7 +22,7 @@ DEFAULT_TIMEOUT = 1800.0
 
 
 class JoinedBatch(BatchedEnvironment):
-    """A batch whose copies are held by others: single environments, processes or remote workers."""
+    """A batched environment that is assembled from parts: single environments, processes or remote workers."""
 
     uses_global_random = False
 
@@ -44,7 +44,7 @@ class JoinedBatch(BatchedEnvironment):
 
 
 class MultiEnvironmentWrapper(JoinedBatch):
-    """Steps single environments together, and resets each as it finishes.
+    """Vectorises single environments, like SB3's `DummyVecEnv` or `SubprocVecEnv`. Each resets automatically.
 
     The spaces and `config` are those of one member. A member's `step` is given an array that it may keep or
     change, or a Python number if the action's shape is `()`. A step reaches `result` whole or not at all.
@@ -124,7 +124,7 @@ class MultiEnvironmentWrapper(JoinedBatch):
                 Members(self.envs).close()  # the originals of what the workers were sent
 
     def state_parts(self) -> Mapping[str, Any]:
-        """Nothing unless `restorable`: old observations must not be paired with members that start anew."""
+        """Return the state by name, or nothing unless `restorable`, since the members then begin new episodes."""
         return {**super().state_parts(), "members": self._members} if self.restorable else {}
 
     def save_state(self) -> State:
@@ -132,7 +132,7 @@ class MultiEnvironmentWrapper(JoinedBatch):
             return super().save_state()
 
     def restore_state(self, state: State) -> None:
-        """What was saved after a failure is empty. The batch is then not `restorable` until it is reset."""
+        """Restore the state. If it is empty, as after a failure, the batch is not `restorable` until reset."""
         self.restorable = self.all_restorable and bool(state)
         super().restore_state(state)
 

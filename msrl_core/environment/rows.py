@@ -47,7 +47,7 @@ def row_writer(space: BaseSpace, batch: Any, index: int, what: str) -> Writer:
 
 
 def cast_exactly(value: Array, dtype: np.dtype[Any], what: str) -> Array:
-    """Return `value` as integers of `dtype`, unless that would round or wrap any of it."""
+    """Return `value` as integers of `dtype`. It is an error if that would round or overflow any of it."""
     cast = (np.nan_to_num(value, posinf=0, neginf=0) if value.dtype.kind == "f" else value).astype(dtype)
     if np.count_nonzero(changed := cast != value):
         raise InputError(

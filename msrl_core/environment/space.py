@@ -15,7 +15,7 @@ __all__ = ["space_from_json"]
 
 
 class BaseSpace:
-    """A tree whose leaves are `Space`s. Code that walks the leaves handles every form of observation."""
+    """The base class of spaces: a tree whose leaves are `Space`s, so that Dict and Tuple need no special code."""
 
     @property
     def leaf_spaces(self) -> tuple["Space", ...]:
@@ -39,7 +39,7 @@ class BaseSpace:
         return all(space.contains(leaf) for space, leaf in zip(self.leaf_spaces, self.leaves(value), strict=True))
 
     def with_batch(self, batch_shape: int | Sequence[int]) -> Any:
-        """Return this space with other leading axes, or with `()` none."""
+        """Return a copy of this space with the leading axes `batch_shape`, which may be `()`."""
         raise NotImplementedError
 
     def zeros(self, *batch: int) -> Any:
@@ -55,7 +55,7 @@ class BaseSpace:
 
 
 class Space(BaseSpace):
-    """Arrays of one shape and type, within bounds.
+    """A space of arrays with one shape, dtype and range. It covers Gymnasium's Box and its discrete spaces.
 
     Args:
         feature_shape: The shape of one value.
@@ -120,22 +120,22 @@ class Space(BaseSpace):
 
     @property
     def is_bounded(self) -> bool:
-        """Whether every bound is tighter than the limits of a float."""
+        """Whether all bounds are finite."""
         return bool(np.all(np.abs(self.boundary) < np.finfo(np.float32).max))
 
     @property
     def categories(self) -> "Space | None":
-        """The discrete features, which a mask covers, or None."""
+        """The space of the discrete features, which an action mask covers, or None."""
         return self if self.is_discrete else None
 
     @property
     def continuous(self) -> "Space | None":
-        """The continuous features, or None."""
+        """The space of the continuous features, or None."""
         return None if self.is_discrete else self
 
     @property
     def is_mixed(self) -> bool:
-        """Whether it has features of both kinds, as only a Dict or a Tuple of actions can."""
+        """Whether it has both discrete and continuous features, as a packed Dict or Tuple of actions can."""
         return bool(self.categories and self.continuous)
 
     @property
@@ -180,7 +180,7 @@ class Space(BaseSpace):
         return array.copy() if self.shape else array.tolist()
 
     def flat_mask(self, mask: Any) -> Any:
-        """Join a mask that comes as Gymnasium's do: in a part for each feature, or for each part of the actions."""
+        """Concatenate a Gymnasium-style mask, which has a part per feature or per part of the action."""
         in_parts = isinstance(mask, tuple) and len(mask) == len(self.sizes) and all(np.ndim(part) for part in mask)
         return np.concatenate(mask, axis=-1) if in_parts else mask
 
@@ -189,7 +189,7 @@ class Space(BaseSpace):
         return np.split(mask, self.starts[1:], axis=-1)
 
     def best(self, scores: Array) -> Array:
-        """Return the value whose categories score highest. `scores` are laid out like a mask, after any other axes."""
+        """Return the action with the highest score in each feature. The last axis of `scores` is like a mask's."""
         choices = np.stack([part.argmax(-1) for part in self.by_feature(scores)], -1)
         return choices.reshape(scores.shape[:-1] + self.feature_shape) + self.low
 
@@ -261,7 +261,7 @@ class _Composite(BaseSpace):
 
 
 class DictSpace(_Composite):
-    """Named parts; a value is a dict."""
+    """A space of dicts, with a space for each key, like Gymnasium's Dict."""
 
     def assemble(self, leaves: Iterator[Any]) -> dict[str, Any]:
         return {key: part.assemble(leaves) for key, part in self.parts.items()}
@@ -277,7 +277,7 @@ class DictSpace(_Composite):
 
 
 class TupleSpace(_Composite):
-    """Ordered parts; a value is a tuple."""
+    """A space of tuples, with a space for each position, like Gymnasium's Tuple."""
 
     def __init__(self, parts: Iterable[BaseSpace]) -> None:
         super().__init__(dict(enumerate(parts)))
@@ -296,7 +296,7 @@ class TupleSpace(_Composite):
 
 
 def packed(space: Any) -> Space:
-    """Return a space of actions as one array: a Dict or a Tuple packed, and any other as it is."""
+    """Return an action space as a single `Space`: a Dict or Tuple packed into one vector, or else unchanged."""
     return backend("packed_space")(space) if isinstance(space, DictSpace | TupleSpace) else space
 
 

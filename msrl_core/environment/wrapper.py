@@ -10,7 +10,7 @@ __all__ = ["has_attribute"]
 
 
 def has_attribute(layer: Any, name: str) -> bool:
-    """Return whether `layer` itself has the attribute. One that its `__getattr__` passes on would be set in vain."""
+    """Return whether `layer` has the attribute itself, and not only through a forwarding `__getattr__`."""
     try:
         object.__getattribute__(layer, name)
     except AttributeError:
@@ -19,7 +19,7 @@ def has_attribute(layer: Any, name: str) -> bool:
 
 
 class Wrapper(Environment):
-    """One copy of a task with something changed. Whatever a subclass leaves alone is that of `environment`.
+    """The base class of wrappers of a single environment. Whatever is not overridden comes from `environment`.
 
     A subclass overrides `_reset`, `_step` or a space. One that keeps state of its own adds it to `state_parts`, and
     only one that sets `restorable` lets a resumed run go on in the middle of an episode.

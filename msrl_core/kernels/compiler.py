@@ -11,7 +11,7 @@ from numba.core.caching import NullCache
 from msrl_core.discovery import find_backend
 
 Call = Callable[[], Any]
-"""A computation with its inputs and outputs already attached."""
+"""A function without arguments, whose input and output arrays are already bound."""
 
 # Without Numba's runtime a kernel cannot allocate, and an array argument costs 7 ns instead of 35.
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}

@@ -1,4 +1,4 @@
-"""Copies rows between several pairs of arrays of any type, in one compiled call."""
+"""Compiled functions that copy rows between several pairs of arrays, of any dtype, in one call."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -29,7 +29,7 @@ def bind_gather(into: Sequence[Array], storage: Sequence[Array], indices: Array)
 
 
 def keeping(call: Call, *arrays: Any) -> Call:
-    """Make `call` keep alive the arrays that it knows only by address."""
+    """Make `call` hold references to the arrays that it uses by address, so that they are not freed."""
     call.arrays = arrays  # type: ignore[attr-defined]
     return call
 

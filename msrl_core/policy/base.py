@@ -12,7 +12,7 @@ from msrl_core.state import Stateful, cell_parts
 
 
 class Policy(nn.Cell):
-    """A Cell that turns what an agent sees into an action, or a distribution over actions."""
+    """The base class of policies: a Cell that maps an observation to an action or an action distribution."""
 
     def construct(self, *inputs: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must define `construct`.")

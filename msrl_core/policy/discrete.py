@@ -13,7 +13,7 @@ from msrl_core.policy.base import Policy, StochasticPolicy
 
 
 class GreedyPolicy(Policy):
-    """Chooses the action that `input_network` values most, along its last axis: int32 [B]."""
+    """Chooses the action with the highest output of `input_network`, along its last axis, as int32 [B]."""
 
     def __init__(self, input_network: nn.Cell) -> None:
         super().__init__()

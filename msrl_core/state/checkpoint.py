@@ -35,7 +35,7 @@ def _absolute(path: str | os.PathLike[str]) -> Path:
 
 @attrs.frozen(order=True)
 class Checkpoint:
-    """A saved moment of a run. Its part `policy` is all that acting needs; `training` is the rest."""
+    """One checkpoint of a run. Its `policy` part is enough to act, and `training` has the rest for a resume."""
 
     path: Path = attrs.field(converter=_absolute)
 
@@ -146,7 +146,7 @@ class Checkpoints:
             self.discard(old)
 
     def discard(self, checkpoint: Checkpoint) -> None:
-        """Remove a checkpoint, so that no part of it is ever left under its name."""
+        """Delete a checkpoint atomically, so that a partial one is never left under its name."""
         draft = self.folder / DRAFT
         shutil.rmtree(draft, ignore_errors=True)
         if checkpoint.path.suffix != _REPLACED:

@@ -1,4 +1,4 @@
-"""Writes files that appear whole or not at all, and JSON that any parser reads."""
+"""Atomic file writes, and strict JSON."""
 
 import contextlib
 import json
@@ -12,7 +12,7 @@ from typing import Any
 __all__ = ["DRAFT", "atomic_write", "to_json"]
 
 DRAFT = ".draft"
-"""How the name of whatever is still being written begins."""
+"""The prefix of the names of files and folders that are still being written."""
 _STRING_OR_CONSTANT = re.compile(r'"(?:[^"\\]|\\.)*"|NaN|Infinity')
 _SPELLINGS = {"NaN": "null", "Infinity": "1e999"}
 
@@ -24,10 +24,10 @@ def to_json(data: Any, indent: int | None = None) -> str:
 
 @contextlib.contextmanager
 def atomic_write(path: Path, *, locked: bool = False, durable: bool = True) -> Iterator[Path]:
-    """Give a place at which to write a file or a folder, and move that to `path` if the block ends without an error.
+    """Yield a temporary path for a file or folder, and rename it to `path` if the block succeeds.
 
     Args:
-        locked: Whether no other process writes in that folder. A draft that a kill has left is then cleared away.
+        locked: Whether no other process writes in that folder. Any leftover temporary file is then removed.
         durable: Whether to wait until it is on the disk.
     """
     draft = path.with_name(DRAFT if locked else f"{DRAFT}-{os.urandom(6).hex()}{path.suffix}")

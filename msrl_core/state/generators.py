@@ -18,7 +18,7 @@ def generator_state(generator: Any) -> Any:
 
 
 def set_generator_state(generator: Any, state: Any) -> None:
-    """Take back what `generator_state` gave."""
+    """Restore `generator` to a state that `generator_state` returned."""
     if isinstance(generator, random.Random):
         generator.setstate((state[0], tuple(state[1]), state[2]))
     elif isinstance(generator, np.random.RandomState):

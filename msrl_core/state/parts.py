@@ -14,14 +14,14 @@ State = dict[str, Array]
 
 
 class Stateful:
-    """A part that a checkpoint must hold.
+    """The base class of objects whose state is saved in checkpoints.
 
     Most subclasses list their parts in `state_parts`. One whose state changes size overrides `save_state` and
     `restore_state` instead. Beside an environment, a user's part need do neither: the `StateTracker` finds the rest.
     """
 
     def state_parts(self) -> Mapping[str, Any]:
-        """Name the live parts that hold this object's state, in any form that `save` accepts."""
+        """Return the objects that hold this one's state, by name, in any form that `save` accepts."""
         return {}
 
     def save_state(self) -> State:
@@ -29,7 +29,7 @@ class Stateful:
         return save(self.state_parts())
 
     def restore_state(self, state: State) -> None:
-        """Take back what `save_state` gave, writing in place so that bound calls stay valid."""
+        """Restore what `save_state` returned, in place, so that bound calls stay valid."""
         restore(self.state_parts(), state)
 
 
@@ -66,12 +66,12 @@ def restore(parts: Mapping[str, Any], state: State) -> None:
 
 
 def cell_parts(cell: Any) -> dict[str, Any]:
-    """Name a Cell's Parameters and registered buffers by path, since nesting changes `Parameter.name`."""
+    """Return a Cell's Parameters and buffers by attribute path, since nesting changes `Parameter.name`."""
     return {**dict(cell.parameters_and_names()), **dict(cell.named_buffers())}
 
 
 def storable(array: Array) -> Array:
-    """Return `array`, or its bytes if a checkpoint would refuse it: for its type, or as a mask of infinities."""
+    """Return `array`, or its raw bytes if a checkpoint would refuse its dtype or its infinite values."""
     if array.dtype.kind in "biu" or (array.dtype.kind == "f" and np.isfinite(array).all()):
         return array
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8)

@@ -8,7 +8,7 @@ from msrl_core.state.parts import State
 
 
 class StateTracker:
-    """Finds the state of a session's parts, named or not. A plugin implements it, as the backend `tracker`.
+    """Finds the state to save in a session's parts. A plugin implements it, as the backend `tracker`.
 
     Without one, this base lets training run, and refuses to save rather than leave anything out.
     """
@@ -39,13 +39,13 @@ class StateTracker:
         """Note the callbacks after their `begin`, which resets them, and restore them if training is resumed."""
 
     def policy_parts(self) -> Mapping[str, Any]:
-        """Name the state of the networks and policies."""
+        """Return the state of the networks and policies, by name."""
         return {}
 
     def training_parts(self, trainer: Any) -> Mapping[str, Any]:
-        """Name all other state, in the order in which it must be restored."""
+        """Return all other state by name, in the order in which it must be restored."""
         return backend("tracker")  # which raises the error that says what to install
 
     def restore_training(self, trainer: Any, saved: State) -> None:
-        """Take back what `training_parts` held."""
+        """Restore the state that `training_parts` returned."""
         self.training_parts(trainer)

@@ -33,7 +33,7 @@ class EnvironmentChecks:
     Attributes:
         copies: The size of the batches under test.
         steps: How long each check plays, at random. Some episode must end within that time.
-        stochastic: Whether the seed changes what happens. Set it to False for a task without chance.
+        stochastic: Whether the seed changes what happens. Set it to False for a deterministic task.
     """
 
     copies = 3

@@ -87,7 +87,7 @@ class EvaluateCallback(_Periodic):
 
 
 class CheckpointCallback(_Periodic):
-    """Saves all of training into `directory`, and again when training ends. It keeps the newest `max_ckpt_nums`."""
+    """Saves checkpoints in `directory`, periodically and when training ends, and keeps the newest `max_ckpt_nums`."""
 
     def __init__(
         self, save_per_episode: int = 0, directory: str | os.PathLike[str] | None = None, max_ckpt_nums: int = 5
@@ -100,7 +100,7 @@ class CheckpointCallback(_Periodic):
         self._due = False
 
     def awaits(self, path: str | os.PathLike[str]) -> bool:
-        """Return whether `path` is its directory, and holds nothing yet."""
+        """Return whether `path` is this callback's directory, and has no checkpoint yet."""
         folder = self._checkpoints.folder
         return Path(path).resolve() == folder.resolve() and not any(folder.glob("[!.]*"))
 

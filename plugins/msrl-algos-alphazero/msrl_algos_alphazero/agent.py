@@ -18,7 +18,7 @@ _MOST_TREES, _MOST_SLOTS = 256, 1 << 18
 
 
 class SearchAgent(BoundAgent):
-    """`predict` and `policy` are the network's own. `moves` searches, which takes a game and not only its observation.
+    """A trained AlphaZero agent. `predict` and `policy` use the network alone, and `moves` runs a tree search.
 
     Attributes:
         simulations: For each move. It starts as `algorithm.eval_simulations`. With 0 the network plays alone.

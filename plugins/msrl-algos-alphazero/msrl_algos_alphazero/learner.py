@@ -1,4 +1,4 @@
-"""Fits the network to what the searches found."""
+"""Trains the network on the results of the searches."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -16,7 +16,10 @@ __all__ = ["AlphaZeroLearner", "AlphaZeroLoss"]
 
 
 class AlphaZeroLoss(Loss):
-    """The cross-entropies to the improved policy `[B, A]`, and to where the values `[B, P]` lie in `return_range`."""
+    """AlphaZero's loss: cross-entropies to the improved policy `[B, A]`, and to the values `[B, P]`.
+
+    The value targets are first rescaled from `return_range` to the range from 0 to 1.
+    """
 
     terms = ("loss", "policy_loss", "value_loss")
 
@@ -34,7 +37,7 @@ class AlphaZeroLoss(Loss):
 
 
 class AlphaZeroLearner(NeuralLearner):
-    """Takes one step down the loss for each batch."""
+    """Makes one gradient update for each batch of self-play positions."""
 
     def __init__(self, params: Mapping[str, Any]) -> None:
         super().__init__(params)
@@ -43,7 +46,7 @@ class AlphaZeroLearner(NeuralLearner):
         self._update: Call | None = None
 
     def prepare(self, replay: Replay) -> None:
-        """Before a round of updates, take on the newest statistics and learning rate."""
+        """Update the normalisation statistics and the learning rate, before a round of updates."""
         self.model.publish()
         if np.isfinite(replay.return_range).all():
             self.model.widen_range(*replay.return_range)

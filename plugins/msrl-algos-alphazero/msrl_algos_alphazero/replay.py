@@ -17,7 +17,7 @@ __all__ = ["Batch"]
 
 
 class Batch(NamedTuple):
-    """What an update learns from. `values` are in the game's units, and begin with the player to move."""
+    """A minibatch of self-play positions. `values` are in the game's units, and begin with the player to move."""
 
     observations: Array
     masks: Array

@@ -23,7 +23,7 @@ def counterfactual_advantage(q_values: Tensor, probabilities: Tensor, choice: Te
 
 
 class COMAModel(Model):
-    """The critic's Q is a sum: the state's value, what the others' actions add, and the agent's own advantage.
+    """COMA's networks. The critic's Q is the state value, plus a term for the others' actions, plus an advantage.
 
     If each action's output had to learn the first two by itself, those of rare actions would lag behind, and the
     policy would follow that lag instead of the advantages.
@@ -90,6 +90,6 @@ class COMALoss(Loss):
 
 
 class COMALearner(RolloutLearner):
-    """Its targets are the rollout's TD(lambda) returns."""
+    """COMA's learner, whose value targets are the rollout's TD(lambda) returns."""
 
     loss_type, recorded = COMALoss, ("others",)

@@ -48,7 +48,7 @@ class CategoricalCritic(nn.Cell):
 
 
 class MADDPGModel(Model):
-    """The actor's outputs are `logits` logits for any discrete features, then the continuous ones before their tanh."""
+    """MADDPG's networks. The actor outputs the logits of any discrete actions, then the continuous ones before tanh."""
 
     noise = "gaussian"
 

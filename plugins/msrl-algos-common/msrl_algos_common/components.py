@@ -11,7 +11,7 @@ __all__ = ["chosen", "component_setting"]
 
 
 def component_setting(default: Any, help: str, **bounds: Any) -> Any:
-    """Return a `setting` that this library acts on. A subclass may take its name for a setting of its own."""
+    """Declare a `setting` that this library reads with `chosen`. A subclass may reuse its name for another purpose."""
     field = setting(default, help, **bounds)
     field.metadata["component"] = True
     return field

@@ -50,7 +50,7 @@ def default(config: type, name: str, value: Any) -> Any:
 
 
 def without(name: str) -> Callable[[type, list[Any]], list[Any]]:
-    """Return the `field_transformer` that leaves an inherited setting out of a config."""
+    """Return an attrs `field_transformer` that removes the inherited setting `name` from a config."""
     return lambda _, fields: [field for field in fields if field.name != name]
 
 
@@ -263,6 +263,6 @@ def teams_setting() -> Any:
 
 
 def final_exploration(config: Any) -> dict[str, Any]:
-    """Return the changes that make a trained policy begin with the `epsilon` that its schedule ends on."""
+    """Return the overrides that start `epsilon` at its schedule's final value, for fine-tuning a trained policy."""
     epsilon = getattr(config, "epsilon", None)
     return {"epsilon": epsilon.end} if isinstance(epsilon, Linear) else {}

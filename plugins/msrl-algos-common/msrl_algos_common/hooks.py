@@ -1,4 +1,4 @@
-"""The base of hooks, which record more of each step and edit what is learned from."""
+"""Hooks, which record extra data at each step and edit batches before they are learned from."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,7 +11,10 @@ __all__ = ["Hook"]
 
 
 class Hook(Stateful):
-    """Built as `cls(experience, params, **settings)` for each table that a recipe's `hooks()` returns, in that order.
+    """The base class of hooks, which record extra data at each step or edit batches before an update.
+
+    Each table that a recipe's `hooks()` returns is built as `cls(experience, params, **settings)`, and the hooks are
+    called in that order.
 
     Args:
         experience: The `Replay` or `Rollout` that it belongs to.
@@ -19,7 +22,7 @@ class Hook(Stateful):
     """
 
     acts_remotely = False
-    """Whether it works when workers act by themselves. It then sees no `info`, and steps may come in any order."""
+    """Whether it supports remote actors. It then gets no `info`, and steps may arrive in any order."""
     values: Array
     """Optional: an array from `allocate`, which a loss can read if a `RolloutLearner` lists the hook in `recorded`."""
 
@@ -27,22 +30,22 @@ class Hook(Stateful):
         self.experience = experience
 
     def record(self) -> None:
-        """See the step just taken, before it is stored in `next_slots()`. It may change `experience.reward`."""
+        """Called after each step, before it is stored in `next_slots()`. It may change `experience.reward`."""
 
     def end(self, copies: list[int]) -> None:
-        """The step just stored ended the episodes of these copies."""
+        """Called when the step that was just stored ended the episodes of these `copies`."""
 
     def truncate(self) -> None:
-        """The episodes under way are being abandoned, and every copy begins anew."""
+        """Called when all unfinished episodes are abandoned, and every copy is about to be reset."""
 
     def edit(self) -> None:
-        """Change what is about to be learned from, in place.
+        """Edit the training data in place, before an update.
 
         That is `experience.batch`, which replay has drawn from the slots `experience.rows`, or a rollout's advantages.
         """
 
     def metrics(self) -> dict[str, float]:
-        """Return figures to log beside the learner's."""
+        """Return extra metrics to log, by name."""
         return {}
 
     def allocate(self, shape: tuple[int, ...] = (), dtype: Any = "float32") -> Array:

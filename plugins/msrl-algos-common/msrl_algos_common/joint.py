@@ -1,4 +1,4 @@
-"""Numbers the values of a discrete action space, for algorithms that keep one Q-value for each."""
+"""Enumerates a discrete action space, for algorithms that keep one Q-value for each action."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Layers whose first weights come from a NumPy generator, so that a seed gives the same ones everywhere."""
+"""Seeded layers, whose initial weights come from a NumPy generator and so are the same on every machine."""
 
 import copy
 import itertools
@@ -19,26 +19,26 @@ _COPIES = 16  # a weight's gradient, moments and target, in up to three networks
 
 
 class Layers:
-    """Makes layers: orthogonal with zero biases, which suits policy gradients, or uniform in 1 / sqrt(inputs)."""
+    """A factory of seeded layers. Weights are orthogonal with zero biases, or else uniform in ±1 / sqrt(inputs)."""
 
     def __init__(self, seed: int, activation: Any, orthogonal: bool, layer_norm: bool = False) -> None:
         self._generator = np.random.default_rng(seed)
         self._activation, self._orthogonal, self._layer_norm = activation, orthogonal, layer_norm
 
     def normalized(self) -> "Layers":
-        """Return a maker of layers with `layer_norm`, which draws from the same generator."""
+        """Return a factory like this one, with `layer_norm` on. The two share one generator."""
         layers = copy.copy(self)
         layers._layer_norm = True
         return layers
 
     def mlp(self, inputs: int, hidden: Sequence[int], outputs: int, last_gain: float = 1.0) -> nn.Cell:
-        """Return activated hidden layers and a linear last one."""
+        """Return an MLP from `inputs` features, through the `hidden` widths, to a linear layer of `outputs`."""
         sizes = [inputs, *hidden]
         stack = [part for pair in itertools.pairwise(sizes) for part in self._hidden(*pair)]
         return nn.SequentialCell([*stack, self.dense(sizes[-1], outputs, last_gain)])
 
     def activated(self, inputs: int, outputs: int) -> nn.Cell:
-        """Return one hidden layer."""
+        """Return one dense layer with its activation."""
         return nn.SequentialCell(self._hidden(inputs, outputs))
 
     def activation(self) -> nn.Cell:
@@ -58,7 +58,7 @@ class Layers:
     def convolution(
         self, inputs: int, outputs: int, size: int | Sequence[int], stride: int = 1, padding: str = "valid"
     ) -> nn.Cell:
-        """Return a convolution. With the padding `same` and a stride of 1, it keeps a picture's size."""
+        """Return a 2-D convolution. With the padding `same` and a stride of 1, it keeps the image's size."""
         kernel = tuple(np.broadcast_to(size, 2).tolist())
         weights = self._weights((outputs, inputs, *kernel), math.sqrt(2))
         return nn.Conv2d(inputs, outputs, kernel, stride, pad_mode=padding, has_bias=True, **weights)

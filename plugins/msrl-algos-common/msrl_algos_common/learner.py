@@ -19,7 +19,7 @@ __all__ = ["NeuralLearner"]
 
 
 class NeuralLearner(Learner):
-    """Builds losses and optimisers as the settings say.
+    """The base class of neural learners. It builds the losses and optimisers that the settings specify.
 
     Attributes:
         config, model, engine, progress: The settings, the `Model`, what runs Cells, and the run's counters.
@@ -46,7 +46,10 @@ class NeuralLearner(Learner):
         return build_component("loss", chosen(self.config, setting) or base, base, self.model, self.config)
 
     def make_descent(self, *trained: nn.Cell | Parameter, loss: nn.Cell | None = None) -> Descent:
-        """Return the optimiser step for these networks, their memories, these Parameters and those that `loss` adds."""
+        """Return an optimiser (a `Descent`) for these networks or Parameters, and for any that `loss` adds.
+
+        It also trains the recurrent layers that the networks read.
+        """
         self._used.add("optimizer")
         weights = [
             w for each in trained for w in (self.model.weights_of(each) if isinstance(each, nn.Cell) else [each])
@@ -61,14 +64,14 @@ class NeuralLearner(Learner):
         self.peers = peers
 
     def bind_step(self, loss: nn.Cell, descent: Descent, *inputs: Any, into: Sequence[Array | None] = ()) -> Bound:
-        """Bind one step of `descent` on `loss(*inputs)`: as one graph, or with several learners as two."""
+        """Bind one gradient step of `descent` on `loss(*inputs)`. With several learners, it is data-parallel."""
         if self.peers is None:
             return self.engine.bind(Update(loss, descent), self.rate, *inputs, into=into)
         update = SplitUpdate(self.engine, self.peers, loss, descent, self.rate, inputs, into, self.model.state_slices)
         return Bound(update.run, update.outputs)
 
     def metrics(self) -> dict[str, float]:
-        """Return the figures of the last update, with `q_value` in the environment's units."""
+        """Return the metrics of the last update, with `q_value` in the environment's units."""
         figures = {name: array.item() for name, array in self.logged.items()}
         if "q_value" in figures:
             figures["q_value"] = float(denormalized(figures["q_value"], self.model.value_units))

@@ -12,7 +12,7 @@ __all__ = ["Mixed", "MixedGaussian", "distribution"]
 
 
 class Mixed(nn.Cell):
-    """Categorical features, and independent of them any continuous ones.
+    """The base distribution of mixed actions: independent categorical features, and any continuous ones.
 
     A choice has the discrete features first, and is float32 if there are continuous ones. Outputs are the logits and
     then whatever the continuous features need. Noise is Gaussian: two values for each logit, and then one for each

@@ -1,4 +1,4 @@
-"""Keeps scheduled settings at their values for the share of the budget that is used."""
+"""Keeps scheduled settings up to date as training progresses."""
 
 import numpy as np
 
@@ -25,6 +25,6 @@ class Schedules:
         return array
 
     def follow(self) -> None:
-        """Set each array for the share of the budget that is now used."""
+        """Set each array to its schedule's value at the current point of the budget."""
         for schedule, array in self._moving:
             array[...] = value_at(schedule, self._progress.done)

@@ -1,4 +1,4 @@
-"""Cells that change weights: a step down a loss's gradient, and a target network following its source."""
+"""Cells that update weights: losses, gradient steps and target network updates."""
 
 import copy
 from collections.abc import Mapping, Sequence
@@ -33,7 +33,7 @@ class Loss(nn.Cell):
 
 
 class Descent(nn.Cell):
-    """Clips gradients to a global norm, unless that is 0, and takes one optimiser step at the given rate."""
+    """An optimiser step at a given learning rate, after clipping the gradients' global norm (unless that is 0)."""
 
     def __init__(
         self, weights: Sequence[Parameter], max_norm: float, optimizer: Any = "adam", epsilon: float = 1e-8
@@ -57,12 +57,12 @@ class Descent(nn.Cell):
         return rate
 
     def state_parts(self) -> Mapping[str, Parameter]:
-        """Name the optimiser's own Parameters."""
+        """Return the optimiser's own Parameters, by name."""
         return self._state
 
 
 class Update(nn.Cell):
-    """One step of `descent` on `loss`, a Cell that returns the loss and at least one more tensor to pass on."""
+    """One gradient step of `descent` on `loss`, a Cell that returns the loss and at least one more tensor."""
 
     def __init__(self, loss: nn.Cell, descent: Descent) -> None:
         super().__init__(auto_prefix=False)
@@ -98,7 +98,7 @@ def named_terms(loss: Loss, scalars: Sequence[Array]) -> dict[str, Array]:
 
 
 def own_parameters(loss: nn.Cell, model: nn.Cell) -> Mapping[str, Parameter]:
-    """Name the Parameters that a user's loss adds to those of the model."""
+    """Return the Parameters that a user's loss adds to those of the model, by name."""
     shared = set(map(id, model.get_parameters()))
     return {name: part for name, part in loss.parameters_and_names() if id(part) not in shared}
 
@@ -116,7 +116,7 @@ def frozen_copy(network: nn.Cell) -> nn.Cell:
 
 
 class Follow(nn.Cell):
-    """Moves each target network the share `tau` of the way to its source."""
+    """A Polyak update, which moves each target network the fraction `tau` of the way to its source."""
 
     def __init__(self, targets: Sequence[nn.Cell], sources: Sequence[nn.Cell], tau: float) -> None:
         super().__init__(auto_prefix=False)

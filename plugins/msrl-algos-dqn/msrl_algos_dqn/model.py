@@ -20,7 +20,7 @@ __all__ = ["OnlineModel", "QModel"]
 
 
 class OnlineModel(Model):
-    """One Q-value for each combination of the action's features, from the network `online`."""
+    """A Q-network, `online`, with one output for each combination of the action's features."""
 
     noise: Kind = "uniform"
     queries = ("q_values", "value")
@@ -48,7 +48,7 @@ class OnlineModel(Model):
 
 
 class QModel(OnlineModel):
-    """Adds what learning from replay needs: the network `target`, and `noisy`, which is None or the `NoisyLayers`."""
+    """DQN's networks: `OnlineModel` with a `target` network, and `noisy`, which is None or the `NoisyLayers`."""
 
     def __init__(self, params: Mapping[str, Any]) -> None:
         super().__init__(params)

@@ -11,7 +11,7 @@ __all__ = ["CloningLoss"]
 
 
 class CloningLoss(Loss):
-    """The negative log-likelihood of the logged choices."""
+    """The loss of behaviour cloning: the negative log-likelihood of the logged actions."""
 
     reads: tuple[str, ...] = ("mask", "choice")
     terms: tuple[str, ...] = ("loss", "entropy")

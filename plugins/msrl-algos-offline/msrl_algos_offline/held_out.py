@@ -1,4 +1,4 @@
-"""Scores a policy on episodes that it was not trained on, where there is no environment to play."""
+"""Scores a policy on held-out episodes, for runs that have no environment to evaluate in."""
 
 import attrs
 import numpy as np
@@ -18,7 +18,7 @@ _FEW_EPISODES, _LONGEST_STRETCH, _SHARPNESS = 5, 1000, 4
 
 
 def split(data: Dataset, share: float) -> tuple[Dataset, Array, Array]:
-    """Return the data set, and the numbers of its episodes to train on and to hold out. Every run has the same ones.
+    """Return the data set, and the indices of its training and held-out episodes. The split is the same in every run.
 
     Where `share` is less than one episode, as in the unbroken log of a plant, the last is cut and its end held out.
     """
@@ -50,7 +50,9 @@ def merit_weights(data: Dataset, episodes: Array, gamma: float) -> Array:
 
 
 class LogPlayer:
-    """Shows an agent the observations of some episodes, in order if it has memory. A call returns its actions.
+    """Runs an agent on the logged observations of some episodes, and returns its actions when called.
+
+    A recurrent agent sees the observations in order.
 
     Attributes:
         rows: The steps that the actions belong to.
@@ -83,7 +85,7 @@ class LogPlayer:
 
 
 class HeldOutScorer:
-    """A call returns `held_out`: how well the policy's actions agree with the logged ones.
+    """Computes the metric `held_out` when called: how well the policy's actions agree with the logged ones.
 
     A policy that learns from rewards should leave the poor episodes behind, and plain agreement would choose its first
     checkpoint. So for it each step counts by how well its episode went.
@@ -105,8 +107,10 @@ class HeldOutScorer:
         return {"held_out": float(np.average(self.agreement(), weights=self._weights))}
 
     def agreement(self) -> Array:
-        """Return, for each step, the mean over features of whether a discrete one is the logged one, and of 1 less a
-        continuous one's squared error as a share of its variance."""
+        """Return each step's agreement with the logged action, averaged over the action's features.
+
+        A discrete feature scores 1 if it is equal. A continuous one scores 1 - squared error / variance.
+        """
         own, count = to_choices(self._space, self._player()), self._discrete
         variance = self._logged[:, count:].var(0)
         near = 1 - np.square(own - self._logged)[:, count:] / np.where(variance > 1e-10, variance, 1)

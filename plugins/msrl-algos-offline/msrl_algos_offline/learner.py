@@ -14,7 +14,7 @@ __all__ = ["OfflineLearner"]
 
 
 class OfflineLearner(ReplayLearner):
-    """Descends `loss_type` in all the model's weights, and then moves its target networks.
+    """The base class of offline learners. It minimises `loss_type` over all weights, then updates target networks.
 
     The loss takes the observation and then what it `reads`: fields of a `Batch`, `mask`, `next_choice` with
     `next_known`, and `noise` or `next_noise` of the kind that the model's `choose` takes.

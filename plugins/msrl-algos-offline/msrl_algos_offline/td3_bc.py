@@ -26,7 +26,7 @@ class TD3BCModel(DeterministicModel):
 
 
 class TD3BCCriticLoss(CriticLoss):
-    """TD3's loss. With `critic_bc_weight`, the next value falls with its action's distance from the logged one."""
+    """TD3's critic loss. With `critic_bc_weight`, it penalises next actions that are far from the logged ones."""
 
     def __init__(self, model: TD3BCModel, config: Any) -> None:
         super().__init__(model, config)
@@ -52,10 +52,10 @@ class TD3BCCriticLoss(CriticLoss):
 
 
 class TD3BCActorLoss(Loss):
-    """Minus Q in units of its mean size, plus `bc_weight` times the mean squared distance from the logged choice.
+    """TD3+BC's actor loss: -Q / mean(|Q|), plus `bc_weight` times the mean squared distance to the logged action.
 
-    `offset` is the part of that size which normalisation has taken out of the values. The size is at `least` so much,
-    since a good controller's costs are near 0, and dividing by them would set the actor free of its logs.
+    `offset` is the part of mean(|Q|) that value normalisation has removed. `least` is a lower bound on mean(|Q|): a
+    good controller's costs are near 0, and dividing by them would make the cloning term too weak.
     """
 
     terms: tuple[str, ...] = ("actor_loss", "bc_loss")

@@ -55,7 +55,10 @@ class WeightedModel(ContinuousModel):
 
 
 class ImplicitModel(WeightedModel):
-    """Adds `baseline`, the value of a state. It reads the first critic's encoder, unless that sees actions."""
+    """The networks of implicit Q-learning: `WeightedModel` with a state-value network, `baseline`.
+
+    That network reads the first critic's encoder, unless the encoder sees actions.
+    """
 
     def __init__(self, params: Mapping[str, Any]) -> None:
         super().__init__(params)
@@ -84,7 +87,7 @@ class WeightedLoss(Loss):
 
 
 class ImplicitLoss(WeightedLoss):
-    """V is an expectile of Q at the logged actions, and Q bootstraps from V, so no other action is ever valued."""
+    """Implicit Q-learning's loss. V is fitted to an expectile of the logged actions' Q, and Q bootstraps from V."""
 
     reads: tuple[str, ...] = ("mask", "choice", "reward", "discount", "next_observation")
 
@@ -106,7 +109,7 @@ class ImplicitLoss(WeightedLoss):
 
 
 class AWACLoss(WeightedLoss):
-    """The critics value the actor's policy, and a logged action's advantage is over one that the actor draws."""
+    """AWAC's loss. The critics evaluate the actor's policy, and advantages are relative to its sampled action."""
 
     reads = ("mask", "choice", "reward", "discount", "next_observation", "next_mask", "noise", "next_noise")
 

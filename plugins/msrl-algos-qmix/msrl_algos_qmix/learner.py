@@ -20,7 +20,7 @@ __all__ = ["MixedLoss"]
 
 
 class MixedLoss(Loss):
-    """The squared error of the team's mixed value. Override `objective` and `terms` to replace it."""
+    """The squared TD error of the team's mixed Q-value. Override `objective` and `terms` to replace it."""
 
     terms: tuple[str, ...] = ("loss", "q_value")
 

@@ -62,7 +62,7 @@ def collecting_new_objects() -> Iterator[None]:
 
 @contextlib.contextmanager
 def sparing_imports() -> Iterator[None]:
-    """Inside `collecting_new_objects`, count all that exists as old if the block imports a large library."""
+    """Inside `collecting_new_objects`, freeze all existing objects if the block imports a large library."""
     before = len(sys.modules)
     yield
     if len(sys.modules) > before + _MANY_MODULES and is_frozen():

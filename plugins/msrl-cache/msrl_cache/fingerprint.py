@@ -22,7 +22,7 @@ _UNREAD = {"__dict__", "__weakref__", "__doc__", "__annotations__", "__orig_base
 
 
 class Fingerprint:
-    """A walk over all that Numba could read when it compiles some functions for some types.
+    """Hashes everything that Numba could read when it compiles the given functions for the given types.
 
     Attributes:
         digest: The hash, which is the same in every process for the same code.

@@ -1,4 +1,4 @@
-"""Plays runs, rules and random actions on the same episodes, and says which is better."""
+"""Compares runs, scripted policies and random play on the same episodes."""
 
 from typing import TYPE_CHECKING
 

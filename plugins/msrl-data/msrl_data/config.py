@@ -14,9 +14,9 @@ Columns = Column | tuple[str, ...] | Mapping[str, Any]
 
 @attrs.frozen(kw_only=True)
 class DataConfig:
-    """The settings that name columns are for tables.
+    """The settings of the `data` table. Those that name columns apply only to tabular files.
 
-    Left out, one takes the columns that bear its own name, if there are any. `false` says that there are none.
+    If you leave one out, it uses any columns with its own name. Set it to `false` if there are none.
     """
 
     path: Any = setting(

@@ -24,7 +24,7 @@ from msrl_envs_common.packing import unpacked
 
 
 def read_data(source: Any, spaces: Spaces | None = None, **settings: Any) -> Dataset:
-    """Return a checked data set.
+    """Read and validate logged episodes, and return them as a `Dataset`.
 
     Args:
         source: A file, a Minari data set, a DataFrame, a dict of arrays, a `Dataset`, or a list of these to read

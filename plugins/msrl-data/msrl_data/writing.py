@@ -27,7 +27,7 @@ _MINARI_VERSION = "0.5.0"
 
 
 def write_data(data: Dataset, path: str | os.PathLike[str], metadata: Mapping[str, Any] | None = None) -> None:
-    """Write `data` to a new path, whole or not at all.
+    """Write `data` to a new path, atomically.
 
     A name that ends in `.csv`, `.tsv` or `.parquet` gives a table with a row for each step, and so without final
     observations. Any other gives a Minari data set, to whose metadata `metadata` is added.

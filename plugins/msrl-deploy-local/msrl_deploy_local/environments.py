@@ -1,4 +1,4 @@
-"""Shares the copies of a batch out among worker processes."""
+"""Runs the copies of a batched environment in worker processes."""
 
 import mmap
 import os
@@ -34,7 +34,7 @@ _WORKER_BYTES = 30 << 20
 
 
 class EnvironmentWorkers:
-    """Does what `Members` does, in `num_proc` processes whose shares differ by one copy at most.
+    """Steps environments as `Members` does, but in `num_proc` worker processes with nearly equal shares.
 
     Args:
         copies: Gives what the worker of these rows is sent: environments, or a function that builds them.

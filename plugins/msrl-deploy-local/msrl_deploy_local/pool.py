@@ -1,4 +1,4 @@
-"""Runs independent jobs, such as seeds and trials, in lasting worker processes where it can."""
+"""Runs independent jobs, such as seeds and trials, in persistent worker processes if possible."""
 
 import contextlib
 import contextvars
@@ -31,7 +31,7 @@ _SECONDS_BETWEEN_TICKS = 0.1
 _WORKER_BYTES = 700 << 20
 """About what a process holds once it has imported MindSpore and exported a graph."""
 listener = contextvars.ContextVar[Callable[[Any], None]]("listener")
-"""While a job runs, what passes its reports of progress on to the caller of `open_pool`."""
+"""While a job runs, the function that forwards its progress reports to the caller of `open_pool`."""
 
 
 class Pool(NamedTuple):
@@ -60,7 +60,7 @@ class Pool(NamedTuple):
             tick()
 
     def rehearse(self, rehearsal: Callable[[], Any]) -> "Pool":
-        """Call a function once for each worker, and raise its first failure."""
+        """Call `rehearsal` once for each worker, as a check, and raise its first failure."""
         for future in [self.executor.submit(rehearsal) for _ in range(self.width)]:
             future.result()
         return self

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 __all__ = ["on_interrupt", "request_stop", "stoppers"]
 
 stoppers: list[Callable[[], None]] = [_thread.interrupt_main]
-"""`request_stop` calls the last. Training adds its own while it runs."""
+"""A stack of functions that stop work. `request_stop` calls the last, and training adds its own while it runs."""
 
 
 def _interrupt() -> None:

@@ -1,4 +1,4 @@
-"""Shares the copies of a compiled batch out among threads."""
+"""Splits the copies of a compiled environment among threads."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor

@@ -33,7 +33,7 @@ After a longer one it sleeps at once: the system spreads workers over the cores 
 
 
 class Worker:
-    """Starts the process in a session of its own, which Ctrl-C does not reach.
+    """A worker process that holds an object and runs its methods. It has its own session, so Ctrl-C does not reach it.
 
     Args:
         service: The class of the object, which has `close`. It is built there from a `Send` and the lifeline: a
@@ -61,7 +61,7 @@ class Worker:
         self._post((service, watched))
 
     def ask(self, method: str, *arguments: Any) -> None:
-        """Have it call a method, without waiting for the answer."""
+        """Ask the worker to call `method`, without waiting for the result."""
         while self.pending:  # from a call that was given up when another worker failed
             self._read()
         self.pending += 1
@@ -81,17 +81,17 @@ class Worker:
             raise TrainingError(f"Its process died with status {status}{cause}.")
 
     def stop(self) -> None:
-        """Ask it to close its object and leave, after the call that it is in."""
+        """Ask the worker to close its object and exit, after its current call."""
         with contextlib.suppress(OSError):
             self.process.stdin.close()
 
     def cut_lifeline(self) -> None:
-        """Have it do what it does when the parent dies."""
+        """Make the worker act as if the parent process had died."""
         for end in self._lifeline:
             end.close()
 
     def close(self, seconds: float | None = None) -> None:
-        """Wait that long for it to leave, then kill it."""
+        """Wait up to `seconds` for the worker to exit, and then kill it."""
         self.stop()
         with contextlib.suppress(subprocess.TimeoutExpired):
             self.process.wait(seconds)

@@ -1,4 +1,4 @@
-"""Spells out an elementwise operator in the tape's formulas, for an exporter that has only those."""
+"""Decomposes an elementwise operator into the tape's primitive formulas, for an exporter that has only those."""
 
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -15,7 +15,7 @@ __all__ = ["CpuEngine"]
 
 
 class CpuEngine(GraphEngine):
-    """Runs each Cell's graph as a tape."""
+    """The `cpu` engine, which runs each Cell's graph as a tape: a flat list of calls to precompiled kernels."""
 
     name = "cpu"
 

@@ -20,7 +20,7 @@ _MOST_COMPILATIONS = 8
 
 
 class Passes(NamedTuple):
-    """The two halves of a `Loop`. Each is given the steps to take."""
+    """The forward and backward passes of a `Loop`. Each takes the time steps to run."""
 
     forward: Callable[[range], None]
     backward: Callable[[range], None]

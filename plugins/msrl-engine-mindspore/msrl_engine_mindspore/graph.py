@@ -33,7 +33,7 @@ def enclose(cell, anchor, one):
 
 
 class NoGraphError(MsrlError):
-    """A Cell is not a flat list of operators that can be run here. The message is a clause that says why."""
+    """A Cell cannot be exported or run as a flat list of operators. The message is a clause that gives the reason."""
 
     advice = "write that part with the operators and types that docs/engines.md lists"
 

@@ -23,7 +23,10 @@ __all__ = ["GraphEngine"]
 
 
 class GraphEngine(JitEngine):
-    """A subclass writes `lower`. What that cannot run goes to `ms.jit`, and `name` then gains `+mindspore`."""
+    """The base class of engines that run exported graphs with their own kernels. A subclass implements `lower`.
+
+    A graph that it cannot run falls back on `ms.jit`, and `name` then gains `+mindspore`.
+    """
 
     priority = 1
 

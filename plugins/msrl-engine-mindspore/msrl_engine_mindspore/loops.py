@@ -11,7 +11,9 @@ __all__ = ["Loop", "Passes"]
 
 
 class Loop:
-    """Makes the call `run`, which `Engine.bind` returned, on other arrays than it was bound to, in two passes.
+    """Runs a bound call over the time steps of sequences, in a forward and a backward pass.
+
+    `run` is what `Engine.bind` returned. It is applied to these arrays instead of those it was bound to.
 
     The forward pass computes the Cell's first output for each step. The backward pass computes its other outputs, from
     what the forward pass kept. Parameters must not change from the start of one to the end of the other.
@@ -27,7 +29,7 @@ class Loop:
         self._passes: Passes | None = None
 
     def forward(self) -> bool:
-        """Take every step in order. Return False, having done nothing, if the engine cannot."""
+        """Run the forward pass over all steps. If the engine does not support it, do nothing and return False."""
         if isinstance(self._binding, Binding) and (call := self._binding.current_call()) is not self._call:
             self._call, self._passes = call, self._binding.as_loop(self._inputs, self._into)
         if self._passes:
@@ -35,7 +37,7 @@ class Loop:
         return bool(self._passes)
 
     def backward(self, steps: range) -> bool:
-        """Take these steps, after `forward`. Return False, having done nothing, if that did."""
+        """Run the backward pass over `steps`. If `forward` returned False, do nothing and return False."""
         if self._passes:
             self._passes.backward(steps)
         return bool(self._passes)

@@ -13,7 +13,7 @@ __all__ = ["TensorType", "make_outputs"]
 
 
 class TensorType(NamedTuple):
-    """What is known of a tensor before it has a value."""
+    """The shape and dtype of a tensor."""
 
     shape: Shape
     dtype: np.dtype[Any]

@@ -83,6 +83,6 @@ def _dump_folder() -> str:
 
 @contextlib.contextmanager
 def using_mindspore() -> Iterator[None]:
-    """Keep other threads out of MindSpore for the block, and keep it quiet."""
+    """Return a context that keeps other threads out of MindSpore, and silences its log."""
     with mindspore_lock, mindspore_settings:
         yield

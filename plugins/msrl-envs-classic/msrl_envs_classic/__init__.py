@@ -1,4 +1,4 @@
-"""Compiled, batched twins of Gymnasium's classic tasks."""
+"""Compiled, vectorised equivalents of Gymnasium's classic control and toy text environments."""
 
 from msrl_core import lazy_exports
 

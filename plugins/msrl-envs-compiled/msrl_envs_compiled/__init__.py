@@ -1,4 +1,4 @@
-"""Compiles an environment that is written as plain Python functions for one copy."""
+"""Compiles plain Python `reset` and `step` functions into a vectorised environment."""
 
 from typing import TYPE_CHECKING
 

@@ -18,7 +18,7 @@ class CompiledConfig:
 
 
 class Dynamics(NamedTuple):
-    """The functions of one copy. `state` holds its variables, and `rng` is its own `numpy.random.Generator`.
+    """The functions that define one environment. `state` holds its variables, and `rng` is its NumPy generator.
 
     Attributes:
         reset: `(state, settings, rng)` gives the first observation.

@@ -1,4 +1,4 @@
-"""Judges whether a policy keeps limits on its episode sums, allowing for the noise of a few episodes."""
+"""Checks a policy against cost limits, allowing for the sampling noise of a few episodes."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -23,7 +23,7 @@ class LimitCheck(NamedTuple):
 
     @property
     def excess(self) -> float:
-        """How far `upper` is over the limit, as a share of the limit (or of 1, if that is 0): 0 if it is kept."""
+        """How far `upper` exceeds the limit, as a fraction of the limit (or of 1, if that is 0), or else 0."""
         return max(self.upper - self.limit, 0) / (abs(self.limit) or 1) if math.isfinite(self.upper) else math.inf
 
     def __str__(self) -> str:
@@ -34,7 +34,7 @@ class LimitCheck(NamedTuple):
 
 
 def check_limits(played: Evaluation, limits: Mapping[str, float]) -> list[LimitCheck]:
-    """Check each limit. A policy that only just keeps one on some episodes breaks it on others half of the time."""
+    """Return a `LimitCheck` for each limit. It uses a confidence bound, since a mean at the limit is often over it."""
     checks = []
     for key, limit in limits.items():
         sums = played.sums.get(key, [0.0])
@@ -44,7 +44,7 @@ def check_limits(played: Evaluation, limits: Mapping[str, float]) -> list[LimitC
 
 
 def total_excess(checks: Sequence[LimitCheck]) -> float:
-    """Return how far a policy is from keeping all limits: 0 if it does."""
+    """Return the total violation of the limits, which is 0 if all are satisfied."""
     return math.fsum(check.excess for check in checks)
 
 

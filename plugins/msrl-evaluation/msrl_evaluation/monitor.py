@@ -23,7 +23,7 @@ _Ends = tuple[Array, Array, Array]
 
 
 class Monitor(Stateful):
-    """Steps `env`, keeps `progress` up to date, and stops at a result that cannot be learned from.
+    """Steps `env`, counts its steps and episodes in `progress`, and stops at a result that is invalid for learning.
 
     That is a number that is not finite, a category outside its space or a bad `info`. Such a step is not counted, and
     leaves `env` as `failed`.
@@ -75,13 +75,13 @@ class Monitor(Stateful):
         return np.flatnonzero(self._lengths).tolist()
 
     def abandon(self, seed: int) -> None:
-        """After a restore that could not include the environment: begin new episodes, unlike the run's first ones."""
+        """Begin new episodes, different from the run's first ones, after a resume that could not restore `env`."""
         log.info("The environment cannot restore its state, so each copy begins a new episode.")
         self.env.seed(derive_seed(seed, f"resume at {self._progress.steps}"))
         self.restart()
 
     def advance(self) -> int:
-        """Take `env.action`, and return how many episodes that ended."""
+        """Step with `env.action`, and return the number of episodes that ended."""
         env = self.env
         try:
             env.advance()
@@ -125,7 +125,7 @@ class Monitor(Stateful):
             self._check_ranges()
 
     def episode(self, copy: int) -> Episode:
-        """Return the episode of `copy` as it stands."""
+        """Return the current episode of `copy`, as it is so far."""
         return self._episodes([copy], self._returns[[copy]], self._lengths[[copy]])[0]
 
     def save_state(self) -> dict[str, Array]:
@@ -203,7 +203,7 @@ class Monitor(Stateful):
 
 
 def own_info_keys(env: BatchedEnvironment) -> tuple[str, ...]:
-    """Return what is recorded without being asked for: the environment's `log_info`, and each team's return."""
+    """Return the `info` keys that are logged by default: the environment's `log_info`, and each team's return."""
     return (*env.config.get("log_info", ()), *_team_returns(env))
 
 

@@ -35,7 +35,7 @@ def is_installed(package: str) -> bool:
 
 
 def install_advice(packages: Iterable[str]) -> str:
-    """Return how to install packages of the catalogue: as extras of the core, which name no package on an index."""
+    """Return the command that installs these packages as extras of the core, so that no index is searched for them."""
     extras = ",".join(sorted(package.rpartition("-")[2] for package in packages))
     return f'Add it as an extra to the command that installed msrl, as in `pip install ".[{extras}]"`.'
 

@@ -24,7 +24,7 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def write_json(run: Run, name: str, data: Any) -> None:
-    """Replace a JSON file in one move."""
+    """Replace a JSON file in the run's directory atomically."""
     write_text(run, name, to_json(data, indent=2) + "\n")
 
 
@@ -36,7 +36,7 @@ def write_text(run: Run, name: str, text: str) -> None:
 
 @contextlib.contextmanager
 def locked(run: Run) -> Iterator[None]:
-    """Keep other training out of the directory. The system frees the lock if the process dies."""
+    """Lock the run's directory against other training processes. The lock is released if the process dies."""
     with contextlib.ExitStack() as stack:
         try:
             stack.enter_context(filelock.FileLock(run.path / ".lock").acquire(blocking=False))
@@ -70,7 +70,7 @@ def new_run(out: Run | None, label: str, home: Path) -> Iterator[Run]:
 
 @contextlib.contextmanager
 def creating() -> Iterator[None]:
-    """Explain why the directory of a run cannot be made."""
+    """Return a context that turns a failure to create a run's directory into a clear error."""
     try:
         with explain_disk_full("a new run"):
             yield
@@ -80,7 +80,7 @@ def creating() -> Iterator[None]:
 
 @contextlib.contextmanager
 def explain_disk_full(folder: RunPath) -> Iterator[None]:
-    """Turn a full disk into one line, whichever file in `folder` meets it."""
+    """Return a context that turns a full disk, while writing in `folder`, into a one-line error."""
     try:
         yield
     except OSError as error:

@@ -25,7 +25,7 @@ __all__ = ["PolicyCopy", "load"]
 
 
 class PolicyCopy:
-    """A run's networks, built anew to hold a saved state of its policy.
+    """A separate instance of a run's networks, into which saved policy weights can be loaded.
 
     Args:
         shared: The `spaces`, `environment_config`, `engine` and `seed` to build the `policy_and_network` section with.
@@ -39,11 +39,11 @@ class PolicyCopy:
 
     @functools.cached_property
     def agent(self) -> BoundAgent:
-        """Acts with whatever was last loaded."""
+        """The agent that acts with the weights that were last loaded."""
         return trained_agent(self.networks, self._shared["spaces"], self._shared["engine"])
 
     def load(self, weights: state.State) -> None:
-        """Take what `Trainer.policy_state` gave."""
+        """Load weights that `Trainer.policy_state` returned."""
         state.restore(self._state.parts(), weights)
 
 

@@ -23,7 +23,7 @@ _STATELESS = {"mindspore", "numpy", "attr", "attrs", *sys.stdlib_module_names} -
 
 
 def promises(package: str, flag: str) -> bool:
-    """Return whether an imported package has set `flag`."""
+    """Return whether an imported package has set `flag`, such as `MSRL_NAMES_STATE`."""
     return getattr(sys.modules.get(package), "__dict__", {}).get(flag) is True
 
 
@@ -47,7 +47,7 @@ def may_read_state(code: Any) -> bool:
 
 
 def is_library(code: Any) -> bool:
-    """Return whether a class or a function names its own state."""
+    """Return whether a class or function comes from a package that declares its own state."""
     package = package_of(code)
     return package == "mindspore" or promises(package, "MSRL_NAMES_STATE")
 

@@ -125,13 +125,13 @@ class PolicyState:
         self.tracker.track(f"networks{agent or ''}", networks, (lambda: networks) if by_name else named)
 
     def parts(self) -> dict[str, Any]:
-        """Name their own `state_parts`, or else their Cells and arrays, and the tracker of all the rest."""
+        """Return the networks' `state_parts`, or else their Cells and arrays, and a tracker of their other state."""
         named = {agent: parts() for agent, parts in self._named.items()}
         return {**(named if len(named) > 1 else named["agent0"]), KEY: self.tracker}
 
 
 def is_apart(item: Any) -> bool:
-    """Return whether `item` is no part's own, however many refer to it."""
+    """Return whether `item` is shared infrastructure, which is not saved with the parts that refer to it."""
     return isinstance(item, Environment | Engine | Progress | Registry | CallbackParam)
 
 

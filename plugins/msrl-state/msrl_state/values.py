@@ -40,7 +40,7 @@ _BITS = {name: getattr(np.random, name) for name in ("MT19937", "PCG64", "PCG64D
 
 
 class UnsupportedError(Exception):
-    """A value has no form as data. It is the argument."""
+    """A value cannot be encoded as JSON data. The value is the exception's argument."""
 
 
 class Codec:

@@ -48,7 +48,7 @@ class Tracker(Callback):
     def open(
         self, module: Any, run: Run | None, settings: Mapping[str, Any], saved: Mapping[str, str]
     ) -> dict[str, str]:
-        """Begin a tracked run, or go on with the one for which this returned `saved`. Return what identifies it."""
+        """Start a tracked run, or resume the one that `saved` identifies. Return its identity, to be saved."""
         raise NotImplementedError
 
     def send(self, points: Sequence[Point]) -> None:

@@ -18,7 +18,7 @@ _STATUS = {"finished": "FINISHED", "interrupted": "KILLED", "failed": "FAILED"}
 
 
 class MLflow(Tracker):
-    """Logs to MLflow through a client of its own, so it leaves a program's active run alone.
+    """A callback that logs to MLflow. It uses its own client, so it leaves your program's active run alone.
 
     Args:
         tracking_uri: By default MLflow's: MLFLOW_TRACKING_URI, or else mlflow.db in the working directory.

@@ -12,7 +12,7 @@ _EXIT_CODES = {"finished": 0, "interrupted": 255, "failed": 1}
 
 
 class WandB(Tracker):
-    """Logs to Weights & Biases, with environment steps as its step. Its own files go into the run's directory.
+    """A callback that logs to Weights & Biases, against environment steps. Its files go into the run's directory.
 
     Args:
         project: By default WANDB_PROJECT, or else msrl.

@@ -1,4 +1,4 @@
-"""Searches for the best settings of an msrl config."""
+"""Hyperparameter search for msrl configs."""
 
 from typing import TYPE_CHECKING
 

@@ -1,4 +1,4 @@
-"""V-trace, and the learner that descends the actor-critic loss on its advantages and targets."""
+"""V-trace, and the learner that minimises the actor-critic loss with its advantages and targets."""
 
 import math
 from typing import Any
@@ -18,7 +18,7 @@ __all__ = ["IMPALALearner", "v_trace"]
 
 
 class IMPALALearner(WholeRolloutLearner):
-    """One update on each rollout, whichever weights collected it."""
+    """Makes one gradient update per rollout, which older weights may have collected."""
 
     def make_estimates(self, rollout: Rollout) -> Estimates:
         self._v_trace = VTrace(self.model, rollout, self.config)

@@ -12,7 +12,7 @@ __all__ = ["CrossLearner", "CrossLoss", "CrossModel"]
 
 
 class CrossModel(SoftModel):
-    """SAC's networks, with the input of each dense layer renormalised."""
+    """CrossQ's networks: those of SAC, with batch renormalisation before each dense layer."""
 
     has_targets = False
 
@@ -26,7 +26,7 @@ class CrossModel(SoftModel):
 
 
 class CrossLoss(CriticLoss):
-    """SAC's loss for the critics, whose target is their own estimate.
+    """CrossQ's critic loss: SAC's, with targets from the critics themselves instead of target networks.
 
     Steps and their successors pass through the critics as one batch. Apart, each half would be normalised by its own
     statistics, and their values could not be compared.
@@ -54,7 +54,7 @@ class CrossLoss(CriticLoss):
 
 
 class CrossLearner(SoftLearner):
-    """Each network is in training mode in its own update, and in the other's it uses its running statistics."""
+    """CrossQ's learner. A network uses batch statistics in its own update, and running statistics in the other's."""
 
     critic_loss_type = CrossLoss
 

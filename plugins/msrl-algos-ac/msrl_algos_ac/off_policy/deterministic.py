@@ -12,7 +12,7 @@ __all__ = ["DeterministicLoss", "DeterministicModel"]
 
 
 class DeterministicModel(ContinuousModel):
-    """An actor that gives one action, explored by adding noise."""
+    """The networks of DDPG and TD3: critics, and a deterministic actor that explores with additive noise."""
 
     def __init__(self, params: Mapping[str, Any]) -> None:
         config = params["config"]
@@ -43,7 +43,10 @@ class DeterministicModel(ContinuousModel):
 
 
 class DeterministicLoss(Loss):
-    """Minus the first critic's value of the actor's choices. `saturation` is their mean size, 1 at the bounds."""
+    """The actor loss of DDPG and TD3: minus the first critic's Q-value of the actor's actions.
+
+    It also returns `saturation`, the mean magnitude of those actions, which is 1 at the bounds.
+    """
 
     terms = ("actor_loss", "saturation")
 

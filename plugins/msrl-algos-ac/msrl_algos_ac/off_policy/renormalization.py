@@ -10,7 +10,7 @@ _MOST_RATIO, _MOST_OFFSET = 3.0, 5.0
 
 
 class BatchRenorm(nn.BatchNorm1d):
-    """Standardises each column of `[B, size]`, and gives it a learned gain and bias.
+    """Batch renormalisation of `[B, size]`, with a learned scale and bias for each column.
 
     In inference mode it uses running statistics. In training mode it uses the batch's, and moves the running ones
     towards them. After `warm_up` such batches it corrects the result, within limits, to what the running statistics

@@ -25,7 +25,7 @@ class QuantileCritics(Critics):
 
 
 class TruncatedModel(SoftModel):
-    """SAC's actor, and any number of critics of quantiles."""
+    """TQC's networks: SAC's actor, and any number of quantile critics."""
 
     critics_type = QuantileCritics
 
@@ -45,7 +45,7 @@ class TruncatedModel(SoftModel):
 
 
 class TruncatedLoss(CriticLoss):
-    """Returns the critics' mean quantile loss, the absolute TD error of each row's mean, and the mean value."""
+    """TQC's critic loss. It returns the mean quantile loss, each row's absolute TD error, and the mean Q-value."""
 
     def construct(
         self,
@@ -68,6 +68,6 @@ class TruncatedLoss(CriticLoss):
 
 
 class TruncatedLearner(SoftLearner):
-    """The actor raises the mean of all quantiles. Only the critics' target is truncated."""
+    """TQC's learner. The actor maximises the mean of all quantiles, and only the critics' target is truncated."""
 
     critic_loss_type = TruncatedLoss

@@ -36,7 +36,7 @@ def clipped_loss(ratio: Tensor, advantage: Tensor, clip: Tensor) -> Tensor:
 
 
 class ActorCriticLoss(Loss):
-    """The policy gradient, plus the critic's squared error, less an entropy bonus.
+    """The actor-critic loss: the policy gradient loss, plus the value loss, minus an entropy bonus.
 
     It returns the loss and then the figures to log, all named in `terms`. The weights of the terms are Parameters
     that are not trained: as constants, each new value would need a new graph.
@@ -86,7 +86,7 @@ class ActorCriticLoss(Loss):
 
 
 class PPOLoss(ActorCriticLoss):
-    """Clips the policy's objective. `kl` estimates how far it has moved from the one that collected the rollout."""
+    """PPO's clipped loss. It also returns `kl`, the approximate KL divergence from the policy of the rollout."""
 
     terms = (*ActorCriticLoss.terms, "kl", "clip_fraction")
 

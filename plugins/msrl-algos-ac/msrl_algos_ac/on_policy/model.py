@@ -24,7 +24,7 @@ class Tower(nn.Cell):
 
 
 class ActorCritic(Model):
-    """The critic has an encoder of its own, or with `share_encoder` reads the actor's."""
+    """A stochastic policy and a state-value critic, with separate encoders unless `share_encoder` is set."""
 
     value_reads_mask = False
 

@@ -1,4 +1,4 @@
-"""The base of reward bonuses, and what rollouts and replay both do with one."""
+"""The base classes of intrinsic reward bonuses, for both on-policy and off-policy algorithms."""
 
 import math
 from collections.abc import Mapping
@@ -24,7 +24,10 @@ _HORIZON, _FADING = 2048, 1e-3
 
 
 class Bonus(nn.Cell):
-    """A reward for exploring, built as `cls(model, **settings)`. Observations reach it through `model.prepare`."""
+    """The base class of intrinsic rewards, built as `cls(model, **settings)`.
+
+    It receives observations that `model.prepare` has preprocessed.
+    """
 
     def __init__(self, model: Any) -> None:
         super().__init__()
@@ -39,10 +42,10 @@ class Bonus(nn.Cell):
 
 
 class CountingBonus(Bonus):
-    """A bonus that keeps count of what it has seen, in plain Python. It needs an algorithm with rollouts."""
+    """The base class of count-based bonuses, which are plain Python. Only on-policy algorithms support them."""
 
     def visit(self, observation: tuple[Array, ...], choice: Array, next_observation: tuple[Array, ...]) -> Any:
-        """Return the bonus of each step, from raw leaves. It is called once for each, in the order of time."""
+        """Return each step's bonus, given raw NumPy observations. It is called once per step, in time order."""
         raise NotImplementedError
 
     def construct(self, observation: Leaves, choice: Tensor, next_observation: Leaves) -> Tensor:

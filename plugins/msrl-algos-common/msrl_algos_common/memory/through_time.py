@@ -25,7 +25,7 @@ __all__ = ["ThroughTime", "Unroll"]
 
 
 class Unroll:
-    """Runs the Cell `remember(observation, memory)` over runs of steps. Rows are `[steps, runs]`, flattened.
+    """Unrolls the recurrent Cell `remember(observation, memory)` over sequences, with flat rows `[steps, runs]`.
 
     Args:
         first: The memory before each run's first step, `[runs, width]`.
@@ -60,7 +60,7 @@ class Unroll:
         return rows.reshape(-1, len(self._first), *rows.shape[1:])
 
     def run(self) -> None:
-        """Fill in `memories` from what the arrays now hold."""
+        """Compute `memories`, the hidden states, from the current contents of the input arrays."""
         _, before, kept = self.sequences
         before[0], kept[0], kept[1:] = self._first, 1, ~self._done[:-1]
         if self.loop.forward():
@@ -73,11 +73,11 @@ class Unroll:
             memory[...] = self.carry
 
     def step_with(self, step: Call) -> None:
-        """Take each step with another call, which writes `carry`, and note the noise that it draws."""
+        """Use the call `step`, which writes `carry`, for each time step, and record the noise that it draws."""
         self._step, self.noise = step, [{}] * len(self.after)
 
     def show(self, step: int) -> None:
-        """Put the inputs of `step` in `inputs`."""
+        """Copy the inputs of time step `step` into `inputs`."""
         for one, sequence in self._copies:
             one[...] = sequence[step]
 
@@ -91,7 +91,9 @@ class Excerpt(NamedTuple):
 
 
 class ThroughTime:
-    """One step of `descent` on a loss that takes the `memories` of an unroll that has just run, and then `batch`.
+    """One gradient step with backpropagation through time.
+
+    The loss takes the `memories` of `unroll`, which must have just run, and then `batch`.
 
     A step that is computed again for its gradient must come out as it did. So where dropout or batch statistics enter,
     the unroll takes its steps with that same call, in training mode, and their noise is drawn again.
@@ -138,7 +140,7 @@ class ThroughTime:
         self._descend = engine.bind(descent, rate, totals).run
 
     def run(self) -> None:
-        """Learn from what the arrays now hold."""
+        """Run the update on the current contents of the input arrays."""
         self._head()
         if self._excerpt:
             gradients, columns = self._excerpt

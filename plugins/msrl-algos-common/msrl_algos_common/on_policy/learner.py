@@ -38,7 +38,7 @@ FIELDS = (
 
 
 class RolloutLearner(NeuralLearner):
-    """Takes `epochs` passes over each rollout, in shuffled minibatches. A subclass names its `loss_type`.
+    """The base class of on-policy learners, which runs `epochs` of shuffled minibatches. Subclasses set `loss_type`.
 
     For each rollout the trainer calls `begin`, then `learn` as often as that says, then `finish`.
 
@@ -71,7 +71,7 @@ class RolloutLearner(NeuralLearner):
         self._calls: list[Call] = []
 
     def constant(self, name: str) -> Array | None:
-        """Return the input for a name in the loss's `reads` that is no field: the setting, following its schedule."""
+        """Return the scalar input for a setting that the loss `reads`. It follows the setting's schedule."""
         if not isinstance(value := getattr(self.config, name, None), float | int | Linear):
             raise InputError(
                 f"{type(self.loss).__name__} reads {name!r}, which is no field of a rollout and no numeric setting. "
@@ -80,7 +80,7 @@ class RolloutLearner(NeuralLearner):
         return self.schedules.add(value)
 
     def attach(self, rollout: Rollout) -> None:
-        """Meet the rollout, before anything is collected."""
+        """Connect the learner to `rollout`. It is called before any step is collected."""
         self._hooks = rollout.hooks
         self.fields = {name: getattr(rollout.slots, name, None) for name in FIELDS}
         self.fields |= {name: rollout.hooks[name].values for name in self.recorded}
@@ -92,7 +92,7 @@ class RolloutLearner(NeuralLearner):
             self._bonus.attach(rollout)
 
     def begin(self, rollout: Rollout) -> int:
-        """Work out the rollout's advantages, and return how many updates it is to have."""
+        """Compute the rollout's advantages, and return the number of updates to make on it."""
         size, slots = rollout.buffer.size(), rollout.slots
         if self._estimates is None:
             self._estimates = self.make_estimates(rollout)
@@ -114,7 +114,7 @@ class RolloutLearner(NeuralLearner):
         return self.count_updates(rollout)
 
     def make_estimates(self, rollout: Rollout) -> Estimates:
-        """Return what works out advantages and targets. By default it is GAE."""
+        """Return the `Estimates` that compute advantages and value targets. The default uses GAE."""
         decay = getattr(self.config, "gae_lambda", 1.0)
         return Estimates(self.model, rollout, self.config.gamma, decay, self.needs_log_probs)
 
@@ -124,7 +124,7 @@ class RolloutLearner(NeuralLearner):
             self.model.publish()
 
     def count_updates(self, rollout: Rollout) -> int:
-        """Return how many updates the rollout is to have."""
+        """Return the number of updates to make on the rollout."""
         return -(-getattr(self.config, "epochs", 1) * rollout.buffer.size() // rollout.buffer.batch_size)
 
     def learn(self, experience: Rollout) -> None:
@@ -135,7 +135,7 @@ class RolloutLearner(NeuralLearner):
             call()
 
     def finish(self, rollout: Rollout) -> None:
-        """Empty the rollout. The normaliser moves only now, so that acting and learning saw the same one."""
+        """Empty the rollout and update the normalisation, which stays fixed while a rollout is collected and used."""
         rollout.buffer.reset()
         self.model.publish()
 

@@ -1,4 +1,4 @@
-"""Steps in order of time, and their advantages, for on-policy learning."""
+"""The storage of on-policy rollouts, and generalised advantage estimation."""
 
 import math
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ __all__ = ["Rollout", "generalized_advantages", "rollout_layout"]
 
 
 def rollout_layout(spaces: Spaces, memory_size: int) -> Layout:
-    """Return the fields of a slot. The learner fills in the last three, once the rollout is whole.
+    """Return the layout of a rollout buffer. The learner fills in the last three fields when the rollout is complete.
 
     `memory` is the memory before the step's observation, and `remembered` after it.
     """
@@ -34,11 +34,11 @@ def rollout_layout(spaces: Spaces, memory_size: int) -> Layout:
 
 
 class Rollout(Experience):
-    """Fills its buffer from the start. The trainer resets the buffer once it has been learned from.
+    """Stores the steps of an on-policy rollout in a buffer, which the trainer resets after learning from it.
 
     Attributes:
         keeps_terminal: Whether it keeps the last observations of terminated episodes too, for `fill_successors`.
-        explained_variance: The share of the value targets' variance that the critic foresaw, or NaN.
+        explained_variance: The fraction of the value targets' variance that the critic predicts, or NaN.
         is_stale: A learner sets this to end its updates early, once the policy has moved too far from this rollout's.
         policy_lag: The updates that have been taken since the weights that collected it.
     """
@@ -73,7 +73,7 @@ class Rollout(Experience):
         super().truncate(running)
 
     def fill_successors(self, successors: tuple[Array, ...]) -> None:
-        """Write the observation after each step, which for an episode's last step is that episode's final one."""
+        """Write each step's next observation into `successors`. At an episode's end, that is its final observation."""
         size, slots = self.buffer.size(), self.slots
         ends = slots.done[:size].nonzero()[0]
         sources = zip(successors, slots.observation, self.live, self.finals.take(slots.episode[ends]), strict=False)

@@ -1,4 +1,4 @@
-"""Turns a recipe for rows into one for teams. This module does not import MindSpore."""
+"""The base classes that extend a single-agent algorithm to teams. This module does not import MindSpore."""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar
@@ -19,7 +19,7 @@ __all__ = ["TeamAlgorithm", "TeamRolloutAlgorithm"]
 
 
 class TeamAlgorithm(NeuralAlgorithm):
-    """Each policy gets its own `model`, and if it learns its own `learner` and buffer.
+    """The base class of multi-agent algorithms. Each policy has a `model`, and if it learns, a `learner` and buffer.
 
     The config has `teams`. A team has one policy, unless the config also has `policies` and that says otherwise.
     """
@@ -100,7 +100,10 @@ class TeamAlgorithm(NeuralAlgorithm):
 
 
 class TeamRolloutAlgorithm(TeamAlgorithm, RolloutAlgorithm):
-    """Each policy learns from a rollout of its own agents. `batch_size` counts steps, each with all of them."""
+    """The base class of on-policy multi-agent algorithms. Each policy learns from a rollout of its own agents.
+
+    `batch_size` counts steps, and each step holds all of those agents.
+    """
 
     def team_buffer(self, spaces: "Spaces", copies: int, agents: int) -> dict[str, Any]:
         section = self.buffer(spaces, copies * agents)

@@ -1,4 +1,4 @@
-"""Shows a team to code that is written for single agents."""
+"""Presents a team as a batch of single agents, so that single-agent code can train it."""
 
 from typing import Any
 
@@ -50,7 +50,7 @@ class TeamRows(BatchedEnvironment):
         return [copy * self.size + agent for copy in copies for agent in range(self.size)]
 
     def pull(self) -> None:
-        """Take in the step that the environment has just made."""
+        """Copy the results of the environment's last step into these rows."""
         mine, whole = self.result, self._env.result
         self._pull_view(mine.state, mine.mask, self.state, whole.state, whole.mask, whole.global_state)
         reward = whole.reward[:, self.agents] if whole.reward.ndim > 1 else whole.reward[:, None]
@@ -64,7 +64,7 @@ class TeamRows(BatchedEnvironment):
         self.result.info[:] = [info for info in self._env.result.info for _ in range(self.size)]
 
     def pull_finals(self) -> None:
-        """Take in the `final_` fields, after a step that ended an episode."""
+        """Copy the `final_` fields into these rows, after a step that ended an episode."""
         mine, whole = self.result, self._env.result
         finals = whole.final_state, whole.final_mask, whole.final_global_state
         self._pull_view(mine.final_state, mine.final_mask, self.final_state, *finals)

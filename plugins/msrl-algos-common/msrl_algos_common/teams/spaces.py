@@ -1,4 +1,4 @@
-"""What one agent of a team sees and does."""
+"""The observation and action spaces of one agent of a team."""
 
 import math
 
@@ -18,7 +18,7 @@ def teams_of(spaces: Spaces) -> dict[str, tuple[int, ...]]:
 
 
 def state_slices(spaces: Spaces) -> int:
-    """Return among how many rows one global state is split, given the spaces of a row."""
+    """Return the number of rows over which one global state is split, given the spaces of a row."""
     parts = spaces.observation.parts if isinstance(spaces.observation, DictSpace) else {}
     shown = parts.get("global_state")
     return parts["agent"].num_values if shown is not None and shown != spaces.global_state else 1

@@ -12,7 +12,7 @@ __all__ = ["PQNLearner", "QLambdaLoss"]
 
 
 class QLambdaLoss(Loss):
-    """Half the squared error from the λ-return. That is Q(λ)'s target, since the model's `value` is the best Q."""
+    """PQN's loss: half the squared error between Q and the Q(λ) return."""
 
     reads: tuple[str, ...] = ("choice", "target")
     terms: tuple[str, ...] = ("loss", "q_value")

@@ -1,4 +1,4 @@
-"""How each MindSpore operator becomes steps. Importing the modules here fills `RULES`."""
+"""The rules that translate MindSpore's operators into tape steps. Importing the modules here fills `RULES`."""
 
 from msrl_engine_cpu.operators import (
     activations,

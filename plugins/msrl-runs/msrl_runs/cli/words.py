@@ -1,4 +1,4 @@
-"""Reads a config from the words of a command: names or a file, then overrides."""
+"""Parses a command's arguments into a config: names or a file, then overrides."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,7 +18,7 @@ def split_words(words: Sequence[str] | None) -> tuple[list[str], list[str]]:
 
 
 def names_a_file(word: str) -> bool:
-    """Tell a config's path from the name of an algorithm or environment."""
+    """Return whether `word` is the path of a config file, as opposed to an algorithm's or environment's name."""
     return ":" not in word[2:] and (Path(word).suffix[1:].isalpha() or Path(word).is_file())
 
 

@@ -22,7 +22,7 @@ __all__ = ["DataChoice"]
 
 @attrs.frozen
 class DataChoice:
-    """A data set's settings, checked but not read."""
+    """The validated settings of a data set that has not been read yet."""
 
     settings: Any
 

@@ -44,7 +44,7 @@ class Copies:
 
 @attrs.frozen
 class EnvironmentChoice:
-    """An environment with its settings, checked but not built."""
+    """The validated settings of an environment that has not been built yet."""
 
     entry: Entry
     name: Any

@@ -1,4 +1,4 @@
-"""Brings each source of settings to one form, and lays one over another."""
+"""Normalises and merges the layers of a config: files, dicts and overrides."""
 
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
@@ -23,7 +23,7 @@ BUDGETS = ("steps", "episodes", "updates")
 
 
 def read_layers(source: Source, overrides: Overrides = ()) -> Table:
-    """Return `source` with `overrides` laid over it."""
+    """Read the config `source`, and return it with `overrides` applied."""
     table = source if isinstance(source, Mapping) else read_file(source)
     if isinstance(overrides, str):
         overrides = [overrides]

@@ -101,7 +101,7 @@ class RunConfig:
         return config
 
     def eval_env(self, registry: Registry | None = None) -> EnvironmentChoice:
-        """Return the environment that evaluation plays: `env`, with `eval.env` laid over it."""
+        """Return the evaluation environment: `env`, with the overrides in `eval.env`."""
         assert self.env
         if not (changes := self.settings.eval.env):
             return self.env
@@ -118,7 +118,7 @@ class RunConfig:
 
     @property
     def held_out(self) -> float:
-        """The share of the data that is kept out of training, to score policies on."""
+        """The fraction of the data that is held out of training, for validation."""
         scored = self.algorithm.offline and self.settings.eval.metric == HELD_OUT and self.settings.eval.every != 0
         return self.data.settings.held_out if self.data and scored else 0.0
 

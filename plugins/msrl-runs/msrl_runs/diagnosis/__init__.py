@@ -1,4 +1,4 @@
-"""Says what the metrics of a run that went badly show, and what to try."""
+"""Looks for signs of failed learning in a run's metrics, and suggests what to try."""
 
 from msrl_runs.diagnosis.report import diagnose
 from msrl_runs.diagnosis.symptoms import Symptom

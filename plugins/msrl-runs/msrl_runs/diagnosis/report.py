@@ -13,7 +13,7 @@ PAGE = "docs/diagnosis.md"
 
 
 def diagnose(run: RunPath) -> list[Symptom]:
-    """Return what the logs of a run show to have gone wrong. For a healthy run, and in doubt, that is nothing."""
+    """Return the symptoms of failed learning in a run's logs. There are none for a healthy run, or if in doubt."""
     evidence = Evidence(Run(run))
     if symptom := no_reward(evidence):
         return [symptom]

@@ -24,7 +24,7 @@ KEY = "@attributes"
 
 
 class Tracker:
-    """Saves what the tracked parts hold and do not name: tensors, arrays, generators and changed Python values.
+    """Finds and saves the state that parts do not declare: tensors, arrays, generators and changed Python values.
 
     A Python value that has not changed since its part was built is a setting, and a resumed part keeps its own.
 
@@ -97,7 +97,7 @@ class Tracker:
         return self._save_leaves() | {"@values": state.pack(record).view(Encoded), "@data": data.view(Encoded)}
 
     def restore_state(self, saved: State, prefix: str = "") -> None:
-        """Take back what `save_state` gave, for the parts whose names begin with `prefix`."""
+        """Restore what `save_state` returned, for the parts whose names begin with `prefix`."""
         nodes = {path: node for path, node in self._nodes.items() if node.root.startswith(prefix)}
         lost = list(self._restore_leaves(nodes, saved))
         if "@values" not in saved or not self.has_users_code:
