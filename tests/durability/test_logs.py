@@ -66,6 +66,15 @@ def test_rows_after_the_checkpoint_go_and_a_column_of_notes_stays(original, tmp_
     assert (run.directory / "episodes.csv").read_text().count(",fine") == 10
 
 
+@pytest.mark.parametrize(("left", "whole"), [("44,9,4\n48,2,4\n52,", 2), ("44,9,4\n", 1), ("44,9,4", 0), ("\0\0", 0)])
+def test_a_killed_run_shows_its_whole_rows_and_resumes_without_them(original, tmp_path, left, whole):
+    run = saved_again(original, tmp_path, lambda text: text + left, ["episodes.csv"])
+    assert run.episodes["step"].tolist() == list(range(4, 41 + 4 * whole, 4))
+    msrl_core.resume(run, ["steps=44"], progress=False)
+    *kept, new = (run.directory / "episodes.csv").read_text().splitlines()
+    assert kept == (original.directory / "episodes.csv").read_text().splitlines() and new != "44,9,4"
+
+
 @pytest.mark.parametrize("row", ["total,31,40", "1.000,2,4", "8,2,5,4"])
 def test_a_row_that_cannot_be_read_is_named_and_nothing_is_cut(original, tmp_path, row):
     run = saved_again(original, tmp_path, lambda text: f"{text}{row}\n", ["episodes.csv"])

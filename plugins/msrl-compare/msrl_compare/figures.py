@@ -36,7 +36,7 @@ def task_figures(comparison: Comparison, task: int) -> Iterator[tuple[str, Figur
     if any(key in names for names in logged):
         curves[key] = "Evaluations during training, each run on its own episodes and its own eval.env."
     for key, caption in curves.items():
-        axes = _new_axes(3.6)
+        axes = _new_axes(max(3.6, 0.9 + 0.25 * len(groups)))  # the legend must fit
         axes.set_prop_cycle(color=[_colour(place) for place in groups])
         plot_groups(axes, {names[place]: runs for place, runs in groups.items()}, key)
         axes.set_title("")

@@ -32,7 +32,6 @@ class History:
         title: The algorithm and environment.
         offline: Whether it learned from data alone. It then has no episodes, and its steps are updates.
         env_config: The environment's `config`.
-        episode_keys: The columns of episodes.csv, after `step`.
     """
 
     def __init__(self, location: Location) -> None:
@@ -42,9 +41,11 @@ class History:
             self.title = f"{config['algorithm']['type']} on {config['env']['type'] or 'data'}"
             self.offline = bool(config.get("updates"))
             self.env_config = config["recorded"]["env_config"]
-        with self._reading("episodes.csv"):
-            self._episodes = self._run.episodes
-        self.episode_keys = [] if self.offline else list(self._episodes)[1:]
+
+    @property
+    def episode_keys(self) -> list[str]:
+        """The columns of episodes.csv, after `step`."""
+        return [] if self.offline else list(self._episodes)[1:]
 
     @property
     def main_key(self) -> str:
@@ -60,13 +61,18 @@ class History:
     def series(self, key: str) -> Series:
         """Return a column of episodes.csv or a name in metrics.csv. It is empty if the run has neither."""
         if key in self.episode_keys:
-            values = self._episodes[key]
-            given = np.unique(values[~np.isnan(values)]).tolist()
+            steps, values = self._episodes["step"], self._episodes[key]
+            given = np.unique(values[~np.isnan(values)])[:3].tolist()  # three tell that it is no flag
             values = np.nan_to_num(values) if given and is_flag(given) else values
-            rows = np.column_stack([self._episodes["step"], values])
         else:
-            rows = self._metrics.get(key, np.empty((0, 2)))
-        return Series(*rows[np.isfinite(rows).all(axis=1)].T)
+            steps, values = self._metrics.get(key, np.empty((0, 2))).T
+        finite = np.isfinite(values)
+        return Series(steps[finite].astype(float), values[finite].astype(float, copy=False))
+
+    @functools.cached_property
+    def _episodes(self) -> dict[str, Array]:
+        with self._reading("episodes.csv"):
+            return self._run.episodes
 
     @functools.cached_property
     def _metrics(self) -> dict[str, Array]:

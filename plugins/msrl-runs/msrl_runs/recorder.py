@@ -103,20 +103,19 @@ class Recorder(Callback):
 
     def _rewound(self, name: str, *info_keys: str) -> str | None:
         """Return the text of a log without the rows after the checkpoint, or None if that is what it holds."""
-        path, columns, rows = self._run.path / name, [*COLUMNS[name], *info_keys], []
+        path, header = self._run.path / name, io.StringIO()
+        csv.writer(header, lineterminator="\n").writerow([*COLUMNS[name], *info_keys])
+        text, rows = header.getvalue(), 0
         if start := self._start:
             if path.exists():
                 data = path.read_bytes()
-                as_written = data.startswith(f"{','.join(columns)}\n".encode()) and data.endswith(b"\n")
+                as_written = data.startswith(text.encode()) and data.endswith(b"\n")
                 if as_written and len(data) == start.manifest.get("log_bytes", {}).get(name):
                     return None
-                saved = Log(path, start.steps, info_keys)
-                columns, rows = saved.columns, [row for row in saved.rows() if int(row[0]) <= start.steps]
-            if name == EPISODES and len(rows) < start.manifest["episodes"]:
+                text, rows = Log(path, start.steps, info_keys).until(start.steps)
+            if name == EPISODES and rows < start.manifest["episodes"]:
                 log.warning("%s is shorter than it was at the checkpoint, so it will lack some rows.", path)
-        text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows([columns, *rows])
-        return text.getvalue()
+        return text
 
     def _save(self, params: CallbackParam) -> None:
         began, progress, engine = time.perf_counter(), params.progress, params.trainer.msrl.engine
