@@ -17,10 +17,10 @@ RunPath = str | os.PathLike[str]
 
 
 class Run:
-    """A run's directory. It can be passed wherever a path can, and stays the same if the working directory changes.
+    """Reads a run's directory: its config, logs and checkpoints. It can be passed wherever a path can.
 
     Args:
-        home: What a relative `directory` is relative to. By default the working directory.
+        home: What a relative `directory` is relative to. By default the working directory at construction.
 
     Attributes:
         path: The directory's absolute path.
@@ -88,7 +88,7 @@ class Run:
 
     @property
     def checkpoints(self) -> Checkpoints:
-        """The saved moments of the run."""
+        """The run's checkpoints."""
         return Checkpoints(self.path / "checkpoints")
 
     def _log(self, name: str) -> Any:

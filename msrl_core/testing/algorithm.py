@@ -68,7 +68,7 @@ class _Suite:
 
 
 class AlgorithmSuite(_Suite):
-    """Subclass it under a name that begins with `Test`, and set `config`.
+    """Conformance tests for an algorithm. Subclass it under a name that begins with `Test`, and set `config`.
 
     Attributes:
         config: A config without an `env` type that learns a toy task within its `steps`.
@@ -123,7 +123,7 @@ class AlgorithmSuite(_Suite):
 
 
 class TeamAlgorithmSuite(_Suite):
-    """As `AlgorithmSuite`, for an algorithm that trains teams. Set `config`, and if need be `any_units`."""
+    """Conformance tests for a multi-agent algorithm, like `AlgorithmSuite`. Set `config`, and maybe `any_units`."""
 
     @classmethod
     def task(cls) -> type[tasks.Task]:

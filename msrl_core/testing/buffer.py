@@ -16,7 +16,7 @@ def _element(number: int) -> list[Any]:
 
 
 class BufferSuite:
-    """Subclass it under a name that begins with `Test`, and set `buffer` to the class to check."""
+    """Conformance tests for a buffer. Subclass it under a name that begins with `Test`, and set `buffer`."""
 
     buffer: type[Buffer]
 

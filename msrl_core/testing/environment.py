@@ -6,7 +6,7 @@ from msrl_core.testing.checks import EnvironmentChecks, Recipe
 
 
 class EnvironmentSuite(EnvironmentChecks):
-    """Checks the whole contract, for a single or a batched environment. Subclass it with one fixture::
+    """Conformance tests for a single or a batched environment. Subclass it with one fixture::
 
         class TestCorridor(EnvironmentSuite):
             @pytest.fixture

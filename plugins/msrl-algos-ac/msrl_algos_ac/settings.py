@@ -12,6 +12,8 @@ __all__ = ["CriticSettings"]
 
 @attrs.frozen(kw_only=True, slots=False)
 class CriticSettings:
+    """The settings that choose the critics' encoder."""
+
     critic_network: Any = component_setting(
         None, "The critics' encoder, if it should differ from the actor's `network`."
     )

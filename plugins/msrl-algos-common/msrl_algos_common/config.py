@@ -94,6 +94,8 @@ def _constraints_setting() -> Any:
 
 @attrs.frozen(kw_only=True)
 class NeuralConfig:
+    """The settings of every neural algorithm: its discount, networks, optimiser and normalisation."""
+
     gamma: float = setting(
         0.99,
         "The discount factor. The agent looks about 1 / (1 - gamma) steps ahead. Usually 0.9 to 0.999.",
@@ -156,6 +158,8 @@ class StoredConfig(NeuralConfig):
 
 @attrs.frozen(kw_only=True)
 class OffPolicyConfig(StoredConfig):
+    """The settings of an algorithm with a replay buffer: its warm-up, update schedule and target networks."""
+
     buffer_size: int = setting(100_000, "The capacity of the replay buffer, in transitions.", at_least=1)
     learning_starts: int = setting(1000, "The number of warm-up steps to collect before learning starts.", at_least=0)
     warm_up: Literal["random", "policy"] = setting(
@@ -175,6 +179,8 @@ class OffPolicyConfig(StoredConfig):
 
 @attrs.frozen(kw_only=True)
 class ReplayConfig(OffPolicyConfig):
+    """The settings of a `ReplayAlgorithm`. It adds n-step returns, priorities, memory, hindsight and cost limits."""
+
     n_step: int = setting(
         1,
         "The number of rewards in an n-step return. Higher values propagate sparse rewards faster. Usually 1 to 5.",
@@ -219,6 +225,8 @@ class ReplayConfig(OffPolicyConfig):
 
 @attrs.frozen(kw_only=True)
 class OnPolicyConfig(NeuralConfig):
+    """The settings of an algorithm that learns from rollouts."""
+
     activation: Any = default(NeuralConfig, "activation", "tanh")
     rollout: int = setting(
         128, "The number of steps that each environment copy collects per rollout (SB3: n_steps).", at_least=1
@@ -229,6 +237,8 @@ class OnPolicyConfig(NeuralConfig):
 
 @attrs.frozen(kw_only=True)
 class RolloutConfig(OnPolicyConfig):
+    """The settings of a `RolloutAlgorithm`. It adds GAE, epochs, minibatches and memory."""
+
     gae_lambda: float = setting(
         0.95,
         "The lambda of generalised advantage estimation: 0 gives one-step TD errors, and 1 Monte Carlo returns. "

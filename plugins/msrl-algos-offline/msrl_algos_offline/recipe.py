@@ -23,6 +23,8 @@ _UNSCALED = 0.02, 50.0
 
 @attrs.frozen(kw_only=True)
 class OfflineConfig(StoredConfig):
+    """The settings of every offline algorithm."""
+
     learning_rate: Schedule = default(StoredConfig, "learning_rate", Linear(start=1e-3))
     hidden: tuple[int, ...] = default(StoredConfig, "hidden", (256, 256))
     memory: int | Any = memory_setting(0)

@@ -12,8 +12,11 @@ from msrl_core.kernels import Call, below, bind, kernel
 
 
 class EpisodeBuffer(Buffer):
-    """A batch is `[sequence, lanes]`, flattened. Each lane is filled with episodes, all equally likely, from their
-    first step on; its last episode is cut where the lane ends. An element added by `insert` is an episode of one step.
+    """Replays whole episodes, packed into sequences of a fixed length.
+
+    A batch is `[sequence, lanes]`, flattened, where a lane is one sequence. Each is filled with uniformly sampled
+    episodes, one after another, and its last episode is truncated where it ends. An element added by `insert` is an
+    episode of one step.
 
     Attributes:
         last: For each row of the batch, whether the next row of its lane belongs to another episode or there is none.

@@ -12,14 +12,14 @@ from msrl_core.kernels import below, bind, kernel
 
 
 class RolloutBuffer(Buffer):
-    """Deals its elements without replacement, and shuffles again when all have been dealt.
+    """Stores a rollout, and samples minibatches without replacement, reshuffling after each epoch.
 
     Every batch is full: one that runs past the end of a pass begins the next.
 
     Args:
         copies: The environments written side by side. Step `t` of copy `i` is slot `t * copies + i`.
-        sequence: Deal runs of this many consecutive steps of one copy. A batch is then `[sequence, runs]`, flattened.
-        group: Deal this many neighbouring copies together, such as a team's agents.
+        sequence: Sample runs of this many consecutive steps of one copy. A batch is then `[sequence, runs]`, flattened.
+        group: Sample this many neighbouring copies together, such as a team's agents.
     """
 
     def __init__(

@@ -9,7 +9,7 @@ from msrl_core.kernels import below, bind, kernel
 
 
 class UniformReplayBuffer(Buffer):
-    """Draws each element of a batch independently, all with the same chance."""
+    """A replay buffer that samples uniformly, with replacement."""
 
     def __init__(
         self, batch_size: int, capacity: int, shapes: Sequence[Any], types: Sequence[Any], *, seed: int | None = None

@@ -41,7 +41,7 @@ def compare(
     seed: int = 0,
     progress: bool = True,
 ) -> Comparison:
-    """Play each contestant's deterministic policy on the same episodes.
+    """Evaluate each contestant's deterministic policy on the same episodes, and return the `Comparison`.
 
     Args:
         contestants: Runs, folders of runs, functions from one observation to an action (or their paths
@@ -49,7 +49,7 @@ def compare(
         overrides: Changes for all of them, as `msrl_core.evaluate` takes. Without a run, they must name `env`.
         episodes: How many each policy plays on each task. By default the override of `eval.episodes`, or else 100.
         checkpoints: Which of each run's checkpoints play. The first stands for the run in differences.
-        seed: Which episodes to play.
+        seed: The random seed of the episodes.
         progress: Whether to show progress on standard error.
     """
     changes, checkpoints = read_layers({}, overrides), [checkpoints] if isinstance(checkpoints, str) else checkpoints

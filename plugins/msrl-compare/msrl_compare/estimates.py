@@ -15,7 +15,7 @@ _VALUES_AT_ONCE = 1 << 20
 
 
 class Estimate(NamedTuple):
-    """A figure and the ends of its 95% confidence interval, which are NaN if there is too little data for one."""
+    """An estimate and the ends of its 95% confidence interval, which are NaN if there is too little data."""
 
     value: float
     low: float

@@ -20,29 +20,29 @@ from msrl_core.config.structure import structure
 
 
 def prune(cell: nn.Cell, inputs: Any, *, scores: bool = False, seed: int = 0, **settings: Any) -> nn.Cell:
-    """Remove the share `amount` of weights, `by` their `magnitude` or as whole `units`, and fine-tune."""
+    """Return a pruned, fine-tuned copy of `cell`, without the fraction `amount` of its weights or `units`."""
     return _compressed(Prune, settings, _network(cell, inputs, scores, seed))
 
 
 def factorize(cell: nn.Cell, inputs: Any, *, scores: bool = False, seed: int = 0, **settings: Any) -> nn.Cell:
-    """Split each layer into two with `rank` units between them, and fine-tune."""
+    """Return a fine-tuned copy of `cell`, with each layer split into two low-rank layers of `rank` units."""
     return _compressed(Factorize, settings, _network(cell, inputs, scores, seed))
 
 
 def quantize(cell: nn.Cell, inputs: Any) -> nn.Cell:
-    """Round the weights to int8, calibrated on `inputs`."""
+    """Return a copy of `cell` with its weights rounded to int8, calibrated on `inputs`."""
     return _compressed(Quantize, {}, _network(cell, inputs))
 
 
 def share(cell: nn.Cell, inputs: Any, **settings: Any) -> nn.Cell:
-    """Let each layer's weights share a few values, as many as `clusters`, calibrated on `inputs`."""
+    """Return a copy of `cell` in which each layer's weights share `clusters` values, calibrated on `inputs`."""
     return _compressed(Share, settings, _network(cell, inputs))
 
 
 def distill(
     cell: nn.Cell, inputs: Any, student: nn.Cell | None = None, *, scores: bool = False, seed: int = 0, **settings: Any
 ) -> nn.Cell:
-    """Train a copy of `student` to give the Cell's outputs. By default it has the same layers, at most `width` wide."""
+    """Return a copy of `student` trained to imitate `cell`. By default it has the same layers, at most `width` wide."""
     network = _network(cell, inputs, scores, seed)
     if student is None:
         return _compressed(Distill, settings, network)

@@ -82,7 +82,7 @@ def compress(
     episodes: int = 20,
     seed: int = 0,
 ) -> Compression:
-    """Apply `methods` in turn to a run's agent, and write the result as a new run.
+    """Compress a run's agent with each of `methods` in turn, and write the result as a new run.
 
     Args:
         run: The run's directory, which is only read.

@@ -34,7 +34,7 @@ _kernels: dict[str, Any] = {}
 
 
 class CompiledEnvironment(BatchedEnvironment):
-    """Copies of a task, stepped by one kernel. A subclass sets the spaces, `variables` and `dynamics`.
+    """A vectorised environment compiled from plain functions. A subclass sets the spaces, `variables` and `dynamics`.
 
     Attributes:
         settings: An instance of `Config`.
@@ -44,7 +44,7 @@ class CompiledEnvironment(BatchedEnvironment):
     Config: ClassVar[type] = CompiledConfig
     dynamics: Dynamics
     variables: Mapping[str, Any] = {}
-    """What a copy remembers between steps: for each name a type, or a type and a shape."""
+    """The state of one copy: a dict from each variable's name to its type, or to a type and a shape."""
     episode_limit: int | None = None
     """Steps after which an episode is truncated, unless `max_episode_steps` is set."""
     log_info: Sequence[str] = ()

@@ -24,7 +24,7 @@ _OWNERS: "weakref.WeakValueDictionary[int, GymEnvironment]" = weakref.WeakValueD
 
 
 class GymEnvironment(Environment):
-    """One copy of a Gymnasium environment.
+    """Adapts a single Gymnasium environment to msrl's `Environment` interface.
 
     Args:
         params: `name` (an ID, `module:ID` or `module:Class`, with or without `gym:`; or a class or factory),

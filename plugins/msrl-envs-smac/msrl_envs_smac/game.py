@@ -22,7 +22,7 @@ MOST_CRASHES = 3
 
 
 class StarCraft2Environment(Environment):
-    """One game, in a worker process. It is launched by the first `reset`.
+    """Adapts the real SMAC, which runs in a worker process. The first `reset` launches the game.
 
     Args:
         params: `name` (a map, with or without `smac:`) or `sc2_args["map_name"]`, optionally `seed`, and the settings
@@ -106,7 +106,7 @@ class StarCraft2Environment(Environment):
         return self._global_state
 
     def seed(self, seed: int) -> None:
-        """SMAC takes a seed only at launch, so the next `reset` launches the game again."""
+        """Set the seed. SMAC takes one only at launch, so the next `reset` relaunches the game."""
         self._seed, self._needs_relaunch = copy_seed(seed, self._env_id), True
 
     def close(self) -> None:

@@ -13,7 +13,7 @@ from msrl_envs_smac.simulator import BattleSimulator
 
 
 class RandomLegal:
-    """Each agent takes any of its legal actions, all equally likely."""
+    """A policy in which each agent takes a uniformly random legal action."""
 
     def __init__(self, env: BattleSimulator, seed: int | None = 0) -> None:
         self._actions = np.zeros_like(env.action)
@@ -63,7 +63,7 @@ class AttackNearest:
 
 
 def win_rate(env: BattleSimulator, policy: Callable[[], Array]) -> float:
-    """Return the share of copies whose first battle `policy` wins."""
+    """Return the fraction of the copies of `env` whose first battle `policy` wins."""
     env.reset()
     wins: dict[int, float] = {}
     while len(wins) < env.number:

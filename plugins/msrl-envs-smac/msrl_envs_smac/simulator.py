@@ -23,7 +23,7 @@ PREFIX = "smac-sim:"
 
 
 class BattleSimulator(BatchedEnvironment):
-    """Copies of a battle, with SMAC's observations, global state, actions and reward.
+    """A vectorised battle simulator with SMAC's observations, global state, actions and reward.
 
     Args:
         params: `name` (a standard map or a map file, with or without `smac-sim:`), optionally `seed`, and any

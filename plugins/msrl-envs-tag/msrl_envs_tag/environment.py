@@ -18,7 +18,7 @@ from msrl_envs_tag.settings import TagConfig
 
 
 class Tag(BatchedEnvironment):
-    """Copies of Tag. Nothing in it is random, so `seed` has no effect.
+    """The vectorised game of Tag, in which predators chase a prey. It is deterministic, so `seed` has no effect.
 
     Args:
         params: Any settings of `TagConfig`.

@@ -20,7 +20,9 @@ class NativeConfig(TagConfig):
 
 
 class MsEnvironment(Wrapper):
-    """`environment_num` games of Tag behind spaces that include the axis of games. A finished game restarts at once.
+    """Tag through MindSpore RL's interface: `environment_num` games, whose spaces include an axis for the games.
+
+    A finished game restarts at once.
 
     Unlike a batch's, the arrays that `reset` and `step` return are the caller's to keep. `render` shows game 0.
 

@@ -9,13 +9,13 @@ _STEPS = np.array([(0, 0), (1, 0), (-1, 0), (0, 1), (0, -1)])
 
 
 def chase(observation: Array, mask: Array | None, generator: np.random.Generator) -> Array:
-    """Each predator steps toward the prey, along the axis on which it is farther off."""
+    """Return scripted actions for the predators: each steps towards the prey, along the axis with more distance."""
     own, others = _positions(observation)
     return _best((others[..., -1, :] - own) @ _STEPS.T, generator)
 
 
 def flee(observation: Array, mask: Array | None, generator: np.random.Generator) -> Array:
-    """The prey steps away from the predators, heeding the nearest most, and never into a wall."""
+    """Return a scripted action for the prey: away from the predators, mostly the nearest, and never into a wall."""
     own, others = _positions(observation)
     away = own[..., None, :] - others  # The prey's own entry is zero, and so has no say.
     push = (away / (np.square(away).sum(-1, keepdims=True) ** 1.5 + 1e-30)).sum(-2)

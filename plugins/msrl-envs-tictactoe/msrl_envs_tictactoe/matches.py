@@ -119,13 +119,13 @@ class Match(BatchedEnvironment):
 
 
 class TicTacToe(Match):
-    """The environment `tictactoe`."""
+    """Tic-tac-toe against a scripted opponent, as the single-agent environment `tictactoe`."""
 
     Game = TicTacToeEnvironment
 
 
 class ConnectFour(Match):
-    """The environment `connect-four`."""
+    """Connect Four against a scripted opponent, as the single-agent environment `connect-four`."""
 
     Game = ConnectFourEnvironment
 

@@ -34,7 +34,7 @@ class Result:
         config: The path of the best config, which `train` takes.
         trial: The number of the trial that won the final.
         settings: Its values of the settings that were searched.
-        search_score: Its score in the search, which flatters it, since it was picked for that score.
+        search_score: Its score in the search, which is biased upwards, since it was picked for that score.
         scores: Its score with each fresh seed, or None where the run failed.
         given_scores: Likewise for the config as it was given.
         over_limits: The fresh seeds with which no policy kept the algorithm's limits.

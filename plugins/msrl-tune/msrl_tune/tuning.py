@@ -72,7 +72,7 @@ def tune(
 
 
 def resume(study: RunPath, overrides: Overrides = (), *, workers: int | None = None, progress: bool = True) -> Result:
-    """Go on with the study in a directory. An override of `tune.trials` is the new total."""
+    """Resume the study in the directory `study`, and return its result. `tune.trials` may set a new total."""
     return tune(saved_plan(study)["config"], overrides, out=study, workers=workers, progress=progress)
 
 

@@ -24,6 +24,8 @@ class QLambdaLoss(Loss):
 
 
 class PQNLearner(RolloutLearner):
+    """PQN's learner, which minimises `QLambdaLoss` on each rollout."""
+
     loss_type = QLambdaLoss
 
     def metrics(self) -> dict[str, float]:

@@ -19,6 +19,8 @@ __all__ = ["GAIL", "GAILConfig"]
 
 @attrs.frozen(kw_only=True)
 class GAILConfig(PPOConfig):
+    """The settings of `gail`, which `msrl describe gail` lists."""
+
     gamma: float = setting(0.95, "The discount factor for the discriminator's reward.", at_least=0, below=1)
     gae_lambda: float = default(PPOConfig, "gae_lambda", 0.9)
     activation: Any = default(PPOConfig, "activation", "relu")

@@ -10,7 +10,7 @@ from msrl_envs_gym.masks import KEY
 
 
 class AsGymnasium(gymnasium.Env[Any, Any]):
-    """An msrl environment for any library that takes Gymnasium's. A mask is given as `info["action_mask"]`.
+    """Wraps an msrl environment as a Gymnasium one. An action mask is given as `info["action_mask"]`.
 
     Args:
         env: A name or an `env` table as in a config, or an `Environment` with one copy.

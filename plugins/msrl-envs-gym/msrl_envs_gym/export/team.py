@@ -18,7 +18,7 @@ ByAgent = dict[str, Any]
 
 
 class AsPettingZoo(ParallelEnv):
-    """An msrl environment for any library that takes PettingZoo's. Its arguments are those of `AsGymnasium`.
+    """Wraps a multi-agent msrl environment as a PettingZoo one. Its arguments are those of `AsGymnasium`.
 
     Agents are named after their teams, as in `predators_0`, or else `agent_0`. All stay until the episode ends, and
     each is given a shared reward in full. With masks, an observation is a dict of `observation` and `action_mask`.

@@ -22,7 +22,7 @@ _SEEDS = 2**30  # ALE and EnvPool add the copy's index, in 32 bits with a sign
 
 
 class GymVectorEnvironment(BatchedEnvironment):
-    """A `gymnasium.vector.VectorEnv`, in any autoreset mode.
+    """Adapts a `gymnasium.vector.VectorEnv`, in any autoreset mode, to msrl's `BatchedEnvironment` interface.
 
     In the mode NEXT_STEP a finished copy spends the next step on its reset, and `result.idle` marks that step.
 
