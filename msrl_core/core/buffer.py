@@ -40,7 +40,7 @@ class Buffer(Stateful):
         if batch_size < 1 or capacity < 1:
             raise InputError(f"A buffer cannot have capacity {capacity} and batch size {batch_size}. Use 1 or more.")
         if len(shapes) != len(types) or not shapes:
-            raise InputError(f"A buffer was given {len(shapes)} shapes and {len(types)} types. Give one each a field.")
+            raise InputError(f"A buffer was given {len(shapes)} shapes and {len(types)} types. Give both per field.")
         fields = [(as_shape(shape), as_dtype(dtype)) for shape, dtype in zip(shapes, types, strict=True)]
         size = (capacity + batch_size) * sum(math.prod(shape) * dtype.itemsize for shape, dtype in fields)
         require_memory(size, f"A buffer of {capacity:,} elements in batches of {batch_size:,}", "Make it smaller.")
@@ -72,7 +72,7 @@ class Buffer(Stateful):
         given = [(field, array) for field, array in zip(self.storage, rows, strict=True) if array is not None]
         counts = {len(array) for _, array in given}
         if len(counts) != 1 or max(counts) > self.capacity:
-            raise InputError(f"Cannot write {counts} rows at once. Give each field as many, {self.capacity} at most.")
+            raise InputError(f"Cannot write {counts} rows at once. Give all fields one count, {self.capacity} at most.")
         return bind_append([field for field, _ in given], [array for _, array in given], self.cursor, advance)
 
     def reader(self, into: Sequence[Array | None]) -> Call:

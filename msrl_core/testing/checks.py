@@ -21,8 +21,8 @@ Recipe = tuple[Any, Mapping[str, Any]]
 
 _OBSERVED = ("state", "mask", "global_state")
 _SEEDING = (
-    "Draw all chance from a generator that the seed sets. "
-    "In Gymnasium, call `super().reset(seed=seed)` and use `self.np_random`."
+    "Draw all random numbers from a seeded generator. In Gymnasium, call `super().reset(seed=seed)` and use "
+    "`self.np_random`."
 )
 _FLAGS = ("done", "terminated", "truncated")
 
@@ -126,16 +126,16 @@ class EnvironmentChecks:
             self._history(used)
             used.seed(7)
             assert self._history(used) == self._history(new), (
-                "`seed(7)` differs from being built with seed 7. Let a reset clear all that earlier episodes left."
+                "`seed(7)` differs from being built with seed 7. Make `reset` clear all state from earlier episodes."
             )
 
     def test_seeds_copies_and_episodes_differ(self, environment: Recipe) -> None:
         if not self.stochastic:
-            raise SkipTest("The task has no chance.")
+            raise SkipTest("The task is deterministic.")
         with self._batch(environment) as env, self._batch(environment, seed=1) as other:
             history = self._history(env, alike=True)
             assert history != self._history(other, alike=True), (
-                f"The seed changes nothing, as suits a task without chance. Otherwise: {_SEEDING}"
+                f"The seed changes nothing, which is right only for a deterministic task. Otherwise: {_SEEDING}"
             )
             assert history != self._history(env, alike=True), "Each reset repeats the last. Seed only once."
             copies = set(zip(*history, strict=True))
@@ -167,7 +167,8 @@ class EnvironmentChecks:
                 except AssertionError:
                     raise AssertionError(f"`{name}` is not restored. Save it too.") from None
             assert self._history(other, reset=False) == self._history(env, reset=False), (
-                "A restored environment takes another course. Save all that drives it, generators and clocks too."
+                "A restored environment behaves differently from the original. Save its whole state, including "
+                "generators and counters."
             )
 
     @contextlib.contextmanager

@@ -190,7 +190,7 @@ class Unscored(Counter):
     [
         ("CartPole-v1", {}, "Dict observations with achieved_goal"),
         (Unscored, {}, "needs the environment's compute_reward"),
-        (Counter, {"memory": 8}, "hindsight cannot change the goal that a memory has seen"),
+        (Counter, {"memory": 8}, "hindsight cannot be combined with memory"),
         (Counter, {"hindsight": {"shar": 1}}, "no setting algorithm.hindsight.shar.*share"),
         (Counter, {"hindsight": {"share": 4}}, "algorithm.hindsight.share cannot be 4"),
     ],

@@ -89,8 +89,8 @@ class TestSoundBatch(EnvironmentSuite):
         ("clones", "seeds_copies_and_episodes_differ", "Copies repeat"),
         ("lenient", "bad_actions_are_refused", "must raise InputError"),
         ("forgets state", "a_restored_environment_continues_exactly", "`state` is not restored"),
-        ("forgets time", "a_restored_environment_continues_exactly", "another course"),
-        ("forgets random", "a_restored_environment_continues_exactly", "another course"),
+        ("forgets time", "a_restored_environment_continues_exactly", "behaves differently"),
+        ("forgets random", "a_restored_environment_continues_exactly", "behaves differently"),
     ],
 )
 def test_a_fault_is_caught(fault, check, message):

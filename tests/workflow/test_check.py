@@ -56,7 +56,7 @@ def check(*faults):
         ("old reset", "old Gym"),
         ("old step", "old Gym"),
         ("deaf", "super().reset(seed=seed)"),
-        ("remembers", "earlier episodes left"),
+        ("remembers", "all state from earlier episodes"),
         ("no choice", "no legal action"),
         ("long mask", "has 3 flags"),
         ("unbounded", "infinite bound"),

@@ -26,6 +26,4 @@ class CriticSettings:
     def check_sharing(self) -> None:
         """Refuse settings that contradict each other."""
         if self.share_encoder and self.critic_network is not None:
-            raise InputError(
-                "algorithm.share_encoder leaves the critics no network of their own. Unset critic_network."
-            )
+            raise InputError("With algorithm.share_encoder, the critics use the actor's encoder. Unset critic_network.")

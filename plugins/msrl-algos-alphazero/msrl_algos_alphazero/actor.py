@@ -30,7 +30,7 @@ class SelfPlayActor(Actor):
         env, model = params["collect_environment"], params["policy_and_network"]
         self._config, self._progress = config, params["progress"]
         if not hasattr(env, "new_game"):
-            raise InputError("alphazero plays its games in the process that trains. Leave deploy and env.num_proc out.")
+            raise InputError("alphazero plays its games in the training process. Leave deploy and env.num_proc out.")
         game, space, count = env.new_game(), env.observation_space, env.number
         symmetries = read_symmetries(game)
         check_rules(game, symmetries)

@@ -57,9 +57,9 @@ def check_rules(game: Any, symmetries: Symmetries) -> None:
                 images = [(seen[cells], mask[actions], rewards) for seen, mask, rewards in played]
                 if not _same(images, _play(game, draws[:, actions])):
                     raise InputError(
-                        f"`symmetries` turns the policy into policy[{actions.tolist()}], but a game played with those "
-                        "moves is not the image that it gives. Turn the observation and the policy in the same way, "
-                        "and leave out a turn that the rules do not respect."
+                        f"`symmetries` turns the policy into policy[{actions.tolist()}], but playing those moves does "
+                        "not lead to the observation that it gives. Transform the observation and the policy in the "
+                        "same way, and leave out any transformation that changes the rules."
                     )
     _survey(game, generator)
 
@@ -84,8 +84,8 @@ def _survey(game: Any, generator: np.random.Generator) -> None:
             effect = _digest(seen)
         elif gains.max() > most and not np.isclose(gains.max(), most):
             raise InputError(
-                f"`max_utility` gives {most:g}, but a player gained {gains.max():g} in a random game. The search would "
-                "take a lesser win for the best. Return the most that a player can gain, or math.inf."
+                f"`max_utility` gives {most:g}, but a player gained {gains.max():g} in a random game. The search "
+                "would mistake a smaller win for the best one. Return the most that a player can gain, or math.inf."
             )
         else:
             effect = _digest(np.roll(positions.rewards[0], -mover))

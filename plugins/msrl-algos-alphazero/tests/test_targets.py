@@ -67,7 +67,7 @@ def test_the_built_in_games_have_true_symmetries(game, count):
 @pytest.mark.parametrize(
     ("symmetries", "message"),
     [
-        (lambda _, seen, policy: [(seen[:, ::-1], policy)], "Turn the observation and the policy in the same way"),
+        (lambda _, seen, policy: [(seen[:, ::-1], policy)], "Transform the observation and the policy in the same way"),
         (lambda _, seen, policy: [(-seen, policy)], "only move the entries"),
         (lambda _, seen, policy: (seen[:, ::-1], policy[::-1]), "must return pairs"),
     ],

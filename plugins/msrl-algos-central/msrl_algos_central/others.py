@@ -80,7 +80,9 @@ class JointReplay(Replay):
         self._drawn = np.zeros(params["replay_buffer"].batch_size, np.int64)
         super().__init__(params, view, choice)
         if self.buffer.weights is not None:
-            raise InputError("maddpg draws all steps alike, so it cannot use priorities. Unset algorithm.buffer.")
+            raise InputError(
+                "maddpg samples its buffer uniformly, so it cannot use priorities. Unset algorithm.buffer."
+            )
         blank, agents = blank_choice(params["spaces"].action), rows.joint_action.shape[1]
         self._joint = np.tile(blank, (2, len(self._drawn), agents, 1))
         self.others, self.next_others = (zeros((len(self.rows), agents, len(blank)), blank.dtype) for _ in range(2))

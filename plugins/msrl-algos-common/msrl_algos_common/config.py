@@ -218,7 +218,11 @@ class ReplayConfig(OffPolicyConfig):
 
     def __attrs_post_init__(self) -> None:
         if hindsight_settings(chosen(self, "hindsight")) and chosen(self, "memory"):
-            raise SettingError("hindsight", "cannot change the goal that a memory has seen. Unset it, or memory.")
+            raise SettingError(
+                "hindsight",
+                "cannot be combined with memory, since stored hidden states depend on the original goal. Unset one of "
+                "them.",
+            )
         if chosen(self, "memory") and self.batch_size % self.sequence:
             raise SettingError("sequence", f"is {self.sequence}, but must divide batch_size ({self.batch_size}).")
 

@@ -29,7 +29,7 @@ class JointActions:
         if self.count > MOST_ACTIONS:
             raise InputError(
                 f"The actions make {self.count:,} combinations, but Q-values are kept for {MOST_ACTIONS:,} at most. "
-                "Choose an algorithm that treats each feature apart, such as ppo."
+                "Choose an algorithm that treats each action dimension separately, such as ppo."
             )
         choices = np.indices(space.sizes).reshape(len(space.sizes), -1).T
         self.actions: Array = np.ascontiguousarray(choices.reshape(-1, *space.shape) + space.low, space.np_dtype)

@@ -77,7 +77,7 @@ class QMIX(TeamAlgorithm):
     def check(self, spaces: "Spaces") -> None:
         super().check(spaces)
         if not spaces.action.is_discrete or len(spaces.action.sizes) > 1:
-            raise InputError(f"qmix, vdn and iql need one discrete action an agent, not {spaces.action}. Use mappo.")
+            raise InputError(f"qmix, vdn and iql need one discrete action per agent, not {spaces.action}. Use mappo.")
 
     def team_buffer(self, spaces: "Spaces", copies: int, agents: int) -> dict[str, Any]:
         from msrl_algos_qmix.episodes import episode_layout

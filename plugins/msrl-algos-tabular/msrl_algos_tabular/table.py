@@ -24,8 +24,8 @@ def table_shape(spaces: Spaces) -> tuple[int, int]:
     leaves = spaces.observation.leaf_spaces
     if not all(leaf.is_discrete and leaf.np_dtype == np.int32 and not leaf.batch_shape for leaf in leaves):
         raise InputError(
-            f"A table needs one agent's discrete int32 observations, but the environment gives {spaces.observation}. "
-            "Use dqn or ppo."
+            "A tabular algorithm needs one agent's discrete int32 observations, but the environment gives "
+            f"{spaces.observation}. Use dqn or ppo."
         )
     states, actions = math.prod(leaf.num_values for leaf in leaves), JointActions(spaces.action).count
     if states * actions > MOST_VALUES:

@@ -34,8 +34,8 @@ class EpisodeBuffer(Buffer):
     ) -> None:
         if batch_size % sequence or capacity < sequence:
             raise InputError(
-                f"Lanes of {sequence} steps do not fit batches of {batch_size} and a capacity of {capacity}. "
-                "Make the batch a multiple of the sequence, and the capacity no less than it."
+                f"Sequences of {sequence} steps do not fit batches of {batch_size} and a capacity of {capacity}. Make "
+                "the batch a multiple of the sequence, and the capacity no less than it."
             )
         super().__init__(batch_size, capacity, shapes, types, seed=seed)
         self._continues, self.last = np.zeros(capacity, np.bool_), np.zeros(batch_size, np.bool_)

@@ -36,12 +36,12 @@ class RolloutBuffer(Buffer):
     ) -> None:
         if batch_size % sequence or capacity % (sequence * copies):
             raise InputError(
-                f"Runs of {sequence} steps do not fit batches of {batch_size} and {capacity} slots in {copies} copies. "
-                "Make the batch and each copy's share of the slots multiples of the sequence."
+                f"Sequences of {sequence} steps do not fit batches of {batch_size} and {capacity} slots in {copies} "
+                "copies. Make the batch and each copy's share of the slots multiples of the sequence."
             )
         if copies % group or batch_size % (sequence * group):
             raise InputError(
-                f"Groups of {group} do not fit {copies} copies and batches of {batch_size // sequence} runs. "
+                f"Groups of {group} do not fit {copies} copies and batches of {batch_size // sequence} sequences. "
                 "Make both multiples of the group."
             )
         super().__init__(batch_size, capacity, shapes, types, seed=seed)

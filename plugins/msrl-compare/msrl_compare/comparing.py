@@ -137,7 +137,7 @@ class _Referee:
                 "The intervals still hold, but are wider than need be. `msrl check` shows why."
             )
         if played.unfinished:
-            self._warn(f"Episodes of {task.name} were cut after {max(played.lengths)} steps (eval.max_steps).")
+            self._warn(f"Episodes of {task.name} were truncated after {max(played.lengths)} steps (eval.max_steps).")
         return played
 
     def _open(self, player: Player, episodes: int) -> tuple[EnvironmentChoice, BatchedEnvironment]:
@@ -157,8 +157,8 @@ class _Referee:
         has_opponents = agent.scored and len(agent.scored) < agent.spaces.action.batch_shape[0]
         if has_opponents and any(not isinstance(each[0].policy, Run) for each in task.players):
             raise InputError(
-                f"A run on {task.name} is scored by the teams that learned, but a rule or random would play, and be "
-                "scored as, all teams. Compare the runs alone."
+                f"A run on {task.name} is scored only on the teams that learned, but a rule or random would control "
+                "and be scored on all teams. Compare the runs alone."
             )
         if not agent.ranked:
             self._warn(f"Opposed teams learned in {task.name}, so a higher return is not a better agent.")

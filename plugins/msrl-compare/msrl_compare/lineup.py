@@ -166,8 +166,8 @@ def _check_seeds(name: str, runs: Sequence[Run], task: str) -> None:
     tables = [_flat(run.config["algorithm"]) for run in runs]
     if len(kinds := sorted({str(table["type"]) for table in tables})) > 1:
         raise InputError(
-            f"{name} holds runs of {' and '.join(kinds)}, which are not seeds of one agent. "
-            f"Give each apart, as in {Path(name, '*')}."
+            f"{name} holds runs of {' and '.join(kinds)}, which are not seeds of one agent. List them separately, as "
+            f"in {Path(name, '*')}."
         )
     if keys := sorted({key for table in tables for key in _differing(tables[0], table)}):
         log.warning("The runs of %s count as seeds, though they differ in algorithm.%s.", name, ", ".join(keys))
@@ -179,7 +179,9 @@ def _note_other_settings(name: str, own: EnvironmentChoice, shared: EnvironmentC
         settings = ", ".join(f"env.{key}={played.get(key, '(its default)')}" for key in keys)
         log.info("%s plays with %s, like the others.", name, settings)
     if keys := _differing(*(_flat(_changed(env, _agent_side(env))) for env in (own, shared))):
-        log.warning("%s keeps its own env.%s. If that changes rewards, returns do not compare.", name, ", ".join(keys))
+        log.warning(
+            "%s keeps its own env.%s. If that changes rewards, the returns are not comparable.", name, ", ".join(keys)
+        )
 
 
 def _env_name(env: EnvironmentChoice) -> str:

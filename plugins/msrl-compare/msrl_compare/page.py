@@ -29,7 +29,7 @@ def check_place(path: RunPath) -> Path:
     """Return `path` as an absolute one, unless it holds something other than an earlier page."""
     path = Path(path).absolute()
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
-        raise InputError(f"{path} is no place for the page. Give a file's name that ends in .html.")
+        raise InputError(f"The report cannot be written to {path}. Give a file's name that ends in .html.")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         if path.exists() and path.stat().st_size and _MARK not in path.read_bytes():

@@ -47,7 +47,7 @@ def distill(
     if student is None:
         return _compressed(Distill, settings, network)
     if "width" in settings:
-        raise InputError("A student has widths of its own. Leave `width` out.")
+        raise InputError("A student that you supply has its own widths. Leave `width` out.")
     training = structure(Distill, settings, Distill.name)
     network.cell = _copied(student)
     given, wanted = outputs_of(network.cell, sample(network.inputs, 2)).shape[1:], network.targets.shape[1:]

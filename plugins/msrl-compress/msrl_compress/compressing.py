@@ -110,7 +110,7 @@ def compress(
         reloaded = load(draft, changes)
         if not all(map(np.array_equal, _actions(reloaded, held_out), _actions(student, held_out))):
             raise MsrlError(
-                "The compressed agent acts otherwise once loaded. Keep its state in Parameters of its Cells."
+                "The compressed agent acts differently once loaded. Keep its state in Parameters of its Cells."
             )
         scoring = {"episodes": episodes, "seed": seed}
         original = _actions(teacher, held_out)

@@ -98,7 +98,7 @@ class _Checker:
             if space.np_dtype.kind == "f":
                 values = values.astype(space.np_dtype, copy=False)
             if values.dtype.kind == "f":
-                self._scan("a value that is missing or is no finite number", name, values, space, _not_finite)
+                self._scan("a value that is missing or is not a finite number", name, values, space, _not_finite)
             outside = f"{'a' if field == 'mask' else 'an'} {field} outside {space}"
             if space.np_dtype.kind != "f":
                 top = high - space.is_discrete

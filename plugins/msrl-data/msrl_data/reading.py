@@ -38,7 +38,9 @@ def read_data(source: Any, spaces: Spaces | None = None, **settings: Any) -> Dat
     config = data_config(source, settings)
     checked = read_checked(config, spaces)
     if checked.faults and (config.on_fault == "refuse" or not len(checked.data)):
-        skip = ", or set data.on_fault=skip to leave such rows out and cut episodes there" * bool(len(checked.data))
+        skip = ", or set data.on_fault=skip to leave such rows out and truncate episodes there" * bool(
+            len(checked.data)
+        )
         fix = skip or ": values must be plain numbers, such as 1234.5, and flags true and false or 1 and 0"
         raise InputError("\n".join([*checked.faults, f"Repair the data{fix}."]))
     for fault in checked.faults:

@@ -41,7 +41,7 @@ def check_data(source: Any, spaces: Spaces | None) -> DataReport:
     if faults and config.on_fault == "skip":
         faults, notes = [], [*(f"Skipped: {fault}" for fault in faults), *notes]
     elif faults:
-        notes.append("The figures are for the sound rows, which data.on_fault=skip would train on.")
+        notes.append("The figures are for the valid rows, which data.on_fault=skip would train on.")
     return DataReport(faults, notes, data.spaces, list(_summary(data)))
 
 
@@ -95,7 +95,7 @@ def _coverage(values: Array, space: Space, index: int) -> str:
 
 def _notes(data: Dataset) -> Iterator[str]:
     if not data.terminated.any():
-        yield "No episode terminates, so each is taken as cut short. If the task can end, name data.terminated."
+        yield "No episode terminates, so each counts as truncated. If the task can end, name data.terminated."
     constant = [
         name
         for (field, leaf), array in zip(

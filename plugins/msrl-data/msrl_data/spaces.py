@@ -33,7 +33,10 @@ def unbounded_spaces(steps: Steps, discrete: bool | None) -> Spaces:
         kind = np.int32 if discrete else np.float32
         return Spaces(observations, as_space(map_leaves(lambda array: Space(array.shape[1:], kind), steps.action)))
     if not isinstance(steps.action, np.ndarray) or steps.action[0].size != 1:
-        raise InputError("With masks, an action of several values needs an environment to say which mask is whose.")
+        raise InputError(
+            "With masks, an action of several values needs an environment, to say which mask columns belong to which "
+            "value."
+        )
     categories = steps.mask[0].size
     return Spaces(observations, Space((), np.int32, 0, categories), mask=Space(categories, np.bool_))
 

@@ -78,13 +78,15 @@ def open_pool(
         needs: All that the jobs will be sent.
         on_progress: Takes the jobs' reports of progress, in any thread.
     """
-    reason = "the config holds a class or function that only it has. Move that into a module to use every core."
+    reason = (
+        "the config holds a class or function that workers cannot import. Move that into a module to use every core."
+    )
     if count and os.name == "posix" and is_importable(needs):
         with _ProcessExecutor(count, home, on_progress) as executor:
             try:
                 pool = Pool(executor, count).rehearse(rehearsal)
             except MsrlError as error:
-                reason = f"a new one fails: {str(error).splitlines()[0]}"
+                reason = f"a worker process fails: {str(error).splitlines()[0]}"
             else:
                 yield pool
                 return

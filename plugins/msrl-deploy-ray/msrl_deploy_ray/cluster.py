@@ -94,7 +94,7 @@ def _check_reachable(address: str) -> None:
             "Start one there with `ray start --head`, or leave deploy.address out for a private local one."
         ) from None
     if not services.find_node_ids():
-        raise InputError(f"This machine is no node of a Ray cluster. Join it first: ray start --address={address}")
+        raise InputError(f"This machine is not a node of a Ray cluster. Join it first: ray start --address={address}")
 
 
 def _connect(address: str) -> None:

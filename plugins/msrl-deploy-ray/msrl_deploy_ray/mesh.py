@@ -129,8 +129,8 @@ class Mesh:
         named, data = early.popleft()
         if named != kind:
             raise TrainingError(
-                f"Learners {self.index} and {index} are no longer doing the same. A trainer, learner or hook must "
-                "decide by the run's own data and seeds, not by the clock or a file. Or use one learner."
+                f"Learners {self.index} and {index} are out of sync. A trainer, learner or hook must decide by the "
+                "run's own data and seeds, not by the clock or a file. Or use one learner."
             )
         return data
 

@@ -79,8 +79,8 @@ class WorkerGroup:
             self._losses[index, method] += 1
             if self._losses[index, method] >= MOST_LOSSES:
                 raise TrainingError(
-                    f"Worker {index} was lost {MOST_LOSSES} times in a row, so the fault lies in its work: look for a "
-                    f"crash in the environment, or too little memory. Ray said: {error}"
+                    f"Worker {index} was lost {MOST_LOSSES} times in a row, so its work is the likely cause: look for "
+                    f"a crash in the environment, or too little memory. Ray said: {error}"
                 ) from None
             self.replace(index)
             return LOST

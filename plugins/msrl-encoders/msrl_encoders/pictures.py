@@ -71,6 +71,6 @@ def _check(name: str, shapes: tuple[Shape, ...], filters: Sequence[int], width: 
     check_sizes(filters=filters, width=width)
     if not any(len(shape) == 3 for shape in shapes):
         raise InputError(
-            f"{name} needs a picture or a grid, and the observation has none. If it has one whose "
-            "channels are unclear, set algorithm.channels to first or last."
+            f"{name} needs an image or a grid, and the observation has none. If it has one whose channels are "
+            "unclear, set algorithm.channels to first or last."
         )

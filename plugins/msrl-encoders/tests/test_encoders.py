@@ -89,7 +89,7 @@ def test_a_users_network_and_a_ready_made_one_each_get_their_own_form_of_a_pictu
 @pytest.mark.parametrize(
     ("space", "network", "reason"),
     [
-        (TABLE, "impala-cnn", "needs a picture"),
+        (TABLE, "impala-cnn", "needs an image"),
         (PICTURE, "entity-attention", r"shape \(entities, features\)"),
         (TABLE, {"type": "entity-attention", "heads": 3}, "multiple of its 3 heads"),
         (PICTURE, {"type": "grid-cnn", "filters": 16}, "list in brackets"),

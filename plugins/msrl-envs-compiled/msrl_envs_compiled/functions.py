@@ -140,7 +140,8 @@ class _Compiler(CompilerBase):
 def whole_array(name: str) -> str:
     """Return the message for `state.name = array`."""
     return (
-        f"The array `{name}` keeps its memory. Write `.{name}[:] = ...`, after a `.copy()` if you need the old values."
+        f"The array `{name}` cannot be reassigned. Write `.{name}[:] = ...`, after a `.copy()` if you need the old "
+        "values."
     )
 
 

@@ -51,7 +51,7 @@ def action_space(space: Any) -> Any:
             width = space.high.astype(float) - space.low
             if np.any((width > 0) & (width < _FEWEST_ACTIONS * np.abs(np.spacing(high)))):
                 raise InputError(
-                    f"The action space {space} is too narrow for its distance from zero, since agents act in float32. "
+                    f"The action space {space} is too narrow to represent in float32, given its distance from zero. "
                     "Add the wrapper gymnasium.wrappers:RescaleAction, with min_action=-1 and max_action=1."
                 )
         low = np.where(np.isfinite(low) & (low < space.low), np.nextafter(low, high), low)

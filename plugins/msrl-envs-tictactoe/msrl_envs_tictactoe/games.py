@@ -72,7 +72,7 @@ class BoardGame(Environment):
         """Go to a board that play can reach, and return what the move that led there returned."""
         cells, bits = as_array(state), self.board.bits
         if cells.shape != bits.shape or not np.isin(cells, (-1, 0, 1)).all():
-            raise InputError(f"{cells.tolist()} is no board. Give an array of shape {bits.shape} of 1, -1 and 0.")
+            raise InputError(f"{cells.tolist()} is not a board. Give an array of shape {bits.shape} of 1, -1 and 0.")
         stones, last = [int(bits[cells == mark].sum()) for mark in (1, -1)], 1 - int(cells.sum())
         if last not in (0, 1) or not self.board.can_arise(stones[last], stones[1 - last]):
             raise InputError(

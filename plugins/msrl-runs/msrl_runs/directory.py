@@ -52,7 +52,7 @@ def check_unused(out: RunPath) -> None:
     path = Path(out)
     if path.exists() and not (path.is_dir() and all(map(_is_leftover, path.iterdir()))):
         resumable = any((path / name).exists() for name in ("config.json", PLAN))
-        resume = f", or go on with --resume {path}" if resumable else ""
+        resume = f", or continue it with --resume {path}" if resumable else ""
         raise InputError(f"{path} exists already, and is never overwritten. Choose another --out{resume}.")
 
 

@@ -36,10 +36,12 @@ def find_opponent(given: Any, match: "Match") -> Callable[[], BoundAgent]:
         return functools.partial(RandomAgent, match.spaces)
     if word == SEARCH and not count.isidentifier():
         if colon and not (count.isdecimal() and 1 <= int(count[:12]) <= 10**9):
-            raise InputError(f"{given!r:.80} is no search. Give its simulations a move, as in search:1000.")
+            raise InputError(
+                f"{given!r:.80} is not a valid search. Give the number of simulations per move, as in search:1000."
+            )
         if "game" not in match.config or match.config["hidden_information"]:
             raise InputError(
-                "The search needs a game that it can copy and see all of, as docs/games.md describes. "
+                "The search needs a game that it can copy, with no hidden information, as docs/games.md describes. "
                 "Choose another opponent: random, a run, or module:function."
             )
         return functools.partial(SearchAgent, match, int(count or _SIMULATIONS))

@@ -31,8 +31,8 @@ class SelfPlay(Callback, Stateful):
         if "callback" in training.config:
             if not isinstance(training, Match):
                 raise InputError(
-                    "Self-play needs its games in the process that trains, and here workers step them. "
-                    "Leave `deploy` out, or give env.opponent a fixed opponent."
+                    "Self-play needs its games in the training process, and here workers step them. Leave `deploy` "
+                    "out, or give env.opponent a fixed opponent."
                 )
             self.pool = Pool(training, live_agent(msrl), weights, self._copy)
             training.face(self.pool)

@@ -129,10 +129,10 @@ def test_ratings_follow_strength_and_repeat(match):
     ("name", "settings", "message"),
     [
         ("tictactoe", {"opponent": "carefull"}, "Did you mean 'careful'"),
-        ("tictactoe", {"opponent": "search:0"}, "is no search"),
+        ("tictactoe", {"opponent": "search:0"}, "is not a valid search"),
         ("tictactoe", {"opponent": "absent:rule"}, "Cannot import"),
         ("tictactoe", {"opponent": "self", "rated_against": ["self"]}, "fixed opponents"),
-        ("strangers:SecretNim", {"opponent": "search"}, "see all of"),
+        ("strangers:SecretNim", {"opponent": "search"}, "no hidden information"),
         ("pettingzoo:tictactoe", {"opponent": "search"}, "can copy"),
         ("pettingzoo:tictactoe", {"shared_reward": True}, "for parallel"),
         ("CartPole-v1", {"opponent": "self"}, "is neither"),

@@ -37,6 +37,6 @@ def tune(
             raise InputError("There is nothing to tune. Give a config file, or names: msrl tune ppo CartPole-v1")
         print(msrl_tune.tune(config_source(names), overrides, out=out, workers=workers, progress=not quiet))
     elif names or out:
-        raise InputError("--resume goes on in the study's own directory, with its own config. Give only key=value.")
+        raise InputError("--resume continues in the study's own directory, with its own config. Give only key=value.")
     else:
         print(msrl_tune.resume(resume, overrides, workers=workers, progress=not quiet))

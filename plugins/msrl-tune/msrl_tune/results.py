@@ -144,7 +144,7 @@ def _summed_up(scores: Mapping[int, float | None], over_limits: Sequence[int]) -
     if failed := len(scores) - len(known):
         parts.append(f"{failed} of {len(scores)} runs failed")
     if over_limits:
-        parts.append(f"{len(over_limits)} of {len(scores)} runs did not keep the limits")
+        parts.append(f"{len(over_limits)} of {len(scores)} runs did not satisfy the limits")
     return ", ".join(parts)
 
 

@@ -67,7 +67,7 @@ def tune(
         except KeyboardInterrupt:
             path = str(folder.directory)
             how = f"msrl_tune.resume({path!r})" if in_notebook() else f"msrl tune --resume {path}"
-            log.info("Interrupted. Go on with: %s", how)
+            log.info("Interrupted. Resume with: %s", how)
             raise
 
 

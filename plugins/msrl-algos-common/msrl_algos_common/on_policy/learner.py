@@ -74,8 +74,8 @@ class RolloutLearner(NeuralLearner):
         """Return the scalar input for a setting that the loss `reads`. It follows the setting's schedule."""
         if not isinstance(value := getattr(self.config, name, None), float | int | Linear):
             raise InputError(
-                f"{type(self.loss).__name__} reads {name!r}, which is no field of a rollout and no numeric setting. "
-                f"{suggest(name, (*FIELDS, *self.recorded))}"
+                f"{type(self.loss).__name__} reads {name!r}, which is neither a field of a rollout nor a numeric "
+                f"setting. {suggest(name, (*FIELDS, *self.recorded))}"
             )
         return self.schedules.add(value)
 

@@ -70,7 +70,9 @@ class TeamAlgorithm(NeuralAlgorithm):
         names = teams_of(spaces)
         for name in self.config.teams:
             if name not in names:
-                raise InputError(f"algorithm.teams names {name!r}, which is no team here. {suggest(name, names)}")
+                raise InputError(
+                    f"algorithm.teams names {name!r}, which is not a team of this environment. {suggest(name, names)}"
+                )
         if "learn" not in roles_of(self.config, spaces).values():
             raise InputError("algorithm.teams leaves no team to train. Set one of them to learn.")
         groups_of(self.config, spaces)

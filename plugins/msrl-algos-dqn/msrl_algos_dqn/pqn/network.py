@@ -16,7 +16,7 @@ class MinAtarCNN(Encoder):
     def __init__(self, shapes: tuple[Shape, ...], layers: Layers) -> None:
         if not any(len(shape) == 3 for shape in shapes):
             raise InputError(
-                "minatar-cnn needs a picture, and the observation has none. If it has one whose channels are unclear, "
+                "minatar-cnn needs an image, and the observation has none. If it has one whose channels are unclear, "
                 "set algorithm.channels to first or last."
             )
 

@@ -70,9 +70,9 @@ def evaluate(
         return
     returns = result.returns
     print(
-        f"Mean return {figure(result.mean_return)} over {len(returns)} episodes "
-        f"(deviation {figure(statistics.pstdev(returns))}, least {figure(min(returns))}, "
-        f"greatest {figure(max(returns))}, mean length {statistics.fmean(result.lengths):.1f})"
+        f"Mean return {figure(result.mean_return)} over {len(returns)} episodes (std "
+        f"{figure(statistics.pstdev(returns))}, min {figure(min(returns))}, max {figure(max(returns))}, mean length "
+        f"{statistics.fmean(result.lengths):.1f})"
     )
     for key, value in result.info.items():
         print(f"Mean {key} {value:.4g}")
@@ -117,9 +117,9 @@ def _evaluate_group(runs: list[Run], score: Callable[[Run], Any], as_json: bool)
         info = "".join(f", {key} {value:.4g}" for key, value in [*result.means.items()][1:])
         print(f"{name}: mean return {figure(result.mean_return)}{info}")
     print(
-        f"Mean return {figure(statistics.fmean(means))} over {len(means)} runs "
-        f"(deviation {figure(statistics.pstdev(means))}, median {figure(statistics.median(means))}, "
-        f"least {figure(min(means))}, greatest {figure(max(means))})"
+        f"Mean return {figure(statistics.fmean(means))} over {len(means)} runs (std "
+        f"{figure(statistics.pstdev(means))}, median {figure(statistics.median(means))}, min {figure(min(means))}, "
+        f"max {figure(max(means))})"
     )
     for key in [*next(iter(results.values())).means][1:]:
         if all(key in result.means for result in results.values()):

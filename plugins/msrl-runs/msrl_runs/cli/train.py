@@ -38,7 +38,7 @@ def train(
     """
     names, overrides = split_words(words)
     if resume is not None and (names or out):
-        raise InputError("--resume goes on in the run's own directory, with its own config. Give only key=value.")
+        raise InputError("--resume continues in the run's own directory, with its own config. Give only key=value.")
     config = {} if resume else read_run(config_source(names), overrides)
     if config.get("seeds") or (resume and (resume / PLAN).is_file()):
         if resume:
@@ -48,7 +48,9 @@ def train(
         print(f"Trained with {len(runs)} seeds. The runs are in {runs[0].directory.parent}")
         return
     if workers:
-        raise InputError("--workers shares out seeds, and this is one run. Add seeds=0..4, or leave it out.")
+        raise InputError(
+            "--workers applies only to several seeds, and this is one run. Add seeds=0..4, or leave it out."
+        )
     if resume is None:
         run = msrl_core.train(config, out=out, progress=not quiet)
     else:

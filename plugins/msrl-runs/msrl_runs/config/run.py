@@ -79,7 +79,7 @@ class RunConfig:
             settings = _offline(settings, entry.name, has_env=env_name is not None)
         elif settings.updates:
             raise InputError(
-                f"{entry.name} learns as it acts, so its budget is not in updates. Give steps or episodes."
+                f"{entry.name} is an online algorithm, so its budget is not in updates. Give steps or episodes."
             )
         elif not (settings.steps or settings.episodes):
             raise InputError("steps is empty. Give a budget, such as steps=100000 or episodes=500.")
@@ -164,7 +164,7 @@ def _offline(settings: RunSettings, name: str, has_env: bool) -> RunSettings:
             f"{name} learns from data alone, so its budget is in updates. Give, for example, updates=20000."
         )
     if settings.deploy is not None:
-        raise InputError(f"{name} collects nothing, so it has no use for workers. Leave `deploy` out.")
+        raise InputError(f"{name} is an offline algorithm, so it has no use for workers. Leave `deploy` out.")
     scoring = settings.eval
     if has_env:
         return settings

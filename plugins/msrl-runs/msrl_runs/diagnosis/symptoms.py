@@ -45,7 +45,8 @@ def no_reward(run: Evidence) -> Symptom | None:
     )
     return Symptom(
         "no reward signal",
-        f"all {len(run.returns):,} training episodes returned {means[0]:.4g}, so nothing told one action from another.",
+        f"all {len(run.returns):,} training episodes returned {means[0]:.4g}, so the agent could not tell good "
+        "actions from bad ones.",
         f"Check that `step` can give another reward. If it is only rare, try {remedies}.",
     )
 

@@ -159,7 +159,7 @@ class Translation:
         if "critic_hidden" in self._settings:
             self._algorithm["critic_hidden"] = None if critic == actor else _plain("net_arch", critic)
         elif critic != actor:
-            self._leave_out("the critic's net_arch", critic, f"it has the actor's, {actor}")
+            self._leave_out("the critic's net_arch", critic, f"it uses the actor's widths, {actor}")
 
     def _translate_optimizer(self) -> None:
         rest = self._rest

@@ -103,5 +103,5 @@ def _find_kind(path: Path, entry: Table, given: Any) -> str:
             "Name the one to train with, as in algorithm=ppo."
         )
     if path.stem in ARGUMENTS and ("vf_coef" in ARGUMENTS[path.stem]) != ("vf_coef" in ARGUMENTS[kind]):
-        raise InputError(f"Its entries are for {path.stem}, and mean something else to {kind}. Use {kind}.yml.")
+        raise InputError(f"Its entries are for {path.stem}, and do not apply to {kind}. Use {kind}.yml.")
     return kind
