@@ -34,11 +34,13 @@ class CompiledStep(CompileResultWAP):
         self.arguments = arguments
 
     @staticmethod
-    def of(env: Any) -> "CompiledStep | None":
-        """Return the step that `env` offers. It offers none if a subclass has since changed how it steps."""
+    def of(
+        env: Any, offer: str = "compiled_step", covers: tuple[str, ...] = ("step", "advance")
+    ) -> "CompiledStep | None":
+        """Return what the method `offer` of `env` gives, or None if a subclass overrides a method that it `covers`."""
         for cls in type(env).__mro__:
-            if "compiled_step" in vars(cls):
-                return env.compiled_step()
-            if vars(cls).keys() & {"step", "advance"}:
+            if offer in vars(cls):
+                return getattr(env, offer)()
+            if vars(cls).keys() & covers:
                 break
         return None

@@ -76,10 +76,10 @@ class PolicyValueModel(Model):
         return SearchAgent(super().trained_agent(), self.make_search, self._eval_simulations)
 
     def _bind_leaves(self, observations: Array, masks: Array, priors: Array, values: Array) -> Call:
-        return self.engine.bind(_Judge(self), (observations,), masks, into=(priors, values)).run
+        return self.engine.bind(_LeafEvaluator(self), (observations,), masks, into=(priors, values)).run
 
 
-class _Judge(nn.Cell):
+class _LeafEvaluator(nn.Cell):
     def __init__(self, model: PolicyValueModel) -> None:
         super().__init__(auto_prefix=False)
         self.model = model

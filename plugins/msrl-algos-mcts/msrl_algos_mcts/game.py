@@ -73,6 +73,18 @@ def missing_methods(env: Any, *more: str) -> list[str]:
     return [name for name in (*vars(Game), *more) if not name.startswith("_") and not hasattr(env, name)]
 
 
+def check_searchable(game: Any) -> None:
+    """Refuse an object that lacks methods of `Game`."""
+    if missing := missing_methods(game):
+        raise InputError(f"A {type(game).__name__} cannot be searched. Give it the methods {', '.join(missing)}.")
+
+
+def check_not_over(game: Game) -> None:
+    """Refuse a position that has no move to search for."""
+    if scalar(game.is_terminal()):
+        raise InputError("The game is over, so there is no move to find. Call `reset` or `load` first.")
+
+
 def scalar(value: Any) -> Any:
     """Return the one number in an array or Tensor."""
     return as_array(value).item()

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from msrl_algos_mcts import gumbel, tree
-from msrl_algos_mcts.game import Game, legal_mask, missing_methods, observation_space, scalar
+from msrl_algos_mcts.game import Game, check_searchable, legal_mask, observation_space, scalar
 from msrl_algos_mcts.gumbel import Conclusions, Forest
 from msrl_algos_mcts.positions import make_positions
 from msrl_core import InputError
 from msrl_core.arrays import Array, zeros
 from msrl_core.environment import Space
-from msrl_core.kernels import Call, bind
+from msrl_core.kernels import Call
 from msrl_core.system.memory import require_memory
 
 __all__ = ["Conclusions", "GumbelSearch", "Network"]
@@ -56,8 +56,7 @@ class GumbelSearch:
         lookahead: bool = False,
         space: Space | None = None,
     ) -> None:
-        if missing := missing_methods(game):
-            raise InputError(f"A {type(game).__name__} cannot be searched. Give it the methods {', '.join(missing)}.")
+        check_searchable(game)
         for name, value in (("trees", trees), ("simulations", simulations), ("considered", considered)):
             if not (isinstance(value, int | np.integer) and value >= 1):
                 raise InputError(f"{name} is {value!r}. Give a whole number of at least 1.")
@@ -127,5 +126,5 @@ class GumbelSearch:
 
 def _taking_a_count(kernel: Any, *arguments: Any) -> Callable[[int], int]:
     """Return `kernel(*arguments, count)` as a function of the count, with type dispatch already done."""
-    compiled = bind(kernel, *arguments, 0).func  # type: ignore[attr-defined]
+    compiled = tree.specialized(kernel, *arguments, 0)
     return lambda count: compiled(*arguments, count)

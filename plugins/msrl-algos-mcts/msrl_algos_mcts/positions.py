@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from msrl_algos_mcts import tree
-from msrl_algos_mcts.game import Game, copy_game, legal_mask, observe, play_move, player_to_move, scalar
+from msrl_algos_mcts.game import Game, check_not_over, copy_game, legal_mask, observe, play_move, player_to_move, scalar
 from msrl_core import InputError
 from msrl_core.arrays import Array
 from msrl_core.environment import GAME_OVER, CompiledStep
-from msrl_core.kernels import bind, kernel
+from msrl_core.kernels import kernel
 
 __all__ = ["Positions", "make_positions"]
 
@@ -36,8 +36,7 @@ class Positions:
 
     def put(self, slots: Sequence[int] | Array, game: Game) -> None:
         """Fill these slots with the position of `game`, which is left as it is."""
-        if scalar(game.is_terminal()):
-            raise InputError("The game is over, so there is no move to find. Call `reset` or `load` first.")
+        check_not_over(game)
         if not (legal := legal_mask(game)).any():
             raise InputError(tree.FAULTS[tree.NO_MOVE])
         self.movers[slots], self.masks[slots] = player_to_move(game, self.rewards.shape[1]), legal
@@ -107,9 +106,9 @@ class _CompiledPositions(Positions):
             )
         self._states = np.zeros((slots, len(self._position)), self._position.dtype)
         fixed = step, step.arguments, self._states, self.movers, self.masks, self.rewards
-        call = bind(_step_each, *fixed, np.zeros((1, 3), np.int32), 0.0)
-        self._stepping = functools.partial(call.func, *fixed)  # type: ignore[attr-defined]
-        self._observer = _compiled_observer(self._game)
+        stepping = tree.specialized(_step_each, *fixed, np.zeros((1, 3), np.int32), 0.0)
+        self._stepping = functools.partial(stepping, *fixed)
+        self._observer = CompiledStep.of(self._game, "compiled_observe", ("observe",))
         self._observing: dict[Any, Any] = {}
 
     def observe(self, slots: Array, into: Array) -> None:
@@ -119,7 +118,7 @@ class _CompiledPositions(Positions):
         if into.dtype not in self._observing:
             if (size := len(self._observer.arguments[1])) != into[0].size:
                 raise InputError(f"`compiled_observe` writes {size} numbers, but the network takes {into[0].size}.")
-            self._observing[into.dtype] = bind(_observe_each, *arguments).func  # type: ignore[attr-defined]
+            self._observing[into.dtype] = tree.specialized(_observe_each, *arguments)
         return self._observing[into.dtype](*arguments)
 
     def _state_of(self, game: Any) -> Array:
@@ -135,16 +134,6 @@ class _CompiledPositions(Positions):
 def make_positions(game: Game, slots: int) -> Positions:
     """Return empty slots for positions of `game`, which are stepped natively if it has a compiled step."""
     return (_CompiledPositions if CompiledStep.of(game) else Positions)(game, slots)
-
-
-def _compiled_observer(game: Any) -> CompiledStep | None:
-    """Return the game's `compiled_observe()`, unless a subclass has since changed how it observes."""
-    for cls in type(game).__mro__:
-        if "compiled_observe" in vars(cls):
-            return game.compiled_observe()
-        if "observe" in vars(cls):
-            break
-    return None
 
 
 @kernel

@@ -8,11 +8,11 @@ import attrs
 import numpy as np
 
 from msrl_algos_mcts import tree
-from msrl_algos_mcts.game import Game, PythonStep, missing_methods, scalar
+from msrl_algos_mcts.game import Game, PythonStep, check_not_over, check_searchable, scalar
 from msrl_core import InputError
 from msrl_core.arrays import Array
 from msrl_core.environment import CompiledStep
-from msrl_core.kernels import bind, streams
+from msrl_core.kernels import streams
 from msrl_core.system.memory import require_memory
 
 _SLICE = 20_000
@@ -59,8 +59,7 @@ class MCTS:
         seed: int | None = None,
         simulation: Callable[[Any], Any] | None = None,
     ) -> None:
-        if missing := missing_methods(env):
-            raise InputError(f"A {type(env).__name__} cannot be searched. Give it the methods {', '.join(missing)}.")
+        check_searchable(env)
         if not (isinstance(max_iteration, int | np.integer) and max_iteration >= 1):
             raise InputError(f"max_iteration is {max_iteration!r}. Give a whole number of at least 1.")
         if not 0 <= exploration < math.inf:
@@ -75,8 +74,7 @@ class MCTS:
     def mcts_search(self) -> tuple[Array, Analysis]:
         """Return the move for the player whose turn it is, as int32 `[1]`, and the reasons for it."""
         env, players = self._env, len(self._returns)
-        if scalar(env.is_terminal()):
-            raise InputError("The game is over, so there is no move to find. Call `reset` or `load` first.")
+        check_not_over(env)
         step = self._step or PythonStep(env)
         root, *outputs = step.arguments[:4]
         actions, player = len(outputs[-1]), int(scalar(env.current_player()))
@@ -108,7 +106,7 @@ class MCTS:
         if not self._step:
             return tree.simulate.py_func(*arguments)
         # The types never change, and finding them takes as long as a thousand simulations.
-        self._kernel = self._kernel or bind(tree.simulate, *arguments).func  # type: ignore[attr-defined]
+        self._kernel = self._kernel or tree.specialized(tree.simulate, *arguments)
         return self._kernel(*arguments)
 
     def _make_room(self, needed: int) -> None:

@@ -5,8 +5,10 @@ a player's rewards from the root on. `outcomes[node]` holds every player's retur
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
+import numba
 import numpy as np
 
 from msrl_core.arrays import Array
@@ -35,6 +37,11 @@ FAULTS = {
     NO_MOVE: "The game is not over, but has no legal move. End it there, or allow a move that passes.",
     CHANCE: "The same moves led to different positions. Search a game without chance, whose `load` restores all.",
 }
+
+
+def specialized(compiled: Any, *arguments: Any) -> Callable[..., Any]:
+    """Return a kernel compiled for the types of `arguments`, so that calls with such types skip Numba's dispatch."""
+    return compiled.compile(tuple(map(numba.typeof, arguments)))
 
 
 @kernel
