@@ -24,7 +24,7 @@ from msrl_core.engine import Bound, Engine
 from msrl_core.environment import DictSpace, Spaces
 from msrl_core.kernels import Call
 from msrl_core.policy import Policy
-from msrl_evaluation.agents import BoundAgent, View
+from msrl_evaluation.agents import BoundAgent, SeededCall, View
 
 __all__ = ["Model"]
 
@@ -201,17 +201,6 @@ class _Query(nn.Cell):
         return self.answer(observation if memory is None else self.model.remember(observation, memory), mask)
 
 
-class _Sampling:
-    """Chooses with fresh noise. An evaluation calls `seed`, so that its scores repeat."""
-
-    def __init__(self, noise: Noise, choose: Call) -> None:
-        self._draw, self._choose, self.seed = noise.draw, choose, noise.seed
-
-    def __call__(self) -> None:
-        self._draw()
-        self._choose()
-
-
 class _ModelAgent(BoundAgent):
     def __init__(self, model: Model) -> None:
         super().__init__(model.spaces)
@@ -229,7 +218,7 @@ class _ModelAgent(BoundAgent):
             noise = Noise(model.noise, (len(view.observation[0]), model.noise_size), None)
             exploration = np.array(value_at(model.exploration, 1), np.float32)
             choose = engine.bind(ModelPolicy(model), *view, noise.values, exploration, into=outputs)
-            return Bound(_Sampling(noise, choose.run), choose.outputs)
+            return Bound(SeededCall([noise.draw, choose.run], noise.seed), choose.outputs)
         if query not in model.queries:
             return super().bind(query, view, into)
         answer = engine.bind(_Query(model, query), *view, into=[into])

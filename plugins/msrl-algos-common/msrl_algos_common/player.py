@@ -76,8 +76,8 @@ class ModelPlayer(Player):
             COLLECT: Noise(model.noise, (env.number, model.noise_size + held), params["seed"]),
         }
         self._held = HeldNoise(self._noise[COLLECT].values, held, steps) if held else None
-        memory = zeros((env.number, model.memory_size)) if model.memory_size else None
-        self._view = View(env.observation_space.leaves(env.result.state), env.result.mask, memory)
+        self._view = View.of(env, model.memory_size)
+        memory = self._view.memory
         field = choice_field(env.action_space)
         self._choice, self._returns = zeros((env.number, *field.shape), field.dtype), np.zeros((4, env.number))
         self._log_prob = zeros(env.number) if params.get("records_log_probs") else None

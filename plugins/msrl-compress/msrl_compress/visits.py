@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from msrl_core.arrays import Array, zeros
+from msrl_core.arrays import Array
 from msrl_core.engine import Input, layout, leaves, regroup
 from msrl_core.environment import BatchedEnvironment
 from msrl_envs_common.packing import unpacked
@@ -24,8 +24,7 @@ def visit(agent: BoundAgent, env: BatchedEnvironment, count: int, seed: int) -> 
 
     They are drawn from at least one whole episode of each copy, so that late states are there too.
     """
-    memory = zeros((env.number, agent.memory_size)) if agent.memory_size else None
-    view = View(env.observation_space.leaves(env.result.state), env.result.mask, memory)
+    view = View.of(env, agent.memory_size)
     count = min(count, math.ceil(_MOST_BYTES / sum(leaf[0].nbytes for leaf in leaves(view))))
     kept, generator = agent.blank_view(count), np.random.default_rng(seed)
     choose, pairs = agent.bind("action", view, into=env.action).run, list(zip(leaves(kept), leaves(view), strict=True))
@@ -40,8 +39,8 @@ def visit(agent: BoundAgent, env: BatchedEnvironment, count: int, seed: int) -> 
         choose()
         env.advance()
         seen, ended = seen + env.number, ended | env.result.done
-        if memory is not None:
-            memory[env.result.done] = 0
+        if view.memory is not None:
+            view.memory[env.result.done] = 0
     return kept
 
 

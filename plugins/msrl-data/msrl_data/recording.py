@@ -10,7 +10,7 @@ import numpy as np
 
 from msrl_core import InputError, Run, setting
 from msrl_core.api import Overrides
-from msrl_core.arrays import Array, zeros
+from msrl_core.arrays import Array
 from msrl_core.config.structure import structure
 from msrl_core.discovery import installed_registry
 from msrl_core.environment import BatchedEnvironment
@@ -23,7 +23,7 @@ from msrl_data.reading import require_one_agent
 from msrl_data.steps import GrowingArray
 from msrl_data.writing import check_destination, write_data
 from msrl_deploy_local.signals import on_interrupt
-from msrl_evaluation.agents import BoundAgent, View
+from msrl_evaluation.agents import BoundAgent, View, reseed
 from msrl_evaluation.evaluator import ENDLESS
 from msrl_evaluation.monitor import Monitor
 from msrl_evaluation.rules import RandomAgent
@@ -119,9 +119,11 @@ class _Recorder:
 
     def __init__(self, agent: BoundAgent, env: BatchedEnvironment, settings: _Settings) -> None:
         self._env, self._settings, result, leaves = env, settings, env.result, env.observation_space.leaves
-        self._memory = zeros((env.number, agent.memory_size)) if agent.memory_size else None
-        view = View(leaves(result.state), result.mask, self._memory)
+        view = View.of(env, agent.memory_size)
+        self._memory = view.memory
         self._choose = agent.bind("sample" if settings.stochastic else "action", view, into=env.action).run
+        if settings.stochastic:
+            reseed(self._choose, derive_seed(settings.seed, "recorded policy"))
         self._generator = np.random.default_rng(derive_seed(settings.seed, "recorded noise"))
         explorer = RandomAgent(env.spaces, derive_seed(settings.seed, "recorded exploration"))
         self._explore = explorer.bind("action", view)

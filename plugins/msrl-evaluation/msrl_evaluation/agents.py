@@ -1,7 +1,7 @@
 """The trained agent that binds its queries to arrays, and checks and batches what users pass in."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +10,9 @@ from msrl_core import InputError
 from msrl_core.agent import TrainedAgent
 from msrl_core.arrays import Array, as_array, zeros
 from msrl_core.engine import Bound, Engine
-from msrl_core.environment import DictSpace, Space, Spaces
+from msrl_core.environment import BatchedEnvironment, DictSpace, Space, Spaces
 
-__all__ = ["BoundAgent", "View", "live_agent", "padded_size", "trained_agent"]
+__all__ = ["BoundAgent", "SeededCall", "View", "live_agent", "padded_size", "reseed", "trained_agent"]
 
 _LARGEST_BATCH = 256
 
@@ -23,6 +23,29 @@ class View(NamedTuple):
     observation: tuple[Array, ...]
     mask: Array | None
     memory: Array | None
+
+    @classmethod
+    def of(cls, env: BatchedEnvironment, memory_size: int) -> "View":
+        """Return a view of the live arrays of `env`, with an empty memory of this width, or for 0 with none."""
+        memory = zeros((env.number, memory_size)) if memory_size else None
+        return cls(env.observation_space.leaves(env.result.state), env.result.mask, memory)
+
+
+class SeededCall:
+    """A bound query that draws random numbers. It makes `calls` in order, and `seed` restarts their generators."""
+
+    def __init__(self, calls: Sequence[Callable[[], Any]], seed: Callable[[int], None]) -> None:
+        self._calls, self.seed = calls, seed
+
+    def __call__(self) -> None:
+        for call in self._calls:
+            call()
+
+
+def reseed(call: Callable[[], Any], seed: int) -> None:
+    """Make the random draws of a bound query, if it has any, depend on `seed` alone."""
+    if isinstance(call, SeededCall):
+        call.seed(seed)
 
 
 class BoundAgent(TrainedAgent):

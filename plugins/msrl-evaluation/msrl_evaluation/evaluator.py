@@ -9,12 +9,12 @@ from typing import Any
 
 from msrl_core import InputError
 from msrl_core.agent import Evaluation, is_flag
-from msrl_core.arrays import Array, zeros
+from msrl_core.arrays import Array
 from msrl_core.environment import BatchedEnvironment, copy_seed
 from msrl_core.environment.build import batched
 from msrl_core.imports import import_name
 from msrl_core.progress import Episode, Progress
-from msrl_evaluation.agents import BoundAgent, View, live_agent
+from msrl_evaluation.agents import BoundAgent, View, live_agent, reseed
 from msrl_evaluation.monitor import Monitor, info_numbers
 
 __all__ = ["ENDLESS", "Evaluator", "Watch", "make_evaluator"]
@@ -44,8 +44,8 @@ class Evaluator:
     ) -> None:
         self._paired, self.starts, self.noise = paired, 0, dict[str, float]()
         self.agent, self._env, self._seed, self._info_keys = agent, env, seed, info_keys
-        self._memory = zeros((env.number, agent.memory_size)) if agent.memory_size else None
-        view = View(env.observation_space.leaves(env.result.state), env.result.mask, self._memory)
+        view = View.of(env, agent.memory_size)
+        self._memory = view.memory
         self._choose: Callable[[], Any] = self._search
         if not (agent.searches and "game" in env.config):
             self._choose = agent.bind("sample" if agent.samples_in(env.config) else "action", view, into=env.action).run
@@ -110,8 +110,7 @@ class Evaluator:
         seed = copy_seed(self._seed, episode)
         assert seed is not None
         self._env.seed(seed)
-        if hasattr(self._choose, "seed"):  # it plays opponents too, or at random
-            self._choose.seed(seed)
+        reseed(self._choose, seed)
 
 
 def make_evaluator(agent: BoundAgent, env: BatchedEnvironment, seed: int, info_keys: Sequence[str]) -> Evaluator:

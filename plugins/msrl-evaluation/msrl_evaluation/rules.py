@@ -11,7 +11,7 @@ from msrl_core.arrays import Array
 from msrl_core.engine import Bound
 from msrl_core.environment import BatchedEnvironment, Space, Spaces
 from msrl_core.kernels import Call, bind, kernel
-from msrl_evaluation.agents import BoundAgent, View
+from msrl_evaluation.agents import BoundAgent, SeededCall, View
 
 __all__ = ["RandomAgent", "RuleAgent"]
 
@@ -80,23 +80,17 @@ class RandomAgent(BoundAgent):
         if query not in ("action", "sample"):
             return super().bind(query, view, into)
         actions = self.spaces.action.zeros(len(view.observation[0])) if into is None else into
-        return Bound(_Draw(self.spaces, view.mask, actions, self._seed), (actions,))
+        space, generator = self.spaces.action, np.random.default_rng(0)
+        space = space.with_batch((len(actions), *space.batch_shape)) if view.mask is None else space
 
+        def draw() -> None:
+            actions[...] = space.sample(generator, view.mask)
 
-class _Draw:
-    """Writes random actions. An `Evaluator` calls `seed`, so that its scores repeat."""
+        def seed(seed: int) -> None:  # not the stream of an environment with the same seed
+            generator.bit_generator.state = np.random.default_rng([seed, 1]).bit_generator.state
 
-    def __init__(self, spaces: Spaces, mask: Array | None, actions: Array, seed: int) -> None:
-        batch = (len(actions), *spaces.action.batch_shape)
-        self._space = spaces.action.with_batch(batch) if mask is None else spaces.action
-        self._mask, self._actions = mask, actions
-        self.seed(seed)
-
-    def __call__(self) -> None:
-        self._actions[...] = self._space.sample(self._generator, self._mask)
-
-    def seed(self, seed: int) -> None:
-        self._generator = np.random.default_rng([seed, 1])  # not the stream of an environment with the same seed
+        seed(self._seed)
+        return Bound(SeededCall([draw], seed), (actions,))
 
 
 def _bind_check(space: Space, actions: Array, mask: Array | None) -> Call:

@@ -9,7 +9,7 @@ import numpy as np
 from msrl_core.arrays import Array, zeros
 from msrl_core.engine import Bound
 from msrl_core.state import Stateful
-from msrl_evaluation.agents import BoundAgent
+from msrl_evaluation.agents import BoundAgent, SeededCall
 from msrl_selfplay.agents import ScriptAgent
 from msrl_selfplay.tables import Table
 
@@ -71,7 +71,7 @@ class AgentOpponent(Opponent):
 
     def _choose(self, rows: Array, seats: Array) -> None:
         choose, memory = self._bound.run, self._view.memory
-        if hasattr(choose, "seed"):
+        if isinstance(choose, SeededCall):
             choose.seed(int(self._generator.integers(2**63)))
         if memory is None or self._memories is None:
             choose()

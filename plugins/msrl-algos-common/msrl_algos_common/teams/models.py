@@ -18,7 +18,7 @@ from msrl_core.engine import Bound
 from msrl_core.environment import Spaces
 from msrl_core.kernels import Call
 from msrl_core.seeding import derive_seed
-from msrl_evaluation.agents import BoundAgent, View
+from msrl_evaluation.agents import BoundAgent, SeededCall, View, reseed
 
 
 class TeamModels:
@@ -84,9 +84,16 @@ class _TeamsAgent(BoundAgent):
             team: Scripted(script, teams.agents[team], self.spaces, view[:2], action, derive_seed(teams.seed, team))
             for team, script in teams.scripts.items()
         }
-        return Bound(_EveryTeam(models, scripts), (action,))
 
-    def _bind_model(self, query: str, model: Model, agents: list[int], view: View, action: Array) -> Call:
+        def seed(seed: int) -> None:
+            for name, model in zip(teams.played, models, strict=True):
+                model.seed(derive_seed(seed, name))
+            for team, script in scripts.items():
+                script.generator = np.random.default_rng(derive_seed(seed, team))
+
+        return Bound(SeededCall([*models, *scripts.values()], seed), (action,))
+
+    def _bind_model(self, query: str, model: Model, agents: list[int], view: View, action: Array) -> SeededCall:
         copies, spaces = len(action), model.spaces
         rows = copies * len(agents)
         seen = spaces.observation.zeros(rows)
@@ -101,23 +108,8 @@ class _TeamsAgent(BoundAgent):
         )
         pairs = [(mine, whole) for mine, whole in inputs if whole is not None]
         results = [(chosen, action), *([] if memory is None else pairs[-1:])]
-        return functools.partial(_play, agents, pairs, choose, results)
-
-
-class _EveryTeam:
-    """Calls each model and script. An evaluation calls `seed`, since a script's chance is part of the task."""
-
-    def __init__(self, models: Sequence[Call], scripts: Mapping[str, Scripted]) -> None:
-        self._calls: list[Call] = [*models, *scripts.values()]
-        self._scripts = scripts
-
-    def __call__(self) -> None:
-        for call in self._calls:
-            call()
-
-    def seed(self, seed: int) -> None:
-        for team, script in self._scripts.items():
-            script.generator = np.random.default_rng(derive_seed(seed, team))
+        play = functools.partial(_play, agents, pairs, choose, results)
+        return SeededCall([play], functools.partial(reseed, choose))
 
 
 def _play(agents: list[int], inputs: list[Any], choose: Call, results: list[Any]) -> None:
