@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from types import SimpleNamespace
+from types import MappingProxyType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from msrl_core.kernels.rows import copy_bytes, row_table
 from msrl_core.state import State, Stateful
 from msrl_evaluation.agents import View
 
-__all__ = ["Field", "Layout", "choice_field", "map_field"]
+__all__ = ["BatchSource", "Field", "Layout", "choice_field", "map_field"]
 
 
 class Field(NamedTuple):
@@ -79,6 +79,28 @@ class Layout:
             elif field:
                 flat.append(given.get(name))
         return flat
+
+
+class BatchSource(Stateful):
+    """What a `ReplayLearner` learns from: replayed transitions, whole episodes or a data set.
+
+    Attributes:
+        batch: The arrays that `sample` refills.
+        mask: The action mask at `batch.observation`, if it keeps one apart from the batch.
+        buffer: The buffer that it samples, or None for a data set.
+        hooks: Its `Hook`s, by name.
+        in_windows: Whether a batch is windows of consecutive steps, for a recurrent model.
+    """
+
+    batch: Any
+    mask: Array | None = None
+    buffer: Any = None
+    hooks: Mapping[str, Any] = MappingProxyType({})
+    in_windows = False
+
+    def sample(self) -> None:
+        """Draw a new batch."""
+        raise NotImplementedError
 
 
 class Experience(Stateful):

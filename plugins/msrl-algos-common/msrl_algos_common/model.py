@@ -40,6 +40,7 @@ class Model(nn.Cell):
         actions: A Cell whose `action(choice)` gives the environment's action.
         critic_actions: The space of the choices that an encoder is given, if it sees them.
         noise: The kind of noise that `choose` takes, `noise_size` values a row.
+        held_noise: How many more values a row are drawn while collecting, and for how many steps they are kept.
         exploration: What `choose` is given as `exploration` while training.
         queries: Which of `q_values`, `value` and `probabilities` it has, as methods of `(seen, mask)`.
         value_reads_mask: Whether `value` depends on the mask, as the best of some Q-values does.
@@ -50,6 +51,7 @@ class Model(nn.Cell):
     noise_size: int
     exploration: Schedule = 0.0
     unread_by_graphs = ("exploration",)
+    held_noise = (0, 0)
     value_reads_mask = True
     memory_size = 0
     scored = ()  # a single agent's return needs no choice of agents

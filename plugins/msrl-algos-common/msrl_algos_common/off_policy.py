@@ -102,7 +102,7 @@ class ReplayLearner(NeuralLearner):
         return self.engine.bind(Follow([*targets, *frozen], [*sources, *trained], self.config.tau)).run
 
     def learn(self, experience: Any) -> None:
-        """Update once, on a new `batch` from `experience.sample()`."""
+        """Update once, on a new batch from `experience`, a `BatchSource`."""
         if not self._sampling:
             self._attach(experience)
         if self._statistics.due(self.progress.steps):
@@ -123,9 +123,9 @@ class ReplayLearner(NeuralLearner):
 
     def _attach(self, experience: Any) -> None:
         self.experience = experience
-        if getattr(experience, "in_windows", False):
+        if experience.in_windows:
             self._memories = ReplayedMemories(self.model, experience, self.config.burn_in)
-        self.mask, self._hooks = getattr(experience, "mask", None), getattr(experience, "hooks", {})
+        self.mask, self._hooks = experience.mask, experience.hooks
         self.bind(self._memories.batch if self._memories else experience.batch)
         self._refuse_unused_settings()
         self._sampling = [experience.sample]

@@ -70,7 +70,7 @@ class ModelPlayer(Player):
         self._schedules = Schedules(params["progress"])
         exploration = params.get("exploration", model.exploration)
         self._exploration, self._follows = self._schedules.add(exploration), isinstance(exploration, Linear)
-        held, steps = getattr(model, "held_noise", (0, 0))
+        held, steps = model.held_noise
         self._noise = {
             INIT: Noise("uniform", (env.number, model.noise_size), derive_seed(params["seed"], "init")),
             COLLECT: Noise(model.noise, (env.number, model.noise_size + held), params["seed"]),
@@ -101,7 +101,7 @@ class ModelPlayer(Player):
     def end(self, copies: list[int]) -> None:
         if self.experience:
             self.experience.end(copies)
-            for hook in getattr(self.experience, "hooks", {}).values():  # whole episodes have none
+            for hook in self.experience.hooks.values():
                 hook.end(copies)
         self._forget(copies)
 

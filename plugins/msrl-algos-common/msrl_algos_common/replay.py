@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from msrl_algos_common.experience import IDLE, OUTCOME, Experience, Field, Layout, choice_field, mask_field
+from msrl_algos_common.experience import IDLE, OUTCOME, BatchSource, Experience, Field, Layout, choice_field, mask_field
 from msrl_algos_common.hooks import Hook
 from msrl_algos_common.values import normalized_reward
 from msrl_core.arrays import Array, zeros
@@ -57,7 +57,7 @@ def replay_layout(spaces: Spaces) -> Layout:
     )
 
 
-class Replay(Experience):
+class Replay(Experience, BatchSource):
     """`sample()` refills `batch` with n-step transitions, which its hooks then edit.
 
     Attributes:
@@ -129,7 +129,6 @@ class Replay(Experience):
         return [hook for hook in self.hooks.values() if isinstance(hook, ReplacingHook)]
 
     def sample(self) -> None:
-        """Draw a new batch."""
         for call in self._sampling:
             call()
         for hook in self.hooks.values():

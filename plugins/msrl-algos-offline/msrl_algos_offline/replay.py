@@ -8,7 +8,7 @@ import numpy as np
 
 from msrl_algos_common.components import chosen
 from msrl_algos_common.distributions import Box
-from msrl_algos_common.experience import choice_field, map_field
+from msrl_algos_common.experience import BatchSource, choice_field, map_field
 from msrl_algos_common.model import Model
 from msrl_algos_common.replay import Batch
 from msrl_algos_common.values import normalized_reward
@@ -16,7 +16,6 @@ from msrl_core.arrays import Array, zeros
 from msrl_core.environment import Space
 from msrl_core.kernels import Call, below, bind, kernel, streams
 from msrl_core.kernels.rows import bind_gather
-from msrl_core.state import Stateful
 from msrl_core.system.memory import require_memory
 from msrl_data import Dataset
 
@@ -40,7 +39,7 @@ def to_choices(space: Space, actions: Array) -> Array:
     return choices
 
 
-class LogReplay(Stateful):
+class LogReplay(BatchSource):
     """`sample()` refills `batch` with n-step transitions that begin at some of `rows`, each as likely as any other.
 
     Args:
@@ -53,8 +52,6 @@ class LogReplay(Stateful):
         next_choice, next_known: The logged choice at `batch.next_observation`, and 1 where there is one, else 0.
         steps: How many steps each transition spans.
     """
-
-    buffer = None
 
     def __init__(self, data: Dataset, rows: Array, model: Model, config: Any, size: int, seed: int) -> None:
         self._data, self._model, self._random = data, model, streams(seed)
@@ -70,7 +67,6 @@ class LogReplay(Stateful):
         seen, leaves = [*data.observations, *([] if data.masks is None else [data.masks])], len(data.observations)
         now, then = ([zeros((size, *array.shape[1:]), array.dtype) for array in seen] for _ in range(2))
         choice, self.next_choice = (zeros((size, choices.shape[1]), choices.dtype) for _ in range(2))
-        self.mask: Array | None
         self.mask, next_mask = (None, None) if data.masks is None else (now[-1], then[-1])
         self.batch = Batch(tuple(now[:leaves]), choice, zeros(size), zeros(size), tuple(then[:leaves]), next_mask, None)
         self.next_known, trail = zeros(size), np.zeros((4, size), np.int64)
@@ -93,7 +89,6 @@ class LogReplay(Stateful):
         return bind(_draw, self._positions, len(self._rows), self._random)
 
     def sample(self) -> None:
-        """Draw a new batch."""
         for call in self._sampling:
             call()
 

@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from msrl_algos_common.experience import Field, Layout
+from msrl_algos_common.experience import BatchSource, Field, Layout
 from msrl_algos_common.teams.rows import TeamRows
 from msrl_buffers_episode import EpisodeBuffer
 from msrl_core import InputError
 from msrl_core.arrays import Array
 from msrl_core.environment import Spaces
-from msrl_core.state import Stateful
 from msrl_evaluation.agents import View
 
 
@@ -28,7 +27,7 @@ def episode_layout(spaces: Spaces, agents: int) -> Layout:
     )
 
 
-class Episodes(Stateful):
+class Episodes(BatchSource):
     """Has the methods of an `Experience`. Each copy's episode is held aside until it ends."""
 
     def __init__(self, params: Mapping[str, Any], view: View, choice: Array) -> None:
@@ -80,7 +79,6 @@ class Episodes(Stateful):
         self._store(self._lengths.nonzero()[0].tolist(), self._live)
 
     def sample(self) -> None:
-        """Draw a new batch."""
         self.buffer.draw()
         self._read()
 

@@ -29,7 +29,6 @@ class ReplayedMemories:
         self.batch = windows.batch._replace(observation=self._seen, next_observation=self._next_seen)  # type: ignore[arg-type]
         self._learned = np.arange(rows) + burn_in * self._lanes
         self._parts: list[_Part] = []
-        self._refresh = getattr(windows, "refresh", None)  # for windows whose memories no actor has recorded
 
     def bind_update(
         self, loss: nn.Cell, descent: Descent, rate: Array, inputs: Sequence[Input], into: Sequence[Array | None]
@@ -65,8 +64,7 @@ class ReplayedMemories:
             part.unroll.memories.take(last_steps, 0, part.carry, "clip")
             part.step_on()  # the next observation may be an episode's last, which no row of a window holds
             self._next_seen[:, part.columns] = part.carry
-        if self._refresh:
-            self._refresh(self._seen[:, : self._model.memory_size])
+        self._windows.refresh(self._seen[:, : self._model.memory_size])
 
     def _add(self, remember: Recurrent, offset: int) -> "_Part":
         self._parts.append(_Part(self._model, remember, self._windows, offset))
