@@ -12,6 +12,7 @@ from msrl_core.arrays import Array, even_shares, zeros
 from msrl_core.engine import Bound, Engine, Input, layout, leaves, regroup
 from msrl_core.notices import log
 from msrl_engine_mindspore.modes import depends_on_mode
+from msrl_engine_mindspore.parameters import read_all, write_all
 from msrl_state import walk
 
 __all__ = ["Peers", "SplitUpdate", "split_rows"]
@@ -77,18 +78,16 @@ class SplitUpdate:
         self._peers.add_up(self._total, self._write_part)
         for output, summed in zip(self.outputs, self._results, strict=True):
             output[...] = summed
-        for parameter, mean in self._statistics:
-            parameter.asnumpy()[...] = mean
+        write_all(self._statistics, self._means)
         descend()
 
     def _prepare(self) -> Callable[[], Any]:
         """Lay out the message, and find whether the rows can be split."""
-        written = self._try_whole()
+        written = self._statistics = self._try_whole()
         shapes = [array.shape for array in (self._rate, *self._whole.outputs, *written)]
         self._total, (self._first_rate, *parts) = _side_by_side(shapes)
         self._gradients, results = parts[: self._count], parts[self._count :]
-        self._results = results[: len(self.outputs)]
-        self._statistics = list(zip(written, results[len(self.outputs) :], strict=True))
+        self._results, self._means = results[: len(self.outputs)], results[len(self.outputs) :]
         few = any(share.stop == share.start for share in self._shares)
         self._splits = not few and all(leaf.size == 1 or len(leaf) == self._rows for leaf in leaves(self._inputs))
         if self._splits and not (depends_on_mode(walk.cells(self._loss).values()) or self._engine.save_state()):
@@ -104,14 +103,14 @@ class SplitUpdate:
 
     def _try_whole(self) -> list[Parameter]:
         """Differentiate the whole batch, and return the Parameters that this wrote, having undone that."""
-        kept = [(each, each.asnumpy().copy()) for each in self._loss.get_parameters() if not each.requires_grad]
-        generators = self._engine.save_state()
+        untrained = [each for each in self._loss.get_parameters() if not each.requires_grad]
+        kept, generators = read_all(untrained), self._engine.save_state()
         self._whole.run()
         self._engine.restore_state(generators)
-        written = [(each, before) for each, before in kept if each.asnumpy().tobytes() != before.tobytes()]
-        for parameter, before in written:
-            parameter.asnumpy()[...] = before
-        return [parameter for parameter, before in written if before.dtype == np.float32]
+        states = zip(untrained, kept, read_all(untrained), strict=True)
+        written = [each for each, old, new in states if old.dtype == np.float32 and old.tobytes() != new.tobytes()]
+        write_all(untrained, kept)
+        return written
 
     def _shares_add_up(self) -> bool:
         whole = np.concatenate([gradient.ravel() for gradient in self._whole.outputs[: self._count]])
@@ -124,8 +123,8 @@ class SplitUpdate:
     def _write_part(self, index: int) -> None:
         share = self._shares[index]
         outputs, weight = self._differentiate(share), (share.stop - share.start) / self._rows
-        for parameter, mean in self._statistics:
-            mean[...] = parameter.asnumpy()
+        for mean, value in zip(self._means, read_all(self._statistics), strict=True):
+            mean[...] = value
         for summed, output in zip(self._results, outputs, strict=True):
             if summed.shape[:1] != (self._rows,):
                 summed[...] = output

@@ -5,7 +5,6 @@ import weakref
 from pathlib import Path
 
 import numpy as np
-from mindspore import nn
 
 from msrl_core.arrays import Array
 from msrl_core.engine import layout, leaves
@@ -113,6 +112,5 @@ def _parameters(binding: Binding) -> dict[str, Array]:
 
 
 def _largest_weight(binding: Binding) -> float:
-    optimizers = [layer for layer in Watch(binding.cell).layers.values() if isinstance(layer, nn.Optimizer)]
-    weights = [weight.asnumpy() for optimizer in optimizers for weight in optimizer.parameters]
+    weights = read_all(Watch(binding.cell).trained_weights())
     return max((np.abs(weight[np.isfinite(weight)]).max(initial=0) for weight in weights), default=0)

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from mindspore import nn
 
 from msrl_core import TrainingError
 from msrl_core.arrays import Array
@@ -46,8 +45,7 @@ def guarded_function(function: Callable[[Sequence[Array]], Any], reference: Refe
 
     MindSpore's kernels cannot be stopped before they write, so this copies the Parameters at each call.
     """
-    optimizers = [layer for layer in reference.watch.layers.values() if isinstance(layer, nn.Optimizer)]
-    weights = {id(weight) for optimizer in optimizers for weight in optimizer.parameters}
+    weights = set(map(id, reference.watch.trained_weights()))
     states = zip(reference.parameters, reference.accepted_trial().parameters, reference.probe().written, strict=True)
     written = [parameter for parameter, before, after in states if not np.array_equal(before, after)]
     if not (on_cpu() and weights.intersection(map(id, written))):

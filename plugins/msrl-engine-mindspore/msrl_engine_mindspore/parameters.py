@@ -19,7 +19,7 @@ from msrl_core.arrays import Array
 from msrl_core.engine import aligned_copy
 from msrl_state import adoption, walk
 
-__all__ = ["memory", "numbered", "on_cpu"]
+__all__ = ["memory", "numbered", "on_cpu", "read_all", "write_all"]
 
 _pinned: dict[int, Array] = {}
 _point_at = ms.Tensor.assign_value

@@ -101,6 +101,10 @@ class Watch:
         """Whether any of the code reads a `training` flag."""
         return "training" in self.names or depends_on_mode(self.layers.values())
 
+    def trained_weights(self) -> list[Any]:
+        """Return the Parameters that the optimisers among `layers` train."""
+        return [weight for cell in self.layers.values() if isinstance(cell, nn.Optimizer) for weight in cell.parameters]
+
     def poll(self, name: str, get: Callable[[], Any]) -> None:
         """Watch one more value."""
         self._polled[name], self.suspect = Variable(name, name, get), True
