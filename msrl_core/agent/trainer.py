@@ -5,7 +5,7 @@ import inspect
 import math
 import os
 import traceback
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
@@ -76,8 +76,12 @@ class Trainer(Stateful):
         played = self.evaluator(settings.episodes, settings.max_steps, summed=summed)
         return played.means | own, played
 
+    def tolerance(self, metric: str, peak: float) -> float | None:
+        """Return how far below the highest score so far a later policy may be and still count as best, or None."""
+        return None if metric == "mean_return" else self.evaluator.noise.get(metric)
+
     @functools.cached_property
-    def evaluator(self) -> Callable[..., Evaluation]:
+    def evaluator(self) -> Any:
         """Plays the current policy for that many episodes, of at most that many steps."""
         return backend("evaluator")(self.msrl)
 
@@ -161,7 +165,7 @@ class Trainer(Stateful):
         stopping = entry.load()(self._interrupt) if (entry := find_backend("graceful_stop")) else nullcontext()
         with explain_failures(), self.msrl.engine_context(), stopping, hooks:
             hooks.begin(params)
-            if diagnosis := getattr(self.msrl.engine, "diagnosis", None):
+            if diagnosis := self.msrl.engine and self.msrl.engine.diagnosis:
                 diagnosis.attach(params.directory, progress)
             self.msrl.tracker.add_callbacks(hooks.callbacks)
             self._loop(hooks, metrics)
@@ -210,7 +214,7 @@ class Trainer(Stateful):
         progress = self.msrl.progress
         for name, value in results.items():
             if not math.isfinite(value):
-                diagnosis = getattr(self.msrl.engine, "diagnosis", None)
+                diagnosis = self.msrl.engine and self.msrl.engine.diagnosis
                 cause = (diagnosis and diagnosis.explain()) or "Check the learning rate and the code that computes it."
                 raise TrainingError(f"{name} is {value} at step {progress.steps:,}, so training has stopped. {cause}")
         metrics.record(results)

@@ -33,6 +33,8 @@ class Engine(Stateful):
     """Of the engines that are registered with `default=True`, `auto` takes the one for which this is highest."""
     seed: int | None = None
     """Seeds those generators. By default they follow `ms.set_seed`."""
+    diagnosis: Any = None
+    """Optional: told of the run by `attach(directory, progress)`, it can `explain()` a loss that is not finite."""
 
     def bind(self, cell: Any, *inputs: Input, into: Sequence[Array | None] = ()) -> Bound:
         """Attach `cell` to `inputs`, which are C-contiguous and are never written. Nothing runs yet.

@@ -54,6 +54,14 @@ class Callback:
         """Training has used its budget, was stopped, or has failed in a way that leaves it fit to be saved."""
 
 
+def _call_each(hook: str) -> Any:
+    def call(manager: "CallbackManager", params: CallbackParam) -> None:
+        for callback in manager.callbacks:
+            getattr(callback, hook)(params)
+
+    return call
+
+
 class CallbackManager(Callback):
     """Runs callbacks in order."""
 
@@ -80,33 +88,13 @@ class CallbackManager(Callback):
         unwritten = Callback.episode_begin, Callback.episode_end
         return any(getattr(hook, "__func__", hook) not in unwritten for hook in hooks)
 
-    def begin(self, params: CallbackParam) -> None:
-        for callback in self.callbacks:
-            callback.begin(params)
-
-    def iteration_begin(self, params: CallbackParam) -> None:
-        for callback in self.callbacks:
-            callback.iteration_begin(params)
-
-    def episode_begin(self, params: CallbackParam) -> None:
-        for callback in self.callbacks:
-            callback.episode_begin(params)
-
-    def episode_end(self, params: CallbackParam) -> None:
-        for callback in self.callbacks:
-            callback.episode_end(params)
-
-    def episodes_end(self, params: CallbackParam) -> None:
-        for callback in self.callbacks:
-            callback.episodes_end(params)
-
-    def iteration_end(self, params: CallbackParam) -> None:
-        for callback in self.callbacks:
-            callback.iteration_end(params)
-
-    def log(self, params: CallbackParam) -> None:
-        for callback in self.callbacks:
-            callback.log(params)
+    begin = _call_each("begin")
+    iteration_begin = _call_each("iteration_begin")
+    episode_begin = _call_each("episode_begin")
+    episode_end = _call_each("episode_end")
+    episodes_end = _call_each("episodes_end")
+    iteration_end = _call_each("iteration_end")
+    log = _call_each("log")
 
     def end(self, params: CallbackParam) -> None:
         """Call every `end`, since a later one may save the run, and then raise the first failure."""

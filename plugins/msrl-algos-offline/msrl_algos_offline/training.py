@@ -17,6 +17,8 @@ __all__ = ["LogActor", "OfflineTrainer"]
 ITERATION_UPDATES = 100
 _LEAST_USED = 0.1
 """The share of steps that must be learned from. With less, the episodes were surely told apart wrongly."""
+_MORE_DISAGREEMENT = 0.5
+"""Agreement with held-out actions is no return, so a later policy wins unless it disagrees by this share more."""
 
 
 class LogActor(Actor):
@@ -67,6 +69,9 @@ class OfflineTrainer(Trainer):
 
     def eval_scores(self, summed: Sequence[str] = ()) -> tuple[dict[str, float], Evaluation | None]:
         return (self._scorer(), None) if len(self.msrl.actors.held_out) else super().eval_scores(summed)
+
+    def tolerance(self, metric: str, peak: float) -> float | None:
+        return _MORE_DISAGREEMENT * (1 - peak) if len(self.msrl.actors.held_out) else super().tolerance(metric, peak)
 
     @functools.cached_property
     def _scorer(self) -> HeldOutScorer:

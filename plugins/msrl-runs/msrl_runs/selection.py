@@ -14,19 +14,17 @@ from msrl_core.notices import log
 from msrl_core.state import Checkpoint, Checkpoints, Stateful
 from msrl_core.utils.callback import Callback, CallbackParam
 from msrl_evaluation.limits import LimitCheck, check_limits, total_excess
-from msrl_runs.config.settings import HELD_OUT, RunSettings
+from msrl_runs.config.settings import RunSettings
 
 __all__ = ["limit_checks", "reaches_stop_at"]
 
 EVALUATIONS = 20
-_MORE_DISAGREEMENT = 1.5
-"""Agreement with held-out actions is no return, so a later policy wins unless it disagrees this many times as much."""
 
 
 class BestPolicy(Callback, Stateful):
     """Sets `params.best` to the best evaluation so far. Of equal or unranked scores, the later wins.
 
-    Where the evaluator knows a metric's noise, the later also wins if it is within that of the highest score.
+    Where the trainer has a `tolerance` for the metric, the later also wins if it is within that of the highest score.
     With `limits`, a policy that keeps them beats any that does not, and of those that do not the nearest is best.
     Evaluations come at fixed counts of steps or episodes, so a run that is stopped and resumed has the same ones.
     """
@@ -115,12 +113,9 @@ class BestPolicy(Callback, Stateful):
         notes |= {"limits": [check._asdict() for check in checks]} if checks else {}
         sign = 0 if unranked else settings.sign
         wins = params.best is None or _rank(notes, sign) >= _rank(params.best, sign)
-        if settings.metric == HELD_OUT:
-            notes["peak"] = max(score, (params.best or {}).get("peak", score))
-            wins = 1 - score <= _MORE_DISAGREEMENT * (1 - notes["peak"])
-        elif played and sign > 0 and not checks and (noise := trainer.evaluator.noise.get(settings.metric)):
-            notes["peak"] = max(score, (params.best or {}).get("peak", score))
-            wins = score >= notes["peak"] - noise
+        peak = max(score, (params.best or {}).get("peak", score))
+        if sign > 0 and not checks and (tolerance := trainer.tolerance(settings.metric, peak)) is not None:
+            notes["peak"], wins = peak, score >= peak - tolerance
         if wins:
             parts, checkpoints = {"policy": trainer.policy_state()}, self._run.checkpoints
             checkpoints.write("best", steps, parts, None, params.unbounded, scheduled=scheduled, **notes)
