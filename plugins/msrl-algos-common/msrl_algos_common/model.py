@@ -1,4 +1,4 @@
-"""The base of an algorithm's `policy_and_network`, and the trained agent that it becomes."""
+"""The base of an algorithm's `policy_and_network`."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,25 +6,24 @@ from typing import Any
 import numpy as np
 from mindspore import Parameter, Tensor, nn
 
+from msrl_algos_common.agent import ModelAgent
 from msrl_algos_common.components import chosen
 from msrl_algos_common.config import NeuralConfig, StoredConfig
 from msrl_algos_common.encoders import Encoder, build_encoder
 from msrl_algos_common.layers import Layers
 from msrl_algos_common.memory.recurrent import Recurrent, recalls
-from msrl_algos_common.noise import Kind, Noise
+from msrl_algos_common.noise import Kind
 from msrl_algos_common.observations import Preprocess
 from msrl_algos_common.teams.spaces import state_slices
 from msrl_algos_common.teams.split_state import SplitStateEncoder
 from msrl_algos_common.updates import frozen_copy
-from msrl_algos_common.values import ReturnMoments, denormalized
-from msrl_core import Schedule, value_at
-from msrl_core.arrays import Array
+from msrl_algos_common.values import ReturnMoments
+from msrl_core import Schedule
 from msrl_core.config.component import component_class
-from msrl_core.engine import Bound, Engine
+from msrl_core.engine import Engine
 from msrl_core.environment import DictSpace, Spaces
 from msrl_core.kernels import Call
-from msrl_core.policy import Policy
-from msrl_evaluation.agents import BoundAgent, SeededCall, View
+from msrl_evaluation.agents import BoundAgent, View
 
 __all__ = ["Model"]
 
@@ -149,7 +148,7 @@ class Model(nn.Cell):
 
     def trained_agent(self) -> BoundAgent:
         """Return an agent that acts with these very weights."""
-        return _ModelAgent(self)
+        return ModelAgent(self)
 
     def state_parts(self) -> Mapping[str, Any]:
         """Name the weights and the normalisers."""
@@ -165,71 +164,3 @@ class Model(nn.Cell):
             space = DictSpace({key: part for key, part in space.parts.items() if key != "global_state"})
         actions = self.critic_actions if action else None
         return build_encoder(network, space, actions, self.prepare, self.layers, crops=self.first_version)
-
-
-class ModelPolicy(Policy):
-    """Acts with one of a model's ways to choose. It returns the action, the choice and, if there is one, the memory."""
-
-    def __init__(self, model: Model, at_random: bool = False) -> None:
-        super().__init__(auto_prefix=False)
-        self.model, self.at_random = model, at_random
-
-    def construct(self, observation: Any, mask: Any, memory: Any, noise: Any, exploration: Any) -> tuple[Tensor, ...]:
-        seen = observation if memory is None else self.model.remember(observation, memory)
-        if self.at_random:
-            choice = self.model.choose_at_random(seen, mask, noise, exploration)
-        else:
-            choice = self.model.choose(seen, mask, noise, exploration)
-        action = self.model.actions.action(choice).reshape((-1, *self.model.action_shape))
-        return (action, choice) if memory is None else (action, choice, seen)
-
-
-class _Deterministic(nn.Cell):
-    def __init__(self, model: Model) -> None:
-        super().__init__(auto_prefix=False)
-        self.policy = ModelPolicy(model)
-
-    def construct(self, observation: Any, mask: Any, memory: Any) -> tuple[Tensor, ...]:
-        results = self.policy(observation, mask, memory, None, None)
-        return results[:1] + results[2:]
-
-
-class _Query(nn.Cell):
-    def __init__(self, model: Model, name: str) -> None:
-        super().__init__(auto_prefix=False)
-        self.model, self.answer = model, getattr(model, name)
-
-    def construct(self, observation: Any, mask: Any, memory: Any) -> Tensor:
-        return self.answer(observation if memory is None else self.model.remember(observation, memory), mask)
-
-
-class _ModelAgent(BoundAgent):
-    def __init__(self, model: Model) -> None:
-        super().__init__(model.spaces)
-        self.model, self.memory_size, self.stochastic = model, model.memory_size, "probabilities" in model.queries
-
-    def policy(self) -> nn.Cell:
-        return _Deterministic(self.model)
-
-    def bind(self, query: str, view: View, into: Array | None = None) -> Bound:
-        model, engine = self.model, self.model.engine
-        outputs = (into, None) if view.memory is None else (into, None, view.memory)
-        if query == "action":
-            return engine.bind(ModelPolicy(model), *view, None, None, into=outputs)
-        if query == "sample":
-            noise = Noise(model.noise, (len(view.observation[0]), model.noise_size), None)
-            exploration = np.array(value_at(model.exploration, 1), np.float32)
-            choose = engine.bind(ModelPolicy(model), *view, noise.values, exploration, into=outputs)
-            return Bound(SeededCall([noise.draw, choose.run], noise.seed), choose.outputs)
-        if query not in model.queries:
-            return super().bind(query, view, into)
-        answer = engine.bind(_Query(model, query), *view, into=[into])
-        if query == "probabilities" or not model.return_moments:
-            return answer
-        values, units = answer.outputs[0], model.value_units
-
-        def in_the_environments_units() -> None:
-            answer.run()
-            values[...] = denormalized(values, units)
-
-        return Bound(in_the_environments_units, answer.outputs)

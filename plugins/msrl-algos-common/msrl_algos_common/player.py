@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from msrl_algos_common.agent import ModelPolicy
 from msrl_algos_common.components import chosen
 from msrl_algos_common.experience import choice_field
 from msrl_algos_common.hooks import Hook
-from msrl_algos_common.model import Model, ModelPolicy
+from msrl_algos_common.model import Model
 from msrl_algos_common.noise import HeldNoise, Noise
 from msrl_algos_common.schedules import Schedules
 from msrl_core import InputError, Linear

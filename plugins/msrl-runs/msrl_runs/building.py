@@ -25,11 +25,12 @@ from msrl_runs.config.data import anchored
 from msrl_runs.config.layers import Table
 from msrl_runs.config.plain import unstructure
 from msrl_runs.config.run import RunConfig
-from msrl_runs.continuing import OwnVariables, check_spaces, check_start, load_start
 from msrl_runs.curriculum import Curriculum
 from msrl_runs.environments import delegate_normalization, evaluation_environment, open_environment
+from msrl_runs.init_from import OwnVariables, load_start
 from msrl_runs.loading import copy_policy
 from msrl_runs.offline import check_same_data, with_data
+from msrl_runs.spaces import check_spaces, check_start
 
 __all__ = ["build_session", "check_run", "title", "with_absolute_paths"]
 

@@ -14,9 +14,9 @@ from msrl_core.registry import import_path
 from msrl_core.run import RunPath
 from msrl_evaluation.agents import BoundAgent
 from msrl_evaluation.rules import RandomAgent, RuleAgent
-from msrl_runs.continuing import check_playable
 from msrl_runs.loading import load
 from msrl_runs.offline import Playback
+from msrl_runs.spaces import check_playable
 
 __all__ = ["Policy", "PolicySource", "find_policy", "logs_agent", "policy_agent", "policy_name"]
 

@@ -25,10 +25,10 @@ from msrl_runs.config.environment import EnvironmentChoice, laid_over
 from msrl_runs.config.layers import RECORDED, Table, read_layers
 from msrl_runs.config.run import resolve_algorithm
 from msrl_runs.config.settings import RunSettings
-from msrl_runs.continuing import check_playable
 from msrl_runs.environments import evaluation_environment
 from msrl_runs.loading import load
 from msrl_runs.offline import Playback
+from msrl_runs.spaces import check_playable
 from msrl_runs.unsaved import saved_config
 from msrl_runs.viewing import open_viewers, watcher
 

@@ -19,10 +19,10 @@ from msrl_runs.building import check_run, title, with_absolute_paths
 from msrl_runs.config.layers import Table, read_layers
 from msrl_runs.config.run import upgraded
 from msrl_runs.config.settings import read_run
-from msrl_runs.continuing import resume_point, resumed_config
 from msrl_runs.directory import PLAN, check_unused, creating, locked, new_directory, write_json
 from msrl_runs.display import SECONDS_BETWEEN_REDRAWS, in_notebook, progress_display, result_text
 from msrl_runs.recorder import sync_summary
+from msrl_runs.resuming import resume_point, resumed_config
 from msrl_runs.training import resume, train
 from msrl_runs.unsaved import saved_config
 

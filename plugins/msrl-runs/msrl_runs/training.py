@@ -24,12 +24,12 @@ from msrl_runs.building import build_session, title
 from msrl_runs.config.layers import RECORDED
 from msrl_runs.config.run import RunConfig
 from msrl_runs.config.settings import read_run
-from msrl_runs.continuing import resume_point, resumed_config
 from msrl_runs.directory import check_unused, explain_disk_full, locked, new_run
 from msrl_runs.display import Status, in_notebook
 from msrl_runs.offline import record_data
-from msrl_runs.proof import ReloadCheck
 from msrl_runs.recorder import Recorder
+from msrl_runs.reload_check import ReloadCheck
+from msrl_runs.resuming import resume_point, resumed_config
 from msrl_runs.selection import BestPolicy
 
 

@@ -13,8 +13,8 @@ from msrl_core.discovery import installed_registry
 from msrl_core.environment import BatchedEnvironment, read_settings
 from msrl_evaluation.agents import BoundAgent
 from msrl_evaluation.rules import RandomAgent
-from msrl_runs.continuing import check_playable
 from msrl_runs.policies import policy_agent
+from msrl_runs.spaces import check_playable
 from msrl_selfplay.agents import ScriptAgent, SearchAgent, find_opponent, opponent_label
 from msrl_selfplay.ladder import Ladder
 from msrl_selfplay.opponents import AgentOpponent, Opponent

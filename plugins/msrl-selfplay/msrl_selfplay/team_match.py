@@ -14,8 +14,8 @@ from msrl_core.environment import Spaces, packed
 from msrl_core.environment.build import batched, build_environment
 from msrl_evaluation.agents import BoundAgent, View
 from msrl_runs.config.layers import RECORDED
-from msrl_runs.continuing import check_playable
 from msrl_runs.policies import policy_agent
+from msrl_runs.spaces import check_playable
 from msrl_selfplay.agents import TeamRunAgent
 from msrl_selfplay.match import Match, read_match
 from msrl_selfplay.tables import Table

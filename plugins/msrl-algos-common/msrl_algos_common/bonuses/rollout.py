@@ -7,8 +7,9 @@ import numpy as np
 from mindspore import Tensor, nn, ops
 
 from msrl_algos_common.bonuses.base import Bonus, CountingBonus, ScaledBonus, one_each
+from msrl_algos_common.chunked import Chunked
 from msrl_algos_common.learner import NeuralLearner
-from msrl_algos_common.on_policy.estimates import Chunked, chunk_rows
+from msrl_algos_common.on_policy.estimates import chunk_rows
 from msrl_algos_common.on_policy.rollout import Rollout, generalized_advantages
 from msrl_algos_common.updates import Update
 from msrl_core.arrays import Array, zeros

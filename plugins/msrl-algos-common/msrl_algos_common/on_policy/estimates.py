@@ -1,21 +1,21 @@
 """Fills in a finished rollout's log-probabilities, advantages and value targets."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from mindspore import Tensor, nn, ops
 
+from msrl_algos_common.chunked import Chunked
 from msrl_algos_common.data_parallel import Peers, split_rows
 from msrl_algos_common.model import Model
 from msrl_algos_common.on_policy.rollout import Rollout, generalized_advantages
 from msrl_core.arrays import Array, zeros
-from msrl_core.engine import Engine, Input, layout, leaves, regroup
 from msrl_core.kernels import Call, bind, kernel
 from msrl_core.state import Stateful
 
-__all__ = ["Chunked", "Estimates", "chunk_rows"]
+__all__ = ["Estimates", "chunk_rows"]
 
 
 class Estimates:
@@ -72,7 +72,7 @@ class Estimates:
         if self._has_critic:
             self._rollout.explained_variance = self._explained()
 
-    def _assess_steps(self, steps: "Chunked", size: int) -> None:
+    def _assess_steps(self, steps: Chunked, size: int) -> None:
         if self.peers is None:
             steps.run(steps.stored, (self._value, self.log_prob), size)
             return
@@ -126,26 +126,6 @@ class RunningAdvantages(Stateful):
 def chunk_rows(model: Model, rollout: Rollout) -> int:
     """Return how many rows to run at a time. A team's rows of one step stay together."""
     return min(rollout.buffer.capacity, max(128 + -128 % model.state_slices, rollout.copies))
-
-
-class Chunked:
-    """Runs a Cell on any number of rows like `stored`, `rows` at a time."""
-
-    def __init__(self, engine: Engine, cell: nn.Cell, rows: int, *stored: Input) -> None:
-        self.stored = leaves(stored)
-        self._chunks = [zeros((rows, *array.shape[1:]), array.dtype) for array in self.stored]
-        (self._run, self._outputs), self._rows = engine.bind(cell, *regroup(layout(stored), self._chunks)), rows
-        self.output_count = len(self._outputs)
-
-    def run(self, sources: Sequence[Array], targets: Sequence[Array], count: int) -> None:
-        """Inputs for which there is no source keep what they held, and outputs without a target are dropped."""
-        for start in range(0, count, self._rows):
-            stop = min(start + self._rows, count)
-            for chunk, source in zip(self._chunks, sources, strict=False):
-                chunk[: stop - start] = source[start:stop]
-            self._run()
-            for target, output in zip(targets, self._outputs, strict=False):
-                target[start:stop] = output[: stop - start]
 
 
 class _Assess(nn.Cell):

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from mindspore import Tensor, nn, ops
 
+from msrl_algos_common.chunked import Chunked
 from msrl_algos_common.config import StoredConfig
 from msrl_algos_common.model import Model
-from msrl_algos_common.on_policy.estimates import Chunked
 from msrl_algos_common.updates import Descent, Update
 from msrl_core.arrays import Array, zeros
 from msrl_core.engine import Engine, layout, leaves, regroup

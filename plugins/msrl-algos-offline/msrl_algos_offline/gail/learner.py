@@ -13,10 +13,11 @@ import numpy as np
 from mindspore import Tensor, nn, ops
 
 from msrl_algos_ac.on_policy.learners import PPOLearner
+from msrl_algos_common.chunked import Chunked
 from msrl_algos_common.experience import map_field
 from msrl_algos_common.mixed import Mixed
 from msrl_algos_common.model import Model
-from msrl_algos_common.on_policy.estimates import Chunked, chunk_rows
+from msrl_algos_common.on_policy.estimates import chunk_rows
 from msrl_algos_common.on_policy.rollout import Rollout
 from msrl_algos_common.updates import Update
 from msrl_algos_offline.estimation.fitting import Joined

@@ -1,0 +1,61 @@
+"""Checks that a run's weights fit the spaces in which they are to be used."""
+
+from typing import Any
+
+import attrs
+import numpy as np
+
+from msrl_core import InputError, Run
+from msrl_core.environment import Spaces
+from msrl_runs.config.layers import RECORDED
+
+__all__ = ["check_playable"]
+
+
+def check_start(source: Run, spaces: Spaces, any_bounds: bool = False) -> None:
+    """Refuse to use the weights of `source` in other spaces than they were trained in."""
+    trained = Spaces.from_json(source.config[RECORDED]["spaces"])
+    if any_bounds and _features(trained.action) == _features(spaces.action):
+        trained = attrs.evolve(trained, action=spaces.action)
+    try:
+        check_spaces(trained, spaces, f"{source.directory} was trained with")
+    except InputError as error:
+        if source.config["env"]["type"] is None:
+            raise InputError(f"{error} Or train that run again with env=NAME: its spaces came from its data.") from None
+        raise
+
+
+def check_playable(run: Run, spaces: Spaces) -> None:
+    """Refuse to play `run` in `spaces`. If its action bounds came from data, the environment's may be wider."""
+    own, given = Spaces.from_json(run.config[RECORDED]["spaces"]).action, spaces.action
+    if run.config["env"]["type"] is None and (own.shape, own.np_dtype, own.is_mixed) == (
+        given.shape,
+        given.np_dtype,
+        given.is_mixed,
+    ):
+        within = np.all(own.low >= given.low) and np.all(own.high <= given.high)
+        spaces = attrs.evolve(spaces, action=own) if within and spaces.mask is None else spaces
+    check_start(run, spaces)
+
+
+def check_spaces(trained: Spaces, spaces: Spaces, source: str, other: str = "this environment") -> None:
+    """Refuse `spaces` unless weights for the `trained` ones fit them. `source` and `other` begin the two clauses."""
+    for name in ("observation", "action"):
+        old, new = getattr(trained, name), getattr(spaces, name)
+        if _form(old, name) != _form(new, name):
+            raise InputError(
+                f"{source} the {name} space {old}, but {other} has {new}. Use an environment with matching spaces."
+            )
+
+
+def _form(space: Any, name: str) -> Any:
+    """What weights depend on. The bounds of a continuous observation may differ."""
+    return space.assemble(
+        (leaf.shape, leaf.is_discrete, (leaf.is_discrete or name == "action") and np.array(leaf.boundary).tolist())
+        for leaf in space.leaf_spaces
+    )
+
+
+def _features(action: Any) -> Any:
+    """Return how many features an action has, and the bounds of the discrete ones."""
+    return action.low.size, action.categories and np.ravel(action.categories.boundary).tolist()
