@@ -3,7 +3,7 @@ import pytest
 
 import msrl_core
 from msrl_algos_common.actor import PolicyActor
-from msrl_algos_common.joined import JoinedCalls
+from msrl_algos_common.native_loop import NativeLoop
 from msrl_core.environment import Environment, Space, Step
 from msrl_core.kernels import bind, kernel
 
@@ -22,14 +22,14 @@ def stop_at(total, limit):
 
 def test_joined_calls_stop_at_a_number_or_an_exception_and_say_where():
     total, after = np.zeros(1), np.zeros(1)
-    joined = JoinedCalls([bind(add, total, (2, 1.5)), bind(stop_at, total, 10), bind(add, after, (1, 1.0))])
-    assert joined.is_native() and (joined.run(2), joined.rounds, *total, *after) == (0, 2, 6, 2)
-    assert (joined.run(9), joined.rounds, joined.position, *total, *after) == (7, 1, 1, 12, 3)
+    loop = NativeLoop([bind(add, total, (2, 1.5)), bind(stop_at, total, 10), bind(add, after, (1, 1.0))])
+    assert loop.is_native() and (loop.run(2), loop.rounds, *total, *after) == (0, 2, 6, 2)
+    assert (loop.run(9), loop.rounds, loop.position, *total, *after) == (7, 1, 1, 12, 3)
     total[0] = -5
     with pytest.raises(ValueError, match="negative"):
-        joined.run(9)
-    assert (joined.rounds, joined.position) == (0, 1)
-    assert not JoinedCalls([bind(add, total, (2, 1.5)), print]).is_native()
+        loop.run(9)
+    assert (loop.rounds, loop.position) == (0, 1)
+    assert not NativeLoop([bind(add, total, (2, 1.5)), print]).is_native()
 
 
 @pytest.mark.parametrize("algorithm", ["ppo", "pg"])

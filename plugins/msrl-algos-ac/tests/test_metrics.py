@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import msrl_core
-from msrl_algos_ac.figures import action_bias
+from msrl_algos_ac.metrics import action_bias
 from msrl_algos_common.on_policy.estimates import explained_variance
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from msrl_algos_common.joined import JoinedCalls
+from msrl_algos_common.native_loop import NativeLoop
 from msrl_algos_common.player import ModelPlayer, Player
 from msrl_core.agent import COLLECT, INIT, Actor
 from msrl_core.arrays import Array
@@ -38,7 +38,7 @@ class PolicyActor(Actor):
         self._before = [call for player in self._players for call in player.before]
         self._after = [call for player in self._players for call in player.after]
         self._choosing: dict[int, list[Call]] = {}
-        self._progress, self._joined = params["progress"], dict[Any, JoinedCalls]()
+        self._progress, self._loops = params["progress"], dict[Any, NativeLoop]()
         self._monitor.restart()
         self._refresh()
 
@@ -65,21 +65,21 @@ class PolicyActor(Actor):
 
         Return False, having done nothing, unless every call of a step is a kernel.
         """
-        if (key := (phase, self._env.advance)) not in self._joined:
+        if (key := (phase, self._env.advance)) not in self._loops:
             choosing = [*self._before, *self._bind_choosing(phase)]
-            self._joined[key] = JoinedCalls([*choosing, *self._monitor.calls(), *self._after])
-        joined, copies = self._joined[key], self._env.number
-        if not joined.is_native():
+            self._loops[key] = NativeLoop([*choosing, *self._monitor.calls(), *self._after])
+        loop, copies = self._loops[key], self._env.number
+        if not loop.is_native():
             return False
         try:
-            count = joined.run(min(most, -(-_MOST_NATIVE_STEPS // copies)))
+            count = loop.run(min(most, -(-_MOST_NATIVE_STEPS // copies)))
         except BaseException:
-            if joined.position != len(self._before) + len(self._choosing[phase]):
+            if loop.position != len(self._before) + len(self._choosing[phase]):
                 raise
             with self._env.marking_failure():
                 raise
         finally:
-            self._progress.steps += joined.rounds * copies
+            self._progress.steps += loop.rounds * copies
         if count:
             self._monitor.attend(count)
             self._record(count)

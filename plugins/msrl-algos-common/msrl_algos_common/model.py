@@ -11,7 +11,7 @@ from msrl_algos_common.components import chosen
 from msrl_algos_common.config import NeuralConfig, StoredConfig
 from msrl_algos_common.encoders import Encoder, build_encoder
 from msrl_algos_common.layers import Layers
-from msrl_algos_common.memory.recurrent import Recurrent, recalls
+from msrl_algos_common.memory.recurrent import Recurrent, memory_readers
 from msrl_algos_common.noise import Kind
 from msrl_algos_common.observations import Preprocess
 from msrl_algos_common.teams.spaces import state_slices
@@ -94,9 +94,9 @@ class Model(nn.Cell):
             return encoder
         if not self.memory_size:
             self.remember, self.target_memories = Recurrent(self.prepare), nn.CellList([], auto_prefix=False)
-        recall = self.remember.add(encoder, self.memory, self.layers)
+        reader = self.remember.add(encoder, self.memory, self.layers)
         self.memory_size = self.remember.size
-        return recall
+        return reader
 
     def plain_encoder(self) -> nn.Cell:
         """Return a new encoder of the default kind, whatever `network` and `memory` are."""
@@ -105,16 +105,16 @@ class Model(nn.Cell):
     def target_of(self, network: nn.Cell) -> nn.Cell:
         """Return a target network: an untrained copy of `network`, with its own copy of any memory that it reads."""
         target = frozen_copy(network)
-        for recall in recalls(target):
-            recall.of_target = True
-            if not any(recall.position in memory.origins for memory in self.target_memories):
-                self.target_memories.append(frozen := frozen_copy(self.remember.part([recall.position])))
+        for reader in memory_readers(target):
+            reader.of_target = True
+            if not any(reader.position in memory.origins for memory in self.target_memories):
+                self.target_memories.append(frozen := frozen_copy(self.remember.part([reader.position])))
                 frozen.prepare = self.prepare  # statistics are not weights, to be followed slowly
         return target
 
     def weights_of(self, network: nn.Cell) -> list[Parameter]:
         """Return the trainable Parameters of `network`, and of the memories that it reads."""
-        positions = sorted({recall.position for recall in recalls(network) if not recall.of_target})
+        positions = sorted({reader.position for reader in memory_readers(network) if not reader.of_target})
         return network.trainable_params() + (self.remember.part(positions).trainable_params() if positions else [])
 
     def choose(self, seen: Any, mask: Tensor | None, noise: Tensor | None, exploration: Tensor | None) -> Tensor:

@@ -119,7 +119,7 @@ class ConservativeLoss(CriticLoss):
         times = 1 + 3 * self.samples
         if critic.encoder.sees_action:
             return critic(tuple([ops.tile(leaf, (times,) + (1,) * (leaf.ndim - 1)) for leaf in prepared]), choices)
-        return critic.judge(ops.tile(critic.encoder(prepared), (times, 1)), choices)
+        return critic.from_features(ops.tile(critic.encoder(prepared), (times, 1)), choices)
 
 
 class ConservativeLearner(SoftLearner):

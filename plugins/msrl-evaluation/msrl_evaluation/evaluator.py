@@ -17,11 +17,11 @@ from msrl_core.progress import Episode, Progress
 from msrl_evaluation.agents import BoundAgent, View, live_agent, reseed
 from msrl_evaluation.monitor import Monitor, info_numbers
 
-__all__ = ["ENDLESS", "Evaluator", "Watch", "make_evaluator"]
+__all__ = ["ENDLESS", "Evaluator", "FrameCallback", "make_evaluator"]
 
 ENDLESS = 10_000
 """Where an episode is cut if its environment states no `episode_limit`, so that a stuck agent is still scored."""
-Watch = Callable[[Array], bool]
+FrameCallback = Callable[[Array], bool]
 """Takes a frame, and returns whether more are wanted."""
 
 
@@ -51,7 +51,11 @@ class Evaluator:
             self._choose = agent.bind("sample" if agent.samples_in(env.config) else "action", view, into=env.action).run
 
     def __call__(
-        self, episodes: int, max_steps: int | None = None, watch: Watch | None = None, summed: Sequence[str] = ()
+        self,
+        episodes: int,
+        max_steps: int | None = None,
+        watch: FrameCallback | None = None,
+        summed: Sequence[str] = (),
     ) -> Evaluation:
         """Play `episodes` episodes of at most `max_steps` steps, showing `watch` each frame of copy 0.
 

@@ -13,7 +13,7 @@ from msrl_runs.config.layers import RECORDED, Table
 from msrl_runs.config.run import RunConfig
 
 
-class Playback(BatchedEnvironment):
+class LoggedEnvironment(BatchedEnvironment):
     """Shows logged observations in their order, whatever the actions. Each copy begins at a random step.
 
     It stands in for the environment where only spaces and plausible observations are needed.
@@ -63,7 +63,7 @@ def with_data(config: RunConfig, env: BatchedEnvironment | None) -> tuple[RunCon
     if env and not config.algorithm.offline:
         return config, env
     spaces, facts = (env.spaces, env.config) if env else (config.dataset.spaces, {})
-    return config, Playback(config.dataset, spaces, facts)
+    return config, LoggedEnvironment(config.dataset, spaces, facts)
 
 
 def record_data(data: Any) -> Table:

@@ -15,7 +15,7 @@ from msrl_core.run import RunPath
 from msrl_evaluation.agents import BoundAgent
 from msrl_evaluation.rules import RandomAgent, RuleAgent
 from msrl_runs.loading import load
-from msrl_runs.offline import Playback
+from msrl_runs.offline import LoggedEnvironment
 from msrl_runs.spaces import check_playable
 
 __all__ = ["Policy", "PolicySource", "find_policy", "logs_agent", "policy_agent", "policy_name"]
@@ -68,7 +68,7 @@ def logs_agent(
     """As `policy_agent`, for the observations of a data set that was read in the policy's spaces."""
     if isinstance(policy, Run):
         return load(policy, overrides, checkpoint=checkpoint)
-    return policy_agent(policy, Playback(data, data.spaces, env_config), seed=seed)
+    return policy_agent(policy, LoggedEnvironment(data, data.spaces, env_config), seed=seed)
 
 
 def _takes_one_argument(rule: Any) -> bool:

@@ -27,7 +27,7 @@ from msrl_runs.config.run import resolve_algorithm
 from msrl_runs.config.settings import RunSettings
 from msrl_runs.environments import evaluation_environment
 from msrl_runs.loading import load
-from msrl_runs.offline import Playback
+from msrl_runs.offline import LoggedEnvironment
 from msrl_runs.spaces import check_playable
 from msrl_runs.unsaved import saved_config
 from msrl_runs.viewing import open_viewers, watcher
@@ -116,7 +116,7 @@ def observation_source(run: RunPath, overrides: Overrides, copies: int) -> Batch
         return run_environment(run, overrides, copies)
     table = saved_config(Run(run), overrides, ["data"])["data"]
     spaces = Spaces.from_json(Run(run).config[RECORDED]["spaces"])
-    return Playback(DataChoice.resolve(table, installed_registry()).read(spaces), spaces, {}, copies)
+    return LoggedEnvironment(DataChoice.resolve(table, installed_registry()).read(spaces), spaces, {}, copies)
 
 
 def open_for_scoring(run: Run | None, choice: EnvironmentChoice, copies: int, seed: int = 0) -> BatchedEnvironment:

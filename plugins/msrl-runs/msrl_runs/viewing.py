@@ -15,7 +15,7 @@ from msrl_core.discovery import installed_registry
 from msrl_core.environment import BatchedEnvironment
 from msrl_core.imports import mindspore_lock
 from msrl_core.run import RunPath
-from msrl_evaluation.evaluator import Watch
+from msrl_evaluation.evaluator import FrameCallback
 
 __all__ = ["Viewer", "using_matplotlib"]
 
@@ -43,7 +43,7 @@ def open_viewers(stack: ExitStack, render: bool, video: RunPath | None, overwrit
     return viewers
 
 
-def watcher(env: BatchedEnvironment, viewers: list[Viewer]) -> Watch:
+def watcher(env: BatchedEnvironment, viewers: list[Viewer]) -> FrameCallback:
     """Return what shows a frame of `env` to `viewers`. An environment that cannot render fails here."""
     env.restart()
     _checked(env.render())

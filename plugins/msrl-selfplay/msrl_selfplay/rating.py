@@ -8,7 +8,7 @@ import numpy as np
 
 from msrl_core.agent import Evaluation
 from msrl_evaluation.agents import BoundAgent
-from msrl_evaluation.evaluator import Evaluator, Watch
+from msrl_evaluation.evaluator import Evaluator, FrameCallback
 from msrl_selfplay import elo
 from msrl_selfplay.agents import opponent_label
 from msrl_selfplay.match import MARGIN, SEAT, Match
@@ -27,7 +27,11 @@ class MatchEvaluator(Evaluator):
         self._match, self._seated = env, dict[BoundAgent, Opponent]()
 
     def __call__(
-        self, episodes: int, max_steps: int | None = None, watch: Watch | None = None, summed: Sequence[str] = ()
+        self,
+        episodes: int,
+        max_steps: int | None = None,
+        watch: FrameCallback | None = None,
+        summed: Sequence[str] = (),
     ) -> Evaluation:
         result = self.play(episodes, max_steps, watch, summed)
         if "elo" in self._match.config.get("computed", ()) and not watch:
@@ -35,7 +39,11 @@ class MatchEvaluator(Evaluator):
         return result
 
     def play(
-        self, episodes: int, max_steps: int | None = None, watch: Watch | None = None, summed: Sequence[str] = ()
+        self,
+        episodes: int,
+        max_steps: int | None = None,
+        watch: FrameCallback | None = None,
+        summed: Sequence[str] = (),
     ) -> Evaluation:
         """Play the opponent that is seated. A game that is cut counts as a draw."""
         result = super().__call__(episodes, max_steps, watch, summed)

@@ -76,7 +76,7 @@ class Anchored(Loss):
         self.loss, self.terms = loss, (*loss.terms, "anchor_distance")
         self.first, self.weight = frozen_copy(loss.model.actor), _scalar("anchor_weight")
 
-    def remember(self) -> None:
+    def set_anchor(self) -> None:
         """Take the actor as it is now for the first one."""
         for kept, live in zip(self.first.get_parameters(), self.model.actor.get_parameters(), strict=True):
             kept.asnumpy()[...] = live.asnumpy()

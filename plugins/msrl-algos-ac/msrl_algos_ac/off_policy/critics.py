@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 from mindspore import Parameter, Tensor, nn, ops
 
-from msrl_algos_ac.figures import action_bias, has_bounded_actions
+from msrl_algos_ac.metrics import action_bias, has_bounded_actions
 from msrl_algos_common.components import chosen
 from msrl_algos_common.distributions import Box
 from msrl_algos_common.mixed import Mixed
@@ -39,9 +39,9 @@ class Critic(Network):
     def construct(self, prepared: Any, choice: Tensor) -> Tensor:  # type: ignore[override]
         if self.encoder.sees_action:
             return self.head(self.encoder(prepared + (choice,))).reshape(-1)  # noqa: RUF005 (a graph cannot unpack)
-        return self.judge(self.encoder(prepared), choice)
+        return self.from_features(self.encoder(prepared), choice)
 
-    def judge(self, features: Tensor, choice: Tensor) -> Tensor:
+    def from_features(self, features: Tensor, choice: Tensor) -> Tensor:
         """Return Q from the encoder's features."""
         return self.head(ops.concat((features, choice), 1)).reshape(-1)
 
@@ -73,7 +73,7 @@ class Critics(nn.Cell):
             choice = self.mixed.one_hot(choice)
         if self.shares_features:
             features = self.each[0].encoder(prepared)
-            return [critic.judge(features, choice) for critic in self.each]
+            return [critic.from_features(features, choice) for critic in self.each]
         return [critic(prepared, choice) for critic in self.each]
 
 

@@ -157,7 +157,7 @@ class SoftLearner(ContinuousLearner):
             return
         if self._anchored is not None:
             if not self._paced.share:
-                self._anchored.remember()
+                self._anchored.set_anchor()
             left = 0.5 ** min(max(self.progress.steps - config.critic_warm_up, 0) / config.anchor_half_life, 60)
             self._anchored.weight.asnumpy()[...], share = config.anchor * left, min(_ANCHORED_SHARE / left, 1.0)
         self._paced.set_share(share)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from msrl_algos_ac.figures import action_bias, has_bounded_actions
 from msrl_algos_ac.fine_tuning.pacing import FIRST_SHARE, PacedDescent, is_warming_up, next_share
+from msrl_algos_ac.metrics import action_bias, has_bounded_actions
 from msrl_algos_ac.on_policy.losses import WEIGHTS, ActorCriticLoss, PPOLoss
 from msrl_algos_common.components import chosen
 from msrl_algos_common.experience import map_field

@@ -27,12 +27,12 @@ class Recurrent(nn.Cell):
         self.spans: tuple[tuple[int, int], ...] = ()
         self.origins: tuple[int, ...] = ()
 
-    def add(self, encoder: nn.Cell, memory: Any, layers: Layers) -> "Recall":
+    def add(self, encoder: nn.Cell, memory: Any, layers: Layers) -> "MemoryReader":
         """Give `encoder` a memory of the kind that the setting `memory` names, and return its reader."""
         cell, width, sizes = build_memory(memory)
         self.spans, self.stride = tuple(itertools.pairwise((0, *itertools.accumulate(sizes)))), sum(sizes)
         self._append(len(self.origins), encoder, layers.activated(encoder.size, width), cell)
-        return Recall(self.origins[-1], self.size - self.stride, sizes[0])
+        return MemoryReader(self.origins[-1], self.size - self.stride, sizes[0])
 
     def part(self, positions: Sequence[int]) -> "Recurrent":
         """Return the Cell that runs only these of its encoders, on the same weights."""
@@ -65,7 +65,7 @@ class Recurrent(nn.Cell):
         self.size, self.origins = self.size + self.stride, (*self.origins, origin)
 
 
-class Recall(nn.Cell):
+class MemoryReader(nn.Cell):
     """Stands in for an encoder that has a memory: it reads that one's features from the model's memory.
 
     While replay is learned from, the target networks' memories follow the model's own, in the same layout.
@@ -82,6 +82,6 @@ class Recall(nn.Cell):
         return memory[:, start : start + self.size]
 
 
-def recalls(network: nn.Cell) -> list[Recall]:
+def memory_readers(network: nn.Cell) -> list[MemoryReader]:
     """Return the readers of memories inside `network`."""
-    return [cell for cell in walk.cells(network).values() if isinstance(cell, Recall)]
+    return [cell for cell in walk.cells(network).values() if isinstance(cell, MemoryReader)]

@@ -82,21 +82,25 @@ class GAILLearner(PPOLearner):
         shown = self._expert.batch
         self._past = [zeros((_KEPT, *each.shape[1:]), each.dtype) for each in (*shown.observation, shown.choice)]
         self._rollouts = np.zeros((), np.int64)
-        self._judge: Chunked | None = None
-        self._judged: dict[str, float] = {}
+        self._rewarder: Chunked | None = None
+        self._metrics: dict[str, float] = {}
 
     def begin(self, rollout: Rollout) -> int:
-        judge, size, slots = self._judge or self._bind_discriminator(rollout), rollout.buffer.size(), rollout.slots
+        rewarder, size, slots = (
+            self._rewarder or self._bind_discriminator(rollout),
+            rollout.buffer.size(),
+            rollout.slots,
+        )
         self.publish_first_statistics(rollout)
         played = np.setdiff1d(np.arange(size), rollout.idle_slots())
         if len(played):
             self._train_discriminator([*slots.observation, slots.choice], played)
         reward, ended, gamma = slots.reward[:size], slots.terminated[:size], self.config.gamma
-        judge.run(judge.stored, [reward], size)
+        rewarder.run(rewarder.stored, [reward], size)
         np.clip(reward, -MOST_LOGIT, MOST_LOGIT, out=reward)
         self._ends[...] = _DECAY * self._ends + (ended.sum(), size)
-        self._judged = {"imitation_reward": float(reward.mean())}
-        self._judged |= {f"discriminator_{name}": each.item() for name, each in self._outputs.items()}
+        self._metrics = {"imitation_reward": float(reward.mean())}
+        self._metrics |= {f"discriminator_{name}": each.item() for name, each in self._outputs.items()}
         reward *= 1 - gamma  # so that values are about as large as a logit
         reward[ended] += gamma * absorbing_logit(self._expert_rate, self._ends[0] / self._ends[1])
         return super().begin(rollout)
@@ -107,7 +111,7 @@ class GAILLearner(PPOLearner):
             np.maximum(log_std.asnumpy(), self.config.least_log_std, out=log_std.asnumpy())
 
     def metrics(self) -> dict[str, float]:
-        return super().metrics() | self._judged
+        return super().metrics() | self._metrics
 
     def state_parts(self) -> Mapping[str, Any]:
         own: dict[str, Any] = {
@@ -142,5 +146,5 @@ class GAILLearner(PPOLearner):
         update = Update(DiscriminatorLoss(self._discriminator), self._discriminator_descent)
         self._update_discriminator, outputs = self.engine.bind(update, rate, shown.observation, shown.choice, *drawn)
         self._outputs = dict(zip(("loss", "accuracy"), outputs, strict=True))
-        self._judge = Chunked(self.engine, self._discriminator, chunk_rows(self.model, rollout), *steps)
-        return self._judge
+        self._rewarder = Chunked(self.engine, self._discriminator, chunk_rows(self.model, rollout), *steps)
+        return self._rewarder

@@ -16,7 +16,7 @@ _SAMPLES = {"none": None, "int64": 0}
 """A value of each type that a kernel may return."""
 
 
-class JoinedCalls:
+class NativeLoop:
     """Makes `calls` in order, round after round, until one returns a number other than 0.
 
     It runs the very kernels that they are bound to. A call may also be a method of an object whose `current_call()`
