@@ -156,12 +156,7 @@ class Dataset:
 
 def pack_actions(space: Space, parts: Sequence[Array]) -> Array:
     """Return `Dataset.actions` from `Dataset.action_parts`."""
-    if not isinstance(space, PackedSpace):
-        return parts[0]
-    packed = np.empty((len(parts[0]), *space.shape), space.np_dtype)
-    for part, columns in zip(parts, space.columns, strict=True):
-        packed[:, columns] = part.reshape(len(part), -1)
-    return packed
+    return space.join(parts, parts[0].shape[:1], space.np_dtype) if isinstance(space, PackedSpace) else parts[0]
 
 
 def episode_starts(lengths: npt.ArrayLike) -> Array:

@@ -70,10 +70,14 @@ class PackedSpace(Space):
         first = min(range(len(leaves)), key=lambda index: len(spaces[index].feature_shape))
         batch = leaves[first].shape[: max(leaves[first].ndim - len(spaces[first].feature_shape), 0)]
         try:
-            flat = [leaves[i].reshape(*batch, math.prod(spaces[i].feature_shape)) for i in self._order]
+            return self.join(leaves, batch)
         except ValueError:
             raise InputError(f"The action {value!r:.200} does not have the shapes of {self.tree}.") from None
-        return np.concatenate(flat, axis=-1)
+
+    def join(self, leaves: Sequence[Array], batch: Sequence[int], dtype: Any = None) -> Array:
+        """Pack the arrays of `tree.leaf_spaces`, whose leading axes are `batch`. By default it loses no digit."""
+        flat = [leaves[i].reshape(*batch, math.prod(self._leaves[i][2])) for i in self._order]
+        return np.concatenate(flat, axis=-1, dtype=dtype, casting="unsafe")
 
     def unpack(self, array: Array) -> Any:
         return self.tree.assemble(leaf if leaf.ndim else leaf.item() for leaf in self._leaves_of(array))

@@ -10,6 +10,7 @@ from msrl_core import InputError
 from msrl_core.arrays import Array
 from msrl_core.environment import DictSpace, Space, Spaces
 from msrl_core.state import State
+from msrl_envs_common.packing import unpacked
 
 LOG_STDS = -3.0, -2.0
 """The range of the first log deviation. Less would not explore, and more would not act like the policy."""
@@ -74,7 +75,7 @@ def _check_order(trained: Spaces, spaces: Spaces) -> None:
     """Parts that come from a table's columns may be in another order than the environment's."""
 
     def keys(space: Any) -> list[Any]:
-        space = getattr(space, "tree", space)
+        space = unpacked(space)
         return [(key, keys(part)) for key, part in space.parts.items()] if isinstance(space, DictSpace) else []
 
     for name in ("observation", "action"):

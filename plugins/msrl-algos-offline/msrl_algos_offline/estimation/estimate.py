@@ -18,6 +18,7 @@ from msrl_core.errors import explain_failures
 from msrl_core.imports import mindspore_lock
 from msrl_data import Dataset
 from msrl_deploy_local.signals import on_interrupt
+from msrl_envs_common.packing import unpacked
 from msrl_runs.config.data import DataChoice
 from msrl_runs.config.environment import EnvironmentChoice
 from msrl_runs.config.layers import RECORDED, Table, read_layers
@@ -153,7 +154,7 @@ def _read(policy: Policy, table: Table, env: Table | None, seed: int) -> tuple[D
         if columns := {key: trained_on[key] for key in _COLUMNS if trained_on.get(key) is not None}:
             tables.insert(0, columns | table)
         if policy.config["env"]["type"] is None:
-            spaces = attrs.evolve(spaces, action=_unbounded(getattr(spaces.action, "tree", spaces.action)))
+            spaces = attrs.evolve(spaces, action=_unbounded(unpacked(spaces.action)))
     elif env:
         with closing(evaluation_environment(EnvironmentChoice.resolve(env, registry), 1)) as batch:
             spaces, facts = batch.spaces, batch.config

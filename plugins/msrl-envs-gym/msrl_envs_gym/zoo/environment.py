@@ -15,7 +15,7 @@ from msrl_envs_gym.faults import PrecisionCheck
 from msrl_envs_gym.seeding import seed_generators
 from msrl_envs_gym.settings import PettingZooConfig
 from msrl_envs_gym.zoo.agents import Actions, Observations, find_teams, given_mask
-from msrl_envs_gym.zoo.making import make
+from msrl_envs_gym.zoo.making import make, render_frame
 
 
 class PettingZooEnvironment(Environment):
@@ -116,9 +116,7 @@ class PettingZooEnvironment(Environment):
         return np.array(self._state, self.global_state_space.np_dtype)
 
     def render(self) -> Array:
-        if getattr(self.env, "render_mode", None) != "rgb_array":
-            raise InputError("The environment is not in the render mode rgb_array. Build it with render = true.")
-        return self.env.render()
+        return render_frame(self.env)
 
     def seed(self, seed: int) -> None:
         own = copy_seed(seed, self._env_id)

@@ -98,3 +98,10 @@ def _find(name: Any) -> Any:
     if "/" in name:
         raise InputError(f"PettingZoo has no environment {name!r}. {suggest(name, kinds)}")
     return load(name, "PettingZoo environment")
+
+
+def render_frame(env: Any) -> Any:
+    """Return the picture of an environment that was made to render."""
+    if getattr(env, "render_mode", None) != "rgb_array":
+        raise InputError("The environment is not in the render mode rgb_array. Build it with render = true.")
+    return env.render()

@@ -19,7 +19,7 @@ from msrl_envs_gym.masks import KEY
 from msrl_envs_gym.seeding import seed_generators
 from msrl_envs_gym.settings import PettingZooConfig
 from msrl_envs_gym.zoo.agents import Actions, Observations, given_mask
-from msrl_envs_gym.zoo.making import make
+from msrl_envs_gym.zoo.making import make, render_frame
 
 _PERFECT_INFORMATION = ("tictactoe_v", "connect_four_v", "chess_v", "go_v")
 """How the names of PettingZoo's own games begin, if they hide nothing. Any other may."""
@@ -107,9 +107,7 @@ class AECEnvironment(Environment):
         seed_generators([self.env, self.env.unwrapped], own or 0)
 
     def render(self) -> Array:
-        if getattr(self.env, "render_mode", None) != "rgb_array":
-            raise InputError("The environment is not in the render mode rgb_array. Build it with render = true.")
-        return self.env.render()
+        return render_frame(self.env)
 
     def set_attr(self, name: str, value: Any) -> None:
         set_attribute([self.env.unwrapped, self.env, self.env.unwrapped], name, value)
