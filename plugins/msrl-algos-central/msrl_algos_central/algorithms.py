@@ -1,7 +1,6 @@
 """The settings and recipes of MADDPG and COMA."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, ClassVar
 
 import attrs
@@ -16,14 +15,13 @@ from msrl_algos_common.config import (
     teams_setting,
     without,
 )
+from msrl_algos_common.recipe import tuning_files
 from msrl_algos_common.teams.policies import policies_setting
 from msrl_algos_common.teams.recipe import TeamAlgorithm, TeamRolloutAlgorithm
 from msrl_core import InputError, Linear, Schedule, setting
 from msrl_core.environment import Spaces
 
 __all__ = ["COMA", "MADDPG", "COMAConfig", "MADDPGConfig"]
-
-_HERE = Path(__file__).parent
 
 
 @attrs.frozen(kw_only=True, slots=False)
@@ -85,7 +83,7 @@ class MADDPG(TeamAlgorithm):
 
     Config: ClassVar[type] = MADDPGConfig
     defaults: ClassVar[Mapping[str, Any]] = {"env": {"number": 8}, "steps": 200_000}
-    presets, search_space = _HERE / "presets/maddpg.toml", _HERE / "search_spaces/maddpg.toml"
+    presets, search_space = tuning_files(__name__, "maddpg")
     model = "msrl_algos_central.maddpg:MADDPGModel"
     learner = "msrl_algos_central.maddpg:MADDPGLearner"
     trainer = "replay"
@@ -109,7 +107,7 @@ class COMA(TeamRolloutAlgorithm):
 
     Config: ClassVar[type] = COMAConfig
     defaults: ClassVar[Mapping[str, Any]] = {"env": {"number": 16}, "steps": 1_000_000}
-    presets, search_space = _HERE / "presets/coma.toml", _HERE / "search_spaces/coma.toml"
+    presets, search_space = tuning_files(__name__, "coma")
     model = "msrl_algos_central.coma:COMAModel"
     learner = "msrl_algos_central.coma:COMALearner"
     shows_state = sees_all_teams = True

@@ -11,7 +11,7 @@ def msrl_register(registry: Registry) -> None:
         (
             "trainer",
             "rollout",
-            "on_policy.trainers:RolloutTrainer",
+            "on_policy.trainer:RolloutTrainer",
             "The on-policy loop: collects a rollout, then learns.",
         ),
         ("optimizer", "adam", "optimizers:Adam", "Adam. Takes beta1, beta2, eps and weight_decay."),

@@ -1,6 +1,8 @@
 """The parts of a recipe that neural algorithms share. This module does not import MindSpore."""
 
+import sys
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, ClassVar
 
 import attrs
@@ -13,7 +15,7 @@ from msrl_core import Algorithm, InputError
 from msrl_core.discovery import backend
 from msrl_core.environment import Spaces
 
-__all__ = ["NeuralAlgorithm", "ReplayAlgorithm", "RolloutAlgorithm"]
+__all__ = ["NeuralAlgorithm", "ReplayAlgorithm", "RolloutAlgorithm", "tuning_files"]
 
 _INHERITED = ("normalize_observations", "normalize_rewards", "channels", "preprocessing", "activation")
 """The settings that say what weights take in and give out, and that no shape of a weight reveals."""
@@ -33,6 +35,12 @@ _ADDED = (
     "sde",
 )
 """The settings that a stored run may lack. It had their defaults, whatever a preset now says."""
+
+
+def tuning_files(module: str, name: str) -> tuple[Path, Path]:
+    """Return presets/NAME.toml and search_spaces/NAME.toml in the top package of `module`, given as `__name__`."""
+    folder = Path(sys.modules[module.partition(".")[0]].__path__[0])
+    return folder / "presets" / f"{name}.toml", folder / "search_spaces" / f"{name}.toml"
 
 
 class NeuralAlgorithm(Algorithm):

@@ -1,7 +1,6 @@
 """The settings and recipes of DQN, C51 and QR-DQN."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, Literal
 
 import attrs
@@ -9,13 +8,11 @@ import attrs
 from msrl_algos_common.components import chosen, component_setting
 from msrl_algos_common.config import ReplayConfig, default
 from msrl_algos_common.joint import JointActions
-from msrl_algos_common.recipe import ReplayAlgorithm
+from msrl_algos_common.recipe import ReplayAlgorithm, tuning_files
 from msrl_core import Linear, Schedule, SettingError, setting
 from msrl_core.environment import Spaces
 
 __all__ = ["C51", "DQN", "QRDQN", "C51Config", "DQNConfig", "QRDQNConfig"]
-
-_FOLDER = Path(__file__).parent
 
 
 @attrs.frozen(kw_only=True)
@@ -74,7 +71,7 @@ class DQN(ReplayAlgorithm):
     """Deep Q-learning: Mnih et al. 2015, doi:10.1038/nature14236."""
 
     Config = DQNConfig
-    presets, search_space = _FOLDER / "presets" / "dqn.toml", _FOLDER / "search_spaces" / "dqn.toml"
+    presets, search_space = tuning_files(__name__, "dqn")
     model = "msrl_algos_dqn.model:QModel"
     learner = "msrl_algos_dqn.learner:DQNLearner"
 
@@ -90,10 +87,10 @@ class DQN(ReplayAlgorithm):
 class C51(DQN):
     """DQN with a categorical distribution of returns: Bellemare et al. 2017, arXiv:1707.06887."""
 
-    Config, presets = C51Config, _FOLDER / "presets" / "c51.toml"
+    Config, presets = C51Config, tuning_files(__name__, "c51")[0]
 
 
 class QRDQN(DQN):
     """DQN with quantiles of returns: Dabney et al. 2018, arXiv:1710.10044."""
 
-    Config, presets = QRDQNConfig, _FOLDER / "presets" / "qr-dqn.toml"
+    Config, presets = QRDQNConfig, tuning_files(__name__, "qr-dqn")[0]

@@ -67,7 +67,7 @@ class TD3BCConfig(CriticConfig):
 
 
 @attrs.frozen(kw_only=True)
-class WeightedConfig(CriticConfig):
+class AWACConfig(CriticConfig):
     inverse_temperature: float = setting(
         1.0,
         "How strongly actions with a high advantage are favoured (beta in the papers). 0 gives plain behaviour "
@@ -78,7 +78,7 @@ class WeightedConfig(CriticConfig):
 
 
 @attrs.frozen(kw_only=True)
-class ImplicitQConfig(WeightedConfig):
+class ImplicitQConfig(AWACConfig):
     expectile: float = setting(
         0.7,
         "The expectile of Q that V is fitted to: 0.5 gives the value of the logged behaviour, and nearly 1 that of "
@@ -86,11 +86,6 @@ class ImplicitQConfig(WeightedConfig):
         at_least=0.5,
         below=1,
     )
-
-
-@attrs.frozen(kw_only=True)
-class AWACConfig(WeightedConfig):
-    pass
 
 
 @attrs.frozen(kw_only=True)

@@ -33,11 +33,11 @@ class FineTuning(NeuralAlgorithm):
     """Starts from the actor of any recipe that has an `actor_output`, with a new critic.
 
     Attributes:
-        gentle_start: The settings that such a start takes, unless the user gives them.
+        fine_tuning_defaults: The settings that such a start takes, unless the user gives them.
         squashes: Whether its own actor gives a mean and a log deviation before tanh, or else just the mean.
     """
 
-    gentle_start: ClassVar[Mapping[str, Any]]
+    fine_tuning_defaults: ClassVar[Mapping[str, Any]]
     squashes: ClassVar[bool]
 
     def start_from(self, source: Mapping[str, Any] | None) -> None:
@@ -49,10 +49,10 @@ class FineTuning(NeuralAlgorithm):
         self.adapts_weights = output is not None
         if self.adapts_weights:
             changes = {name: source[name] for name in _ARCHITECTURE if name in source}
-            changes |= {"adapter": output, "sde": False, "share_encoder": False, **self.gentle_start}
+            changes |= {"adapter": output, "sde": False, "share_encoder": False, **self.fine_tuning_defaults}
             changes["normalize_rewards"] = before.normalize_rewards  # it belongs to the critic
         else:  # the source may itself have begun so, and its actor still needs small steps
-            kept = ("adapter", *_ARCHITECTURE, *self.gentle_start) if source.get("adapter") else ()
+            kept = ("adapter", *_ARCHITECTURE, *self.fine_tuning_defaults) if source.get("adapter") else ()
             changes = {name: source[name] for name in kept if name in source}
         changes = {name: tuple(value) if name == "hidden" else value for name, value in changes.items()}
         self.config = attrs.evolve(self.config, **{name: changes[name] for name in changes.keys() - self.given})

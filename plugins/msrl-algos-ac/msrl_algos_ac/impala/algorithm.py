@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 
 import attrs
 
-from msrl_algos_ac import tuning_files
 from msrl_algos_ac.on_policy.algorithms import PolicyGradientAlgorithm, PolicyGradientSettings
 from msrl_algos_common.config import NeuralConfig, OnPolicyConfig, RolloutConfig, default, memory_setting
+from msrl_algos_common.recipe import tuning_files
 from msrl_core import Linear, Schedule, setting
 from msrl_core.environment import Spaces
 
@@ -39,7 +39,7 @@ class IMPALA(PolicyGradientAlgorithm):
 
     Config = IMPALAConfig
     defaults: ClassVar[Mapping[str, Any]] = {"env": {"number": 8}, "steps": 1_000_000}
-    presets, search_space = tuning_files("impala")
+    presets, search_space = tuning_files(__name__, "impala")
     learner = "msrl_algos_ac.impala.learner:IMPALALearner"
 
     def expand(self, spaces: Spaces, copies: int) -> dict[str, Any]:

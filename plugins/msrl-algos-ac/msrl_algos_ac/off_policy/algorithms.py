@@ -5,13 +5,12 @@ from typing import Any, ClassVar, Literal
 
 import attrs
 
-from msrl_algos_ac import tuning_files
 from msrl_algos_ac.fine_tuning.recipe import FineTuning, FineTuningSettings
 from msrl_algos_ac.sde.settings import SDESettings
 from msrl_algos_ac.settings import CriticSettings
 from msrl_algos_common.components import component_setting
 from msrl_algos_common.config import ReplayConfig, default, without
-from msrl_algos_common.recipe import ReplayAlgorithm
+from msrl_algos_common.recipe import ReplayAlgorithm, tuning_files
 from msrl_core import InputError, Schedule, SettingError, setting
 from msrl_core.environment import Spaces
 
@@ -170,7 +169,7 @@ class DDPG(ContinuousAlgorithm):
     """Deep deterministic policy gradient: Lillicrap et al. 2016, arXiv:1509.02971."""
 
     Config: ClassVar[type] = DDPGConfig
-    presets, search_space = tuning_files("ddpg")
+    presets, search_space = tuning_files(__name__, "ddpg")
     model = "msrl_algos_ac.off_policy.deterministic:DeterministicModel"
     learner = "msrl_algos_ac.off_policy.deterministic:DeterministicLearner"
 
@@ -179,7 +178,7 @@ class TD3(DDPG):
     """Twin delayed DDPG: Fujimoto et al. 2018, arXiv:1802.09477."""
 
     Config = TD3Config
-    presets, search_space = tuning_files("td3")
+    presets, search_space = tuning_files(__name__, "td3")
 
 
 class SAC(FineTuning, ContinuousAlgorithm):
@@ -187,10 +186,10 @@ class SAC(FineTuning, ContinuousAlgorithm):
 
     Config = SACConfig
     takes_categories = True
-    presets, search_space = tuning_files("sac")
+    presets, search_space = tuning_files(__name__, "sac")
     model = "msrl_algos_ac.off_policy.soft:SoftModel"
     learner = "msrl_algos_ac.off_policy.soft:SoftLearner"
-    gentle_start: ClassVar[Mapping[str, Any]] = {"critic_warm_up": 5000, "anchor": 10.0, "temperature": 0.01}
+    fine_tuning_defaults: ClassVar[Mapping[str, Any]] = {"critic_warm_up": 5000, "anchor": 10.0, "temperature": 0.01}
     squashes = True
 
     def check(self, spaces: "Spaces") -> None:
@@ -203,7 +202,7 @@ class TQC(SAC):
     """Truncated quantile critics: Kuznetsov et al. 2020, arXiv:2005.04269."""
 
     Config = TQCConfig
-    presets, search_space = tuning_files("tqc")
+    presets, search_space = tuning_files(__name__, "tqc")
     model = "msrl_algos_ac.off_policy.truncated:TruncatedModel"
     learner = "msrl_algos_ac.off_policy.truncated:TruncatedLearner"
 
@@ -212,7 +211,7 @@ class CrossQ(SAC):
     """SAC with batch renormalisation and no target networks: Bhatt et al. 2024, arXiv:1902.05605."""
 
     Config = CrossQConfig
-    presets, search_space = tuning_files("crossq")
+    presets, search_space = tuning_files(__name__, "crossq")
     model = "msrl_algos_ac.off_policy.cross:CrossModel"
     learner = "msrl_algos_ac.off_policy.cross:CrossLearner"
-    gentle_start: ClassVar[Mapping[str, Any]] = {**SAC.gentle_start, "renorm_actor": False}
+    fine_tuning_defaults: ClassVar[Mapping[str, Any]] = {**SAC.fine_tuning_defaults, "renorm_actor": False}

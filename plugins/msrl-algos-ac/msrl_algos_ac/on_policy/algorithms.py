@@ -5,13 +5,12 @@ from typing import Any, ClassVar, Literal
 
 import attrs
 
-from msrl_algos_ac import tuning_files
 from msrl_algos_ac.fine_tuning.recipe import FineTuning, FineTuningSettings
 from msrl_algos_ac.sde.settings import SDESettings
 from msrl_algos_ac.settings import CriticSettings
 from msrl_algos_common.components import chosen, component_setting
 from msrl_algos_common.config import NeuralConfig, OnPolicyConfig, RolloutConfig, default, memory_setting, teams_setting
-from msrl_algos_common.recipe import RolloutAlgorithm
+from msrl_algos_common.recipe import RolloutAlgorithm, tuning_files
 from msrl_algos_common.teams.policies import policies_setting
 from msrl_algos_common.teams.recipe import TeamRolloutAlgorithm
 from msrl_core import InputError, Linear, Schedule, setting
@@ -151,8 +150,8 @@ class AC(PolicyGradientAlgorithm):
     """Actor-critic with one update after each episode."""
 
     Config: ClassVar[type] = ACConfig
-    presets, search_space = tuning_files("ac")
-    trainer = "msrl_algos_common.on_policy.trainers:EpisodeTrainer"
+    presets, search_space = tuning_files(__name__, "ac")
+    trainer = "msrl_algos_ac.on_policy.trainer:EpisodeTrainer"
 
     def buffer(self, spaces: "Spaces", copies: int) -> dict[str, Any]:
         if copies > 1:
@@ -166,7 +165,7 @@ class PG(AC):
     """REINFORCE: Williams 1992, doi:10.1007/BF00992696."""
 
     Config = PGConfig
-    presets, search_space = tuning_files("pg")
+    presets, search_space = tuning_files(__name__, "pg")
 
 
 class A2C(PolicyGradientAlgorithm):
@@ -174,7 +173,7 @@ class A2C(PolicyGradientAlgorithm):
 
     Config = A2CConfig
     defaults: ClassVar[Mapping[str, Any]] = {"env": {"number": 8}, "steps": 500_000}
-    presets, search_space = tuning_files("a2c")
+    presets, search_space = tuning_files(__name__, "a2c")
 
 
 class PPO(FineTuning, PolicyGradientAlgorithm):
@@ -182,10 +181,10 @@ class PPO(FineTuning, PolicyGradientAlgorithm):
 
     Config: ClassVar[type] = PPOConfig
     defaults: ClassVar[Mapping[str, Any]] = {"env": {"number": 8}, "steps": 2_000_000}
-    presets, search_space = tuning_files("ppo")
+    presets, search_space = tuning_files(__name__, "ppo")
     learner = "msrl_algos_ac.on_policy.learners:PPOLearner"
 
-    gentle_start: ClassVar[Mapping[str, Any]] = {"critic_warm_up": 20_000, "adaptive_kl": 0.01}
+    fine_tuning_defaults: ClassVar[Mapping[str, Any]] = {"critic_warm_up": 20_000, "adaptive_kl": 0.01}
     squashes = False
 
     minibatch = RolloutAlgorithm.minibatch
@@ -198,7 +197,9 @@ class PPO(FineTuning, PolicyGradientAlgorithm):
     def hooks(self) -> dict[str, dict[str, Any]]:
         if (size := chosen(self.config, "seed_group") or 1) == 1:
             return super().hooks()
-        return super().hooks() | {"seed_group": {"type": "msrl_algos_common.on_policy.groups:SeedGroups", "size": size}}
+        return super().hooks() | {
+            "seed_group": {"type": "msrl_algos_ac.on_policy.seed_groups:SeedGroups", "size": size}
+        }
 
 
 class IPPO(TeamRolloutAlgorithm, PPO):
@@ -206,7 +207,7 @@ class IPPO(TeamRolloutAlgorithm, PPO):
 
     Config = TeamPPOConfig
     defaults: ClassVar[Mapping[str, Any]] = {"env": {"number": 16}, "steps": 1_000_000}
-    presets, search_space = tuning_files("teams")
+    presets, search_space = tuning_files(__name__, "teams")
 
     def check(self, spaces: "Spaces") -> None:
         super().check(spaces)

@@ -1,1 +1,1 @@
-"""Learning from rollouts: their storage, their advantages, the learner and its trainers."""
+"""Learning from rollouts: their storage, their advantages, the learner and its trainer."""

@@ -1,21 +1,18 @@
 """The settings and recipe of PQN."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, ClassVar
 
 import attrs
 
 from msrl_algos_common.config import RolloutConfig, default, without
 from msrl_algos_common.joint import JointActions
-from msrl_algos_common.recipe import RolloutAlgorithm
+from msrl_algos_common.recipe import RolloutAlgorithm, tuning_files
 from msrl_algos_dqn.algorithm import DQNConfig
 from msrl_core import Linear, Schedule, setting
 from msrl_core.environment import Spaces
 
 __all__ = ["PQN", "PQNConfig"]
-
-_FOLDER = Path(__file__).parents[1]
 
 
 @attrs.frozen(kw_only=True, field_transformer=without("bonus"))  # its loss reads no advantages to add one to
@@ -41,7 +38,7 @@ class PQN(RolloutAlgorithm):
 
     Config = PQNConfig
     defaults: ClassVar[Mapping[str, Any]] = {"env": {"number": 16}, "steps": 1_000_000}
-    presets, search_space = _FOLDER / "presets" / "pqn.toml", _FOLDER / "search_spaces" / "pqn.toml"
+    presets, search_space = tuning_files(__name__, "pqn")
     model = "msrl_algos_dqn.model:OnlineModel"
     learner = "msrl_algos_dqn.pqn.learner:PQNLearner"
 

@@ -1,4 +1,4 @@
-"""The trainers of the on-policy algorithms. A rollout that an iteration leaves unfinished goes on in the next."""
+"""The trainer of on-policy algorithms. A rollout that an iteration leaves unfinished goes on in the next."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -8,6 +8,8 @@ from msrl_algos_common.actor import PolicyActor
 from msrl_algos_common.on_policy.rollout import Rollout
 from msrl_core.agent import COLLECT, Trainer
 from msrl_core.core import MSRL
+
+__all__ = ["RolloutTrainer"]
 
 
 class RolloutTrainer(Trainer):
@@ -36,11 +38,12 @@ class RolloutTrainer(Trainer):
 
     def collect(self, rollout: Rollout) -> bool:
         """Act until the rollout is ready or the iteration must end, and return whether it is ready."""
-        return self._act_while(rollout, lambda: True)
+        return self.act_while(rollout, lambda: True)
 
-    def _act_while(self, rollout: Rollout, wanted: Callable[[], bool]) -> bool:
-        """A subclass of the actor, or a replaced `agent_act`, must see every step."""
+    def act_while(self, rollout: Rollout, wanted: Callable[[], bool]) -> bool:
+        """As `collect`, but the rollout is also ready once `wanted()` is false."""
         act, actor, progress = self.msrl.agent_act, self.msrl.actors, self.msrl.progress
+        # A subclass of the actor, or a replaced `agent_act`, must see every step.
         native = type(actor) is PolicyActor and getattr(act, "__func__", None) is PolicyActor.act
         room = rollout.room()
         while room and wanted():
@@ -52,15 +55,3 @@ class RolloutTrainer(Trainer):
                 act(COLLECT)
                 room -= 1
         return True
-
-
-class EpisodeTrainer(RolloutTrainer):
-    """Learns as soon as enough episodes have ended."""
-
-    whole_rollouts = False
-
-    def collect(self, rollout: Rollout) -> bool:
-        msrl, progress = self.msrl, self.msrl.progress
-        held = int(rollout.slots.done[: rollout.buffer.size()].sum()) - len(rollout.idle_slots())
-        ready_at = progress.episodes + msrl.learner.config.episodes_per_update - held
-        return self._act_while(rollout, lambda: progress.episodes < ready_at)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import msrl_core
-from msrl_algos_common.on_policy.groups import subtract_group_means
+from msrl_algos_ac.on_policy.seed_groups import subtract_group_means
 from msrl_core.environment import MultiEnvironmentWrapper
 from msrl_core.testing import tasks
 from msrl_core.testing.algorithm import StopAt
