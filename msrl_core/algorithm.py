@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
+import attrs
+
 if TYPE_CHECKING:
     from msrl_core.environment import Spaces
     from msrl_core.state import State
@@ -41,6 +43,10 @@ class Algorithm:
 
     def start_from(self, source: Mapping[str, Any] | None) -> None:
         """Fit `config` to the stored settings of the `init_from` run, or None without one. A resume skips this."""
+
+    def change_defaults(self, changes: Mapping[str, Any]) -> None:
+        """Apply to `config` those of `changes` that the user has not `given` a value for."""
+        self.config = attrs.evolve(self.config, **{name: changes[name] for name in changes.keys() - self.given})
 
     def adapt_weights(self, saved: "State", own: "State", trained: "Spaces", spaces: "Spaces") -> "State":
         """Return the state to begin with, from the new one and that which `init_from` saved in the `trained` spaces."""

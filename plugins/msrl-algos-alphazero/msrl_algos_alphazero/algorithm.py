@@ -97,8 +97,7 @@ class AlphaZero(Algorithm):
 
     def start_from(self, source: Mapping[str, Any] | None) -> None:
         """Read observations as the source did."""
-        inherited = {name: source[name] for name in _INHERITED if source and name in source.keys() - self.given}
-        self.config = attrs.evolve(self.config, **inherited)
+        self.change_defaults({name: source[name] for name in _INHERITED if source and name in source})
 
     def expand(self, spaces: Spaces, copies: int) -> dict[str, Any]:
         parts = {

@@ -71,7 +71,7 @@ class NeuralAlgorithm(Algorithm):
         if self.starts_trained(source):
             changes |= final_exploration(self.config)
             changes |= {"warm_up": "policy"} if isinstance(self.config, OffPolicyConfig) else {}
-        self.config = attrs.evolve(self.config, **{key: changes[key] for key in changes.keys() - self.given})
+        self.change_defaults(changes)
 
     def starts_trained(self, source: Mapping[str, Any]) -> bool:
         """Return whether a run with the settings `source` has trained all that this one trains."""
@@ -144,7 +144,7 @@ class ReplayAlgorithm(NeuralAlgorithm):
             changes: dict[str, Any] = {"n_step": max(self.config.n_step, 3)}
             if chosen(self.config, "layer_norm") is not None:
                 changes["layer_norm"] = source is None or source.get("layer_norm", False)
-            self.config = attrs.evolve(self.config, **{key: changes[key] for key in changes.keys() - self.given})
+            self.change_defaults(changes)
 
     def hooks(self) -> dict[str, dict[str, Any]]:
         hooks: dict[str, dict[str, Any]] = {}

@@ -43,7 +43,7 @@ class QLearning(Algorithm):
         """Read the table as the source did, and go on from its policy rather than from random play."""
         if source is not None:
             changes = {"initial_value": source.get("initial_value"), **final_exploration(self.config)}
-            self.config = attrs.evolve(self.config, **{key: changes[key] for key in changes.keys() - self.given})
+            self.change_defaults(changes)
 
     def check(self, spaces: "Spaces") -> None:
         from msrl_algos_tabular.table import table_shape

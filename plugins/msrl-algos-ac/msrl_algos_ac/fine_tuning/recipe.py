@@ -55,7 +55,7 @@ class FineTuning(NeuralAlgorithm):
             kept = ("adapter", *_ARCHITECTURE, *self.fine_tuning_defaults) if source.get("adapter") else ()
             changes = {name: source[name] for name in kept if name in source}
         changes = {name: tuple(value) if name == "hidden" else value for name, value in changes.items()}
-        self.config = attrs.evolve(self.config, **{name: changes[name] for name in changes.keys() - self.given})
+        self.change_defaults(changes)
 
     def check(self, spaces: Spaces) -> None:
         super().check(spaces)
