@@ -48,9 +48,9 @@ class Deployment:
         """Return what the trainer is to act through, given the parts as built. By default their own actor."""
         return msrl.actors
 
-    def trainer(self, trainer: Any, params: Mapping[str, Any]) -> Any:
-        """Return what is to train, given the trainer as built from `params`. By default that one."""
-        return trainer
+    def iterate(self, trainer: Any) -> Mapping[str, float]:
+        """Take one of the trainer's iterations, and return its metrics."""
+        return trainer.train_one_iteration()
 
     def executor(self) -> contextlib.AbstractContextManager[Executor]:
         """Start workers that run importable functions until the block ends, which abandons unfinished ones.

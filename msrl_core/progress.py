@@ -26,6 +26,7 @@ class Progress(Stateful):
     Attributes:
         until: The step count at which the current iteration must end. Collect while `steps < until`.
         episodes_until: The count of episodes that ends it too, or None.
+        defers_stop: Whether `stop` leaves `until` to a deployment, whose processes must all stop at one step.
         finished: Episodes that callbacks have yet to hear of.
     """
 
@@ -35,7 +36,7 @@ class Progress(Stateful):
         self.max_episodes: int | None = None
         self.until: float = math.inf
         self.episodes_until: int | None = None
-        self.stopped = False
+        self.stopped = self.defers_stop = False
         self.finished: list[Episode] = []
         self._periods, self._episode_periods = set[int](), set[int]()
 
@@ -82,7 +83,9 @@ class Progress(Stateful):
 
     def stop(self) -> None:
         """End training after the current step. It is safe to call from a signal handler."""
-        self.stopped, self.until = True, 0
+        self.stopped = True
+        if not self.defers_stop:
+            self.until = 0
 
     def save_state(self) -> State:
         return {"counts": np.array(self.counts, np.int64)}

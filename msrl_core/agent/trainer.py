@@ -174,7 +174,7 @@ class Trainer(Stateful):
             raise KeyboardInterrupt
 
     def _loop(self, hooks: CallbackManager, metrics: Metrics) -> None:
-        progress, params = self.msrl.progress, self._params
+        progress, params, deployment = self.msrl.progress, self._params, self.msrl.deployment
         between_episodes = between_iterations = True
         try:
             while progress.begin_iteration():
@@ -185,7 +185,7 @@ class Trainer(Stateful):
                     params.cur_episode = progress.episodes
                     hooks.episode_begin(params)
                 between_iterations = False
-                self._record_results(self.train_one_iteration(), metrics)
+                self._record_results(deployment.iterate(self) if deployment else self.train_one_iteration(), metrics)
                 between_iterations = True
                 between_episodes = self._report_episodes(hooks, metrics)
                 hooks.iteration_end(params)

@@ -38,6 +38,7 @@ class MSRL:
         self, alg_config: Mapping[str, Any], deploy_config: Mapping[str, Any] | Deployment | None = None
     ) -> None:
         self.deployment = resolve_deployment(deploy_config) if deploy_config else None
+        self.trainer_params: Mapping[str, Any] = {}
         self.init(alg_config)
 
     def init(self, config: Mapping[str, Any]) -> None:
@@ -70,6 +71,14 @@ class MSRL:
             self.replay_buffer_insert, self.replay_buffer_sample = self.buffers.insert, self.buffers.sample
             self.replay_buffer_reset, self.replay_buffer_full = self.buffers.reset, self.buffers.full
             self.sample_buffer = self.buffers.sample
+
+    def build_trainer(self, class_type: Any, params: Mapping[str, Any]) -> Any:
+        """Return the trainer with this class or registered name, and keep its `params` as `trainer_params`."""
+        if class_type is None:
+            raise InputError("There is no trainer. Pass its class as class_type, or add a `trainer` section.")
+        self.trainer_params = params
+        cls = self.tracker.declare(self._registry.find("trainer", class_type).load())
+        return cls(self, params) if params else cls(self)
 
     def seed(self, purpose: str) -> int:
         """Return the seed for one purpose, derived from the config's."""
@@ -157,8 +166,10 @@ class MSRL:
         section = config.get("agent") or {}
         agents = [self._build_agent_parts(config, index) for index in range(section.get("number", 1))]
         self.policy_and_network, self.actors, self.learner = map(_one_or_list, zip(*agents, strict=True))
-        cls: Any = section and self.tracker.declare(self._registry.find("agent", section["type"]).load())
-        self.agent: list[Any] = [cls(actor, learner) for _, actor, learner in agents] if section else []
+        self.agent: list[Any] = []
+        if section:
+            cls = self.tracker.declare(self._registry.find("agent", section["type"]).load())
+            self.agent = [cls(actor, learner) for _, actor, learner in agents]
 
     def _build_agent_parts(self, config: Mapping[str, Any], agent: int) -> tuple[Any, Any, Any]:
         """Return a `policy_and_network`, and the actors and the learner that use it."""

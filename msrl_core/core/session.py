@@ -6,8 +6,6 @@ from typing import Any
 
 from msrl_core.core.msrl import MSRL
 from msrl_core.deployment import Deployment
-from msrl_core.discovery import installed_registry
-from msrl_core.errors import InputError
 from msrl_core.utils.callback import Callback, CallbackManager, CheckpointCallback
 
 
@@ -51,7 +49,7 @@ class Session:
         """
         try:
             params = {**(self._section.get("params") or {}), **(self.params or {}), **(params or {})}
-            trainer = self._build_trainer(class_type or self._section.get("type"), params)
+            trainer = self.msrl.build_trainer(class_type or self._section.get("type"), params)
             path = params.get("ckpt_path")
             path = self._home / path if path and self._home != Path.cwd() else path
             if not is_train:
@@ -59,19 +57,14 @@ class Session:
             else:
                 hooks = CallbackManager(self.callbacks if callbacks is None else callbacks).callbacks
                 budget = {} if steps is None else {"steps": steps}  # A Trainer's own `train` need not take it.
-                trainer.train(episode or None, hooks, _start(path, hooks), **budget)
+                trainer.train(episode or None, hooks, _resume_from(path, hooks), **budget)
         finally:
             self.msrl.close()
 
-    def _build_trainer(self, class_type: Any, params: Mapping[str, Any]) -> Any:
-        if class_type is None:
-            raise InputError("There is no trainer. Pass its class as class_type, or add a `trainer` section.")
-        cls = self.msrl.tracker.declare(installed_registry().find("trainer", class_type).load())
-        trainer = cls(self.msrl, params) if params else cls(self.msrl)
-        return self.msrl.deployment.trainer(trainer, params) if self.msrl.deployment else trainer
 
-
-def _start(ckpt_path: Any, callbacks: Iterable[Callback]) -> Any:
-    """Return the checkpoint to go on from. A program names the same folder on its first run, when it is empty."""
-    savers = (each for each in callbacks if isinstance(each, CheckpointCallback))
-    return ckpt_path if ckpt_path and not any(each.awaits(ckpt_path) for each in savers) else None
+def _resume_from(ckpt_path: Any, callbacks: Iterable[Callback]) -> Any:
+    """Return `ckpt_path`, or None on a first run, when it is the empty folder of a `CheckpointCallback`."""
+    savers = [each for each in callbacks if isinstance(each, CheckpointCallback)]
+    if not ckpt_path or any(saver.awaits(ckpt_path) for saver in savers):
+        return None
+    return ckpt_path

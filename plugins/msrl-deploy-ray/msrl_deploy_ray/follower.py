@@ -2,7 +2,7 @@
 
 import os
 import pickle
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from msrl_cache.collector import collector_paused
@@ -18,7 +18,7 @@ from msrl_deploy_ray.peers import Peer, SharedBatch, SharedRollouts
 class Snapshot(NamedTuple):
     """What brings a follower to where the first learner is, but for the weights, which come with each iteration."""
 
-    trainer: Callable[[MSRL], Any]
+    trainer: tuple[type, Mapping[str, Any]]
     training: state.State
     shown: Any
 
@@ -34,7 +34,7 @@ class Limits(NamedTuple):
 def connect_parts(msrl: MSRL) -> Any:
     """Let the parts of any one learner share their work with the others, and return what it is to act through."""
     env, peer = msrl.collect_environment, msrl.collect_environment.workers
-    peer.stop = msrl.progress.stop
+    peer.progress = msrl.progress
     env.share_choices(msrl.actors.decided)
     if peer.count > 1:
         msrl.learner.share_updates(peer)
@@ -71,10 +71,10 @@ class Follower(Deployment):
     def join(self, addresses: Sequence[str], snapshot: bytes) -> None:
         """Connect to the other learners, and become a copy of the first."""
         self._peer.mesh.connect(addresses)
-        build_trainer, training, self._peer.shown = pickle.loads(snapshot)()  # noqa: S301 (from the first learner)
+        trainer, training, self._peer.shown = pickle.loads(snapshot)()  # noqa: S301 (from the first learner)
         if not self._trainer:
             msrl = MSRL(self._config, self)
-            self._trainer = build_trainer(msrl)
+            self._trainer = msrl.build_trainer(*trainer)
             msrl.tracker.add_trainer(self._trainer)
         msrl = self._trainer.msrl
         msrl.collect_environment.recover()
@@ -84,7 +84,7 @@ class Follower(Deployment):
     def iterate(self) -> None:
         """Take an iteration, or as much of it as comes before another learner fails."""
         peer, msrl = self._peer, self._trainer.msrl
-        peer.together = True
+        peer.together = msrl.progress.defers_stop = True
         try:
             (limits, weights), *_ = peer.exchange(b"begin", None)
             state.restore(msrl.tracker.policy_parts(), weights)

@@ -10,7 +10,6 @@ import numpy as np
 
 from msrl_core import TrainingError, state
 from msrl_core.arrays import Array
-from msrl_core.core import MSRL
 from msrl_deploy_ray.cluster import node_address
 from msrl_deploy_ray.follower import Follower, Limits, Snapshot
 from msrl_deploy_ray.mesh import Mesh, PeerLostError
@@ -42,12 +41,6 @@ class Leader(Peer):
             self._workers = WorkerGroup(settings, jobs, first=1, cpus=settings.threads)
             stack.callback(self._workers.close)
             self.setup, self._stack = self._workers.setup, stack.pop_all()
-
-    def lead(self, trainer: Any, params: Mapping[str, Any]) -> None:
-        """From now on, take each of the trainer's iterations together with the other learners."""
-        self._trainer, self._own_iteration = trainer, trainer.train_one_iteration
-        self._build_trainer = functools.partial(_build_trainer, type(trainer), params)
-        trainer.train_one_iteration, trainer.msrl.progress.stop = self._iterate, self._stop_together
 
     def add_up(self, total: Array, write_part: Callable[[int], None]) -> None:
         if self.together and not self.cut_off:
@@ -81,29 +74,28 @@ class Leader(Peer):
     def close(self) -> None:
         self._stack.close()
 
-    def _iterate(self) -> Mapping[str, float]:
-        msrl, results = self._trainer.msrl, dict[str, float]()
+    def iterate(self, trainer: Any) -> Mapping[str, float]:
+        """Take one of the trainer's iterations together with the other learners."""
+        msrl, results = trainer.msrl, dict[str, float]()
         env, progress = msrl.collect_environment, msrl.progress
         with env.marking_failure():
             while not env.in_sync or self._joined_at != self._position():
-                self._join(msrl)
+                self._join(trainer)
             self._asked = [self._workers.ask(index, "iterate") for index in range(1, self.count)]
         limits = Limits(progress.until, progress.episodes_until, (progress.max_steps, progress.max_episodes))
-        self.together, self._joined_at = True, ()
+        self.together, progress.defers_stop, self._joined_at = True, True, ()
         try:
-            self.stop_wanted = progress.stopped
             self.exchange(b"begin", (limits, state.save(msrl.tracker.policy_parts())))
-            results = self._own_iteration()
+            progress.until = limits.until  # as the others do: a stop since then waits for the next exchange
+            results = trainer.train_one_iteration()
             self.exchange(b"end", None)
             self._joined_at = self._position()
         except PeerLostError:
             env.in_sync = False  # the others' copies may be a step ahead
         finally:
-            self.together = False
+            self.together = progress.defers_stop = False
             if not self._joined_at:
                 self.disconnect()
-            if self.stop_wanted:
-                self.stop()
         with env.marking_failure():
             if self._timed_out:
                 raise self._workers.timeout_error()
@@ -118,10 +110,11 @@ class Leader(Peer):
 
     def _position(self) -> tuple[Any, ...]:
         """The followers are copies of this learner for as long as nothing changes this but their own iterations."""
-        return self._trainer.msrl.progress.counts, self._workers.replaced
+        return self.progress.counts, self._workers.replaced
 
-    def _join(self, msrl: MSRL) -> None:
+    def _join(self, trainer: Any) -> None:
         """Connect the learners anew, and make each a copy of this one. That fails if one is lost meanwhile."""
+        msrl = trainer.msrl
         env, actor, secret = msrl.collect_environment, msrl.actors, secrets.token_bytes(32)
         if not env.in_sync:
             (actor.own if isinstance(actor, PlaybackActor) else actor).restart_episodes()
@@ -130,8 +123,8 @@ class Leader(Peer):
         addresses = [self.mesh.address, *self._workers.call("listen", secret)]
         if LOST not in addresses:
             self.mesh.connect(addresses)
-            parts = {**msrl.tracker.training_parts(self._trainer), "environment": None}
-            snapshot = functools.partial(Snapshot, self._build_trainer, state.save(parts), env.shown())
+            parts = {**msrl.tracker.training_parts(trainer), "environment": None}
+            snapshot = functools.partial(Snapshot, (type(trainer), msrl.trainer_params), state.save(parts), env.shown())
             if LOST not in self._workers.call("join", addresses, packed(snapshot)):
                 self._joined_at = self._position()
                 return
@@ -141,14 +134,3 @@ class Leader(Peer):
         self._timed_out = waited > self._timeout
         if self._timed_out or self._workers.any_failed(self._asked):
             raise PeerLostError("A learner has failed.")
-
-    def _stop_together(self) -> None:
-        """A signal can come at any moment, but all learners must stop at the same step."""
-        self.stop_wanted = True
-        if not self.together:
-            self.stop()
-
-
-def _build_trainer(cls: Any, params: Mapping[str, Any], msrl: MSRL) -> Any:
-    declared = msrl.tracker.declare(cls)
-    return declared(msrl, params) if params else declared(msrl)

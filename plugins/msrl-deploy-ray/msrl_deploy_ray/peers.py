@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from msrl_core.arrays import Array
+from msrl_core.progress import Progress
 from msrl_deploy_ray.batch import RemoteBatch
 from msrl_deploy_ray.lock_step import LockStepBatch
 from msrl_deploy_ray.mesh import Mesh, PeerLostError
@@ -25,10 +26,9 @@ class Peer:
         job: Steps this learner's copies.
         mesh: Its sockets, once it has been joined to the others.
         together: Whether an iteration is under way, in which all learners make the same calls.
-        stop_wanted: Whether this learner has been told to stop, which the others learn in the next exchange.
         cut_off: Whether a learner has failed since they were last joined.
         shown: On a follower, what the first learner's batch showed as they were joined.
-        stop: Ends training. It is called on all learners at the same step.
+        progress: Its run's counters. If the first learner's are `stopped`, all stop at the next exchange.
     """
 
     walked_attributes = ()  # none of it belongs in a checkpoint
@@ -36,17 +36,17 @@ class Peer:
     def __init__(self, index: int, count: int, job: Any) -> None:
         self.index, self.count, self.job = index, count, job
         self.mesh: Mesh | None = None
-        self.together = self.stop_wanted = self.cut_off = False
-        self.stop: Callable[[], None] = lambda: None
+        self.together = self.cut_off = False
+        self.progress = Progress()
         self.shown: Any = None
         self.setup: dict[str, tuple[Any, ...]] = {}
 
     def exchange(self, kind: bytes, item: Any) -> list[Any]:
         """Return every learner's `item`."""
         with self._sockets() as mesh:
-            items, stops = zip(*mesh.all_gather(kind, (item, self.stop_wanted)), strict=True)
-        if any(stops):
-            self.stop()
+            items, stops = zip(*mesh.all_gather(kind, (item, self.progress.stopped)), strict=True)
+        if stops[0]:
+            self.progress.until = 0
         return list(items)
 
     def add_up(self, total: Array, write_part: Callable[[int], None]) -> None:

@@ -176,9 +176,8 @@ class MultiLearnerDP(RayDeployment):
 
         return connect_parts(msrl)
 
-    def trainer(self, trainer: Any, params: Mapping[str, Any]) -> Any:
-        trainer.msrl.collect_environment.workers.lead(trainer, params)
-        return trainer
+    def iterate(self, trainer: Any) -> Mapping[str, float]:
+        return trainer.msrl.collect_environment.workers.iterate(trainer)
 
 
 def _stepwise_hooks(alg_config: Mapping[str, Any]) -> list[str]:
