@@ -1,14 +1,10 @@
-"""The settings and the result of an evaluation."""
+"""The result of an evaluation."""
 
 import math
 import statistics
-from typing import Any, Literal
+from typing import Any
 
 import attrs
-
-from msrl_core.config.settings import setting
-
-__all__ = ["EvalSettings"]
 
 
 @attrs.frozen
@@ -45,25 +41,3 @@ class Evaluation:
         """Return what `msrl eval --json` prints, with None for a mean that is not finite."""
         means = {key: mean if math.isfinite(mean) else None for key, mean in self.means.items()}
         return {"mean_return": self.mean_return, "returns": self.returns, "lengths": self.lengths, **means}
-
-
-@attrs.frozen(kw_only=True)
-class EvalSettings:
-    every: int | None = setting(
-        None, "Steps between evaluations (SB3: eval_freq), or 0 for none. By default, 20 a run.", at_least=0
-    )
-    episodes: int = setting(
-        10, "Episodes in each evaluation. The default is 50 with cost limits.", at_least=1, at_most=100_000
-    )
-    max_steps: int | None = setting(
-        None, "Truncate an episode here. By default the environment's time limit, or else 10,000.", at_least=1
-    )
-    env: dict[str, Any] | None = setting(None, "Overrides of `env` for evaluation, such as held-out data.")
-    metric: str = setting("mean_return", "The metric that picks the best checkpoint: mean_return or an `info` key.")
-    mode: Literal["max", "min"] = setting("max", "Whether a higher or a lower metric is better.")
-    stop_at: float | None = setting(None, "Stop training once the metric reaches this value.")
-
-    @property
-    def sign(self) -> int:
-        """The factor that makes a better score the higher one."""
-        return 1 if self.mode == "max" else -1

@@ -7,9 +7,10 @@ import os
 import traceback
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
-from msrl_core.agent.evaluation import EvalSettings, Evaluation
+from msrl_core.agent.evaluation import Evaluation
 from msrl_core.agent.metrics import Metrics
 from msrl_core.agent.roles import COLLECT, EVAL, INIT
 from msrl_core.arrays import as_array, as_mean
@@ -33,7 +34,8 @@ class Trainer(Stateful):
     def __init__(self, msrl: "MSRL", params: Mapping[str, Any] | None = None) -> None:
         _refuse_compiled_episodes(type(self))
         self.msrl, self._saved = msrl, dict[Checkpoints, tuple[int, ...]]()
-        self._params = CallbackParam(loss=None, others=None, directory=None, eval_settings=EvalSettings())
+        evaluation = SimpleNamespace(episodes=10, max_steps=None, metric="mean_return")  # a run gives its `eval` table
+        self._params = CallbackParam(loss=None, others=None, directory=None, eval_settings=evaluation)
 
     def train_one_episode(self) -> tuple[Any, ...]:
         """Play and learn from one episode. Return `(loss, total reward, steps)`, and optionally anything else."""

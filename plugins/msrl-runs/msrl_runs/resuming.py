@@ -6,7 +6,6 @@ from typing import Any
 import attrs
 
 from msrl_core import InputError, Linear, Run, value_at
-from msrl_core.agent.evaluation import EvalSettings
 from msrl_core.discovery import installed_registry
 from msrl_core.notices import log
 from msrl_core.state import Checkpoint
@@ -14,6 +13,7 @@ from msrl_runs import unsaved
 from msrl_runs.config.curriculum import keeping_pace
 from msrl_runs.config.layers import BUDGETS, RECORDED, Table
 from msrl_runs.config.run import RunConfig
+from msrl_runs.config.settings import EvalSettings
 from msrl_runs.recorder import sync_summary
 
 _MAY_CHANGE = (*BUDGETS, "engine", "checkpoint", "callbacks", "deploy", "eval.stop_at", "env.num_proc", "env.timeout")

@@ -9,7 +9,6 @@ import attrs
 
 from msrl_core import InputError, Run
 from msrl_core.agent import Evaluation
-from msrl_core.agent.evaluation import EvalSettings
 from msrl_core.api import Overrides
 from msrl_core.config.structure import structure
 from msrl_core.discovery import installed_registry
@@ -24,7 +23,7 @@ from msrl_runs.config.data import DataChoice
 from msrl_runs.config.environment import EnvironmentChoice, laid_over
 from msrl_runs.config.layers import RECORDED, Table, read_layers
 from msrl_runs.config.run import resolve_algorithm
-from msrl_runs.config.settings import RunSettings
+from msrl_runs.config.settings import EvalSettings, RunSettings
 from msrl_runs.environments import evaluation_environment
 from msrl_runs.loading import load
 from msrl_runs.offline import LoggedEnvironment

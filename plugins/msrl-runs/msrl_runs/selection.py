@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 
 from msrl_core import InputError, Run
-from msrl_core.agent.evaluation import EvalSettings
 from msrl_core.environment.build import batched
 from msrl_core.errors import suggest
 from msrl_core.notices import log
 from msrl_core.state import Checkpoint, Checkpoints, Stateful
 from msrl_core.utils.callback import Callback, CallbackParam
 from msrl_evaluation.limits import LimitCheck, check_limits, total_excess
-from msrl_runs.config.settings import RunSettings
+from msrl_runs.config.settings import EvalSettings, RunSettings
 
 __all__ = ["limit_checks", "reaches_stop_at"]
 

@@ -8,11 +8,11 @@ from pathlib import Path
 import attrs
 
 from msrl_core import InputError, Run
-from msrl_core.agent.evaluation import EvalSettings
 from msrl_core.run import RunPath
 from msrl_runs.building import title
 from msrl_runs.config.files import read_file
 from msrl_runs.config.layers import Table
+from msrl_runs.config.settings import EvalSettings
 from msrl_runs.directory import check_unused, creating, explain_disk_full, locked, new_directory, write_json
 from msrl_tune.plan import MAY_CHANGE, Plan
 

@@ -2,22 +2,43 @@
 
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Literal
 
 import attrs
 
 from msrl_core import InputError, SettingError, setting
-from msrl_core.agent.evaluation import EvalSettings
 from msrl_core.api import Overrides, Source
 from msrl_core.config.structure import structure
 from msrl_runs.config.layers import BUDGETS, Table, overlay, read_layers
 from msrl_runs.sb3.zoo import read_source, with_zoo_entry
 
-__all__ = ["RunSettings", "read_run"]
+__all__ = ["EvalSettings", "RunSettings", "read_run"]
 
 MOST_SEEDS = 10_000
 HELD_OUT = "held_out"
 """The `eval.metric` of an offline run that is scored on held-out episodes."""
+
+
+@attrs.frozen(kw_only=True)
+class EvalSettings:
+    every: int | None = setting(
+        None, "Steps between evaluations (SB3: eval_freq), or 0 for none. By default, 20 a run.", at_least=0
+    )
+    episodes: int = setting(
+        10, "Episodes in each evaluation. The default is 50 with cost limits.", at_least=1, at_most=100_000
+    )
+    max_steps: int | None = setting(
+        None, "Truncate an episode here. By default the environment's time limit, or else 10,000.", at_least=1
+    )
+    env: dict[str, Any] | None = setting(None, "Overrides of `env` for evaluation, such as held-out data.")
+    metric: str = setting("mean_return", "The metric that picks the best checkpoint: mean_return or an `info` key.")
+    mode: Literal["max", "min"] = setting("max", "Whether a higher or a lower metric is better.")
+    stop_at: float | None = setting(None, "Stop training once the metric reaches this value.")
+
+    @property
+    def sign(self) -> int:
+        """The factor that makes a better score the higher one."""
+        return 1 if self.mode == "max" else -1
 
 
 @attrs.frozen(kw_only=True)
