@@ -78,6 +78,8 @@ def test_a_run_is_recorded_in_its_environment_as_it_acts_or_samples(tmp_path):
     for data, same in ((greedy, True), (sampled, False)):
         chosen = msrl_core.load(run).predict(data.observations[0][: len(data)])
         assert np.array_equal(chosen, data.actions) == same
+    again = record(run, episodes=5, checkpoint="last", stochastic=True, progress=False)
+    assert np.array_equal(again.actions, sampled.actions)
 
 
 def test_nothing_is_played_for_a_path_that_is_taken(tmp_path):
