@@ -48,7 +48,7 @@ class Deployment:
         """Return what the trainer is to act through, given the parts as built. By default their own actor."""
         return msrl.actors
 
-    def iterate(self, trainer: Any) -> Mapping[str, float]:
+    def run_iteration(self, trainer: Any) -> Mapping[str, float]:
         """Take one of the trainer's iterations, and return its metrics."""
         return trainer.train_one_iteration()
 

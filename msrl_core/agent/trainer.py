@@ -187,7 +187,8 @@ class Trainer(Stateful):
                     params.cur_episode = progress.episodes
                     hooks.episode_begin(params)
                 between_iterations = False
-                self._record_results(deployment.iterate(self) if deployment else self.train_one_iteration(), metrics)
+                results = deployment.run_iteration(self) if deployment else self.train_one_iteration()
+                self._record_results(results, metrics)
                 between_iterations = True
                 between_episodes = self._report_episodes(hooks, metrics)
                 hooks.iteration_end(params)

@@ -95,7 +95,7 @@ class BatchSource(Stateful):
     batch: Any
     mask: Array | None = None
     buffer: Any = None
-    hooks: Mapping[str, Any] = MappingProxyType({})
+    hooks: Any = MappingProxyType({})
     in_windows = False
 
     def sample(self) -> None:

@@ -80,7 +80,7 @@ class Replay(Experience, BatchSource):
             choosing.append(bind(_drop_idle, weight, given, indices, slots.done, slots.terminated, slots.episode))
         rows, leaves = len(indices), len(view.observation)
         now, then = ([zeros((rows, *array.shape[1:]), array.dtype) for array in self.live] for _ in range(2))
-        self.batch = Batch(
+        self.batch: Batch = Batch(
             observation=tuple(now[:leaves]),
             choice=zeros((rows, *choice.shape[1:]), choice.dtype),
             reward=zeros(rows),

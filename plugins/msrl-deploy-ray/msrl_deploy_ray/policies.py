@@ -176,7 +176,7 @@ class MultiLearnerDP(RayDeployment):
 
         return connect_parts(msrl)
 
-    def iterate(self, trainer: Any) -> Mapping[str, float]:
+    def run_iteration(self, trainer: Any) -> Mapping[str, float]:
         return trainer.msrl.collect_environment.workers.iterate(trainer)
 
 
