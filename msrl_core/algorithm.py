@@ -12,12 +12,12 @@ if TYPE_CHECKING:
 
 
 class Algorithm:
-    """Names the parts of an algorithm. Keep its module free of MindSpore, so that mistakes are reported at once."""
+    """Declares an algorithm's settings and parts. Keep MindSpore out of its module, so configs are checked quickly."""
 
     Config: ClassVar[type | None] = None
     """The frozen attrs class of its settings."""
     defaults: ClassVar[Mapping[str, Any]] = {}
-    """Settings outside the `algorithm` table that suit it, such as `{"env": {"number": 8}}`."""
+    """Its defaults for settings outside the `algorithm` table, such as `{"env": {"number": 8}}`."""
     presets: ClassVar[Path | None] = None
     """A config file with a table of tuned settings for each environment name."""
     search_space: ClassVar[Path | None] = None
@@ -29,34 +29,34 @@ class Algorithm:
     offline: ClassVar[bool] = False
     """Whether it learns from data alone. It then needs no environment, and each step of its runs is one update."""
     adapts_weights = False
-    """Whether the `init_from` run's weights go through `adapt_weights`. Its actions may then have had other bounds."""
+    """Whether `init_from` passes weights through `adapt_weights`, which allows different action bounds."""
     given: frozenset[str] = frozenset()
-    """The settings that the user's own config names, unlike those from defaults and presets."""
+    """The settings that the user set explicitly, as opposed to those from defaults and presets."""
 
     def __init__(self, config: Any) -> None:
         self.config = config
 
     @classmethod
     def upgrade(cls, stored: Mapping[str, Any]) -> dict[str, Any]:
-        """Return a stored run's settings, adding each that did not exist then, with the value that acts as it did."""
+        """Return an older run's settings, with each newer setting at the value that keeps the old behaviour."""
         return dict(stored)
 
     def start_from(self, source: Mapping[str, Any] | None) -> None:
-        """Fit `config` to the stored settings of the `init_from` run, or None without one. A resume skips this."""
+        """Adapt `config` to `source`, the settings of the `init_from` run or None. A resume skips this."""
 
     def change_defaults(self, changes: Mapping[str, Any]) -> None:
         """Apply to `config` those of `changes` that the user has not `given` a value for."""
         self.config = attrs.evolve(self.config, **{name: changes[name] for name in changes.keys() - self.given})
 
     def adapt_weights(self, saved: "State", own: "State", trained: "Spaces", spaces: "Spaces") -> "State":
-        """Return the state to begin with, from the new one and that which `init_from` saved in the `trained` spaces."""
+        """Return the initial weights, from its `own` new ones and those `saved` for the `trained` spaces."""
         return saved
 
     def after_loading(self, networks: Any) -> None:
         """Adjust `policy_and_network`, which has just been given the weights of the `init_from` run."""
 
     def limits(self) -> Mapping[str, float]:
-        """Return the limit on the mean episode sum of each constrained key of `info`, for the best policy to keep."""
+        """Return the cost limits that the best policy must satisfy, by `info` key."""
         return {}
 
     def check(self, spaces: "Spaces") -> None:

@@ -1,4 +1,4 @@
-"""A deployment moves work to other processes and machines. The run is written where training was started."""
+"""Deployments, which distribute a run over processes or machines. Its files stay where training was started."""
 
 import contextlib
 from collections.abc import Mapping
@@ -20,13 +20,13 @@ __all__ = ["DeploySettings", "Deployment", "resolve_deployment"]
 
 @attrs.frozen(kw_only=True)
 class DeploySettings:
-    """What every `deploy` table takes, beside `type`."""
+    """The settings of every `deploy` table, besides `type`."""
 
     worker_num: int = setting(2, "The number of worker processes, besides the learner.", at_least=1, at_most=4096)
 
 
 class Deployment:
-    """Where an algorithm's collection runs. Keep its module light: it is imported to check a config."""
+    """Distributes an algorithm's work over workers. Its module is imported to check a config, so keep it light."""
 
     Config: ClassVar[type[DeploySettings]] = DeploySettings
 
@@ -35,17 +35,17 @@ class Deployment:
         self.config: Any = structure(self.Config, settings, "deploy", others=("type",))
 
     def check(self, alg_config: Mapping[str, Any]) -> None:
-        """Raise `InputError` if this `algorithm_config` cannot be deployed so. It starts nothing."""
+        """Raise `InputError` if this deployment does not support `alg_config`. No worker is started."""
 
     def environment(self, alg_config: Mapping[str, Any]) -> "BatchedEnvironment":
-        """Start the workers, and return the batch that stands for their copies. Closing it ends them.
+        """Start the workers, and return a batched environment that steps their copies. Closing it stops them.
 
         The section `collect_environment` has a class as its `type`, and `name` and `seed` among its `params`.
         """
         raise NotImplementedError
 
     def actor(self, msrl: Any) -> Any:
-        """Return what the trainer is to act through, given the parts as built. By default their own actor."""
+        """Return the actor that the trainer should use. By default it is the one that `msrl` built."""
         return msrl.actors
 
     def run_iteration(self, trainer: Any) -> Mapping[str, float]:
@@ -53,7 +53,7 @@ class Deployment:
         return trainer.train_one_iteration()
 
     def executor(self) -> contextlib.AbstractContextManager[Executor]:
-        """Start workers that run importable functions until the block ends, which abandons unfinished ones.
+        """Return a context whose executor runs importable functions on workers. Leaving it cancels the rest.
 
         They have our plugins, but maybe not our files. A lost one is replaced, and its future has a `TrainingError`.
         """

@@ -1,4 +1,4 @@
-"""How far a run has come, and how far it may go."""
+"""The counters and the budget of a run."""
 
 import math
 from collections.abc import Mapping
@@ -21,13 +21,13 @@ class Episode(NamedTuple):
 
 
 class Progress(Stateful):
-    """The counters that actor, learner, trainer and callbacks share.
+    """The counts of steps, episodes and updates, shared by the actor, learner, trainer and callbacks.
 
     Attributes:
         until: The step count at which the current iteration must end. Collect while `steps < until`.
         episodes_until: The count of episodes that ends it too, or None.
         defers_stop: Whether `stop` leaves `until` to a deployment, whose processes must all stop at one step.
-        finished: Episodes that callbacks have yet to hear of.
+        finished: The episodes that have not been reported to callbacks yet.
     """
 
     def __init__(self) -> None:
@@ -52,7 +52,7 @@ class Progress(Stateful):
 
     @property
     def done(self) -> float:
-        """The share of the budget that is used, which schedules follow."""
+        """The fraction of the budget that has been used, which schedules follow."""
         if self.max_steps:
             return self.steps / self.max_steps
         return self.episodes / self.max_episodes if self.max_episodes else 1.0
@@ -75,7 +75,7 @@ class Progress(Stateful):
         return not self.stopped and self.done < 1
 
     def finish(self, *episodes: Episode) -> None:
-        """Count episodes, and end the iteration if they reach the budget or a pause."""
+        """Record finished episodes, and end the iteration if they reach the budget or a pause."""
         self.finished += episodes
         self.episodes += len(episodes)
         if self.episodes_until and self.episodes >= self.episodes_until:

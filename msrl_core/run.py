@@ -20,7 +20,7 @@ class Run:
     """Reads a run's directory: its config, logs and checkpoints. It can be passed wherever a path can.
 
     Args:
-        home: What a relative `directory` is relative to. By default the working directory at construction.
+        home: What a relative `directory` is relative to. By default the working directory.
 
     Attributes:
         path: The directory's absolute path.

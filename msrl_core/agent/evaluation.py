@@ -9,12 +9,12 @@ import attrs
 
 @attrs.frozen
 class Evaluation:
-    """The episodes of one evaluation.
+    """The results of an evaluation: each episode's return and length, and the values from `info`.
 
     Attributes:
         info: The mean of each recorded `info` key. One that is only ever 0 or 1 is a rate over all episodes. Any other
-            is averaged over the episodes that gave it, and is NaN if an episode was cut before it did.
-        unfinished: How many episodes were cut because they did not end.
+            is averaged over the episodes that gave it, and is NaN if one was truncated before it did.
+        unfinished: The number of episodes that were truncated at `eval.max_steps`.
         sums: For each key of `info` that has a limit and that some step gave, its sum in each episode.
         values: For each key in `info`, its last value in each episode, or NaN where the episode did not give it.
     """

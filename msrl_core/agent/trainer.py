@@ -1,4 +1,4 @@
-"""The one training loop."""
+"""The training loop that every algorithm uses."""
 
 import functools
 import inspect
@@ -29,7 +29,7 @@ __all__ = ["COLLECT", "EVAL", "INIT", "Trainer"]
 
 
 class Trainer(Stateful):
-    """Owns the budget, callbacks, signals and checkpoints. A subclass supplies one episode or one iteration."""
+    """Runs the training loop, with callbacks and checkpoints. A subclass implements one episode or iteration."""
 
     def __init__(self, msrl: "MSRL", params: Mapping[str, Any] | None = None) -> None:
         _refuse_compiled_episodes(type(self))
@@ -42,7 +42,7 @@ class Trainer(Stateful):
         raise NotImplementedError
 
     def train_one_iteration(self) -> Mapping[str, float]:
-        """Do some of the work, by default one episode, and return the metrics to log.
+        """Run one iteration of training, by default one episode, and return the metrics to log.
 
         An override counts its steps and episodes in `msrl.progress`, as a `Monitor` does, and returns by the time
         `progress.steps` reaches `progress.until`.
@@ -64,13 +64,13 @@ class Trainer(Stateful):
 
     @classmethod
     def has_own_evaluate(cls) -> bool:
-        """Return whether a subclass scores its policy in a way of its own."""
+        """Return whether a subclass overrides `evaluate`."""
         return cls.evaluate is not Trainer.evaluate
 
     def eval_scores(self, summed: Sequence[str] = ()) -> tuple[dict[str, float], Evaluation | None]:
-        """Return the figures that rank the current policy: `mean_return`, `info` means and the `summed` keys' sums.
+        """Evaluate the policy, and return `mean_return`, the `info` means and the sums of the `summed` keys.
 
-        The episodes behind them come second, or None if a subclass's own `evaluate` gives all that `eval.metric` needs.
+        The second result is the `Evaluation`, or None if a subclass's own `evaluate` supplies `eval.metric`.
         """
         own = {"mean_return": as_mean(self.evaluate())} if self.has_own_evaluate() else {}
         if (settings := self._params.eval_settings).metric in own and not summed:
@@ -84,11 +84,11 @@ class Trainer(Stateful):
 
     @functools.cached_property
     def evaluator(self) -> Any:
-        """Plays the current policy for that many episodes, of at most that many steps."""
+        """A function that evaluates the current policy, given the number of episodes and their step limit."""
         return backend("evaluator")(self.msrl)
 
     def trainable_variables(self) -> Mapping[str, Any]:
-        """Name what `load_and_eval` restores: by default every Cell and array of `policy_and_network`."""
+        """Return what `load_and_eval` restores, by name: by default `policy_and_network`'s Cells and arrays."""
         return self.msrl.tracker.policy_parts()
 
     def policy_state(self) -> State:
@@ -100,14 +100,14 @@ class Trainer(Stateful):
         return {"policy": self.policy_state(), "training": save(self.msrl.tracker.training_parts(self))}
 
     def save(self, checkpoints: Checkpoints, keep: int, **notes: Any) -> None:
-        """Write a checkpoint. After a failure, an earlier one of this very moment stays: it holds the environments."""
+        """Write a checkpoint. After a failure, keep an existing one of the same step, which has the environments."""
         progress, params = self.msrl.progress, self._params
         if not (params.interrupted and self._saved.get(checkpoints) == progress.counts):
             checkpoints.write("step", progress.steps, self.snapshot(), keep, params.unbounded, **notes)
             self._saved[checkpoints] = progress.counts
 
     def restore(self, checkpoint: Checkpoint) -> None:
-        """Go back to the moment of `checkpoint`."""
+        """Restore the whole state of training from `checkpoint`."""
         training = checkpoint.read("training")
         restore(self._policy_parts(), checkpoint.read("policy"))
         self.msrl.tracker.restore_training(self, training)
@@ -134,9 +134,9 @@ class Trainer(Stateful):
         *,
         steps: int | None = None,
     ) -> None:
-        """Train until there have been `episodes` episodes or `steps` steps in all, going on from `ckpt_path` if given.
+        """Train up to a total of `episodes` episodes or `steps` steps, resuming from `ckpt_path` if it is given.
 
-        Ctrl-C or SIGTERM ends training in good order, so that callbacks save, and then raises `KeyboardInterrupt`.
+        Ctrl-C or SIGTERM ends training cleanly, so that callbacks save, and then raises `KeyboardInterrupt`.
         A second one raises it at once. The failure of a callback, or of an environment, also lets them save.
         """
         if bool(episodes) == bool(steps) or (episodes or steps or 0) < 0:

@@ -21,7 +21,7 @@ from msrl_core.state import StateTracker
 
 
 class MSRL:
-    """Builds an algorithm's parts and connects them. docs/extending.md describes `alg_config`, which is not changed.
+    """Builds and connects the parts of an algorithm from `alg_config`, which docs/extending.md describes.
 
     Attributes:
         actors: The actor, or a list if there are several.

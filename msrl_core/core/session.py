@@ -10,7 +10,7 @@ from msrl_core.utils.callback import Callback, CallbackManager, CheckpointCallba
 
 
 class Session:
-    """One use of an `algorithm_config`, to train or to evaluate. `params` and `callbacks` are defaults for `run`."""
+    """Trains or evaluates the algorithm in `alg_config`. `params` and `callbacks` are defaults for `run`."""
 
     def __init__(
         self,
@@ -42,8 +42,8 @@ class Session:
             is_train: Whether to train, or to evaluate the checkpoint at `params["ckpt_path"]`.
             episode: The budget in episodes.
             duration: Has no effect. MindSpore RL's distributed training needed the steps in an episode.
-            params: Given to the Trainer. Training goes on from its `ckpt_path`, unless that is where a
-                `CheckpointCallback` has yet to save. They are laid over those of the config and the constructor.
+            params: Given to the Trainer. Training resumes from its `ckpt_path`, unless that is where a
+                `CheckpointCallback` has yet to save. They override those of the config and the constructor.
             callbacks: Hooks into training, instead of the constructor's.
             steps: The budget in steps, instead of `episode`.
         """

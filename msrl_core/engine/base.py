@@ -12,18 +12,18 @@ from msrl_core.seeding import derive_seed
 from msrl_core.state import State, Stateful, restore
 
 Input = Array | tuple[Array, ...] | None
-"""One argument of a Cell: an array, the leaves of an observation, or None for something absent."""
+"""One argument of a Cell: an array, a tuple of an observation's arrays, or None."""
 
 
 class Bound(NamedTuple):
-    """A Cell attached to its inputs: `run()` reads what they hold now and overwrites `outputs`."""
+    """A Cell compiled for fixed input arrays. `run()` reads their current contents and overwrites `outputs`."""
 
     run: Callable[[], Any]
     outputs: tuple[Array, ...]
 
 
 class Engine(Stateful):
-    """Runs Cells. Engines differ in speed only: they agree within rounding, and none knows an algorithm.
+    """Compiles and runs Cells on NumPy arrays. All engines give the same results, within rounding error.
 
     Its state is that of the generators from which dropout and random operators draw.
     """
@@ -37,7 +37,7 @@ class Engine(Stateful):
     """Optional: told of the run by `attach(directory, progress)`, it can `explain()` a loss that is not finite."""
 
     def bind(self, cell: Any, *inputs: Input, into: Sequence[Array | None] = ()) -> Bound:
-        """Attach `cell` to `inputs`, which are C-contiguous and are never written. Nothing runs yet.
+        """Compile `cell` for the arrays `inputs`, and return a `Bound`. Inputs are C-contiguous, and never written.
 
         The Cell returns a tensor or a flat tuple of them. Its outputs go to the arrays in `into`, in order,
         where those are given and not None. Such an array may also be an input: it is written last.
@@ -71,7 +71,7 @@ class Engine(Stateful):
         return contextlib.nullcontext()
 
     def generator(self, name: str) -> np.random.Generator:
-        """Return the generator of one bound call. Each has its own, so that evaluating changes no draw of training."""
+        """Return a random generator for one bound call. Each has its own, so evaluation cannot affect training."""
         if name not in self._generators:
             from mindspore import get_seed
 
@@ -91,7 +91,7 @@ class Engine(Stateful):
 
 
 def aligned_copy(array: Array) -> Array:
-    """Return a copy that an engine can bind."""
+    """Return a contiguous, aligned copy of `array`, which an engine can bind."""
     copied = zeros(array.shape, array.dtype)
     copied[...] = array
     return copied
@@ -113,7 +113,7 @@ def layout(inputs: Sequence[Input]) -> tuple[Any, ...]:
 
 
 def regroup(slots: tuple[Any, ...], flat: Any) -> tuple[Any, ...]:
-    """Undo `leaves`. MindSpore compiles this function, so it keeps to simple statements."""
+    """Rebuild the inputs from `flat`, undoing `leaves`. MindSpore compiles this, so keep its statements simple."""
     grouped = []  # type: list[Any]
     for slot in slots:
         if slot is None:

@@ -13,7 +13,7 @@ GAME_OVER = -1
 
 
 class CompiledStep(CompileResultWAP):
-    """A kernel with its arguments, which an environment may return from a method `compiled_step()`.
+    """A Numba kernel and its arguments, which an environment may return from a method `compiled_step()`.
 
     Another kernel is given `step` and `step.arguments`, and calls `step(*arguments)`. It sees an address and a
     signature, not the function, so it is compiled once for all steps that take the same types and stays cached.

@@ -51,7 +51,7 @@ class MultiEnvironmentWrapper(JoinedBatch):
 
     Args:
         env_instance: The members, each built as `cls(params, env_id)`.
-        num_proc: How many worker processes share them out; each is sent copies of its members. By default, or with
+        num_proc: The number of worker processes; each is sent copies of its share of members. By default, or with
             1, the calling process steps them.
         timeout: The seconds after which a worker that has not answered counts as hung.
     """

@@ -60,8 +60,8 @@ class Space(BaseSpace):
     Args:
         feature_shape: The shape of one value.
         dtype: Its NumPy type.
-        low: The least value, broadcast to `feature_shape`. By default the type's limit.
-        high: The greatest value; **exclusive** in a discrete space. By default the type's limit.
+        low: The lower bound, broadcast to `feature_shape`. By default the type's limit.
+        high: The upper bound; **exclusive** in a discrete space. By default the type's limit.
         batch_shape: Leading axes, such as one for the agents of a team.
         discrete: Whether values are categories. By default integers and booleans are; an image is not.
         stacked: Whether the first axis holds the last few frames, oldest first, shifting by one each step.

@@ -88,7 +88,7 @@ def test_a_failure_is_saved_and_leaves_no_false_transition(frail, monkeypatch, c
     config = {"algorithm": algorithm, "env": {"type": "frail:Fragile", "number": 2, "num_proc": num_proc}}
     with pytest.raises(error, match=message):
         msrl_core.train(config, {"steps": 240, "eval.every": 0}, out="run", progress=False)
-    assert "Saved at step 204. Go on with: msrl train --resume run" in capsys.readouterr().err
+    assert "Saved at step 204. Resume with: msrl train --resume run" in capsys.readouterr().err
     assert Run("run").summary["episodes"] == len(Run("run").episodes["step"]) == 50
 
     class Inspect(StopAt):

@@ -138,7 +138,7 @@ def test_if_no_policy_keeps_the_limit_the_nearest_is_best_and_the_run_says_so(ms
     words = f"algorithm.learning_rate=1e-6 steps=40 eval.every=10 callbacks=[{__name__}:Climb] eval.env.kwargs.wear=3"
     out = msrl(f"train {__name__}:Limited {__name__}:Shop {words} --out run")
     assert msrl_core.Run("run").summary["best"]["steps"] == 10
-    assert "No evaluated policy kept the limits" in out.err and "sums to 6 an episode, over its limit" in out.out
+    assert "No evaluated policy satisfied the limits" in out.err and "sums to 6 an episode, over its limit" in out.out
     assert "not a running total" in out.err
 
 

@@ -8,7 +8,7 @@ from msrl_core.errors import StopWithoutSaving
 
 
 class CallbackParam(dict[str, Any]):
-    """What a hook is told: a dict with attribute access. docs/python.md lists its keys."""
+    """The argument of every callback hook: a dict with attribute access. docs/python.md lists its keys."""
 
     def __getattr__(self, key: str) -> Any:
         try:
@@ -21,7 +21,7 @@ class CallbackParam(dict[str, Any]):
 
 
 class Callback:
-    """Hooks into training. It is a context manager too, left even when training fails."""
+    """The base class of callbacks. It is also a context manager, which is exited even if training fails."""
 
     def __enter__(self) -> "Callback":
         return self
@@ -30,28 +30,28 @@ class Callback:
         pass
 
     def begin(self, params: CallbackParam) -> None:
-        """Training is about to start, or to go on from a checkpoint."""
+        """Called before training starts or resumes."""
 
     def iteration_begin(self, params: CallbackParam) -> None:
-        """An iteration is about to start. Every callback has finished with `begin` or with the iteration before."""
+        """Called before each iteration, once all callbacks have finished `begin` or the previous iteration."""
 
     def episode_begin(self, params: CallbackParam) -> None:
-        """The previous episode has been reported and training goes on."""
+        """Called before an episode, if training continues after the previous one was reported."""
 
     def episode_end(self, params: CallbackParam) -> None:
-        """An episode has finished. Episodes of parallel copies are reported in the order they finished."""
+        """Called after each episode. Episodes of parallel copies are reported in the order they finished."""
 
     def episodes_end(self, params: CallbackParam) -> None:
-        """`params.episodes` have finished in this iteration. For thousands, this is quicker than `episode_end`."""
+        """Called with all of an iteration's `params.episodes`. For thousands, it is faster than `episode_end`."""
 
     def iteration_end(self, params: CallbackParam) -> None:
-        """An iteration has finished and its episodes have been reported."""
+        """Called after each iteration, once its episodes have been reported."""
 
     def log(self, params: CallbackParam) -> None:
-        """A row of `params.metrics` has been recorded, at `params.total_steps`."""
+        """Called when a row of `params.metrics` has been logged, at `params.total_steps`."""
 
     def end(self, params: CallbackParam) -> None:
-        """Training has used its budget, was stopped, or has failed in a way that leaves it fit to be saved."""
+        """Called when training has used its budget, was stopped, or failed in a way that still allows saving."""
 
 
 def _call_each(hook: str) -> Any:
@@ -83,7 +83,7 @@ class CallbackManager(Callback):
         self._stack.__exit__(*error)
 
     def follows_episodes(self) -> bool:
-        """Return whether any callback wants to hear of episodes one by one."""
+        """Return whether any callback needs to be called for each episode."""
         hooks = (hook for callback in self.callbacks for hook in (callback.episode_begin, callback.episode_end))
         unwritten = Callback.episode_begin, Callback.episode_end
         return any(getattr(hook, "__func__", hook) not in unwritten for hook in hooks)

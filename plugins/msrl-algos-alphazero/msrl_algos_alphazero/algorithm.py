@@ -13,14 +13,16 @@ from msrl_core.environment import Space, Spaces
 __all__ = ["AlphaZero", "AlphaZeroConfig"]
 
 NO_GAME = (
-    "alphazero searches the rules of a game without chance or hidden information, and this environment is none. Name "
-    "tictactoe, connect-four, or a class with the methods in docs/games.md. For other tasks, use ppo."
+    "alphazero needs the rules of a game without chance or hidden information, and this environment is not such a "
+    "game. Name tictactoe, connect-four, or a class with the methods in docs/games.md. For other tasks, use ppo."
 )
 _INHERITED = ("activation", "normalize_observations", "channels")
 
 
 @attrs.frozen(kw_only=True)
 class AlphaZeroConfig:
+    """The settings of `alphazero`, which `msrl describe alphazero` lists."""
+
     simulations: int = setting(
         32, "The number of tree search simulations per move in self-play.", at_least=2, at_most=100_000
     )
@@ -96,7 +98,7 @@ class AlphaZero(Algorithm):
             raise InputError(NO_GAME)
 
     def start_from(self, source: Mapping[str, Any] | None) -> None:
-        """Read observations as the source did."""
+        """Inherit the observation preprocessing of the `init_from` run."""
         self.change_defaults({name: source[name] for name in _INHERITED if source and name in source})
 
     def expand(self, spaces: Spaces, copies: int) -> dict[str, Any]:

@@ -20,7 +20,7 @@ __all__ = ["PolicyValueModel"]
 
 
 class PolicyValueModel(Model):
-    """One network for the policy and the values. Values are in the order of the players, from the one to move on.
+    """AlphaZero's network, with the policy and a value for each player, starting from the player to move.
 
     A value is a sigmoid stretched over `return_range`, the least and the greatest return that self-play has seen. For a
     game that pays -1 to 1, that is AlphaZero's tanh.

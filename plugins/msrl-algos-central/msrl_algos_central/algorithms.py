@@ -35,6 +35,8 @@ class CentralSettings:
 
 @attrs.frozen(kw_only=True)
 class MADDPGConfig(CentralSettings, OffPolicyConfig):
+    """The settings of `maddpg`, which `msrl describe maddpg` lists."""
+
     gamma: float = default(NeuralConfig, "gamma", 0.95)
     learning_rate: Schedule = default(NeuralConfig, "learning_rate", 1e-3)
     batch_size: int = setting(
@@ -63,6 +65,8 @@ class MADDPGConfig(CentralSettings, OffPolicyConfig):
 
 @attrs.frozen(kw_only=True, field_transformer=without("bonus"))  # its loss reads no advantages to add one to
 class COMAConfig(CentralSettings, RolloutConfig):
+    """The settings of `coma`, which `msrl describe coma` lists."""
+
     learning_rate: Schedule = default(NeuralConfig, "learning_rate", Linear(start=1e-3, end=0.0))
     activation: Any = default(NeuralConfig, "activation", "relu")
     rollout: int = default(RolloutConfig, "rollout", 16)
@@ -116,7 +120,7 @@ class COMA(TeamRolloutAlgorithm):
     def check(self, spaces: "Spaces") -> None:
         super().check(spaces)
         if not spaces.action.is_discrete or len(spaces.action.sizes) > 1:
-            raise InputError(f"coma needs one discrete action an agent, not {spaces.action}. Use mappo or maddpg.")
+            raise InputError(f"coma needs one discrete action per agent, not {spaces.action}. Use mappo or maddpg.")
 
     def hooks(self) -> dict[str, dict[str, Any]]:
         return super().hooks() | {"others": {"type": "msrl_algos_central.others:OthersChoices"}}

@@ -11,7 +11,7 @@ __all__ = ["Chunked"]
 
 
 class Chunked:
-    """Runs a Cell on any number of rows like `stored`, `rows` at a time."""
+    """Runs a Cell on any number of rows that are shaped like `stored`, in chunks of `rows` rows."""
 
     def __init__(self, engine: Engine, cell: nn.Cell, rows: int, *stored: Input) -> None:
         self.stored = leaves(stored)

@@ -22,13 +22,13 @@ _TOLERANCE = 2e-3
 
 
 class Peers(Protocol):
-    """The learners of a run, as a deployment joins them. They all make the same calls, in the same order."""
+    """The data-parallel learners of a run. Each must make the same calls, in the same order."""
 
     count: int
     index: int
 
     def add_up(self, total: Array, write_part: Callable[[int], None]) -> None:
-        """Leave in `total` the sum of what `write_part(index)` writes there for each learner's index.
+        """All-reduce: set `total` to the sum of what `write_part(index)` writes there for each learner.
 
         Each learner writes its own part. One that is on its own writes them all.
         """
@@ -40,7 +40,7 @@ def split_rows(rows: int, count: int, group: int = 1) -> list[slice]:
 
 
 class SplitUpdate:
-    """As a bound `Update`, but each learner differentiates its share of the rows, and all descend the weighted mean.
+    """A data-parallel `Update`: each learner computes the gradient of its rows, and all apply the weighted mean.
 
     That is the gradient of the whole batch if the loss is a mean over rows, which the first update checks. If it is
     not, every learner differentiates all the rows. Layers such as BatchNorm see one share, and the statistics that they
@@ -73,7 +73,7 @@ class SplitUpdate:
         self._descend: Callable[[], Any] | None = None
 
     def run(self) -> None:
-        """Learn from what the inputs now hold."""
+        """Run the update on the current contents of the input arrays."""
         descend = self._descend or self._prepare()
         self._peers.add_up(self._total, self._write_part)
         for output, summed in zip(self.outputs, self._results, strict=True):
@@ -96,7 +96,7 @@ class SplitUpdate:
             log.warning(
                 "The batch of %s cannot be split: %s. Every learner computes all of it, which is no faster than one.",
                 type(self._loss).__name__,
-                "it has too few rows" if few else "the loss is no mean of separate rows",
+                "it has too few rows" if few else "the loss is not a mean over independent rows",
             )
         self._descend = self._engine.bind(self._descent, self._first_rate, tuple(self._gradients)).run
         return self._descend

@@ -1,4 +1,4 @@
-"""How an actor's steps reach a buffer."""
+"""The fields of a buffer, and the code that stores an actor's steps in them."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -19,7 +19,7 @@ __all__ = ["BatchSource", "Field", "Layout", "choice_field", "map_field"]
 
 
 class Field(NamedTuple):
-    """One array of a buffer."""
+    """The shape and dtype of one field of a buffer."""
 
     shape: Shape = ()
     dtype: Any = np.float32
@@ -42,17 +42,17 @@ def mask_field(masks: Space | None) -> Field | None:
 
 
 def choice_field(actions: Space) -> Field:
-    """A choice is an action as networks know it: flat, counted from 0 if discrete, from -1 to 1 if bounded."""
+    """Return the field for a choice: a flat action, counted from 0 if discrete and in [-1, 1] if bounded."""
     return Field((math.prod(actions.shape),), np.int32 if actions.is_discrete else np.float32)
 
 
 def map_field(function: Callable[[Array], Array], field: Any) -> Any:
-    """Apply `function` to a field of a batch: an array, the leaves of an observation, or None."""
+    """Apply `function` to each array in a field of a batch, which may be an array, a tuple of arrays or None."""
     return tuple(map(function, field)) if isinstance(field, tuple) else None if field is None else function(field)
 
 
 class Layout:
-    """Names the fields of a buffer. A name stands for one field, for a list of them, or for none."""
+    """Maps names to the fields of a buffer. A name may stand for one field, a list of fields, or none."""
 
     def __init__(self, **fields: Field | list[Field] | None) -> None:
         self._fields = fields
@@ -99,7 +99,7 @@ class BatchSource(Stateful):
     in_windows = False
 
     def sample(self) -> None:
-        """Draw a new batch."""
+        """Sample a new batch into `batch`."""
         raise NotImplementedError
 
 

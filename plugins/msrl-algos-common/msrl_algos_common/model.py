@@ -29,9 +29,9 @@ __all__ = ["Model"]
 
 
 class Model(nn.Cell):
-    """An algorithm's networks. A subclass builds them, sets the attributes below, and writes `choose`.
+    """The base class of an algorithm's networks. A subclass builds them, sets the attributes, and writes `choose`.
 
-    Its methods take `seen`: the leaves of a raw observation or, if it has memory, the memory after `remember`. Either
+    Its methods take `seen`: the arrays of a raw observation or, if it is recurrent, the hidden state after it. Either
     way, `encoder(self.prepare(seen))` gives features.
 
     Attributes:
@@ -43,7 +43,7 @@ class Model(nn.Cell):
         exploration: What `choose` is given as `exploration` while training.
         queries: Which of `q_values`, `value` and `probabilities` it has, as methods of `(seen, mask)`.
         value_reads_mask: Whether `value` depends on the mask, as the best of some Q-values does.
-        value_units: The scale and offset of its values. Batches come in these units; a trained agent undoes them.
+        value_units: The scale and offset of its values. Batches use these units; a trained agent converts back.
     """
 
     noise: Kind
@@ -86,7 +86,7 @@ class Model(nn.Cell):
 
         Args:
             central: Whether it reads a team's global state, where that is shown as the last part of an observation.
-            network: Another network than the setting `network`.
+            network: A network to use in place of the setting `network`.
             action: Whether it may take the choice as a last leaf. If it does, it has `sees_action`.
         """
         encoder = self._feedforward(self.network if network is None else network, central, action and not self.memory)
@@ -118,7 +118,7 @@ class Model(nn.Cell):
         return network.trainable_params() + (self.remember.part(positions).trainable_params() if positions else [])
 
     def choose(self, seen: Any, mask: Tensor | None, noise: Tensor | None, exploration: Tensor | None) -> Tensor:
-        """Return a choice for each row: an exploring one, or without noise the best."""
+        """Return an action (a choice) for each row: an exploratory one, or the deterministic one if `noise` is None."""
         raise NotImplementedError
 
     def choose_at_random(self, seen: Any, mask: Tensor | None, noise: Tensor, exploration: Tensor) -> Tensor:
@@ -130,28 +130,28 @@ class Model(nn.Cell):
         return self.remember(next_observation, seen) if self.memory_size else next_observation
 
     def observers(self, view: View, env: Any) -> list[Call]:
-        """Return the calls that add to the observations' statistics what the policy is about to see in `env`."""
+        """Return the functions that add the next observations of `env` to the normalisation statistics."""
         return self.prepare.observers(view.observation)
 
     def publish(self) -> None:
-        """Make the networks see observations through the newest statistics."""
+        """Copy the latest normalisation statistics into the networks' preprocessing."""
         self.prepare.publish()
 
     def units_publisher(self) -> Call:
-        """Return a call that sets `value_units` from all the rewards seen so far."""
+        """Return a function that updates `value_units` from all the rewards seen so far."""
         return self.return_moments.publisher() if self.return_moments else lambda: None
 
     def begin_fine_tuning(self) -> None:
-        """Adjust to having just been given another run's weights and statistics."""
+        """Called after the weights and statistics of another run have been loaded."""
         if self.return_moments:
             self.return_moments.restart()
 
     def trained_agent(self) -> BoundAgent:
-        """Return an agent that acts with these very weights."""
+        """Return a trained agent that shares this model's weights."""
         return ModelAgent(self)
 
     def state_parts(self) -> Mapping[str, Any]:
-        """Name the weights and the normalisers."""
+        """Return the weights and the normalisation statistics, by name."""
         moments = {str(index): moments for index, moments in self.prepare.moments.items()}
         return {"weights": self, "observations": moments, "returns": self.return_moments, "scale": self.value_units[:1]}
 

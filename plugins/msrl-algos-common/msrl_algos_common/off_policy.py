@@ -49,12 +49,14 @@ class ReplayTrainer(Trainer):
 
 
 class ReplayLearner(NeuralLearner):
-    """Draws a batch and follows schedules and priorities. A subclass binds and runs its updates.
+    """The base class of off-policy learners. A subclass implements `bind` and `update`.
+
+    It samples each batch, and updates the schedules and the replay priorities.
 
     Attributes:
         errors: Where an update writes each row's absolute TD error, its new priority.
-        experience: From `bind` on, where its batches come from.
-        mask: From `bind` on, what was legal at `batch.observation`, or None.
+        experience: The source of its batches. It is set before `bind` is called.
+        mask: The action mask at `batch.observation`, or None. It is set before `bind` is called.
     """
 
     mask: Array | None = None
@@ -71,11 +73,11 @@ class ReplayLearner(NeuralLearner):
             self.schedules.add(self.config.priority_beta, into=buffer.beta)
 
     def bind(self, batch: Any) -> None:
-        """Attach the updates to the arrays of `batch`."""
+        """Bind the updates to the arrays of `batch`. It is called once."""
         raise NotImplementedError
 
     def update(self) -> None:
-        """Learn from the batch just drawn."""
+        """Run the updates on the batch that was just sampled."""
         raise NotImplementedError
 
     def bind_update(self, loss: nn.Cell, descent: Descent, *inputs: Any, into: Sequence[Array | None] = ()) -> Bound:
@@ -95,7 +97,7 @@ class ReplayLearner(NeuralLearner):
         return run
 
     def bind_targets(self, targets: Sequence[nn.Cell], sources: Sequence[nn.Cell]) -> Call:
-        """Return a call that moves each target network, and its memory, the share `tau` of the way to its source."""
+        """Return a function that moves each target network, with its memory, the fraction `tau` towards its source."""
         self._used.add("targets")
         frozen = list(self.model.target_memories) if self._memories else []
         trained = [self.model.remember.part(memory.origins) for memory in frozen]

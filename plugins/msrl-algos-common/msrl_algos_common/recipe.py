@@ -1,4 +1,4 @@
-"""The parts of a recipe that neural algorithms share. This module does not import MindSpore."""
+"""The base classes of neural algorithms (recipes). This module does not import MindSpore."""
 
 import sys
 from collections.abc import Mapping
@@ -44,7 +44,10 @@ def tuning_files(module: str, name: str) -> tuple[Path, Path]:
 
 
 class NeuralAlgorithm(Algorithm):
-    """Gives each part `config`. A subclass names its model, learner and trainer, and sizes its buffer."""
+    """The base class of neural algorithms. A subclass sets its model, learner and trainer, and sizes its buffer.
+
+    Every part receives the settings as `params["config"]`.
+    """
 
     model: ClassVar[Any]
     learner: ClassVar[Any]
@@ -63,7 +66,7 @@ class NeuralAlgorithm(Algorithm):
         return {"preprocessing": 1, **added, **stored}
 
     def start_from(self, source: Mapping[str, Any] | None) -> None:
-        """Read observations and rewards as the source did, and go on from its policy rather than from random play."""
+        """Inherit the `init_from` run's normalisation settings, and explore with its policy, not at random."""
         if source is None or not isinstance(self.config, NeuralConfig):
             return
         stored = self.upgrade(source)
@@ -93,7 +96,7 @@ class NeuralAlgorithm(Algorithm):
         return chosen(self.config, "constraints") or {}
 
     def hooks(self) -> dict[str, dict[str, Any]]:
-        """Return the experience's `Hook`s by name, in the order of their calls: each a `type` and its settings."""
+        """Return the `Hook`s by name, in the order in which they are called. Each is a table of `type` and settings."""
         limits = self.limits()
         return (
             {"constraints": {"type": "msrl_algos_common.constraints:Constraints", "limits": limits}} if limits else {}
@@ -115,7 +118,7 @@ class NeuralAlgorithm(Algorithm):
 
 
 class ReplayAlgorithm(NeuralAlgorithm):
-    """An algorithm that learns from replayed transitions."""
+    """The base class of off-policy algorithms, which learn from a replay buffer."""
 
     config: ReplayConfig
     trainer = "replay"
@@ -132,13 +135,21 @@ class ReplayAlgorithm(NeuralAlgorithm):
         backend("demonstrations")  # which says what to install
         data.require_rewards()
         if self.limits():
-            raise InputError("A data set holds no costs, so constraints cannot weigh its steps. Leave one of them out.")
+            raise InputError(
+                "A data set holds no costs, so it cannot be used with algorithm.constraints. Leave one of them out."
+            )
         if not len(data.transitions()):
-            raise InputError("No step of the data has a known outcome. Check data.episode, or supply longer episodes.")
+            raise InputError(
+                "No step of the data has a known outcome (a next observation or a termination). Check data.episode, "
+                "or supply longer episodes."
+            )
         self._has_data = True
 
     def start_from(self, source: Mapping[str, Any] | None) -> None:
-        """With data, curb the values of actions that it never shows, as RLPD and DQfD do. A source keeps its layers."""
+        """With a data set, limit the overestimation of actions that it lacks, as RLPD and DQfD do.
+
+        A run with `init_from` keeps the layers of its source.
+        """
         super().start_from(source)
         if self._has_data:
             changes: dict[str, Any] = {"n_step": max(self.config.n_step, 3)}
@@ -168,16 +179,16 @@ class ReplayAlgorithm(NeuralAlgorithm):
 
 
 class RolloutAlgorithm(NeuralAlgorithm):
-    """An algorithm that collects a rollout, learns from it in minibatches, and discards it."""
+    """The base class of on-policy algorithms, which collect a rollout, learn from it in minibatches, and discard it."""
 
     config: RolloutConfig
     trainer = "rollout"
     experience = "msrl_algos_common.on_policy.rollout:Rollout"
     encoders = 1
-    """How many encoders its model makes. With `memory`, each has one, which the rollout stores."""
+    """The number of encoders that the model builds. With `memory`, the rollout stores a hidden state for each."""
 
     def minibatch(self, capacity: int) -> tuple[int, int]:
-        """Return the steps in an update, and how many of them follow each other if there is a memory."""
+        """Return the size of a minibatch, and the length of its sequences if the model is recurrent."""
         return min(self.config.batch_size, capacity), self.config.sequence
 
     def buffer(self, spaces: "Spaces", copies: int) -> dict[str, Any]:

@@ -23,7 +23,7 @@ __all__ = ["Batch", "ReplacingHook", "Replay", "replay_layout"]
 
 
 class Batch(NamedTuple):
-    """Sampled transitions. The target of a value is `reward + discount * value of next_observation`.
+    """A minibatch of transitions. The TD target is `reward + discount * value of next_observation`.
 
     Rewards are in the model's `value_units`.
     """
@@ -38,17 +38,17 @@ class Batch(NamedTuple):
 
 
 class ReplacingHook(Hook):
-    """A hook whose `edit` puts rows from elsewhere into a batch, and which so takes what the learner says of them."""
+    """A hook whose `edit` replaces rows of a batch with other data, and which receives their TD errors."""
 
     def edit_errors(self, errors: Array) -> None:
-        """Change the errors that are about to become the priorities of the slots `buffer.indices`."""
+        """Edit the TD errors before they become the priorities of the slots `buffer.indices`."""
 
     def refresh(self, memories: Array) -> None:
-        """With memory, see the one after each row of the batch."""
+        """With memory, called with the hidden state after each row of the batch."""
 
 
 def replay_layout(spaces: Spaces) -> Layout:
-    """Return the fields of a slot."""
+    """Return the layout of a replay buffer for these spaces."""
     return Layout(
         observation=[Field(leaf.shape[leaf.stacked :], leaf.np_dtype) for leaf in spaces.observation.leaf_spaces],
         mask=mask_field(spaces.mask),
@@ -58,7 +58,7 @@ def replay_layout(spaces: Spaces) -> Layout:
 
 
 class Replay(Experience, BatchSource):
-    """`sample()` refills `batch` with n-step transitions, which its hooks then edit.
+    """Stores steps for off-policy learning. `sample()` refills `batch` with n-step transitions, and runs the hooks.
 
     Attributes:
         rows, steps: The slot that each transition begins in, and how many steps it spans.
@@ -112,7 +112,7 @@ class Replay(Experience, BatchSource):
         return self.buffer.indices, self.buffer.weights, [self.buffer.draw]
 
     def prioritiser(self, errors: Array) -> Call:
-        """Return a call that turns what `errors` then holds, for each row of the batch, into priorities."""
+        """Return a function that sets the priority of each row of the batch from the current contents of `errors`."""
         prioritise = cast(Any, self.buffer).prioritiser(errors)
         if not (hooks := self.replacing_hooks()):
             return prioritise

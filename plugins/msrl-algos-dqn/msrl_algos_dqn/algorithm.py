@@ -17,6 +17,8 @@ __all__ = ["C51", "DQN", "QRDQN", "C51Config", "DQNConfig", "QRDQNConfig"]
 
 @attrs.frozen(kw_only=True)
 class DQNConfig(ReplayConfig):
+    """The settings of `dqn`, which `msrl describe dqn` lists."""
+
     learning_rate: Schedule = default(ReplayConfig, "learning_rate", 5e-4)
     hidden: tuple[int, ...] = default(ReplayConfig, "hidden", (128, 128))
     batch_size: int = default(ReplayConfig, "batch_size", 64)
@@ -57,12 +59,16 @@ class DQNConfig(ReplayConfig):
 
 @attrs.frozen(kw_only=True)
 class C51Config(DQNConfig):
+    """The settings of `c51`, which `msrl describe c51` lists."""
+
     distribution: Literal["categorical", "quantile"] | None = default(DQNConfig, "distribution", "categorical")
     learning_rate: Schedule = default(DQNConfig, "learning_rate", 1e-3)
 
 
 @attrs.frozen(kw_only=True)
 class QRDQNConfig(DQNConfig):
+    """The settings of `qr-dqn`, which `msrl describe qr-dqn` lists."""
+
     distribution: Literal["categorical", "quantile"] | None = default(DQNConfig, "distribution", "quantile")
     atoms: int = default(DQNConfig, "atoms", 32)
 

@@ -1,4 +1,4 @@
-"""What the search needs of an environment, and a step to search with that leaves it untouched."""
+"""The interface that tree search needs of a game, and helpers that play on a copy of it."""
 
 import copy
 import inspect
@@ -25,16 +25,16 @@ __all__ = [
 
 
 class Game(Protocol):
-    """A game without chance in which one player moves at a time, in any order. Results may be arrays or Tensors."""
+    """The protocol of a deterministic game in which one player moves at a time. Results may be arrays or Tensors."""
 
     def step(self, action: Any) -> Any:
         """Take the move's number, and return `(state, each player's reward for this move, done)`."""
 
     def save(self) -> Any:
-        """Return the position."""
+        """Return the current position, in a form that `load` takes."""
 
     def load(self, state: Any) -> Any:
-        """Go back to a position that `save` gave."""
+        """Restore a position that `save` returned."""
 
     def legal_action(self) -> Any:
         """Return `[actions]`, with `k` at index `k` if that move is legal and -1 if not."""
@@ -49,7 +49,7 @@ class Game(Protocol):
         """Return the number of players."""
 
     def max_utility(self) -> Any:
-        """Return the most that a player can gain from any position on, or infinity."""
+        """Return an upper bound on a player's return from any position on. It may be infinity."""
 
 
 class _Move(np.int32):
@@ -60,7 +60,7 @@ class _Move(np.int32):
 
 
 def build_game(cls: Any, params: Mapping[str, Any]) -> Any:
-    """Return `cls(params, 0)`."""
+    """Build a game, as `cls(params, 0)`."""
     try:
         inspect.signature(cls).bind(params, 0)
     except TypeError:
@@ -69,7 +69,7 @@ def build_game(cls: Any, params: Mapping[str, Any]) -> Any:
 
 
 def missing_methods(env: Any, *more: str) -> list[str]:
-    """Name the methods of `Game`, and those of `more`, that an object or class lacks."""
+    """Return the names of the methods of `Game`, and of `more`, that an object or class lacks."""
     return [name for name in (*vars(Game), *more) if not name.startswith("_") and not hasattr(env, name)]
 
 

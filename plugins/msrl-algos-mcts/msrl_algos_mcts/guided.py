@@ -1,4 +1,4 @@
-"""`GumbelSearch`: searches many positions at once, with a network that judges their leaves as one batch."""
+"""Batched tree search, with a network that evaluates the leaves of many trees at once."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -19,9 +19,10 @@ from msrl_core.system.memory import require_memory
 __all__ = ["Conclusions", "GumbelSearch", "Network"]
 
 Network = Callable[[Array, Array, Array, Array], Call]
-"""Takes the arrays `(observations, masks, priors, values)`, and returns a call that writes the last two from the first.
+"""Binds a network to the arrays `(observations, masks, priors, values)`, and returns a function that runs it.
 
-`values` has what each player can still expect to gain, beginning with the player to move.
+That function computes the last two arrays from the first two. `values` has each player's expected return, beginning
+with the player to move.
 """
 _BATCH_SIZES, _LEAST_BATCH = 4, 16
 
@@ -31,13 +32,13 @@ class GumbelSearch:
 
     Args:
         game: A `Game`, which is copied and never changed.
-        network: Judges leaves. It is bound to a few batch sizes, since solved trees drop out of the batch.
-        simulations: The most in each tree.
+        network: Evaluates leaves. It is bound to a few batch sizes, since solved trees drop out of the batch.
+        simulations: The maximum number of simulations in each tree.
         considered: The most moves that are tried at a root.
-        value_scale: How much the values that the search finds count beside the priors.
+        value_scale: The weight of the search's Q-values relative to the prior logits.
         lookahead: Whether to try each move at a new leaf, and solve the leaf if one ends the game with `max_utility()`.
-            That spares the network, and suits a game whose step is cheap.
-        space: That of an observation. By default float32, in the shape that the game gives.
+            That saves network calls, and suits a game whose step is cheap.
+        space: The observation space. By default float32, in the shape that the game gives.
 
     Attributes:
         positions: Where the positions are. The root of tree `t` is slot `t`.
@@ -120,7 +121,7 @@ class GumbelSearch:
             self._evaluators[size] = self._network(*(array[:size] for array in arrays))
         self._evaluators[size]()
         if not np.isfinite(forest.batch_values[:rows].sum() + forest.batch_priors[:rows].sum()):
-            raise InputError("The network judged a position as NaN or infinite. Check that observations are finite.")
+            raise InputError("The network evaluated a position as NaN or infinite. Check that observations are finite.")
         self._grow(rows)
 
 

@@ -19,7 +19,7 @@ __all__ = ["Positions", "make_positions"]
 
 
 class Positions:
-    """Keeps what `save` returns for each slot, and plays on a copy of the game in Python.
+    """Stores positions of a game in numbered slots, and steps them in Python on a copy of the game.
 
     Attributes:
         movers: For each slot, the player to move, or `GAME_OVER`.

@@ -21,7 +21,7 @@ _SLICE = 20_000
 
 @attrs.frozen(eq=False)
 class Analysis:
-    """What a search found. The arrays have an entry for each action.
+    """The statistics of a tree search. Each array has an entry for each action.
 
     Attributes:
         simulations: How many were run: fewer than `max_iteration` if the position was solved.
@@ -39,7 +39,7 @@ class Analysis:
 
 
 class MCTS:
-    """UCT with a solver. It reads `env` at each search and never changes it.
+    """Monte Carlo tree search (UCT) with a solver. Each search starts from `env`'s position, and leaves it unchanged.
 
     Args:
         env: A `Game`. The search is compiled if it also has a `compiled_step`.
@@ -72,7 +72,7 @@ class MCTS:
         self._kernel: Any = None
 
     def mcts_search(self) -> tuple[Array, Analysis]:
-        """Return the move for the player whose turn it is, as int32 `[1]`, and the reasons for it."""
+        """Search, and return the best move for the current player, as int32 `[1]`, and an `Analysis`."""
         env, players = self._env, len(self._returns)
         check_not_over(env)
         step = self._step or PythonStep(env)

@@ -35,7 +35,8 @@ NO_MOVE, CHANCE = -1, -2
 """What `simulate` returns if a game that is not over has no legal move, or if the same moves led elsewhere."""
 FAULTS = {
     NO_MOVE: "The game is not over, but has no legal move. End it there, or allow a move that passes.",
-    CHANCE: "The same moves led to different positions. Search a game without chance, whose `load` restores all.",
+    CHANCE: "The same moves led to different positions. Search only a game without chance, whose `load` restores its "
+    "whole state.",
 }
 
 

@@ -32,6 +32,8 @@ _SPACES = Path(__file__).with_name("search_spaces")
 
 @attrs.frozen(kw_only=True)
 class BCConfig(OfflineConfig):
+    """The settings of `bc`, which `msrl describe bc` lists."""
+
     baseline: ClassVar[bool] = False
     share_encoder: ClassVar[bool] = True  # so that no encoder is made for the critic, which it lacks
     log_std: ClassVar[float] = -1.0
@@ -44,6 +46,8 @@ class CriticConfig(CriticSettings, OfflineValueConfig):
 
 @attrs.frozen(kw_only=True)
 class TD3BCConfig(CriticConfig):
+    """The settings of `td3-bc`, which `msrl describe td3-bc` lists."""
+
     noise: ClassVar[str] = "gaussian"
     noise_scale: ClassVar[float] = 0.1
 
@@ -68,6 +72,8 @@ class TD3BCConfig(CriticConfig):
 
 @attrs.frozen(kw_only=True)
 class AWACConfig(CriticConfig):
+    """The settings of `awac`, which `msrl describe awac` lists."""
+
     inverse_temperature: float = setting(
         1.0,
         "How strongly actions with a high advantage are favoured (beta in the papers). 0 gives plain behaviour "
@@ -79,6 +85,8 @@ class AWACConfig(CriticConfig):
 
 @attrs.frozen(kw_only=True)
 class ImplicitQConfig(AWACConfig):
+    """The settings of `implicit-q`, which `msrl describe implicit-q` lists."""
+
     expectile: float = setting(
         0.7,
         "The expectile of Q that V is fitted to: 0.5 gives the value of the logged behaviour, and nearly 1 that of "
@@ -90,6 +98,8 @@ class ImplicitQConfig(AWACConfig):
 
 @attrs.frozen(kw_only=True)
 class CQLConfig(CriticConfig):
+    """The settings of `cql`, which `msrl describe cql` lists."""
+
     dueling: ClassVar[bool] = False
     double: ClassVar[bool] = True
     huber: ClassVar[bool] = False
@@ -167,7 +177,7 @@ class AWAC(CriticAlgorithm):
 
 
 class CQL(CriticAlgorithm):
-    """Conservative Q-learning: Kumar et al. 2020, arXiv:2006.04779. It builds on DQN, or if need be on SAC."""
+    """Conservative Q-learning: Kumar et al. 2020, arXiv:2006.04779. It builds on DQN, or SAC for continuous actions."""
 
     config: CQLConfig
     Config, search_space = CQLConfig, _SPACES / "cql.toml"

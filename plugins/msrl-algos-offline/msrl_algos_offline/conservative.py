@@ -23,7 +23,7 @@ CONTINUOUS_WEIGHT = 5.0
 
 
 class DiscreteConservativeLoss(QLoss):
-    """Double DQN's loss, plus the gap between the soft maximum of the legal actions' values and the logged one's."""
+    """CQL's loss for discrete actions: double DQN's, plus the logsumexp of the legal Q-values minus the logged one."""
 
     reads: tuple[str, ...] = ("mask", "choice", "reward", "discount", "next_observation", "next_mask")
     terms: tuple[str, ...] = ("loss", "q_value", "conservative_gap")
@@ -66,9 +66,9 @@ class ConservativeModel(SoftModel):
 
 
 class ConservativeLoss(CriticLoss):
-    """SAC's loss for the critics, plus the gap between the soft maximum of Q over all actions and the logged one's.
+    """CQL's critic loss for continuous actions: SAC's, plus the logsumexp of Q minus the logged action's Q.
 
-    The soft maximum is estimated by importance sampling: from the policy here, the policy at the next observation, and
+    The logsumexp is estimated by importance sampling: from the policy here, the policy at the next observation, and
     the uniform distribution. All are valued at this observation.
     """
 

@@ -1,4 +1,4 @@
-"""Draws batches from a data set, in the form that replay gives them. The data is read in place."""
+"""Samples batches from a data set, in the same form as a replay buffer, without copying the data set."""
 
 from collections.abc import Mapping
 from operator import itemgetter
@@ -40,7 +40,7 @@ def to_choices(space: Space, actions: Array) -> Array:
 
 
 class LogReplay(BatchSource):
-    """`sample()` refills `batch` with n-step transitions that begin at some of `rows`, each as likely as any other.
+    """Samples a data set uniformly. `sample()` refills `batch` with n-step transitions that begin at `rows`.
 
     Args:
         rows: The steps to learn from, in order.
@@ -93,7 +93,7 @@ class LogReplay(BatchSource):
             call()
 
     def observe(self) -> None:
-        """Add the rows to the model's statistics. Those of observations stay, if `init_from` has brought some."""
+        """Add the rows to the model's normalisation statistics. Observation statistics from `init_from` are kept."""
         data, model = self._data, self._model
         is_new = not any(moments.count.item() for moments in model.prepare.moments.values())
         for start in range(0, len(self._rows), _CHUNK):
@@ -112,7 +112,7 @@ class LogReplay(BatchSource):
 
 
 class LogWindows(LogReplay):
-    """Windows of consecutive rows, for a model with memory, laid out as in `WindowReplay`.
+    """Samples windows of consecutive rows for a recurrent model, in the layout of `WindowReplay`.
 
     Logs hold no memories. Each window begins from the one that an earlier update computed at that row, so a memory
     can reach further back than a window does.

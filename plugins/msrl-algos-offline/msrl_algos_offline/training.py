@@ -22,7 +22,7 @@ _MORE_DISAGREEMENT = 0.5
 
 
 class LogActor(Actor):
-    """Stands where an actor would collect experience, and offers that of the data set.
+    """The actor of offline algorithms, which supplies the data set instead of collecting experience.
 
     Attributes:
         data: The data set, perhaps with its last episode cut in two.
@@ -37,8 +37,8 @@ class LogActor(Actor):
         if len(rows) < _LEAST_USED * self.data.lengths[self.training].sum():
             raise InputError(
                 f"The data has {self.data.episodes:,} episodes in {len(self.data):,} steps, and no value is learned "
-                "from the last step of one that was cut. Check that data.episode names the right column. If the task "
-                "does end after each step, name data.terminated."
+                "from the last step of a truncated episode. Check that data.episode names the right column. If the "
+                "task does end after each step, name data.terminated."
             )
         if not len(rows):
             raise InputError("No step is left to learn from. Supply more data, or lower data.held_out.")
@@ -50,7 +50,7 @@ class LogActor(Actor):
 
 
 class OfflineTrainer(Trainer):
-    """Updates on batches of the data set. It scores a policy in the environment, or else on held-out episodes."""
+    """The offline training loop. It evaluates in the environment if there is one, or else on held-out episodes."""
 
     def __init__(self, msrl: MSRL, params: Mapping[str, Any]) -> None:
         super().__init__(msrl)

@@ -109,7 +109,10 @@ def test_a_clone_without_an_environment_is_rescaled_and_then_leaves_the_logged_r
 
 def test_settings_that_cannot_hold_the_actor_are_refused(tmp_path):
     clone = offline(tmp_path, "bc", MatchAndAim)
-    for settings, message in [({"hidden": [32, 32]}, "Leave out algorithm.hidden"), ({"sde": True}, "sde needs")]:
+    for settings, message in [
+        ({"hidden": [32, 32]}, "Leave out algorithm.hidden"),
+        ({"sde": True}, "sde cannot be used"),
+    ]:
         with pytest.raises(InputError, match=message):
             train(tmp_path / "tuned", ONLINE["ppo"] | settings, env=MatchAndAim, init_from=clone)
 

@@ -58,8 +58,8 @@ class Episodes(BatchSource):
         """Note what the team sees."""
         if self._lengths.max() == self._longest:
             raise InputError(
-                f"An episode has lasted over {self._longest} steps, and a memory is learned from whole episodes. "
-                "Raise algorithm.longest_episode, or give the environment a time limit."
+                f"An episode has lasted over {self._longest} steps, and the recurrent network trains on whole "
+                "episodes. Raise algorithm.longest_episode, or give the environment a time limit."
             )
         for held, array in zip(self._held, self._live, strict=False):
             held[self._copies, self._lengths] = array

@@ -92,7 +92,7 @@ def compress(
         checkpoint: As in `msrl_core.load`.
         states: How many visited states to calibrate and train on.
         episodes: How many episodes score each agent. They are those of `msrl eval` with the same seed.
-        seed: Decides the states, the training and the episodes.
+        seed: The random seed of the states, the training and the episodes.
     """
     source, chain, changes = Run(run), read_chain(methods), agent_overrides(overrides)
     if states < 2 or episodes < 2 or seed < 0:

@@ -19,7 +19,7 @@ UNKNOWN = -1
 
 @attrs.frozen(eq=False, repr=False, slots=False, kw_only=True)
 class Dataset:
-    """Episodes with one row for each of their N steps, in the environment's own units.
+    """A data set of logged episodes, with one row for each of its N steps, in the environment's units.
 
     Each observation is stored once. The one after step `i` is in row `i + 1`, unless the step ends its episode: the F
     final observations that are known follow the N steps. `next_rows` hides the difference.
@@ -29,7 +29,7 @@ class Dataset:
         observations: `[N + F, ...]` for each leaf of `spaces.observation`.
         actions: `[N, ...]`, as a batch of environments takes them: a Dict or a Tuple is packed into a vector.
         rewards: `[N]`, or None if none were logged.
-        terminated: `[N]`, true only at an episode's last step. An episode that ends without it was cut.
+        terminated: `[N]`, true only at an episode's last step. An episode that ends without it was truncated.
         masks: `[N + F, categories]`, the legal actions for each observation, or None.
         starts: `[episodes + 1]`, the first row of each episode, and then N.
         final_rows: `[episodes]`, the row of the observation after each episode's last step, or -1.
@@ -83,7 +83,7 @@ class Dataset:
         return digest.hexdigest()
 
     def require_rewards(self) -> Array:
-        """Return `rewards`, or say how to supply them."""
+        """Return `rewards`, or raise an error that says how to supply them."""
         if self.rewards is None:
             raise InputError("This needs rewards, and the data has none. Name their column with data.reward.")
         return self.rewards
@@ -108,7 +108,7 @@ class Dataset:
         return np.arange(lengths.sum()) + np.repeat(self.starts[chosen] - (lengths.cumsum() - lengths), lengths)
 
     def transitions(self, episodes: npt.ArrayLike | None = None) -> Array:
-        """Return the `rows` that have a TD target: all but cuts whose next observation was not logged."""
+        """Return the `rows` that have a TD target: all but truncated steps whose next observation was not logged."""
         usable, rows = np.ones(len(self), np.bool_), self.rows(episodes)
         usable[self.last_rows] = self.terminated[self.last_rows] | (self.final_rows != UNKNOWN)
         return rows[usable[rows]]

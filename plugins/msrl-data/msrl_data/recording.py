@@ -60,7 +60,7 @@ def record(
     seed: int = 0,
     progress: bool = True,
 ) -> Dataset:
-    """Play a policy, and return its episodes.
+    """Record a policy's episodes in an environment, and return them as a `Dataset`.
 
     Args:
         policy: A run, `random`, or a function from one raw observation to an action, or its path `module:name`.
@@ -69,10 +69,10 @@ def record(
         episodes: How many to play.
         out: A new path to write them to, as `write_data` does.
         checkpoint: A run's `best`, `last`, or the name of a folder under checkpoints/.
-        stochastic: Whether a run samples its actions, and does not take the likeliest.
-        epsilon: The share of steps at which a random action is taken instead.
-        max_steps: Where an episode is cut. By default the environment's limit, or 10,000.
-        seed: Which episodes to play.
+        stochastic: Whether a run samples its actions instead of acting deterministically.
+        epsilon: The probability of a random action at each step.
+        max_steps: The step at which an episode is truncated. By default the environment's limit, or 10,000.
+        seed: The random seed of the episodes.
         progress: Whether to show progress on standard error.
     """
     given = {"episodes": episodes, "stochastic": stochastic, "epsilon": epsilon, "max_steps": max_steps, "seed": seed}

@@ -73,8 +73,8 @@ def open_pool(
     """Start `count` workers in the folder `home`. With 0, or if they cannot do the work, jobs run in this process.
 
     Args:
-        what: What the jobs are, for a message.
-        rehearsal: Fails in a process that lacks something which the jobs need. Each worker calls it first.
+        what: The name of the jobs in messages, such as "seeds".
+        rehearsal: A check that each worker calls first. It fails if the process lacks something that the jobs need.
         needs: All that the jobs will be sent.
         on_progress: Takes the jobs' reports of progress, in any thread.
     """

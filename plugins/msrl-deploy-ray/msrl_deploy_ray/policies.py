@@ -77,7 +77,7 @@ class RayDeployment(Deployment):
 
 
 class SingleActorLearnerMultiEnvDP(RayDeployment):
-    """The workers only step environments, without MindSpore. Each step is a message to each."""
+    """Remote environments: workers only step their copies, without MindSpore, with one message per step."""
 
     batch = "msrl_deploy_ray.stepping:SteppedBatch"
 
@@ -90,11 +90,11 @@ class SingleActorLearnerMultiEnvDP(RayDeployment):
 
 
 class SingleActorLearnerMultiEnvHeterDP(SingleActorLearnerMultiEnvDP):
-    """The same: the learner uses whatever device its engine has, and environments need none."""
+    """Another name for `SingleActorLearnerMultiEnvDP`. The learner uses its engine's device, and workers need none."""
 
 
 class MultiActorSingleLearnerDP(RayDeployment):
-    """Each worker acts in its copies for a whole rollout. The learner waits for all, then sends the new weights."""
+    """Synchronous actors: each worker collects a whole rollout, and the learner waits for all and sends new weights."""
 
     batch = "msrl_deploy_ray.lock_step:LockStepBatch"
 
@@ -115,7 +115,7 @@ class MultiActorSingleLearnerDP(RayDeployment):
 
 
 class AsyncMultiActorSingleLearnerDP(RayDeployment):
-    """Each worker acts in `env.number` copies of its own. The learner takes in whichever steps arrive first."""
+    """Asynchronous actors: each worker runs `env.number` copies, and the learner takes whichever steps arrive first."""
 
     Config = AsyncSettings
     batch = "msrl_deploy_ray.asynchronous:AsyncBatch"
@@ -145,7 +145,7 @@ class AsyncMultiActorSingleLearnerDP(RayDeployment):
 
 
 class MultiLearnerDP(RayDeployment):
-    """Each learner steps its share of the copies, and differentiates its share of each batch."""
+    """Data-parallel learners: each steps its share of the copies, and computes the gradient of its share of a batch."""
 
     Config = LearnerSettings
 
@@ -158,7 +158,7 @@ class MultiLearnerDP(RayDeployment):
             )
         if getattr(config, "memory", None):
             raise InputError(
-                f"{self.name} cannot split an update that runs through time. Leave algorithm.memory out, or use "
+                f"{self.name} cannot split the update of a recurrent network. Leave algorithm.memory out, or use "
                 "another deploy.type."
             )
         super().check(alg_config)

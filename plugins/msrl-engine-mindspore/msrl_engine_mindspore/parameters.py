@@ -50,7 +50,7 @@ def pin_all(cell: Any, more: Sequence[Any] = ()) -> list[Any]:
 
 
 def memory(parameter: Any) -> Array:
-    """Return the memory of `parameter`. The first call moves it to the start of a cache line, for good."""
+    """Return a view of `parameter`'s memory. The first call permanently moves it to a cache-aligned address."""
     if id(parameter) not in _pinned:
         array = aligned_copy(parameter.asnumpy())
         _point_at(parameter, ms.Tensor.from_numpy(array))
@@ -61,7 +61,7 @@ def memory(parameter: Any) -> Array:
 
 @contextlib.contextmanager
 def numbered(parameters: Sequence[Any]) -> Iterator[None]:
-    """Name the Parameters `p0`, `p1` and so on for a while. Their own names change with nesting, and can clash."""
+    """Temporarily rename the Parameters `p0`, `p1` and so on. Their own names change with nesting, and can clash."""
     with contextlib.ExitStack() as stack:
         for index, parameter in enumerate(parameters):
             stack.callback(setattr, parameter, "name", parameter.name)

@@ -1,4 +1,4 @@
-"""The trained agent that binds its queries to arrays, and checks and batches what users pass in."""
+"""The trained agent, which validates and batches observations and runs its networks on an engine."""
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -18,7 +18,7 @@ _LARGEST_BATCH = 256
 
 
 class View(NamedTuple):
-    """What a policy sees of a batch: the leaves of the observations, and the masks and memory if there are any."""
+    """A policy's input for a batch: the arrays of the observations, and any masks and hidden states."""
 
     observation: tuple[Array, ...]
     mask: Array | None
@@ -49,7 +49,7 @@ def reseed(call: Callable[[], Any], seed: int) -> None:
 
 
 class BoundAgent(TrainedAgent):
-    """Answers from calls that are bound to arrays, one for each query and batch size. A subclass writes `bind`."""
+    """A trained agent that binds one call for each query and batch size. A subclass implements `bind`."""
 
     scored: tuple[int, ...] = ()
     """In a team, the agents that learned, whose mean reward is its score. Empty means all."""
@@ -60,7 +60,7 @@ class BoundAgent(TrainedAgent):
     stochastic = False
     """Whether it learned a distribution over actions, so that `sample` is its policy and not just exploration."""
     searches = False
-    """Whether, where it is given whole games, it plays by `moves` and not from an observation."""
+    """Whether it plays by tree search, with `moves`, when it is given whole games instead of observations."""
     columns: Sequence[Sequence[str]] = ()
     """If it learned from a table, the names of the values in each leaf of the observation."""
 
@@ -82,7 +82,7 @@ class BoundAgent(TrainedAgent):
         raise NotImplementedError
 
     def samples_in(self, env_config: Mapping[str, Any]) -> bool:
-        """Return whether it draws its actions, as it must where an opponent could exploit predictable ones."""
+        """Return whether it samples its actions, as it must where an opponent could exploit a deterministic policy."""
         return self.stochastic and bool(env_config.get("sample_actions"))
 
     def predict(
@@ -204,9 +204,11 @@ class _PolicyAgent(BoundAgent):
 
 
 def trained_agent(networks: Any, spaces: Spaces, engine: Engine | None) -> BoundAgent:
-    """Return what acts with the live weights of `networks`: its own `trained_agent()`, or its `evaluate_policy`."""
+    """Return an agent that shares the weights of `networks`, from its `trained_agent()` or its `evaluate_policy`."""
     if isinstance(networks, list):
-        raise InputError("Several agents have no one policy to evaluate. Give the Trainer its own `evaluate`.")
+        raise InputError(
+            "With several agents, there is no single policy to evaluate. Give the Trainer its own `evaluate`."
+        )
     if hasattr(networks, "trained_agent"):
         return networks.trained_agent()
     if engine is None or not hasattr(networks, "evaluate_policy"):
@@ -243,5 +245,5 @@ def _checked(what: str, value: Array, space: Space, batch: tuple[int, ...]) -> A
 
 
 def padded_size(rows: int) -> int:
-    """Round a batch's size up to a power of 4. Each size is compiled apart, so few of them should occur."""
+    """Round a batch size up to a power of 4, to limit the number of sizes that must be compiled."""
     return 1 << ((rows - 1).bit_length() + 1) // 2 * 2

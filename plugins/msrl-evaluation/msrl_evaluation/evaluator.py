@@ -20,13 +20,13 @@ from msrl_evaluation.monitor import Monitor, info_numbers
 __all__ = ["ENDLESS", "Evaluator", "FrameCallback", "make_evaluator"]
 
 ENDLESS = 10_000
-"""Where an episode is cut if its environment states no `episode_limit`, so that a stuck agent is still scored."""
+"""The step limit of an evaluation episode if its environment has no `episode_limit`."""
 FrameCallback = Callable[[Array], bool]
 """Takes a frame, and returns whether more are wanted."""
 
 
 class Evaluator:
-    """Plays an agent's actions, which are deterministic unless the environment's `config` has `sample_actions`.
+    """Evaluates an agent. Its actions are deterministic unless the environment's `config` has `sample_actions`.
 
     Each call starts from the same seed, so scores compare. An agent that `searches` is given `env.games()`.
 
@@ -36,7 +36,7 @@ class Evaluator:
 
     Attributes:
         starts: If `paired`, a checksum of the first observations of the last call's episodes.
-        noise: For a figure that a subclass computes, how far its last value may be off by luck.
+        noise: For a figure that a subclass computes, the sampling error of its last value.
     """
 
     def __init__(

@@ -24,7 +24,7 @@ _FIXES = (
 
 
 class RuleAgent(BoundAgent):
-    """Calls `rule` with each copy's observation, in the form in which `env` gives it, and checks the action."""
+    """An agent that calls the function `rule` on each copy's raw observation, and validates the action."""
 
     def __init__(self, rule: Callable[[Any], Any], env: BatchedEnvironment, name: str) -> None:
         super().__init__(env.spaces)
@@ -70,7 +70,7 @@ class RuleAgent(BoundAgent):
 
 
 class RandomAgent(BoundAgent):
-    """Draws each action uniformly from the legal ones."""
+    """An agent that samples uniformly from the legal actions."""
 
     def __init__(self, spaces: Spaces, seed: int = 0) -> None:
         super().__init__(spaces)

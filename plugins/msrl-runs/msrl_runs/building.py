@@ -37,7 +37,7 @@ __all__ = ["build_session", "check_run", "title", "with_absolute_paths"]
 
 @explain_failures()
 def check_run(table: Table, home: Path | None = None) -> RunConfig:
-    """Refuse what `train` would refuse before it builds the networks, and return the resolved config.
+    """Validate a config as `train` does before it builds the networks, and return the resolved config.
 
     Args:
         home: What a relative `init_from` is relative to. By default the working directory.
@@ -173,5 +173,5 @@ def _expand(config: RunConfig, env: BatchedEnvironment, source: Run | None, star
 
 
 def title(config: RunConfig, link: str = " on ") -> str:
-    """Name the algorithm, and the environment if there is one."""
+    """Return a run's title: its algorithm, and its environment if it has one."""
     return link.join((config.algorithm_name, unstructure(config.env.name) if config.env else "data"))

@@ -84,5 +84,5 @@ def check_same_data(run: Run, data: Any) -> None:
         ]
         raise InputError(
             f"{run.directory} was trained on other data ({sizes[0]}) than this ({sizes[1]}). Give the original as "
-            f"data.path or, to train on with this, start a new run with init_from={run.directory}."
+            f"data.path or, to continue with this data, start a new run with init_from={run.directory}."
         )

@@ -43,7 +43,7 @@ def find_policy(source: PolicySource) -> Policy:
     elif not callable(source):
         raise InputError(f"There is no folder {source!s:.200}. Give a run, a function as module:function, or {RANDOM}.")
     if not _takes_one_argument(rule):
-        raise InputError(f"{policy_name(source)} is no policy. Give a function from one observation to an action.")
+        raise InputError(f"{policy_name(source)} is not a policy. Give a function from one observation to an action.")
     return rule
 
 

@@ -46,11 +46,11 @@ def resumed_config(run: Run, changed: Table, start: Checkpoint | None) -> RunCon
         if value != before.get(key, value) and not (key.startswith(_MAY_CHANGE) or key in given_again or locates_data):
             raise InputError(
                 f"A resumed run cannot change {key} from {before[key]!r} to {value!r}. "
-                f"To train on with other settings, start a new run with init_from={run.directory}."
+                f"To continue with other settings, start a new run with init_from={run.directory}."
             )
     if start and saved.get("deploy") and not config.deployment:
         raise InputError(
-            "The run's environments were saved by workers, so it needs `deploy` to go on. To stay on this machine, "
+            "The run's environments were saved by workers, so it needs `deploy` to resume. To stay on this machine, "
             "give deploy.address=null."
         )
     unit = next(name for name in BUDGETS if saved.get(name))
@@ -91,7 +91,7 @@ def _refit_schedules(settings: Any, used: int, old: int, new: int) -> Any:
         else:
             refitted = attrs.evolve(schedule, fraction=min(schedule.fraction * old / new, 1))
             settings = attrs.evolve(settings, **{name: refitted})
-            log.info("algorithm.%s keeps its pace: it goes on from %.3g.", name, value_at(refitted, used / new))
+            log.info("algorithm.%s keeps changing at the same rate, from %.3g.", name, value_at(refitted, used / new))
     return settings
 
 

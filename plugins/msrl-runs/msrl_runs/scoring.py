@@ -93,7 +93,7 @@ def evaluate(
         evaluator = make_evaluator(agent, env, derive_seed(seed, "scoring"), list(dict.fromkeys(info_keys)))
         result = evaluator(settings.episodes, settings.max_steps, watch, tuple(limits))
     if result.unfinished:
-        log.info("%d episodes were cut after %d steps (eval.max_steps).", result.unfinished, max(result.lengths))
+        log.info("%d episodes were truncated after %d steps (eval.max_steps).", result.unfinished, max(result.lengths))
     return result
 
 

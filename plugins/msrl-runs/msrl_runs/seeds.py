@@ -132,7 +132,7 @@ def _run(jobs: list[Job], group: Run, home: Path, workers: int, progress: bool) 
                     log.info("%s: %s", name, result_text(Run(group.path / name)))
     except KeyboardInterrupt:
         how = f"msrl_core.resume_seeds({str(folder)!r})" if in_notebook() else f"msrl train --resume {folder}"
-        log.info("Interrupted. Go on with: %s", how)
+        log.info("Interrupted. Resume with: %s", how)
         raise
     if failed:
         names, refused = sorted(failed), sum(isinstance(failure, InputError) for failure in failed.values())

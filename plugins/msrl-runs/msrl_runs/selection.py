@@ -69,9 +69,9 @@ class BestPolicy(Callback, Stateful):
             log.warning("%r has a limit, but no step of an evaluation had it in `info`. Check its spelling.", key)
         if broken := [str(check) for check in limit_checks(best) if check.excess]:
             log.warning(
-                "No evaluated policy kept the limits, so the best is the nearest to them: %s. "
-                "Train for longer, loosen the limit, or raise eval.episodes to narrow the margin for noise. "
-                "A limit adds up its key over the steps, so `info` must give each step's cost, not a running total.",
+                "No evaluated policy satisfied the limits, so the best is the nearest to them: %s. Train for longer, "
+                "loosen the limit, or raise eval.episodes to narrow the margin for noise. A limit adds up its key "
+                "over the steps, so `info` must give each step's cost, not a running total.",
                 "; ".join(broken),
             )
 
@@ -88,7 +88,9 @@ class BestPolicy(Callback, Stateful):
         self._evaluated_at[...], self._counts = self._now(params), params.progress.counts
         if played and played.unfinished and not (self._warned or settings.max_steps):
             self._warned = True
-            log.info("Evaluation cut episodes that had not ended after %d steps (eval.max_steps).", max(played.lengths))
+            log.info(
+                "Evaluation truncated episodes that had not ended after %d steps (eval.max_steps).", max(played.lengths)
+            )
         params.record({f"eval/{name}": value for name, value in scores.items()}, now=True)
         if not (self._metric_exists or params.best) and played and played.unfinished < len(played.returns):
             known = [*scores, *map(str, batched(trainer.msrl.eval_environment).result.info[0] or ())]
@@ -100,7 +102,7 @@ class BestPolicy(Callback, Stateful):
             log.info("No evaluation episode ended or gave %r, so step %d is not scored.", settings.metric, steps)
             return
         if not math.isfinite(score := scores[settings.metric]):
-            cut = f", with {played.unfinished} episodes cut" if played and played.unfinished else ""
+            cut = f", with {played.unfinished} episodes truncated" if played and played.unfinished else ""
             log.info("%s is %s%s, so step %d is not scored.", settings.metric, score, cut, steps)
             return
         unranked = played and settings.metric == "mean_return" and not trainer.evaluator.agent.ranked
@@ -126,12 +128,12 @@ class BestPolicy(Callback, Stateful):
 
 
 def reaches_stop_at(settings: EvalSettings, score: float) -> bool:
-    """Return whether `score` is as good as `eval.stop_at`, or better."""
+    """Return whether `score` is at least as good as `eval.stop_at`."""
     return settings.stop_at is not None and settings.sign * score >= settings.sign * settings.stop_at
 
 
 def limit_checks(best: Mapping[str, Any]) -> list[LimitCheck]:
-    """Return how the `best` of a summary stood against the run's limits."""
+    """Return a check of each cost limit for the `best` evaluation of a summary."""
     return [LimitCheck(**check) for check in best.get("limits", ())]
 
 

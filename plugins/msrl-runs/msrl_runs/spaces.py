@@ -26,7 +26,7 @@ def check_start(source: Run, spaces: Spaces, any_bounds: bool = False) -> None:
 
 
 def check_playable(run: Run, spaces: Spaces) -> None:
-    """Refuse to play `run` in `spaces`. If its action bounds came from data, the environment's may be wider."""
+    """Raise an error unless `run` can act in `spaces`. Action bounds that came from data may be narrower."""
     own, given = Spaces.from_json(run.config[RECORDED]["spaces"]).action, spaces.action
     if run.config["env"]["type"] is None and (own.shape, own.np_dtype, own.is_mixed) == (
         given.shape,

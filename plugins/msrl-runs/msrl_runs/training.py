@@ -100,13 +100,13 @@ def _train(
             session.run(episode=settings.episodes or 0, steps=settings.total_steps, params=params, callbacks=hooks)
         except KeyboardInterrupt:
             if (run.path / "config.json").exists():
-                log.info("Interrupted. Go on with: %s", _how_to_resume(run))
+                log.info("Interrupted. Resume with: %s", _how_to_resume(run))
             raise
         except Exception as error:
             if recorder.saved_on_failure:
-                after = "Once the cause is mended, go" if isinstance(error, InputError) else "Go"
+                after = "Fix the cause, then resume" if isinstance(error, InputError) else "Resume"
                 log.info(
-                    "Saved at step %s. %s on with: %s", f"{session.msrl.progress.steps:,}", after, _how_to_resume(run)
+                    "Saved at step %s. %s with: %s", f"{session.msrl.progress.steps:,}", after, _how_to_resume(run)
                 )
             raise
     if not (session.msrl.progress.updates or session.msrl.progress.stopped):

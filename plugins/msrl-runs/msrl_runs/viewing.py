@@ -1,4 +1,4 @@
-"""Supports the plugins that make pictures: hands them an evaluation's frames, and prepares Matplotlib."""
+"""Support for plugins that draw: it passes them an evaluation's frames, and sets up Matplotlib."""
 
 import os
 from collections.abc import Iterator
@@ -23,7 +23,10 @@ DEFAULT_FPS = 30
 
 
 class Viewer(AbstractContextManager["Viewer"]):
-    """Shows an evaluation. Entering it refuses what cannot work; leaving it finishes or discards its output."""
+    """A context manager that shows or records an evaluation's frames.
+
+    Entering it raises an error if it cannot work. Leaving it finishes or discards its output.
+    """
 
     def show(self, frame: Array, fps: float) -> bool:
         """Take the next frame, uint8 `[height, width, 3]`, and return whether more are wanted."""

@@ -83,8 +83,8 @@ def test_a_rules_bad_action_is_named(action, message):
     [
         ("runs/absent", "no folder"),
         ("math:absent", "Cannot import"),
-        ("math:pi", "no policy"),
-        ("math:pow", "no policy"),
+        ("math:pi", "not a policy"),
+        ("math:pow", "not a policy"),
     ],
 )
 def test_what_is_no_policy_is_refused(source, message):

@@ -44,7 +44,7 @@ def check_folder(folder: RunPath, plan: Plan) -> None:
     ]
     if changes:
         raise InputError(
-            f"{folder} holds a study of another config: {'; '.join(changes[:5])}. Its trials would not compare. "
+            f"{folder} holds a study of another config: {'; '.join(changes[:5])}. Its trials would not be comparable. "
             f"Choose another --out, or change only {', '.join(MAY_CHANGE)} and deploy."
         )
 

@@ -40,7 +40,7 @@ def tune(
     Args:
         config: A dict, or the path of a TOML, JSON or YAML file.
         overrides: Changes to it, as `train` takes them. A setting that is given here is not searched.
-        out: A new directory, by default one under runs/; or that of a study of the same config, which goes on.
+        out: A new directory, by default one under runs/; or that of a study of the same config, to resume it.
         workers: How many trials run at once on this machine. By default one for each core, as far as memory allows.
         progress: Whether to show progress on standard error.
 

@@ -60,13 +60,16 @@ class FineTuning(NeuralAlgorithm):
     def check(self, spaces: Spaces) -> None:
         super().check(spaces)
         if chosen(self.config, "adapter") and self.config.sde:
-            raise InputError("algorithm.sde needs an actor of its own, not another algorithm's. Unset it.")
+            raise InputError("algorithm.sde cannot be used with an actor that another algorithm trained. Unset it.")
 
     def adapt_weights(self, saved: State, own: State, trained: Spaces, spaces: Spaces) -> State:
         from msrl_algos_ac.fine_tuning.weights import with_actor
 
         adapted = with_actor(own, saved, trained, spaces, self.squashes)
-        log.info("The policy is taken over, and the critic is new. It learns first, while the policy waits.")
+        log.info(
+            "The policy comes from init_from, and the critic is new. The critic is trained first, while the policy "
+            "stays fixed."
+        )
         return adapted
 
 

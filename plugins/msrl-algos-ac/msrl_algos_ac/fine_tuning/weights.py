@@ -65,8 +65,8 @@ def _q_values_as_logits(saved: State, space: Space) -> State:
     """Conservative Q-learning trains its Q-values as logits of the logged actions, too."""
     if len(space.sizes) > 1:
         raise InputError(
-            "It has a Q-value for each combination of the action's features, and no actor. Go on with dqn, or learn "
-            "from the data with implicit-q."
+            "It has a Q-value for each combination of the action's features, and no actor. Fine-tune it with dqn, or "
+            "learn from the data with implicit-q."
         )
     return {name.replace("weights/online.", "weights/actor."): array for name, array in saved.items()}
 

@@ -16,6 +16,8 @@ __all__ = ["IMPALA", "IMPALAConfig"]
 
 @attrs.frozen(kw_only=True)
 class IMPALAConfig(PolicyGradientSettings, OnPolicyConfig):
+    """The settings of `impala`, which `msrl describe impala` lists."""
+
     learning_rate: Schedule = default(NeuralConfig, "learning_rate", Linear(start=1e-3, end=0.0))
     rollout: int = default(OnPolicyConfig, "rollout", 20)
     gae_lambda: float = default(RolloutConfig, "gae_lambda", 1.0)
@@ -35,7 +37,7 @@ class IMPALAConfig(PolicyGradientSettings, OnPolicyConfig):
 
 
 class IMPALA(PolicyGradientAlgorithm):
-    """Espeholt et al. 2018, arXiv:1802.01561."""
+    """IMPALA, an actor-critic with V-trace corrections: Espeholt et al. 2018, arXiv:1802.01561."""
 
     Config = IMPALAConfig
     defaults: ClassVar[Mapping[str, Any]] = {"env": {"number": 8}, "steps": 1_000_000}

@@ -45,6 +45,8 @@ class DDPGConfig(ContinuousConfig):
 
 @attrs.frozen(kw_only=True)
 class TD3Config(DDPGConfig):
+    """The settings of `td3`, which `msrl describe td3` lists."""
+
     policy_delay: int = setting(
         2, "The number of critic updates for each update of the actor and the target networks.", at_least=1
     )
@@ -58,6 +60,8 @@ class TD3Config(DDPGConfig):
 
 @attrs.frozen(kw_only=True)
 class SACConfig(FineTuningSettings, SDESettings, ContinuousConfig):
+    """The settings of `sac`, which `msrl describe sac` lists."""
+
     policy_delay: int = default(TD3Config, "policy_delay", 1)
     temperature: float = setting(
         0.2,
@@ -94,6 +98,8 @@ class SACConfig(FineTuningSettings, SDESettings, ContinuousConfig):
 
 @attrs.frozen(kw_only=True)
 class TQCConfig(SACConfig):
+    """The settings of `tqc`, which `msrl describe tqc` lists."""
+
     critics: int = setting(2, "The number of critics (SB3: n_critics).", at_least=1, at_most=16)
     quantiles: int = setting(
         25,
@@ -118,6 +124,8 @@ class TQCConfig(SACConfig):
 
 @attrs.frozen(kw_only=True, field_transformer=without("tau"))
 class CrossQConfig(SACConfig):
+    """The settings of `crossq`, which `msrl describe crossq` lists."""
+
     learning_rate: Schedule = default(SACConfig, "learning_rate", 1e-3)
     optimizer: Any = default(SACConfig, "optimizer", {"type": "adam", "beta1": 0.5})
     batch_size: int = setting(

@@ -1,4 +1,4 @@
-"""What ddpg, td3, sac and its successors share: the networks, the critics' loss, and the order of updates."""
+"""The networks, critic loss and update order that DDPG, TD3, SAC, TQC and CrossQ share."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -47,7 +47,7 @@ class Critic(Network):
 
 
 class Critics(nn.Cell):
-    """One or two estimates of Q. Calling it gives the lower, `[B]`, which curbs overestimates.
+    """One or two Q-networks. Calling it returns their minimum, `[B]`, which reduces overestimation.
 
     Args:
         mixed: If the choices have discrete features, their distribution. Critics see those features one-hot.
@@ -78,7 +78,7 @@ class Critics(nn.Cell):
 
 
 class ContinuousModel(Model):
-    """Choices run from -1 to 1, during warm-up too. A subclass writes `choose` and `next_value`.
+    """The base model of off-policy actor-critics, with actions in [-1, 1]. Subclasses write `choose` and `next_value`.
 
     With memory the critics share one. With `share_encoder` the actor reads theirs, and only their loss trains it.
 

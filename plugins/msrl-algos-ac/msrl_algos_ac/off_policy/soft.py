@@ -27,7 +27,7 @@ _ANCHORED_SHARE = 0.1
 
 
 class SoftModel(ContinuousModel):
-    """An actor that gives the logits of any discrete features, and a Gaussian squashed by tanh for the continuous."""
+    """SAC's networks. The actor outputs a tanh-squashed Gaussian, and logits for any discrete actions."""
 
     noise = "gaussian"
 
@@ -79,7 +79,7 @@ class SoftModel(ContinuousModel):
 
 
 class SoftLoss(Loss):
-    """The actor's loss plus the temperature's. Neither reaches the other's weights."""
+    """SAC's actor loss plus its temperature loss. The gradient of each reaches only its own weights."""
 
     terms = ("actor_loss", "entropy", "temperature")
 
@@ -133,7 +133,7 @@ class SoftLoss(Loss):
 
 
 class SoftLearner(ContinuousLearner):
-    """Only the critics have targets."""
+    """SAC's learner. It updates the critics, the actor and temperature, and then the target critics."""
 
     actor_loss_type = SoftLoss
 

@@ -89,6 +89,8 @@ class ClippedConfig(PolicyGradientSettings, RolloutConfig):
 
 @attrs.frozen(kw_only=True)
 class PPOConfig(FineTuningSettings, ClippedConfig):
+    """The settings of `ppo`, which `msrl describe ppo` lists."""
+
     learning_rate: Schedule = default(NeuralConfig, "learning_rate", Linear(start=1e-3, end=0.0))
     epochs: int = default(RolloutConfig, "epochs", 4)
     seed_group: int = component_setting(

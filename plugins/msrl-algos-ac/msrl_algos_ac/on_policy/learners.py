@@ -27,7 +27,7 @@ KL_MARGIN = 1.5
 
 
 class PPOLearner(RolloutLearner):
-    """Several passes over a rollout, in shuffled minibatches."""
+    """PPO's learner, which runs several epochs over each rollout in shuffled minibatches."""
 
     loss_type: type[ActorCriticLoss] = PPOLoss
 

@@ -28,11 +28,11 @@ class Unroll:
     """Unrolls the recurrent Cell `remember(observation, memory)` over sequences, with flat rows `[steps, runs]`.
 
     Args:
-        first: The memory before each run's first step, `[runs, width]`.
-        done: The rows after which the memory is wiped.
+        first: The hidden state before the first step of each sequence (a run), `[runs, width]`.
+        done: The rows after which the hidden state is reset.
 
     Attributes:
-        memories: The memory after each row's step.
+        memories: The hidden state after each row's step.
         sequences: The inputs of every step, `[steps, runs, ...]`: the observation, the memory before it, and a factor
             that is 0 where that memory is to be wiped.
         inputs: The same for one step, to bind a Cell to.

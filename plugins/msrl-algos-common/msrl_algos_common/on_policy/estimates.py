@@ -19,7 +19,10 @@ __all__ = ["Estimates", "chunk_rows"]
 
 
 class Estimates:
-    """Runs the networks over the rollout in chunks, which costs far less than running the critic at every step.
+    """Computes a rollout's log-probabilities, advantages and value targets.
+
+    It runs the networks over the finished rollout in chunks, which is much cheaper than running the critic at every
+    step.
 
     Attributes:
         log_prob: Where the present policy's log-probability of each choice goes.
@@ -55,7 +58,7 @@ class Estimates:
         return bind(generalized_advantages, *arguments)
 
     def refresh(self) -> None:
-        """Estimate with the weights as they are now. For GAE, those must be the ones that collected the rollout."""
+        """Recompute the estimates with the current weights. For GAE, those must have collected the rollout."""
         if self._steps:
             rollout, size = self._rollout, self._rollout.buffer.size()
             self._assess_steps(self._steps, size)

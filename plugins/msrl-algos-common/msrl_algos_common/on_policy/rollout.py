@@ -40,7 +40,7 @@ class Rollout(Experience):
         keeps_terminal: Whether it keeps the last observations of terminated episodes too, for `fill_successors`.
         explained_variance: The fraction of the value targets' variance that the critic predicts, or NaN.
         is_stale: A learner sets this to end its updates early, once the policy has moved too far from this rollout's.
-        policy_lag: The updates that have been taken since the weights that collected it.
+        policy_lag: The number of updates since the weights that collected it were current.
     """
 
     explained_variance, is_stale, policy_lag = math.nan, False, 0

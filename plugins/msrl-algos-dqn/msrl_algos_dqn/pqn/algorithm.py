@@ -17,6 +17,8 @@ __all__ = ["PQN", "PQNConfig"]
 
 @attrs.frozen(kw_only=True, field_transformer=without("bonus"))  # its loss reads no advantages to add one to
 class PQNConfig(RolloutConfig):
+    """The settings of `pqn`, which `msrl describe pqn` lists."""
+
     learning_rate: Schedule = default(RolloutConfig, "learning_rate", Linear(start=1e-3))
     hidden: tuple[int, ...] = default(RolloutConfig, "hidden", (128, 128))
     activation: Any = default(RolloutConfig, "activation", "relu")

@@ -44,13 +44,13 @@ _COLUMNS = (
 
 @attrs.frozen(kw_only=True)
 class ValueEstimate:
-    """What logs say of a policy. Printing it gives the report of `msrl eval --data`.
+    """The result of off-policy evaluation. Printing it gives the report of `msrl eval --data`.
 
     Attributes:
         value: The policy's estimated mean discounted return, from the states where the logged episodes begin.
-        logged_value: The logs' own, from the same states.
-        fit_error: By how much the same fit misses `logged_value`. A smaller difference than this means nothing.
-        uncovered: The share of logged steps at which the policy does what the logs hardly ever do in such a state.
+        logged_value: The mean discounted return that the logged episodes earned, from the same states.
+        fit_error: The error of the same method in estimating `logged_value`. Ignore smaller differences than this.
+        uncovered: The fraction of logged steps at which the policy takes an action that the logs rarely take there.
         horizon: The steps after which returns end, or None if the logs show no time limit.
         episodes, steps: How much of the data was used.
     """
@@ -66,7 +66,7 @@ class ValueEstimate:
 
     @property
     def is_covered(self) -> bool:
-        """Whether the policy stays near enough to the logs for `value` to rest on them."""
+        """Whether the logs cover the policy's actions well enough for `value` to be reliable."""
         return self.uncovered <= MOST_UNCOVERED
 
     def to_json(self) -> dict[str, Any]:
@@ -75,7 +75,10 @@ class ValueEstimate:
 
     def __str__(self) -> str:
         within = f" and at most {self.horizon:,} steps" if self.horizon else ""
-        share = f"at {self.uncovered:.1%} of the logged steps it does what the logs hardly ever do there"
+        share = (
+            f"at {self.uncovered:.1%} of the logged steps it takes an action that the logs hardly ever take in "
+            "such a state"
+        )
         return (
             f"Estimated value {self.value:.5g}, against {self.logged_value:.5g} for the logs "
             f"(mean return with gamma {self.gamma:g}{within}, from {self.episodes:,} episodes)\n"
@@ -107,7 +110,7 @@ def estimate_value(
         overrides: `gamma`, by default 0.99; `updates`, by default 20,000; `data.*`; `engine`; for a run those of
             `load`, and for a function an `env` whose spaces the data is to be read in.
         checkpoint: A run's `best`, `last`, or the name of a folder under checkpoints/.
-        seed: Decides the fit's first weights and batches.
+        seed: The random seed of the fit's initial weights and batches.
     """
     found, changes = find_policy(policy), read_layers(read_layers({"data": data}), overrides)
     own = {key: changes.pop(key) for key in ("gamma", "updates") if key in changes}
@@ -117,7 +120,9 @@ def estimate_value(
     if isinstance(found, Run):
         found.checkpoints.find(checkpoint)
     elif checkpoint != "best":
-        raise InputError(f"Only a run has checkpoints, and {policy_name(policy)} is none. Leave the checkpoint out.")
+        raise InputError(
+            f"Only a run has checkpoints, and {policy_name(policy)} is not a run. Leave the checkpoint out."
+        )
     logs, facts = _read(found, changes.pop("data"), changes.pop("env", None), seed)
     returns = Returns(logs, settings.gamma)
 

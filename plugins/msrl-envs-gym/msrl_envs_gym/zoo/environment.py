@@ -19,7 +19,9 @@ from msrl_envs_gym.zoo.making import make, render_frame
 
 
 class PettingZooEnvironment(Environment):
-    """One copy, with a row for each of `possible_agents`. An absent agent sees zeros and has only action 0.
+    """Adapts a parallel PettingZoo environment, with a row of each array for each of `possible_agents`.
+
+    An absent agent observes zeros, and has only action 0.
 
     Args:
         params: `name` (an ID, a module with `parallel_env`, or `module:factory`, with or without `pettingzoo:`; or a
@@ -73,7 +75,7 @@ class PettingZooEnvironment(Environment):
         return self._observe(observations, infos, set(self.env.agents))
 
     def step(self, action: Any) -> Step:
-        """The episode lasts while any agent does. It is truncated if that is how one of the last agents left.
+        """Step all agents. The episode ends when none is left, and is truncated if one of the last was.
 
         An agent has left if `step` says that it has ended, or if it is no longer in `agents`.
         """
@@ -106,7 +108,7 @@ class PettingZooEnvironment(Environment):
         return self._mask
 
     def global_state(self) -> Array:
-        """Some environments have no state once agents have left. It then stays as it last was."""
+        """Return the global state. If the environment has none once agents have left, return the last one."""
         assert self.global_state_space is not None
         try:
             self._state = conform(self.env.state(), self.global_state_space.shape, "state()")
@@ -123,7 +125,7 @@ class PettingZooEnvironment(Environment):
         self._seed, self._generator_seed = (self._seed, own) if isinstance(seed, GeneratorSeed) else (own, None)
 
     def set_attr(self, name: str, value: Any) -> None:
-        """Wrappers and conversions keep copies of some attributes, so the task's own comes first."""
+        """Set an attribute on the unwrapped environment by preference, since wrappers keep copies of some."""
         task = getattr(self.env, "unwrapped", self.env)
         set_attribute([task, self.env, task], name, value)
 

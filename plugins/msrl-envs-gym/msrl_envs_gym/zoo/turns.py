@@ -140,7 +140,9 @@ class AECEnvironment(Environment):
             if all(terminated.get(each) or truncated.get(each) for each in agents):
                 return not all(terminated.get(each) for each in agents)
             if self._player in self._ends:
-                raise InputError(f"{agent} is out, but stays after `step(None)`. Call `_was_dead_step` there.")
+                raise InputError(
+                    f"{agent} is done, but is still in `agents` after `step(None)`. Call `_was_dead_step` there."
+                )
             self._ends[self._player] = copy.deepcopy(self._view(self._player))
             env.step(None)
         return False

@@ -37,7 +37,7 @@ class EvalSettings:
 
     @property
     def sign(self) -> int:
-        """The factor that makes a better score the higher one."""
+        """1 if a higher metric is better, and -1 if a lower one is."""
         return 1 if self.mode == "max" else -1
 
 
@@ -132,7 +132,7 @@ class RunSettings:
 
 
 def read_run(source: Source, overrides: Overrides = ()) -> Table:
-    """As `read_layers`, over any RL Zoo entry that it names, and with `seeds` as a checked list.
+    """Read a config as `read_layers` does, on top of any RL Zoo entry that it names, and validate `seeds`.
 
     An override of `seed` replaces the `seeds` of the source.
     """
