@@ -1,5 +1,6 @@
 """Tables that are already in memory: a DataFrame, or a dict of arrays."""
 
+import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
@@ -74,17 +75,21 @@ def _number(text: str) -> float:
 
 def _labels(array: Array) -> Array:
     if array.dtype.kind in "biufM":
-        missing = array != array
-    else:
-        array = np.char.strip(array.astype(str))
-        missing = np.isin(array, ["", "nan", "None", "<NA>", "NaT"])
-    return np.where(missing, np.nan, np.unique(array, return_inverse=True)[1])
+        return np.where(array != array, np.nan, np.unique(array, return_inverse=True)[1])
+    codes = dict.fromkeys(("", "nan", "None", "<NA>", "NaT"), np.nan)
+    names = map(str.strip, map(str, array if array.dtype == object else array.astype(str, copy=False)))
+    return np.fromiter((codes.setdefault(name, len(codes)) for name in names), float, len(array))
 
 
 def _times(array: Array, time_format: str | None) -> Array:
     if array.dtype.kind in "mM":
         return np.asarray((array - array[:1]) / np.timedelta64(1, "s"))
-    return array.astype(float) if array.dtype.kind in "biuf" else np.array([_time(cell, time_format) for cell in array])
+    if array.dtype.kind in "biuf":
+        return array.astype(float)
+    if len(array) and isinstance(array[0], str) and not time_format and np.isnan(_number(array[0])):
+        with contextlib.suppress(TypeError, ValueError):  # if all are ISO times, NumPy reads them at once
+            return np.asarray((array.astype("datetime64") - np.datetime64(0, "s")) / np.timedelta64(1, "s"))
+    return np.array([_time(cell, time_format) for cell in array])
 
 
 def _time(value: Any, time_format: str | None) -> float:

@@ -1,6 +1,6 @@
 """Writes a data set, as Minari or as a table."""
 
-import io
+import itertools
 import json
 import os
 import re
@@ -92,6 +92,8 @@ def _truncated(data: Dataset) -> Array:
 def _write_minari(data: Dataset, folder: Path, metadata: Mapping[str, Any]) -> None:
     import h5py
 
+    from msrl_data.hdf5 import EpisodeWriter
+
     folder.mkdir(parents=True)
     seen = list(zip(_leaves(("observations",), data.spaces.observation), data.observations, strict=True))
     if data.spaces.mask is not None and data.masks is not None:
@@ -101,22 +103,18 @@ def _write_minari(data: Dataset, folder: Path, metadata: Mapping[str, Any]) -> N
     outcomes = {"rewards": rewards, "terminations": data.terminated, "truncations": _truncated(data)}
     finals = data.next_rows(data.last_rows)
     with h5py.File(folder / MAIN_FILE, "w", track_order=True) as file:
-        for number, (start, end) in enumerate(zip(data.starts[:-1], data.starts[1:], strict=True)):
-            group = file.create_group(f"episode_{number}")
-            group.attrs.update({"id": number, "total_steps": end - start})
-            group.create_group("infos")
-            for rows, leaves in ((np.r_[start:end, finals[number]], seen), (slice(start, end), taken)):
+        writer = EpisodeWriter(file)
+        for number, (start, end) in enumerate(itertools.pairwise(data.starts.tolist())):
+            writer.begin(number, end - start)
+            for rows, leaves in ((np.append(np.arange(start, end), finals[number]), seen), (slice(start, end), taken)):
                 for (name, space), array in leaves:
                     if is_encoded(space):
-                        pictures = group.create_dataset(name, (len(array[rows]),), h5py.vlen_dtype(np.uint8))
-                        for index, frame in enumerate(array[rows]):
-                            pictures[index] = _png(frame)
+                        writer.add_pictures(name, array[rows])
                     else:
-                        group[name] = array[rows].astype(
-                            np.int64 if space.np_dtype == np.int32 and space.is_discrete else array.dtype
-                        )
+                        is_category = space.np_dtype == np.int32 and space.is_discrete
+                        writer.add(name, array[rows].astype(np.int64 if is_category else array.dtype))
             for name, array in outcomes.items():
-                group[name] = array[start:end]
+                writer.add(name, array[start:end])
     own = {
         "spaces": data.spaces.to_json(),
         "has_rewards": data.rewards is not None,
@@ -140,15 +138,6 @@ def _leaves(key: tuple[str | int, ...], space: BaseSpace) -> Iterator[tuple[str,
             yield from _leaves((*key, name), part)
     else:
         yield hdf5_name(key), space.leaf_spaces[0]
-
-
-def _png(frame: Array) -> Array:
-    """Minari writes JPEG, which is lossy, but it reads whatever Pillow does."""
-    from PIL import Image
-
-    buffer = io.BytesIO()
-    Image.fromarray(frame).save(buffer, "PNG", compress_level=1)
-    return np.frombuffer(buffer.getvalue(), np.uint8)
 
 
 def _dataset_id(path: Path) -> str:

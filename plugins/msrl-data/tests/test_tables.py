@@ -125,6 +125,17 @@ def test_times_put_rows_in_order_and_show_gaps(read):
         read(text.replace("04:", "05:"), **settings)
 
 
+def test_text_in_a_dataframe_names_episodes_and_gives_times():
+    times = ["2024-01-01 00:02", "2024-01-01T00:01:00", "2024-01-02", "2024-01-02 00:01:00.000"]
+    table = pd.DataFrame({"x": [1.0, 0, 2, 3], "a": [0, 1, 0, 1], "lot": ["b", " b", "a", "a "], "at": times})
+    settings = {"observation": "x", "action": "a", "episode": "lot", "step": "at"}
+    data = read_data(table, **settings)
+    assert data.observations[0].ravel().tolist() == [0, 1, 2, 3] and data.lengths.tolist() == [2, 2]
+    for column, cell in (("lot", None), ("lot", " "), ("at", "soon"), ("at", None)):
+        with pytest.raises(InputError, match=f"row 3, column '{column}'"):
+            read_data(table.assign(**{column: [*table[column][:3], cell]}), **settings)
+
+
 def test_a_table_must_say_where_episodes_end():
     with pytest.raises(InputError, match=r"data\.episode"):
         read_data(frame(), observation=["a"], action="c")
