@@ -14,6 +14,8 @@ __all__ = ["HeldOutScorer", "LogPlayer", "split"]
 MOST_STEPS = 100_000
 """The held-out episodes are scored until they have this many steps."""
 _LANES = 256
+_GATHERED_ROWS = 2048
+"""Rows are gathered in blocks, since a recurrent agent must go through one long episode a row at a time."""
 _FEW_EPISODES, _LONGEST_STRETCH, _SHARPNESS = 5, 1000, 4
 
 
@@ -72,15 +74,21 @@ class LogPlayer:
         data, view, lengths = self._data, self._view, self._lengths
         actions = np.zeros((len(self.rows), *self._actions.shape[1:]), self._actions.dtype)
         firsts, begins = lengths.cumsum() - lengths, np.isin(self.rows, data.starts)
-        for step in range(lengths.max()):
-            places, running = firsts + np.minimum(step, lengths - 1), step < lengths
-            for into, logged in zip((*view.observation, view.mask), (*data.observations, data.masks), strict=True):
-                if into is not None and logged is not None:
-                    into[...] = logged[self.rows[places]]
-            if view.memory is not None:
-                view.memory[begins[places]] = 0
-            self._choose()
-            actions[places[running]] = self._actions[running]
+        inputs = list(zip((*view.observation, view.mask), (*data.observations, data.masks), strict=True))
+        longest, count = lengths.max(), _GATHERED_ROWS // len(lengths)
+        for start in range(0, longest, count):
+            steps = np.arange(start, min(start + count, longest))[:, None]
+            places, running = firsts + np.minimum(steps, lengths - 1), steps < lengths
+            rows, chosen = self.rows[places], np.empty((len(steps), *self._actions.shape), actions.dtype)
+            shown = [(into, logged[rows]) for into, logged in inputs if into is not None and logged is not None]
+            for step, any_begins in enumerate(begins[places].any(1).tolist()):
+                for into, block in shown:
+                    into[...] = block[step]
+                if any_begins and view.memory is not None:
+                    view.memory[begins[places[step]]] = 0
+                self._choose()
+                chosen[step] = self._actions
+            actions[places[running]] = chosen[running]
         return actions
 
 

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 
 from msrl_algos_common.mixed import distribution
-from msrl_algos_offline.held_out import merit_weights, split
+from msrl_algos_offline.held_out import LogPlayer, merit_weights, split
 from msrl_algos_offline.recipe import OfflineValueConfig
 from msrl_algos_offline.replay import LogReplay, LogWindows, to_choices
 from msrl_core.environment import DictSpace, Space, Spaces, packed
 from msrl_data import Dataset
+from msrl_evaluation.agents import BoundAgent
 
 SPACES = Spaces(Space(1, np.float32), Space((), np.int32, 10, 20))
 
@@ -31,6 +32,21 @@ def replay_of(cls, size, **settings):
     replay = cls(data, data.transitions(), model, OfflineValueConfig(gamma=0.5, **settings), size, seed=0)
     replay.sample()
     return replay
+
+
+@pytest.mark.parametrize("lanes", [1, 2, 256])
+def test_a_recurrent_agent_sees_each_logged_episode_in_order_from_an_empty_memory(monkeypatch, lanes):
+    monkeypatch.setattr("msrl_algos_offline.held_out._LANES", lanes)
+    monkeypatch.setattr("msrl_algos_offline.held_out._GATHERED_ROWS", 4)
+
+    class Summing(BoundAgent):
+        memory_size = 1
+
+        def bind(self, query, view):
+            return lambda: np.add(view.memory, view.observation[0], out=view.memory), (view.memory[:, 0],)
+
+    player = LogPlayer(Summing(SPACES), three_episodes(), np.arange(3))
+    assert player().tolist() == player().tolist() == [0, 1, 3, 3, 7, 12, 6, 13, 21]
 
 
 def test_two_step_returns_stop_at_terminations_cuts_and_unlogged_outcomes():
