@@ -15,6 +15,7 @@ from msrl_core.arrays import Array, Shape
 
 INT8_LIMIT = 127
 _BLOCK = 128
+_SAMPLE = 4096  # so many values mostly show that a table cannot hold all, without sorting them
 _LEAST_SAVING = 256  # about the bytes that an exported graph spends on unpacking
 
 
@@ -34,8 +35,9 @@ def pack(weight: Array) -> dict[str, Array] | None:
     candidates = []
     for kept, present in selections:
         candidates += [{"values": values[kept], **rest, **present} for values, rest in forms]
-        table, positions = np.unique(rows[kept], return_inverse=True)
-        if len(table) <= 256:
+        stored = rows[kept]
+        if len(np.unique(stored[:_SAMPLE])) <= 256 and len(table := np.unique(stored)) <= 256:
+            positions = table.searchsorted(stored)
             candidates.append({"values": _packed(positions, _bits(len(table))), "table": table, **present})
     best = min(candidates, key=_size)
     return best if _size(best) + _LEAST_SAVING < weight.nbytes else None

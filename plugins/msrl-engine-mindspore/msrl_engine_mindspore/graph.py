@@ -9,8 +9,10 @@ import mindspore as ms
 import numpy as np
 from mindspore import ops
 
+from msrl_cache.collector import collector_paused
 from msrl_core import MsrlError
 from msrl_core.engine import Input, layout, leaves, regroup
+from msrl_engine_mindspore.graph_cache import CachedGraph
 from msrl_engine_mindspore.outputs import TensorType
 from msrl_engine_mindspore.parameters import numbered, owner, pin_all
 from msrl_engine_mindspore.patches import compiler_fixes
@@ -74,8 +76,13 @@ def export(cell: Any, inputs: Sequence[Input]) -> Graph:
         NoGraphError: The Cell cannot be exported, or has control flow, unknown shapes or an unknown type.
     """
     parameters = pin_all(cell)
-    with using_mindspore(), compiler_fixes():
-        return read_graph(export_model(cell, inputs, parameters), parameters)
+    with using_mindspore(), collector_paused:
+        cached = CachedGraph(None, cell, inputs, parameters)
+        if not (model := cached.read()):
+            with compiler_fixes() as functions:
+                model = export_model(cell, inputs, parameters)
+            cached.write(model, functions)
+        return read_graph(model, parameters)
 
 
 def export_model(cell: Any, inputs: Sequence[Input], parameters: Sequence[Any]) -> Any:

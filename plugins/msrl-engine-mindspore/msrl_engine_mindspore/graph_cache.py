@@ -29,9 +29,12 @@ from msrl_state.authorship import may_read_state, module_of, names_in, promises
 
 
 class CachedGraph:
-    """The place in the cache of a Cell's graph, for one engine and for inputs of these shapes and types."""
+    """The place in the cache of a Cell's graph, for one engine and for inputs of these shapes and types.
 
-    def __init__(self, engine: Engine, cell: Any, inputs: Sequence[Input], parameters: Sequence[Any]) -> None:
+    Without an engine, it is the place of a graph that has not been verified, which no engine reads.
+    """
+
+    def __init__(self, engine: Engine | None, cell: Any, inputs: Sequence[Input], parameters: Sequence[Any]) -> None:
         self._path: Path | None = None
         shapes = layout(inputs), [(array.shape, array.dtype.str) for array in leaves(inputs)]
         try:
@@ -41,9 +44,10 @@ class CachedGraph:
         description, self._covered = fingerprint.text, fingerprint.functions
         packages = {name for name in list(sys.modules) if "." not in name and promises(name, PROMISE)}
         own = [walk.package_of(base) for base in type(engine).__mro__ if issubclass(base, Engine)]
-        used = sorted({*own, *(name for name in packages if f"'{name}." in description)})
+        used = sorted({walk.package_of(CachedGraph), *own, *(name for name in packages if f"'{name}." in description)})
         world = ms.__version__, ms.get_context("device_target"), ms.get_context("mode"), [*map(_source_digest, used)]
-        self._path = cache_directory() / "graphs" / hashlib.sha256(repr((world, description)).encode()).hexdigest()
+        key = repr((world, engine is None, description))
+        self._path = cache_directory() / "graphs" / hashlib.sha256(key.encode()).hexdigest()
 
     def read(self) -> Any:
         """Return the model, or None if there is none for the code as it now is."""

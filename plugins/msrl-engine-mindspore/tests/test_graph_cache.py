@@ -77,6 +77,15 @@ def test_an_equal_cell_with_other_weights_is_not_exported_again(exports):
     assert len(exports) == 1
 
 
+def test_a_graph_for_a_file_is_kept_too_but_no_engine_takes_it_unverified(exports):
+    x, layers = np.ones((5, 3), np.float32), [nn.Dense(3, 2), nn.Dense(3, 2)]
+    for layer in layers:
+        assert {*map(id, graph.export(layer, [x]).parameters.values())} == {id(layer.weight), id(layer.bias)}
+    assert len(exports) == 1
+    assert_as_eager(layers[0], x)
+    assert len(exports) == 2
+
+
 def test_any_change_to_a_cell_or_its_inputs_is(exports):
     x, shared = np.linspace(-2, 2, 6, dtype=np.float32).reshape(2, 3), nn.Dense(3, 3)
     cells = [nn.LeakyReLU(0.1), nn.LeakyReLU(0.2), nn.Softmax(0), nn.Softmax(1)]
