@@ -8,7 +8,14 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack
 from typing import Any
 
-__all__ = ["SharedContext", "collecting_new_objects", "collector_paused", "is_frozen", "sparing_imports"]
+__all__ = [
+    "SharedContext",
+    "collecting_new_objects",
+    "collector_paused",
+    "importing_libraries",
+    "is_frozen",
+    "sparing_imports",
+]
 
 _MANY_MODULES = 100
 _INTERPRETERS_OWN = 2000
@@ -67,6 +74,17 @@ def sparing_imports() -> Iterator[None]:
     yield
     if len(sys.modules) > before + _MANY_MODULES and is_frozen():
         gc.freeze()
+
+
+@contextlib.contextmanager
+def importing_libraries() -> Iterator[None]:
+    """Run a block that may import MindSpore, so that the collector does not walk the new modules during it or after."""
+    before = len(sys.modules)
+    with collector_paused:
+        yield
+        if len(sys.modules) > before + _MANY_MODULES:
+            with _old_objects_frozen:  # which leaves them in the oldest generation
+                pass
 
 
 def is_frozen() -> bool:

@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.markup import escape
 from rich.table import Column, Table
 
-import msrl_compress
+from msrl_cache.collector import importing_libraries
 from msrl_core import InputError
 from msrl_runs.config.files import read_override
 
@@ -42,8 +42,10 @@ def export(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file if it exists.")] = False,
 ) -> None:
     """Export a run's policy as one file that maps raw observations to the environment's actions."""
+    with importing_libraries():
+        from msrl_compress import exporting
     with contextlib.redirect_stdout(sys.stderr):  # an environment's own prints must not spoil the result
-        result = msrl_compress.export(
+        result = exporting.export(
             run, out, overrides or (), format=format, checkpoint=checkpoint, states=states, overwrite=overwrite
         )
     checks = [] if result.agreement is None else [f"{result.agreement:.2%} of actions are the agent's"]
@@ -78,8 +80,10 @@ def compress(
       quantize   round weights to int8
     """
     chain, overrides = read_words(methods or ())
+    with importing_libraries():
+        from msrl_compress import compressing
     with contextlib.redirect_stdout(sys.stderr):
-        result = msrl_compress.compress(
+        result = compressing.compress(
             run, chain, out, overrides, checkpoint=checkpoint, states=states, episodes=episodes, seed=seed
         )
     before, after = result.before, result.after

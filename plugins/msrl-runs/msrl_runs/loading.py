@@ -5,6 +5,7 @@ import functools
 from collections.abc import Mapping
 from typing import Any
 
+from msrl_cache.collector import importing_libraries
 from msrl_core import InputError, Run, state
 from msrl_core.api import Overrides
 from msrl_core.core import MSRL, build_engine, build_networks
@@ -56,6 +57,7 @@ def copy_policy(section: Mapping[str, Any], msrl: MSRL) -> PolicyCopy:
 
 @explain_failures()
 @on_interrupt()
+@importing_libraries()
 def load(run: RunPath, overrides: Overrides = (), *, checkpoint: str = "best") -> BoundAgent:
     """Implement `msrl_core.load`."""
     return rebuild(Run(run), overrides, checkpoint)[1]
