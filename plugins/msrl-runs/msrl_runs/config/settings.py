@@ -22,13 +22,20 @@ HELD_OUT = "held_out"
 @attrs.frozen(kw_only=True)
 class EvalSettings:
     every: int | None = setting(
-        None, "Steps between evaluations (SB3: eval_freq), or 0 for none. By default, 20 a run.", at_least=0
+        None,
+        "The number of steps between evaluations (SB3: eval_freq), or 0 for none. By default, a run has 20.",
+        at_least=0,
     )
     episodes: int = setting(
-        10, "Episodes in each evaluation. The default is 50 with cost limits.", at_least=1, at_most=100_000
+        10,
+        "The number of episodes in each evaluation. With cost limits, the default is 50.",
+        at_least=1,
+        at_most=100_000,
     )
     max_steps: int | None = setting(
-        None, "Truncate an episode here. By default the environment's time limit, or else 10,000.", at_least=1
+        None,
+        "The step limit of an evaluation episode. By default the environment's time limit, or else 10,000.",
+        at_least=1,
     )
     env: dict[str, Any] | None = setting(None, "Overrides of `env` for evaluation, such as held-out data.")
     metric: str = setting("mean_return", "The metric that picks the best checkpoint: mean_return or an `info` key.")
