@@ -7,7 +7,7 @@ from msrl_core import Registry, hookimpl
 def msrl_register(registry: Registry) -> None:
     for kind, name, path, summary in (
         ("actor", "policy", "actor:PolicyActor", "Chooses a Model's actions in parallel environments."),
-        ("trainer", "replay", "off_policy:ReplayTrainer", "The off-policy loop: acts, and learns from replay."),
+        ("trainer", "replay", "replay_trainer:ReplayTrainer", "The off-policy loop: acts, and learns from replay."),
         (
             "trainer",
             "rollout",
