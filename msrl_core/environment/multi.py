@@ -15,7 +15,7 @@ from msrl_core.errors import InputError
 from msrl_core.seeding import GeneratorSeed
 from msrl_core.state import State
 
-__all__ = ["JoinedBatch"]
+__all__ = ["DEFAULT_TIMEOUT", "JoinedBatch"]
 
 DEFAULT_TIMEOUT = 1800.0
 """The seconds that a worker may take over one call."""

@@ -9,7 +9,7 @@ from mindspore import Tensor, ops
 from msrl_algos_alphazero.replay import Replay
 from msrl_algos_common.distributions import masked
 from msrl_algos_common.learner import NeuralLearner
-from msrl_algos_common.updates import Loss, Update, named_terms, own_parameters
+from msrl_algos_common.updates import Loss, named_terms, own_parameters
 from msrl_core.kernels import Call
 
 __all__ = ["AlphaZeroLearner", "AlphaZeroLoss"]
@@ -56,8 +56,7 @@ class AlphaZeroLearner(NeuralLearner):
         """Update once, on a new batch."""
         if self._update is None:
             observations, *targets = experience.batch
-            update = Update(self._loss, self._descent)
-            self._update, terms = self.engine.bind(update, self.rate, (observations,), *targets)
+            self._update, terms = self.bind_step(self._loss, self._descent, (observations,), *targets)
             self.logged = named_terms(self._loss, terms)
         experience.sample()
         self._update()

@@ -9,6 +9,7 @@ from msrl_core import InputError, Registry, setting
 from msrl_core.config.structure import structure
 from msrl_core.discovery import find_backend
 from msrl_core.environment.build import find_environment
+from msrl_core.environment.multi import DEFAULT_TIMEOUT
 from msrl_core.errors import suggest
 from msrl_core.registry import Entry
 from msrl_deploy_local.environments import EnvironmentWorkers
@@ -33,7 +34,9 @@ class Copies:
         at_least=1,
     )
     timeout: float = setting(
-        1800.0, "The number of seconds that a worker may take for one step or reset before the run stops.", above=0
+        DEFAULT_TIMEOUT,
+        "The number of seconds that a worker may take for one step or reset before the run stops.",
+        above=0,
     )
     curriculum: dict[str, Any] | None = setting(
         None,
@@ -51,7 +54,7 @@ class EnvironmentChoice:
     number: int
     settings: Table
     num_proc: int = 1
-    timeout: float = 1800.0
+    timeout: float = DEFAULT_TIMEOUT
     curriculum: Table = attrs.Factory(dict)
 
     @classmethod
