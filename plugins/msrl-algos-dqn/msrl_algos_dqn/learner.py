@@ -68,10 +68,7 @@ class QLoss(Loss):
 
 
 class DistributionalLoss(QLoss):
-    """As `QLoss`, for a model with a `distribution`. In place of a row's TD error it returns the root of its loss.
-
-    The error of a categorical mean is often exactly 0, and one such priority would shrink every importance weight.
-    """
+    """As `QLoss`, for a model with a `distribution`. In place of a row's TD error it returns the root of its loss."""
 
     def construct(
         self,

@@ -16,7 +16,8 @@ from msrl_core.kernels import Call, bind
 class PriorityReplayBuffer(Buffer):
     """Draws an element in proportion to its mass, `priority ** alpha`. A new element gets the greatest mass yet seen.
 
-    An importance weight is `(size * chance) ** -beta`, divided by the greatest such value in the buffer.
+    An importance weight is `(size * chance) ** -beta`, divided by the greatest such value in the batch, as in
+    the paper's experiments. Dividing by the greatest in the buffer would let one error of 0 shrink every weight.
 
     Attributes:
         beta: An array of one element, which a schedule may write to.
@@ -107,7 +108,7 @@ class PriorityReplayBuffer(Buffer):
         return slots, values, self.prioritiser(values, slots)
 
     def reset(self) -> bool:
-        self._tree.sums[...], self._tree.least[...], self._tree.greatest[...] = 0, 0, 1
+        self._tree.sums[...], self._tree.greatest[...] = 0, 1
         return super().reset()
 
     def destroy(self) -> None:
@@ -115,5 +116,4 @@ class PriorityReplayBuffer(Buffer):
         self.reset()
 
     def state_parts(self) -> Mapping[str, Any]:
-        above_slots = self._tree.least[self._tree.starts[1] :]
-        return {**super().state_parts(), "sums": self._tree.sums, "least": above_slots, "greatest": self._tree.greatest}
+        return {**super().state_parts(), "sums": self._tree.sums, "greatest": self._tree.greatest}

@@ -20,8 +20,7 @@ class Tree:
     """The arrays of a tree over `capacity` slots. Level 0 holds each slot's mass, which is 0 if it is empty.
 
     Attributes:
-        starts: Where each level begins in `sums` and `least`. The last level is the root alone.
-        least: For each node above level 0, the least mass in a slot below it that is not empty.
+        starts: Where each level begins in `sums`. The last level is the root alone.
         greatest: The greatest mass there has been, which new elements get.
     """
 
@@ -30,43 +29,33 @@ class Tree:
         while sizes[-1] > FAN:
             sizes.append(-(-sizes[-1] // FAN**2) * FAN)
         self.starts = np.array([0, *itertools.accumulate(sizes)], np.int64)
-        self.sums, self.least = zeros(self.starts[-1] + 1), zeros(self.starts[-1] + 1)
+        self.sums = zeros(self.starts[-1] + 1)
         self.greatest = np.ones(1, np.float32)
-        self.arrays = (self.sums, self.least, self.starts)
+        self.arrays = (self.sums, self.starts)
 
 
 @helper
-def _refresh(sums: Array, least: Array, starts: Array, slots: Array) -> None:
-    # Positive floats are ordered like their bits. Taking 1 from the bits puts zero, the empty slot, last.
-    sum_bits, least_bits = sums.view(np.uint32), least.view(np.uint32)
+def _refresh(sums: Array, starts: Array, slots: Array) -> None:
     for level in range(len(starts) - 1):
-        below = sum_bits if level == 0 else least_bits
         for slot in slots:
             parent = slot >> (4 * level + 4)
-            first = np.uint64(starts[level] + parent * FAN)
-            total, lowest = np.float32(0), np.uint32(0xFFFFFFFF)
+            first, total = np.uint64(starts[level] + parent * FAN), np.float32(0)
             for child in range(np.uint64(FAN)):
                 total += sums[first + child]
-                lowest = min(lowest, np.uint32(below[first + child] - np.uint32(1)))
             sums[starts[level + 1] + parent] = total
-            least_bits[starts[level + 1] + parent] = lowest + np.uint32(1)
 
 
 @kernel(fastmath={"reassoc", "nsz"})
-def add_newest(
-    sums: Array, least: Array, starts: Array, greatest: Array, cursor: Array, capacity: int, slots: Array
-) -> None:
+def add_newest(sums: Array, starts: Array, greatest: Array, cursor: Array, capacity: int, slots: Array) -> None:
     """Give the greatest mass to the `len(slots)` elements before the cursor."""
     for back in range(len(slots)):
         slots[back] = (cursor[0] - 1 - back) % capacity
         sums[slots[back]] = greatest[0]
-    _refresh(sums, least, starts, slots)
+    _refresh(sums, starts, slots)
 
 
 @kernel(fastmath={"reassoc", "nsz"})
-def set_priorities(
-    sums: Array, least: Array, starts: Array, greatest: Array, alpha: float, slots: Array, priorities: Array
-) -> bool:
+def set_priorities(sums: Array, starts: Array, greatest: Array, alpha: float, slots: Array, priorities: Array) -> bool:
     """Give each slot the mass `priority ** alpha`. If any priority is not finite, change nothing and return False."""
     for priority in priorities:
         if not abs(priority) < np.inf:
@@ -75,14 +64,12 @@ def set_priorities(
         mass = max(priorities[row], np.float32(0)) ** np.float32(alpha)
         sums[slots[row]] = min(max(mass, _SMALLEST_MASS), _GREATEST_MASS)
         greatest[0] = max(greatest[0], sums[slots[row]])
-    _refresh(sums, least, starts, slots)
+    _refresh(sums, starts, slots)
     return True
 
 
 @kernel
-def draw(
-    sums: Array, least: Array, starts: Array, beta: Array, random: Array, slots: Array, weights: Array, passed: Array
-) -> None:
+def draw(sums: Array, starts: Array, beta: Array, random: Array, slots: Array, weights: Array, passed: Array) -> None:
     """Draw one slot from each of `len(slots)` equal parts of the total mass, with its importance weight.
 
     `passed` is scratch space for a node's running sums, `FAN + 1` zeros.
@@ -104,5 +91,8 @@ def draw(
             slots[row], remaining[row] = slots[row] * FAN + chosen, mark - passed[chosen]
             if level:
                 prefetch(np.int64(sums.ctypes.data) + 4 * (starts[level - 1] + slots[row] * FAN))
+    least = np.float32(_GREATEST_MASS)
+    for slot in slots:
+        least = min(least, sums[slot])
     for row in range(len(slots)):
-        weights[row] = (least[root] / sums[slots[row]]) ** beta[0]
+        weights[row] = (least / sums[slots[row]]) ** beta[0]

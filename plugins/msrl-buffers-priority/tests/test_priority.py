@@ -26,6 +26,11 @@ def test_draws_and_weights_follow_the_masses():
     np.testing.assert_allclose(weights, (indices + 1.0) ** -0.5, rtol=1e-6)
 
 
+def test_a_priority_of_zero_leaves_the_weights_of_the_others_alone():
+    indices, weights, _ = holding([1, 0, 4], batch=5).sample()
+    assert (indices.tolist(), weights.tolist()) == ([0, 2, 2, 2, 2], [1, 0.25, 0.25, 0.25, 0.25])
+
+
 def test_a_new_element_gets_the_greatest_mass_yet_seen():
     buffer = holding([4, 1], batch=6)
     buffer.update_priorities([0], [1])
@@ -46,7 +51,7 @@ def test_the_tree_agrees_with_a_cumulative_sum(capacity, share, scale, seed):
     assert (edges[indices] <= np.arange(1, 65) / 64 + 1e-5).all()
     assert (edges[indices + 1] >= np.arange(64) / 64 - 1e-5).all()
     assert ((weights > 0) & (weights <= 1)).all()
-    np.testing.assert_allclose(weights, masses.min() / masses[indices], rtol=1e-4)
+    np.testing.assert_allclose(weights, masses[indices].min() / masses[indices], rtol=1e-4)
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
