@@ -7,6 +7,7 @@ from mindspore import Parameter, Tensor, nn, ops
 from msrl_algos_common.quantiles import quantile_huber_loss
 
 _TINY = 1e-30
+_GROWTH = 3e-4
 
 
 class ReturnDistribution(nn.Cell):
@@ -74,15 +75,21 @@ class Atoms(ReturnDistribution):
         return -(ops.stop_gradient(projected(returns, probabilities, ends)) * ops.log_softmax(outputs)).sum(1)
 
 
-def fitted_ends(ends: Tensor, returns: Tensor, probabilities: Tensor, shrinkage: float) -> Tensor:
-    """Move each end in by `shrinkage` of the width, and then out by the most that clipping would change a row's mean.
+def fitted_ends(
+    ends: Tensor, returns: Tensor, probabilities: Tensor, shrinkage: float, growth: float = _GROWTH
+) -> Tensor:
+    """Move each end in by `shrinkage` of the width, and then out as far as the targets need.
 
-    So a rare large reward is covered at once, and an improbable tail hardly counts.
+    Each row's mean is covered at once, so a rare large reward counts in full. For the rows' tails an end moves by the
+    most that clipping would change a mean, but by no more than `growth` of the width. An untrained network has mass on
+    every atom, so following its tails at once would add a reward to the support at each copy of the target network.
     """
     slack = shrinkage * (ends[1:] - ends[:1])
     low, high = ends[:1] + slack, ends[1:] - slack
     below, above = (probabilities * ops.relu(low - returns)).sum(1), (probabilities * ops.relu(returns - high)).sum(1)
-    return ops.concat((low - below.max(), high + above.max()))
+    means, most = (probabilities * returns).sum(1), growth * (high - low)
+    low, high = low - ops.minimum(below.max(), most), high + ops.minimum(above.max(), most)
+    return ops.concat((ops.minimum(low, means.min()), ops.maximum(high, means.max())))
 
 
 def projected(returns: Tensor, probabilities: Tensor, ends: Tensor) -> Tensor:

@@ -64,10 +64,14 @@ def test_projection_onto_a_point_keeps_all_the_mass():
     assert projected(tensor([[0, 0]]), tensor([[0.5, 0.5]]), tensor([0, 0])).asnumpy().tolist() == [[1, 0]]
 
 
-def test_an_end_moves_out_by_the_largest_clipped_mean_and_else_drifts_in():
-    returns, probabilities = tensor([[5, 59], [29, 29]]), tensor([[0.9, 0.1], [0.5, 0.5]])
-    # The ends first become 1 and 9. Clipping at 9 would take 5 off the first row's mean, and 20 off the second's.
-    assert fitted_ends(tensor([0, 10]), returns, probabilities, 0.1).asnumpy() == pytest.approx([1, 29])
+@pytest.mark.parametrize(
+    ("returns", "growth", "expected"),
+    [([29, 29], 0.25, [1, 29]), ([-21, 9], 0, [-6, 9]), ([-1, 17], 1, [0, 13]), ([-1, 17], 0.25, [0, 11])],
+)
+def test_the_ends_cover_a_mean_at_once_and_follow_a_tail_slowly(returns, growth, expected):
+    # The ends first drift in to 1 and 9. Clipping -1 and 17 there would change the mean by 1 and by 4.
+    ends = fitted_ends(tensor([0, 10]), tensor([[5, 5], returns]), tensor([[0.5, 0.5]] * 2), 0.1, growth)
+    assert ends.asnumpy() == pytest.approx(expected, abs=1e-6)
 
 
 BATCH = (tensor([0], np.int32),), tensor([[1]], np.int32), tensor([1]), tensor([0.5]), (tensor([1], np.int32),)
@@ -168,6 +172,26 @@ class Lottery(Task):
 def test_c51_counts_a_rare_large_reward_in_full(tmp_path):
     agent = msrl_core.load(trained(tmp_path, {"type": "c51", "learning_rate": {"start": 1e-2}}, Lottery, 8000))
     np.testing.assert_allclose(agent.q_values(0), [3, 10], rtol=0.25)
+
+
+class Deliveries(Task):
+    """Five deliveries. Each costs 2,000 with the right van, and 1,500 more for each size that the van is off."""
+
+    cues, length = 4, 5
+    observation_space, action_space = Space(2, np.float32), Space((), np.int32, 0, 4)
+
+    def show(self, cue):
+        return np.array([cue, self.time], np.float32)
+
+    def reward(self, action):
+        return -2000.0 - 1500 * abs(int(action) - self.cue)
+
+
+@slow
+def test_an_untrained_networks_tails_do_not_stretch_the_support(tmp_path):
+    algorithm = {"type": "c51", "hidden": [32], "learning_rate": 1e-3, "target_every": 250, "train_every": 4}
+    run = trained(tmp_path, RAINBOW | algorithm | {"n_step": 3}, Deliveries, 6000)
+    assert run.metrics["v_min"][:, 1].min() > 1.5 * -32_500  # the worst return
 
 
 class Normalised(nn.Cell):
