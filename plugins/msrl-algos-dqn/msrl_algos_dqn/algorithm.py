@@ -54,7 +54,9 @@ class DQNConfig(ReplayConfig):
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
         if self.huber and chosen(self, "distribution"):
-            raise SettingError("huber", "is for the loss of a mean, and a distribution has its own. Set it to false.")
+            raise SettingError(
+                "huber", "does not apply to a distributional Q-network, which has its own loss. Set it to false."
+            )
 
 
 @attrs.frozen(kw_only=True)

@@ -35,7 +35,7 @@ def td_target(
 
 
 class QLoss(Loss):
-    """Returns the loss, each row's absolute TD error, and the mean Q-value of the actions taken.
+    """DQN's loss. It returns the loss, each row's absolute TD error, and the mean Q-value of the actions taken.
 
     The loss is half the squared error, whose minimum is the mean return, or with the setting `huber` the Huber loss.
     """
@@ -68,7 +68,7 @@ class QLoss(Loss):
 
 
 class DistributionalLoss(QLoss):
-    """As `QLoss`, for a model with a `distribution`. In place of a row's TD error it returns the root of its loss."""
+    """The loss of C51 and QR-DQN. It is like `QLoss`, but a row's priority is the square root of its loss."""
 
     def construct(
         self,
@@ -102,7 +102,7 @@ def _of_action(outputs: Tensor, number: Tensor) -> Tensor:
 
 
 class DQNLearner(ReplayLearner):
-    """Takes a gradient step on its loss, having moved the target network if that is due."""
+    """DQN's learner. It updates the target network when that is due, and then takes one gradient step."""
 
     def __init__(self, params: Mapping[str, Any]) -> None:
         super().__init__(params)

@@ -212,5 +212,5 @@ def test_a_users_network_with_batch_statistics_stays_on_the_tape(tmp_path, algor
 
 
 def test_huber_is_refused_with_a_distribution(tmp_path):
-    with pytest.raises(msrl_core.InputError, match="huber is for the loss of a mean"):
+    with pytest.raises(msrl_core.InputError, match="huber does not apply"):
         trained(tmp_path, {"type": "c51", "huber": True}, Match)

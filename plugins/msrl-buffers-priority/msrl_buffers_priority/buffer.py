@@ -14,13 +14,15 @@ from msrl_core.kernels import Call, bind
 
 
 class PriorityReplayBuffer(Buffer):
-    """Draws an element in proportion to its mass, `priority ** alpha`. A new element gets the greatest mass yet seen.
+    """Prioritized experience replay, which samples an element in proportion to its mass, `priority ** alpha`.
 
-    An importance weight is `(size * chance) ** -beta`, divided by the greatest such value in the batch, as in
-    the paper's experiments. Dividing by the greatest in the buffer would let one error of 0 shrink every weight.
+    @@@@A new element gets the greatest mass seen so far.
 
-    Attributes:
-        beta: An array of one element, which a schedule may write to.
+        An importance weight is `(size * probability) ** -beta`, divided by the greatest such value in the batch, as in
+        the paper's experiments. Dividing by the greatest in the buffer would let one error of 0 shrink every weight.
+
+        Attributes:
+            beta: An array of one element, which a schedule may write to.
     """
 
     weights: Array
@@ -66,7 +68,7 @@ class PriorityReplayBuffer(Buffer):
         return write_and_add
 
     def prioritiser(self, priorities: Array, indices: Array | None = None) -> Call:
-        """Return a call that gives the last batch drawn, or `indices`, the priorities that the array then holds."""
+        """Return a function that sets the priorities of the last batch, or of `indices`, from the array's contents."""
         slots = self.indices if indices is None else indices
         if priorities.shape != slots.shape:
             raise InputError(f"There are {priorities.size} priorities for {slots.size} elements. Give one for each.")
@@ -83,7 +85,7 @@ class PriorityReplayBuffer(Buffer):
         self.insert(transition)
 
     def sample(self) -> tuple[Array, ...]:
-        """Return the slots drawn, their weights, and then an array for each field."""
+        """Sample a batch, and return its slots, their importance weights, and then an array for each field."""
         fields = super().sample()
         return (self.indices.copy(), self.weights.copy(), *fields)
 
@@ -112,7 +114,7 @@ class PriorityReplayBuffer(Buffer):
         return super().reset()
 
     def destroy(self) -> None:
-        """Forget every element. The memory is freed with the object."""
+        """Empty the buffer. Its memory is freed with the object."""
         self.reset()
 
     def state_parts(self) -> Mapping[str, Any]:
