@@ -16,13 +16,13 @@ from msrl_core.kernels import Call, bind
 class PriorityReplayBuffer(Buffer):
     """Prioritized experience replay, which samples an element in proportion to its mass, `priority ** alpha`.
 
-    @@@@A new element gets the greatest mass seen so far.
+    A new element gets the greatest mass seen so far.
 
-        An importance weight is `(size * probability) ** -beta`, divided by the greatest such value in the batch, as in
-        the paper's experiments. Dividing by the greatest in the buffer would let one error of 0 shrink every weight.
+    An importance weight is `(size * probability) ** -beta`, divided by the greatest such value in the batch, as in
+    the paper's experiments. Dividing by the greatest in the buffer would let one error of 0 shrink every weight.
 
-        Attributes:
-            beta: An array of one element, which a schedule may write to.
+    Attributes:
+        beta: An array of one element, which a schedule may write to.
     """
 
     weights: Array
