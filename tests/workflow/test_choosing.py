@@ -16,6 +16,7 @@ from msrl_core.agent import Evaluation
 from msrl_core.discovery import installed_registry
 from msrl_core.utils.callback import Callback
 from msrl_evaluation.limits import check_limits
+from msrl_runs.metric import is_running_total
 
 QLearning = installed_registry().find("algorithm", "q-learning").load()
 
@@ -94,6 +95,32 @@ def test_a_cost_chooses_the_policy_across_a_resume(msrl):
     assert "Mean bill 18" in msrl("eval run --checkpoint last").out
 
 
+def test_a_cost_of_each_step_is_scored_by_its_sum_or_as_logged(msrl):
+    run = train("eval.metric=wear_sum", "eval.mode=min", "env.kwargs.wear=1", out="run")
+    assert run.metrics["eval/wear_sum"][:, 1].tolist() == [2, 4, 6, 8]
+    assert run.summary["best"] == {"steps": 10, "metric": "wear_sum", "score": 2}
+    assert "Mean wear_sum 8" in msrl("eval run --checkpoint last").out
+    assert "wear_sum" in msrl("compare run random --episodes 3").out
+    assert "ambiguous" in msrl("compare run random eval.metric=wear", 2).err
+    assert limited("eval.metric=wear").summary["best"]["score"] == 4
+    assert train("eval.metric=wear", "log_info=[wear]").summary["best"]["score"] == 3
+
+
+@pytest.mark.parametrize(
+    ("values", "is_total"),
+    [
+        ([0, 0, 7], True),
+        ([-1, -3, -3], True),
+        ([2, 4, 3, 5, 7, 6, 9], True),
+        ([2, 2, -1, 2, 2, -1, 3], False),
+        ([100, 101, 99], False),
+        ([1, 2, 3, 4, 5, 4, 3, 2, 1, 0], False),
+    ],
+)
+def test_a_running_total_is_told_from_a_value_of_each_step(values, is_total):
+    assert is_running_total([values, []]) is is_total
+
+
 def test_stop_at_is_reached_from_above_with_mode_min():
     run = train("eval.mode=min", "eval.env.kwargs.price=-1", "eval.stop_at=-4")
     assert run.summary["steps"] == 30
@@ -117,6 +144,8 @@ def test_a_run_from_before_these_settings_resumes_but_cannot_change_them(change)
         ("eval.env.kwarg.price=3", "In eval.env: .* Did you mean"),
         ("eval.mode=low", "one of max, min"),
         ("eval.metric=return", "Use mean_return"),
+        ("eval.metric=wear", r"eval.metric=wear_sum.*log_info=\[wear\]"),
+        ("eval.metric=waer_sum", "Did you mean .?wear"),
         ("eval.metric=bil", "Did you mean .?bill"),
     ],
 )
@@ -171,7 +200,7 @@ def test_tuning_prefers_trials_that_keep_the_limits(tune):
     result = tune(config | {"eval": {"episodes": 2, "metric": "wear"}}, {"env.kwargs.wear": [0, 1, 3]})
     with (result.directory / "trials.csv").open() as file:
         rows = {row["env.kwargs.wear"]: (row["score"], row["kept_limits"]) for row in csv.DictReader(file)}
-    assert rows == {"0": ("2.0", "True"), "1": ("2.0", "True"), "3": ("3.0", "False")}
+    assert rows == {"0": ("4.0", "True"), "1": ("4.0", "True"), "3": ("6.0", "False")}
     assert result.settings["env.kwargs.wear"] != 3 and result.over_limits == []
 
 

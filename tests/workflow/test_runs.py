@@ -55,7 +55,7 @@ def test_the_metric_chooses_the_best_checkpoint():
 
 
 def test_a_metric_that_no_step_gives_is_named():
-    with pytest.raises(InputError, match="no step's info had that key"):
+    with pytest.raises(InputError, match="no step's info had 'absent'"):
         msrl_core.train(WALK, {"log_info": ["absent"], "eval.metric": "absent"})
 
 

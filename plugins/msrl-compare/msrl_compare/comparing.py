@@ -128,7 +128,7 @@ class _Referee:
             self._check_teams(agent, task)
             keys = tuple(dict.fromkeys((*env.config.get("log_info", ()), *info_keys)))
             evaluator = Evaluator(agent, env, derive_seed(self._seed, "scoring"), keys, paired=True)
-            played = evaluator(settings.episodes, settings.max_steps, summed=tuple(limits))
+            played = evaluator(settings.episodes, settings.max_steps, summed=settings.summed(limits, keys))
         starts = self._starts[repr((choice.entry.name, unstructure(choice.name), unstructure(choice.settings)))]
         starts.add(evaluator.starts)
         if len(starts) > 1:

@@ -16,6 +16,7 @@ from msrl_runs.config.environment import EnvironmentChoice
 from msrl_runs.config.layers import Table, overlay
 from msrl_runs.config.plain import flattened, unstructure
 from msrl_runs.config.settings import RunSettings
+from msrl_runs.metric import check_metric
 from msrl_runs.policies import Policy, PolicySource, find_policy
 from msrl_runs.scoring import EvaluationPlan, evaluation_plan
 
@@ -117,9 +118,10 @@ def _plan_without_runs(changes: Table, episodes: int) -> EvaluationPlan:
     if unused := changes.keys() - {"env", "log_info", "eval"}:
         raise InputError(f"{min(unused)} has no effect on rules and random play. Leave it out.")
     table = overlay({key: changes[key] for key in changes.keys() - {"env"}}, {"eval": {"episodes": episodes}})
-    settings = structure(RunSettings, table).recording(())
-    env = overlay({"env": settings.eval.env or {}}, changes)["env"]
-    return EvaluationPlan(EnvironmentChoice.resolve(env, installed_registry()), settings.eval, settings.log_info, {})
+    settings = (given := structure(RunSettings, table)).recording(())
+    env = EnvironmentChoice.resolve(overlay({"env": settings.eval.env or {}}, changes)["env"], installed_registry())
+    check_metric(env, settings, given.log_info)
+    return EvaluationPlan(env, settings.eval, settings.log_info, {})
 
 
 def _task_names(contestants: Iterable[Contestant], plans: Mapping[Run, EvaluationPlan]) -> dict[Run, str]:

@@ -35,7 +35,7 @@ class Comparison:
     """What `compare` returns. Printing it gives the tables of `msrl compare`.
 
     A contestant is given by its name or its place. `metric` is `mean_return`, a recorded key of `info`, or
-    `<key>_sum` for a key with a limit.
+    `<key>_sum` for a key that is summed, because it has a limit or is in `eval.metric`.
 
     Attributes:
         scores: For each contestant, the scores of each checkpoint.

@@ -29,6 +29,7 @@ from msrl_runs.curriculum import Curriculum
 from msrl_runs.environments import delegate_normalization, evaluation_environment, open_environment
 from msrl_runs.init_from import OwnVariables, load_start
 from msrl_runs.loading import copy_policy
+from msrl_runs.metric import check_metric
 from msrl_runs.offline import check_same_data, with_data
 from msrl_runs.spaces import check_spaces, check_start
 
@@ -49,7 +50,7 @@ def check_run(table: Table, home: Path | None = None) -> RunConfig:
     with mindspore_lock, ExitStack() as stack:
         given = stack.enter_context(closing(open_environment(config.env, 0, 1))) if config.env else None
         config, env = with_data(config, given)
-        _expand(config.recording(own_info_keys(env)), env, _source(config, home))
+        _expand(_recording(config, env), env, _source(config, home))
         if config.settings.eval.env:
             _checked_for_evaluation(open_environment(config.eval_env(), 0, 1), env).close()
     return config
@@ -80,7 +81,7 @@ def build_session(
             config, env = with_data(config, given)
             if start:
                 check_same_data(Run(start.path.parent.parent), config.dataset)
-            config = config.recording(own_info_keys(env), env.config.get("computed", ()))
+            config = _recording(config, env)
             sections = _expand(config, env, source, start)
             trainer = _trainer_class(sections)
             if eval_env := _open_for_evaluation(config, trainer, env):
@@ -127,6 +128,13 @@ def _open_for_training(
         log.info("The environment makes its own %d copies, so that is env.number.", env.number)
         config = attrs.evolve(config, env=attrs.evolve(config.env, number=env.number))
     return config, env
+
+
+def _recording(config: RunConfig, env: BatchedEnvironment) -> RunConfig:
+    recording = config.recording(own := own_info_keys(env), env.config.get("computed", ()))
+    if config.env and config.settings.eval.every != 0:
+        check_metric(config.eval_env(), recording.settings, (*own, *config.settings.log_info))
+    return recording
 
 
 def _trainer_class(sections: Table) -> Any:

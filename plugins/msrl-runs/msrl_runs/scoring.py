@@ -26,6 +26,7 @@ from msrl_runs.config.run import resolve_algorithm
 from msrl_runs.config.settings import EvalSettings, RunSettings
 from msrl_runs.environments import evaluation_environment
 from msrl_runs.loading import load
+from msrl_runs.metric import check_metric
 from msrl_runs.offline import LoggedEnvironment
 from msrl_runs.spaces import check_playable
 from msrl_runs.unsaved import saved_config
@@ -60,6 +61,8 @@ def evaluation_plan(run: Run, changes: Table, episodes: int | None = None) -> Ev
     limits = resolve_algorithm(config["algorithm"], installed_registry()).limits()
     settings = structure(RunSettings, {"log_info": config["log_info"], "eval": table}).recording((), limits)
     choice = _environment(config["env"], settings.eval.env or {}, changes.get("env", {}))
+    if "metric" in changes.get("eval", {}):
+        check_metric(choice, settings, config["log_info"])
     if episodes is None and "episodes" not in changes.get("eval", {}):
         episodes = getattr(choice.entry.load_config(), "default_episodes", asked)
         settings = attrs.evolve(settings, eval=attrs.evolve(settings.eval, episodes=episodes))
@@ -91,7 +94,7 @@ def evaluate(
         watch = watcher(env, viewers) if viewers else None
         agent, info_keys = load(run, changes, checkpoint=checkpoint), (*env.config.get("log_info", ()), *info_keys)
         evaluator = make_evaluator(agent, env, derive_seed(seed, "scoring"), list(dict.fromkeys(info_keys)))
-        result = evaluator(settings.episodes, settings.max_steps, watch, tuple(limits))
+        result = evaluator(settings.episodes, settings.max_steps, watch, settings.summed(limits, info_keys))
     if result.unfinished:
         log.info("%d episodes were truncated after %d steps (eval.max_steps).", result.unfinished, max(result.lengths))
     return result

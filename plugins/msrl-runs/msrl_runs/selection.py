@@ -29,7 +29,7 @@ class BestPolicy(Callback, Stateful):
     """
 
     def __init__(self, run: Run, settings: RunSettings, limits: Mapping[str, float]) -> None:
-        self._limits, self._unseen = limits, set(limits)
+        self._limits, self._unseen, self._summed = limits, set(limits), settings.eval.summed(limits, settings.log_info)
         self._run, self._settings, self._scores_start = run, settings.eval, bool(settings.init_from)
         self._in_steps = bool(settings.eval.every or settings.total_steps)
         self._period = settings.eval.every or max((settings.total_steps or settings.episodes or 0) // EVALUATIONS, 1)
@@ -83,7 +83,7 @@ class BestPolicy(Callback, Stateful):
 
     def _evaluate(self, params: CallbackParam, scheduled: bool = True) -> None:
         settings, steps, trainer = self._settings, params.total_steps, params.trainer
-        scores, played = trainer.eval_scores(tuple(self._limits))
+        scores, played = trainer.eval_scores(self._summed)
         self._unseen -= played.sums.keys() if played else set()
         self._evaluated_at[...], self._counts = self._now(params), params.progress.counts
         if played and played.unfinished and not (self._warned or settings.max_steps):
@@ -94,9 +94,9 @@ class BestPolicy(Callback, Stateful):
         params.record({f"eval/{name}": value for name, value in scores.items()}, now=True)
         if not (self._metric_exists or params.best) and played and played.unfinished < len(played.returns):
             known = [*scores, *map(str, batched(trainer.msrl.eval_environment).result.info[0] or ())]
+            key = stem if (stem := settings.metric.removesuffix("_sum")) in self._summed else settings.metric
             raise InputError(
-                f"eval.metric is {settings.metric!r}, but no step's info had that key. "
-                + suggest(settings.metric, known)
+                f"eval.metric is {settings.metric!r}, but no step's info had {key!r}. {suggest(key, known)}"
             )
         if settings.metric not in scores:  # it may come only at an episode's end, which a better policy will reach
             log.info("No evaluation episode ended or gave %r, so step %d is not scored.", settings.metric, steps)

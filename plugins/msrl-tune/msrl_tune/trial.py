@@ -127,7 +127,7 @@ class _ScoringCallback(Callback):
             self._evaluate(params, self._evaluations)
 
     def _evaluate(self, params: CallbackParam, upto: int) -> float | None:
-        scores, played = params.trainer.eval_scores(tuple(self._limits))
+        scores, played = params.trainer.eval_scores(self._settings.eval.summed(self._limits, self._settings.log_info))
         score = scores.get(self._settings.eval.metric, math.nan)
         if self._limits:
             score = self._best_so_far(score, total_excess(check_limits(played, self._limits)))

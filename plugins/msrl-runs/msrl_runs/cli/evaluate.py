@@ -74,9 +74,10 @@ def evaluate(
         f"{figure(statistics.pstdev(returns))}, min {figure(min(returns))}, max {figure(max(returns))}, mean length "
         f"{statistics.fmean(result.lengths):.1f})"
     )
-    for key, value in result.info.items():
-        print(f"Mean {key} {value:.4g}")
-    for check in check_limits(result, evaluation_plan(Run(run), read_layers({}, overrides or ())).limits):
+    limits = evaluation_plan(Run(run), read_layers({}, overrides or ())).limits
+    for key in (*result.info, *(f"{key}_sum" for key in result.sums if key not in limits)):
+        print(f"Mean {key} {result.means[key]:.4g}")
+    for check in check_limits(result, limits):
         print(check)
 
 

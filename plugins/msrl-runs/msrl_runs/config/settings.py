@@ -38,7 +38,11 @@ class EvalSettings:
         at_least=1,
     )
     env: dict[str, Any] | None = setting(None, "Overrides of `env` for evaluation, such as held-out data.")
-    metric: str = setting("mean_return", "The metric that picks the best checkpoint: mean_return or an `info` key.")
+    metric: str = setting(
+        "mean_return",
+        "The metric that picks the best checkpoint: mean_return, an `info` key for its last value in an episode, or "
+        "KEY_sum for its sum.",
+    )
     mode: Literal["max", "min"] = setting("max", "Whether a higher or a lower metric is better.")
     stop_at: float | None = setting(None, "Stop training once the metric reaches this value.")
 
@@ -46,6 +50,11 @@ class EvalSettings:
     def sign(self) -> int:
         """1 if a higher metric is better, and -1 if a lower one is."""
         return 1 if self.mode == "max" else -1
+
+    def summed(self, limited: Iterable[str], logged: Iterable[str]) -> tuple[str, ...]:
+        """Return the `info` keys that evaluation adds up: those with a limit, and that of a metric `KEY_sum`."""
+        key = self.metric.removesuffix("_sum")
+        return tuple(dict.fromkeys((*limited, *([] if self.metric in (key, *logged) else [key]))))
 
 
 @attrs.frozen(kw_only=True)
@@ -129,13 +138,17 @@ class RunSettings:
     def recording(
         self, keys: Iterable[str], limited: Iterable[str] = (), computed: Iterable[str] = ()
     ) -> "RunSettings":
-        """Return the settings with `keys` in `log_info`, and `eval.metric` too unless evaluation computes it."""
-        metric, computed = self.eval.metric, ("mean_return", *computed, *(f"{key}_sum" for key in limited))
-        computed += (HELD_OUT,) if self.updates else ()
+        """Return the settings with `keys` in `log_info`, and `eval.metric` too unless evaluation computes it.
+
+        A key with a limit is a cost of each step, so as the metric it stands for its sum.
+        """
+        metric = self.eval.metric + "_sum" * (self.eval.metric in limited)
+        computed = ("mean_return", *computed, *[HELD_OUT] * bool(self.updates), *[metric] * metric.endswith("_sum"))
         if metric in ("step", "return", "length", "returns", "lengths"):
             raise InputError(f"eval.metric is {metric!r}. Use mean_return, or a key of the environment's `info`.")
         logged = dict.fromkeys((*keys, *self.log_info, *([] if metric in computed else [metric])))
-        return structure(RunSettings, {"log_info": tuple(logged)}, base=self)
+        base = attrs.evolve(self, eval=attrs.evolve(self.eval, metric=metric))
+        return structure(RunSettings, {"log_info": tuple(logged)}, base=base)
 
 
 def read_run(source: Source, overrides: Overrides = ()) -> Table:
