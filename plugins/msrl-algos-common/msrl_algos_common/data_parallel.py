@@ -15,7 +15,7 @@ from msrl_engine_mindspore.modes import depends_on_mode
 from msrl_engine_mindspore.parameters import read_all, write_all
 from msrl_state import walk
 
-__all__ = ["Peers", "SplitUpdate", "split_rows"]
+__all__ = ["Peers"]
 
 _ALIGNMENT = 16  # floats in a cache line
 _TOLERANCE = 2e-3

@@ -10,7 +10,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 
-__all__ = ["on_interrupt", "request_stop", "stoppers"]
+__all__ = ["on_interrupt", "stoppers"]
 
 stoppers: list[Callable[[], None]] = [_thread.interrupt_main]
 """A stack of functions that stop work. `request_stop` calls the last, and training adds its own while it runs."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from msrl_core.agent import Evaluation
 
-__all__ = ["LimitCheck", "check_limits", "standard_margin", "total_excess"]
+__all__ = ["LimitCheck", "check_limits", "total_excess"]
 
 CONFIDENCE = 0.95
 

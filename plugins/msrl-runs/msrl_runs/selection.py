@@ -15,7 +15,7 @@ from msrl_core.utils.callback import Callback, CallbackParam
 from msrl_evaluation.limits import LimitCheck, check_limits, total_excess
 from msrl_runs.config.settings import EvalSettings, RunSettings
 
-__all__ = ["limit_checks", "reaches_stop_at"]
+__all__ = ["reaches_stop_at"]
 
 EVALUATIONS = 20
 

@@ -3,7 +3,7 @@
 import numpy as np
 from mindspore import Parameter, Tensor, nn, ops
 
-__all__ = ["BatchRenorm", "renormalized"]
+__all__ = ["BatchRenorm"]
 
 _EPSILON = 1e-3
 _MOST_RATIO, _MOST_OFFSET = 3.0, 5.0

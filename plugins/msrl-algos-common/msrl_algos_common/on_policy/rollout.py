@@ -12,7 +12,7 @@ from msrl_core.environment import Spaces
 from msrl_core.kernels import kernel
 from msrl_evaluation.agents import View
 
-__all__ = ["Rollout", "generalized_advantages", "rollout_layout"]
+__all__ = ["Rollout", "generalized_advantages"]
 
 
 def rollout_layout(spaces: Spaces, memory_size: int) -> Layout:

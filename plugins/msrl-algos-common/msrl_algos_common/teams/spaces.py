@@ -7,8 +7,6 @@ import numpy as np
 from msrl_algos_common.config import NeuralConfig
 from msrl_core.environment import DictSpace, Space, Spaces
 
-__all__ = ["state_slices"]
-
 LARGE_TEAM = 10
 
 
