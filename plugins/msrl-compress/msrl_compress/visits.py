@@ -1,5 +1,6 @@
 """The states that an agent visits, and how alike two agents act on them."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -26,22 +27,29 @@ def visit(agent: BoundAgent, env: BatchedEnvironment, count: int, seed: int) -> 
     """
     view = View.of(env, agent.memory_size)
     count = min(count, math.ceil(_MOST_BYTES / sum(leaf[0].nbytes for leaf in leaves(view))))
-    kept, generator = agent.blank_view(count), np.random.default_rng(seed)
+    kept, slots = agent.blank_view(count + 1), _reservoir_slots(count, env.number, seed)
     choose, pairs = agent.bind("action", view, into=env.action).run, list(zip(leaves(kept), leaves(view), strict=True))
     env.seed(seed)
     env.restart()
     seen, ended = 0, np.zeros(env.number, np.bool_)
     while seen < count or not (ended.all() or seen >= ENDLESS * env.number):
-        numbers = seen + np.arange(env.number)
-        slots = np.where(numbers < count, numbers, generator.integers(numbers + 1))  # reservoir sampling
+        rows = next(slots)
         for store, leaf in pairs:
-            store[slots[slots < count]] = leaf[slots < count]
+            store[rows] = leaf
         choose()
         env.advance()
         seen, ended = seen + env.number, ended | env.result.done
         if view.memory is not None:
             view.memory[env.result.done] = 0
-    return kept
+    return View(*regroup(layout(kept), [leaf[:count] for leaf in leaves(kept)]))
+
+
+def _reservoir_slots(count: int, copies: int, seed: int) -> Iterator[Array]:
+    """Yield for each step the row in which each copy's state is kept, by reservoir sampling. Row `count` is a bin."""
+    generator, block = np.random.default_rng(seed), np.arange(_CHUNK * copies).reshape(_CHUNK, copies)
+    for seen in itertools.count(0, block.size):
+        numbers = seen + block
+        yield from np.where(numbers < count, numbers, np.minimum(generator.integers(numbers + 1), count))
 
 
 def random_states(agent: BoundAgent, count: int) -> View:
