@@ -56,6 +56,7 @@ def test_looking_around_imports_nothing_heavy(tmp_path, line):
     imports = command(tmp_path, line, PYTHONPROFILEIMPORTTIME="1").stderr
     modules = {row.rpartition("|")[2].strip() for row in imports.splitlines()}
     assert "pluggy" in modules and not modules & {"mindspore", "numba", "gymnasium", "matplotlib"}
+    assert "numpy" not in modules or line.startswith("describe")  # a plugin's __init__ must stay light
 
 
 def test_describe_shows_what_a_run_then_uses(msrl, tmp_path):
