@@ -3,10 +3,10 @@
 import json
 import sys
 
-from benchmarks.scaling import training
+from benchmarks.scaling import training, workflow
 from benchmarks.scaling.case import Meter, peak_megabytes
 
-CASES = {**training.CASES}
+CASES = {**training.CASES, **workflow.CASES}
 
 
 def main(stage: str, name: str, size: str) -> None:
