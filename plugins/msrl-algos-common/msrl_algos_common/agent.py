@@ -63,6 +63,9 @@ class ModelAgent(BoundAgent):
     def policy(self) -> nn.Cell:
         return _Deterministic(self.model)
 
+    def distribution(self) -> nn.Cell:
+        return _Query(self.model, "probabilities")
+
     def bind(self, query: str, view: View, into: Array | None = None) -> Bound:
         model, engine = self.model, self.model.engine
         outputs = (into, None) if view.memory is None else (into, None, view.memory)

@@ -52,6 +52,8 @@ def export(
     checks += [] if result.error is None else [f"numbers differ by {result.error:.1e} at most"]
     print(f"Wrote {result.path} ({result.size:,} bytes): {', '.join(result.inputs)} -> {', '.join(result.outputs)}")
     print(f"On {result.states:,} states, {' and '.join(checks)}.")
+    if exporting.PROBABILITIES in result.outputs:
+        print("This agent samples its actions. To play as it does, draw each action from the output `probabilities`.")
 
 
 def compress(

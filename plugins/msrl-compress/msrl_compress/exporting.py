@@ -33,6 +33,8 @@ from msrl_runs.scoring import observation_source
 
 FORMATS = {"onnx": ".onnx", "mindir": ".mindir", "c": ".h"}
 """The suffix of each format."""
+PROBABILITIES = "probabilities"
+"""The output of an agent whose `predict` samples by default. A file draws no random numbers itself."""
 TOLERANCE = 1e-4
 """How far a continuous output may be off, as a share of its own feature's scale."""
 _LEAST_SCALE = 0.01  # of the largest feature, or of 1: a feature near 0 still carries the rounding of what feeds it
@@ -102,6 +104,13 @@ def export(
             view = visit(agent, env, states, seed=0)
     expected = answers(agent, view)
     scales = [*map(_action_scale, unpacked(agent.spaces.action).leaf_spaces), *[1.0] * bool(agent.memory_size)]
+    if PROBABILITIES in signature.outputs:
+        observation, index = (
+            agent.spaces.observation.assemble(iter(view.observation)),
+            signature.outputs.index(PROBABILITIES),
+        )
+        expected.insert(index, agent.probabilities(observation, view.mask, view.memory))
+        scales.insert(index, 1.0)
     return _write(place.directory, build(format, policy, view, signature), signature, view, expected, scales)
 
 
@@ -134,8 +143,10 @@ def guarded_policy(agent: BoundAgent, name: str = "policy", status: bool = False
     seen = [*_named_leaves(spaces.observation, "observation")]
     chosen = [*_named_leaves(unpacked(spaces.action), "action")]
     inputs = *(key for key, _ in seen), *["mask"] * (spaces.mask is not None), *["memory"] * memory
-    outputs = *(key for key, _ in chosen), *["next_memory"] * memory
+    samples = agent.samples_in(agent.env_config)
+    outputs = *(key for key, _ in chosen), *[PROBABILITIES] * samples, *["next_memory"] * memory
     notes = {key: _describe(space) for key, space in seen + chosen} | {"mask": "true for each legal choice"}
+    notes[PROBABILITIES] = "draw the action from these, since an opponent can exploit the likeliest one"
     return Guarded(agent, status), Signature(name, inputs, outputs, notes, STATUSES if status else {})
 
 

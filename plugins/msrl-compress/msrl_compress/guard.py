@@ -23,7 +23,7 @@ _NOT_FINITE, _NO_SUCH_CATEGORY, _EMPTY_MASK, _ACTION_REPLACED = range(len(STATUS
 class Guarded(nn.Cell):
     """An agent's policy, between repairs of the inputs that `predict` would refuse and of the action.
 
-    It returns each leaf of the action, then the memory if there is one.
+    It returns each leaf of the action, then the probabilities if the agent samples, then the memory if there is one.
 
     Args:
         status: Whether it ends with one more output, whose bits are the `STATUSES`.
@@ -34,6 +34,8 @@ class Guarded(nn.Cell):
         spaces, self.policy, self.status = agent.spaces, agent.policy(), status
         self.inputs = nn.CellList([_for_input(leaf) for leaf in spaces.observation.leaf_spaces], auto_prefix=False)
         self.memory = _Finite(np.zeros((), np.float32), _NOT_FINITE)
+        self.distribution = agent.distribution() if agent.samples_in(agent.env_config) else None
+        self.probabilities = _Finite(np.zeros((), np.float32), _ACTION_REPLACED)
         repairs, start = [], 0
         for leaf in unpacked(agent.spaces.action).leaf_spaces:
             if not leaf.is_discrete:
@@ -48,10 +50,14 @@ class Guarded(nn.Cell):
 
     def construct(self, observation: tuple[Tensor, ...], mask: Any, memory: Any) -> tuple[Tensor, ...]:
         seen = tuple([self.inputs[i](observation[i], None) for i in range(len(self.inputs))])
-        results = self.policy(seen, mask, None if memory is None else self.memory(memory, None))
+        recalled = None if memory is None else self.memory(memory, None)
+        results = self.policy(seen, mask, recalled)
         chosen = results[:1] if self.unpack is None else self.unpack(results[0])
         actions = tuple([self.actions[i](chosen[i], mask) for i in range(len(self.actions))])
-        outputs = actions + results[1:]
+        chances = (
+            () if self.distribution is None else (self.probabilities(self.distribution(seen, mask, recalled), None),)
+        )
+        outputs = actions + chances + results[1:]
         if not self.status:
             return outputs
         faults = [] if memory is None else self.memory.faults(memory, memory, None)

@@ -82,6 +82,9 @@ class CompressedAgent(BoundAgent):
     def policy(self) -> nn.Cell:
         return self._agent.policy()
 
+    def distribution(self) -> nn.Cell:
+        return self._agent.distribution()
+
 
 def _other_state(policy: nn.Cell) -> Tracker:
     """Return what saves the buffers, arrays and numbers of a user's network."""

@@ -10,7 +10,8 @@ from msrl_core import InputError
 from msrl_core.agent import TrainedAgent
 from msrl_core.arrays import Array, as_array, zeros
 from msrl_core.engine import Bound, Engine
-from msrl_core.environment import BatchedEnvironment, DictSpace, Space, Spaces
+from msrl_core.environment import BatchedEnvironment, Space, Spaces
+from msrl_evaluation.inputs import read_observation
 
 __all__ = ["BoundAgent", "SeededCall", "View", "live_agent", "padded_size", "reseed", "trained_agent"]
 
@@ -63,6 +64,8 @@ class BoundAgent(TrainedAgent):
     """Whether it plays by tree search, with `moves`, when it is given whole games instead of observations."""
     columns: Sequence[Sequence[str]] = ()
     """If it learned from a table, the names of the values in each leaf of the observation."""
+    adapter: Callable[[], Any] | None = None
+    """If its environment's agents have names, returns that environment, for its `read_agents` and `name_actions`."""
 
     def __init__(self, spaces: Spaces) -> None:
         self.spaces = spaces
@@ -77,6 +80,10 @@ class BoundAgent(TrainedAgent):
         """
         raise InputError(f"This agent's algorithm has no `{query}`. Its docs page lists what it offers.")
 
+    def distribution(self) -> Any:
+        """If it is `stochastic`, return a Cell that takes what `policy` does, and returns the `probabilities`."""
+        raise NotImplementedError
+
     def moves(self, games: Sequence[Any]) -> Array:
         """If it `searches`, return its move in each game, or 0 in one that is over. The games stay as they are."""
         raise NotImplementedError
@@ -89,18 +96,22 @@ class BoundAgent(TrainedAgent):
         self, observation: Any, mask: Any = None, memory: Any = None, *, deterministic: bool | None = None
     ) -> Any:
         deterministic = not self.samples_in(self.env_config) if deterministic is None else deterministic
-        return super().predict(observation, mask, memory, deterministic=deterministic)
+        if not (self.adapter and isinstance(observation, Mapping)):
+            return super().predict(observation, mask, memory, deterministic=deterministic)
+        with self._lock:
+            rows, mask = (env := self.adapter()).read_agents(observation, mask)
+        action, memory = self.answer("action" if deterministic else "sample", rows, mask, memory)
+        actions = env.name_actions(action, observation)
+        return (actions, memory) if self.memory_size else actions
 
     def answer(self, query: str, observation: Any, mask: Any, memory: Any) -> tuple[Any, Any]:
         spaces = self.spaces.observation.leaf_spaces
-        if isinstance(self.spaces.observation, DictSpace):
-            observation = _by_part(observation)
-        leaves = (self.columns and self._by_name(observation)) or self._leaves(observation)
+        leaves, held = read_observation(observation, self.spaces.observation, self.columns)
         batch = leaves[0].shape[:1] if leaves[0].ndim > len(spaces[0].shape) else ()
         if batch == (0,):
             raise InputError("The batch of observations is empty. Pass at least one.")
         given: list[Array | None] = [_checked("observation", leaf, spaces[i], batch) for i, leaf in enumerate(leaves)]
-        given += self._mask(observation, mask, batch, query not in ("q_values", "value")), self._memory(memory, batch)
+        given += self._mask(mask, held, batch, query not in ("q_values", "value")), self._memory(memory, batch)
         with self._lock:
             if not batch:
                 answer, memory = self._run(query, given, 1, 1)
@@ -112,25 +123,6 @@ class BoundAgent(TrainedAgent):
                 chunks.append(self._run(query, rows, count, padded_size(count)))
         answers, memories = zip(*chunks, strict=True)
         return np.concatenate(answers), np.concatenate(memories) if self.memory_size else None
-
-    def _leaves(self, observation: Any) -> tuple[Array, ...]:
-        space = self.spaces.observation
-        if isinstance(space, Space) and isinstance(observation, Mapping):
-            rows = ", with a row for each agent as docs/pettingzoo.md lays them out" if space.batch_shape else ""
-            raise InputError(f"The observation is a dict. Pass an array of shape {space.shape}{rows}.")
-        return space.leaves(observation)
-
-    def _by_name(self, row: Any) -> tuple[Array, ...]:
-        """Return the leaves from a DataFrame, a Series or a dict of columns, or `()` if `row` names no columns."""
-        labels = {label.strip(): label for label in (row.keys() if hasattr(row, "keys") else ()) if type(label) is str}
-        space, wanted = self.spaces.observation, [name for names in self.columns for name in names]
-        if not labels or (isinstance(row, Mapping) and isinstance(space, DictSpace) and row.keys() >= {*space.parts}):
-            return ()
-        if missing := [name for name in wanted if name not in labels]:
-            raise InputError(f"The observation has no column {missing[0]!r}. The agent learned from {wanted}.")
-        stacks = (np.stack([as_array(row[labels[name]]) for name in names], -1) for names in self.columns)
-        pairs = zip(stacks, space.leaf_spaces, strict=True)
-        return tuple(values.reshape(values.shape[:-1] + leaf.shape) for values, leaf in pairs)
 
     def _run(self, query: str, given: list[Array | None], count: int, size: int) -> tuple[Array, Any]:
         """Answer for `count` rows of the leaves, the mask and the memory, in a batch of `size`."""
@@ -152,14 +144,13 @@ class BoundAgent(TrainedAgent):
         mask = None if self.spaces.mask is None else ~self.spaces.mask.zeros(size)
         return View(leaves, mask, zeros((size, self.memory_size)) if self.memory_size else None)
 
-    def _mask(self, observation: Any, mask: Any, batch: tuple[int, ...], needed: bool) -> Array | None:
+    def _mask(self, mask: Any, held: Any, batch: tuple[int, ...], needed: bool) -> Array | None:
         space = self.spaces.mask
         if space is None:
             if mask is not None:
                 raise InputError("This agent was trained without action masks. Leave `mask` out, or train with them.")
             return None
-        if mask is None and isinstance(observation, Mapping):
-            mask = observation.get("action_mask")
+        mask = held if mask is None else mask
         if mask is None:
             if needed:
                 raise InputError("This agent was trained with action masks. Pass the legal actions as `mask`.")
@@ -221,13 +212,6 @@ def live_agent(msrl: Any) -> BoundAgent:
     agent = trained_agent(msrl.policy_and_network, msrl.first_environment.spaces, msrl.engine)
     agent.env_config = msrl.first_environment.config
     return agent
-
-
-def _by_part(batch: Any) -> Any:
-    """Turn a list of dicts into a dict of lists, with the keys that all have. Anything else stays as it is."""
-    if not (isinstance(batch, list | tuple) and batch and all(isinstance(row, Mapping) for row in batch)):
-        return batch
-    return {key: _by_part([row[key] for row in batch]) for key in batch[0] if all(key in row for row in batch)}
 
 
 def _checked(what: str, value: Array, space: Space, batch: tuple[int, ...]) -> Array:
