@@ -7,7 +7,7 @@ import numpy as np
 
 from msrl_algos_mcts import GumbelSearch
 from msrl_algos_mcts.game import legal_mask, observe, scalar
-from msrl_core import InputError
+from msrl_algos_mcts.trained import check_fit
 from msrl_core.arrays import Array
 from msrl_core.engine import Bound
 from msrl_evaluation.agents import BoundAgent, View, padded_size
@@ -38,6 +38,9 @@ class SearchAgent(BoundAgent):
     def policy(self) -> Any:
         return self._plain.policy()
 
+    def distribution(self) -> Any:
+        return self._plain.distribution()
+
     def bind(self, query: str, view: View, into: Array | None = None) -> Bound:
         return self._plain.bind(query, view, into)
 
@@ -46,18 +49,9 @@ class SearchAgent(BoundAgent):
         rows = [row for row, game in enumerate(games) if not scalar(game.is_terminal())]
         actions, going = np.zeros(len(games), np.int32), [games[row] for row in rows]
         if going:
-            self._check(going[0])
+            check_fit(going[0], self.spaces, "The agent")
             actions[rows] = self._with_search(going) if self.simulations else self._without_search(going)
         return actions
-
-    def _check(self, game: Any) -> None:
-        given = observe(game).shape, legal_mask(game).shape
-        trained = self.spaces.observation.leaf_spaces[0].shape, (self.spaces.action.num_values,)
-        if given != trained:
-            raise InputError(
-                f"A {type(game).__name__} has observations of shape {given[0]} and {given[1][0]} actions, but the "
-                f"agent was trained on {trained[0]} and {trained[1][0]}. Give it the game that it learned."
-            )
 
     def _without_search(self, games: Sequence[Any]) -> Array:
         return self.predict(np.stack([observe(game) for game in games]), np.stack([legal_mask(game) for game in games]))

@@ -106,7 +106,7 @@ def test_a_person_can_play_it_at_its_own_game_only(run, msrl, monkeypatch, tmp_p
     status, out, _ = msrl("play coins:Coins --second --simulations 50 --against", run.path)
     assert status == 0 and f"{run.path} plays" in out and out.splitlines()[-1].startswith(("You ", "It is"))
     status, _, error = msrl("play tictactoe --against", run.path)
-    assert status == 2 and "Name the game that it learned" in error
+    assert status == 2 and "Give it the game that it learned" in error
 
 
 class Lucky(Coins):

@@ -11,6 +11,7 @@ import typer
 
 import msrl_core
 from msrl_algos_mcts.game import build_game, legal_mask, missing_methods, observe, play_move, scalar
+from msrl_algos_mcts.trained import check_fit, warn_of_other_game
 from msrl_core import InputError, Run
 from msrl_core.arrays import Array
 from msrl_core.discovery import installed_registry
@@ -61,7 +62,7 @@ def play(
             if against is None:
                 _play_game(env, int(second), "The search", _plain_search(env, simulations, seed))
             else:
-                _play_game(env, int(second), str(against), _trained(env, against, simulations))
+                _play_game(env, int(second), str(against), _trained(game, env, against, simulations))
     except (EOFError, KeyboardInterrupt):
         print("\nYou left the game.")
 
@@ -81,16 +82,11 @@ def _plain_search(env: Any, simulations: int | None, seed: int | None) -> Callab
     return lambda: search.mcts_search()[0]
 
 
-def _trained(env: Any, run: Path, simulations: int | None) -> Callable[[], Array]:
+def _trained(game: str, env: Any, run: Path, simulations: int | None) -> Callable[[], Array]:
     """Return the call that gives a run's move in `env`. A recurrent agent has a memory for each player."""
     agent: Any = msrl_core.load(run)
-    spaces, seen, actions = agent.spaces, observe(env), len(legal_mask(env))
-    shapes = [leaf.shape for leaf in spaces.observation.leaf_spaces]
-    if shapes != [seen.shape] or spaces.mask is None or spaces.mask.shape != (actions,):
-        raise InputError(
-            f"{run} was trained on {Run(run).config['env']['type']}, whose observations or moves differ from this "
-            "game's. Name the game that it learned."
-        )
+    check_fit(env, agent.spaces, str(run))
+    warn_of_other_game(Run(run), game)
     if agent.searches:
         agent.simulations = _GUIDED_SIMULATIONS if simulations is None else simulations
         return lambda: agent.moves([env])

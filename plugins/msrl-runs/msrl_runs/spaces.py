@@ -28,6 +28,12 @@ def check_start(source: Run, spaces: Spaces, any_bounds: bool = False) -> None:
 def check_playable(run: Run, spaces: Spaces) -> None:
     """Raise an error unless `run` can act in `spaces`. Action bounds that came from data may be narrower."""
     own, given = Spaces.from_json(run.config[RECORDED]["spaces"]).action, spaces.action
+    if own.batch_shape and not given.batch_shape and own.feature_shape == given.feature_shape:
+        raise InputError(
+            f"{run.directory} acts for {own.batch_shape[0]} agents at once, but this environment is for one agent, as "
+            "any with env.opponent is. Leave env.opponent out, and set a team's opponents with "
+            "algorithm.teams.NAME=random. The run can itself be the env.opponent of a single-agent run."
+        )
     if run.config["env"]["type"] is None and (own.shape, own.np_dtype, own.is_mixed) == (
         given.shape,
         given.np_dtype,

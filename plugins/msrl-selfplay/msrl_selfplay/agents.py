@@ -48,7 +48,11 @@ def find_opponent(given: Any, match: "Match") -> Callable[[], BoundAgent]:
     if word in match.scripts and not colon:
         return functools.partial(ScriptAgent, match, match.scripts[word], word)
     if isinstance(given, str | os.PathLike) and os.path.isdir(given):  # noqa: PTH112 (Path raises for a long name)
-        return match.run_loader(Run(given))
+        from msrl_algos_mcts.trained import warn_of_other_game
+
+        load = match.run_loader(Run(given))
+        warn_of_other_game(Run(given), match.source.name)
+        return load
     if not (callable(given) or colon):
         names = [SELF, RANDOM, SEARCH, *match.scripts]
         raise InputError(

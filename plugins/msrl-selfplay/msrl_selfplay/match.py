@@ -52,6 +52,7 @@ class Match(BatchedEnvironment):
 
     uses_global_random = False  # the games that it steps have their own
     render_settings: ClassVar = {"render": True}
+    source: Source
     table: Table
     facts: Mapping[str, Any]
     scripts: Mapping[str, Any] = {}

@@ -29,6 +29,7 @@ class TeamMatch(Match):
 
     def __init__(self, params: Mapping[str, Any], number: int = 1) -> None:
         source, settings, own = read_match(params)
+        self.source = source
         if settings.first != "either" or settings.opening:
             raise InputError(
                 "env.first and env.opening are for turn-based games, and here all move at once. Omit them."

@@ -33,9 +33,9 @@ class TurnMatch(Match):
     table: TurnTable
 
     def __init__(self, params: Mapping[str, Any], number: int = 1) -> None:
-        self._source, settings, self._params = read_match(params)
+        self.source, settings, self._params = read_match(params)
         with ExitStack() as unless_built:
-            self._open_table(self._source, number)
+            self._open_table(self.source, number)
             unless_built.callback(self.table.close)
             spaces, players = self.table.spaces, self.table.players
             self.observation_space, self.action_space, self.mask_space = spaces.observation, spaces.action, spaces.mask
@@ -71,7 +71,7 @@ class TurnMatch(Match):
         self._publish()
 
     def new_game(self) -> Any:
-        return new_game(self._source.game, self._params) if self._source.game else super().new_game()
+        return new_game(self.source.game, self._params) if self.source.game else super().new_game()
 
     def games(self) -> list[Any]:
         """Return each copy's game, which the caller must leave as it is."""

@@ -144,6 +144,20 @@ def test_a_match_that_cannot_be_played_is_refused(match, name, settings, message
         match(name, **settings)
 
 
+@pytest.mark.parametrize(
+    ("reset", "message"),
+    [
+        (lambda self: None, r"Declare it in Toll as `reset\(self, seed=None"),
+        (lambda self, seed: None, "has no `agents`"),
+    ],
+)
+def test_a_pettingzoo_game_that_breaks_its_api_is_told_how(match, monkeypatch, reset, message):
+    reset.__qualname__ = "Toll.reset"
+    monkeypatch.setattr("strangers.Toll.reset", reset)
+    with pytest.raises(InputError, match=message):
+        match("strangers:Toll")
+
+
 def test_a_scripts_illegal_move_is_named(match):
     env = match("strangers:Nim", 1, opponent="strangers:takes_three", first="agent")
     env.reset()

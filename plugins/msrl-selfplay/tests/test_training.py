@@ -68,6 +68,21 @@ def test_a_run_is_scored_against_another_from_varied_openings(msrl):
     assert len(set(result["lengths"])) > 2
 
 
+def test_an_opponent_from_another_game_with_the_same_spaces_is_pointed_out(msrl, match, caplog):
+    msrl("train q-learning strangers:Toll steps=16 eval.every=0 --out toll")
+    match("strangers:Toll", opponent="toll")
+    assert "was trained on" not in caplog.text
+    match("pettingzoo:strangers:toll", opponent="toll")
+    assert "was trained on strangers:Toll, not on pettingzoo:strangers:toll" in caplog.text
+
+
+@pytest.mark.slow
+def test_a_run_for_teams_is_told_how_to_choose_its_opponents(msrl):
+    msrl("train ippo tag steps=16 eval.every=0 algorithm.hidden=[8] --out chase")
+    assert "algorithm.teams.NAME=random" in msrl("eval chase env.opponent=random")[2]
+    assert "Mean return" in msrl("eval chase algorithm.teams.predators=random --episodes 2")[1]
+
+
 @pytest.mark.slow
 def test_ppo_finds_the_winning_strategy_of_nim(tmp_path):
     run = msrl_core.train({"algorithm": "ppo", "env": "strangers:Nim", "steps": 80_000}, out=tmp_path, progress=False)
@@ -87,9 +102,18 @@ def test_predict_samples_only_where_information_is_hidden(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_run_that_samples_is_rated_and_exported(msrl):
+@pytest.mark.parametrize("more", [[], ["algorithm.memory=4"]])
+def test_a_run_that_samples_is_rated_and_exported_with_its_probabilities(msrl, more):
     pytest.importorskip("msrl_compress")
-    status, out, _ = msrl("train ppo strangers:SecretNim steps=64 eval.episodes=2 --quiet --out run", *NETWORK)
+    onnxruntime = pytest.importorskip("onnxruntime")
+    status, out, _ = msrl("train ppo strangers:SecretNim steps=64 eval.episodes=2 --quiet --out run", *NETWORK, *more)
     assert status == 0 and "Best evaluation: elo" in out and "eval.mode=min" not in out
     status, out, _ = msrl("export run")
-    assert status == 0 and "100.00% of actions" in out
+    assert status == 0 and "100.00% of actions" in out and "draw each action from" in out
+    agent = msrl_core.load("run")
+    given = {"observation": np.float32([[0, 2]]), "mask": np.array([[True, True, False]])}
+    given |= {"memory": np.ones((1, agent.memory_size), np.float32)} if more else {}
+    (probabilities,) = onnxruntime.InferenceSession("policy.onnx").run(["probabilities"], given)
+    np.testing.assert_allclose(probabilities, agent.probabilities(*given.values()), atol=1e-6)
+    assert probabilities[0] == pytest.approx([0.5, 0.5, 0], abs=0.1)
+    assert "action, probabilities" in msrl("export run --format c")[1]

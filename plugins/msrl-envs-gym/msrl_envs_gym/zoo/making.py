@@ -6,7 +6,7 @@ import importlib
 import importlib.util
 import inspect
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from msrl_core import InputError
@@ -35,6 +35,20 @@ def make(name: Any, settings: PettingZooConfig, turn_based: bool = False) -> Any
     if not getattr(env, "possible_agents", None):
         raise InputError(f"{name} has no `possible_agents`. List there every agent that can appear.")
     return env
+
+
+def first_reset(env: Any, seed: int | None, attributes: Sequence[str]) -> Any:
+    """Reset a new environment, and raise an error if it does not follow PettingZoo's API."""
+    name = type(env.unwrapped).__name__
+    try:
+        outcome = env.reset(seed=seed)
+    except TypeError as error:
+        if "reset() " not in str(error):
+            raise
+        raise InputError(f"{error}. Declare it in {name} as `reset(self, seed=None, options=None)`.") from error
+    if missing := [each for each in attributes if not hasattr(env, each)]:
+        raise InputError(f"{name} has no `{missing[0]}` after `reset`. Set it there, as PettingZoo's API requires.")
+    return outcome
 
 
 def is_turn_based(name: Any, kwargs: Mapping[str, Any]) -> bool:
