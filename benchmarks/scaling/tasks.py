@@ -95,11 +95,11 @@ class Reach(gymnasium.Env[Any, Any]):
 
 def crowd_parallel(agents: int = 5, length: int = 50) -> Any:
     """Return a PettingZoo task in which each agent plays its own `Noise`."""
-    from pettingzoo import ParallelEnv
+    from pettingzoo import ParallelEnv  # type: ignore[import-untyped]
 
-    class Crowd(ParallelEnv):  # type: ignore[misc]
+    class Crowd(ParallelEnv):
         def __init__(self) -> None:
-            self.metadata, self.task = {}, Noise(length=length)
+            self.metadata, self.task = {"name": "crowd"}, Noise(length=length)
             self.possible_agents = [f"agent_{i}" for i in range(agents)]
 
         def observation_space(self, agent: str) -> Any:

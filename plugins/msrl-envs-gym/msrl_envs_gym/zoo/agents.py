@@ -1,7 +1,7 @@
 """Puts agents whose spaces may differ on one axis."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,8 @@ from msrl_core.environment import DictSpace, Space, packed
 from msrl_core.environment.rows import cast_exactly
 from msrl_envs_gym import spaces
 from msrl_envs_gym.masks import KEY, as_flags
+
+_MAPPINGS = dict, Mapping  # the first is much faster to test for
 
 
 class Observations:
@@ -28,40 +30,37 @@ class Observations:
     def __init__(self, given: Sequence[Any], masked: bool) -> None:
         self._spaces = [_without_mask(space) if masked else space for space in given]
         first = self._spaces[0]
-        self._flat = not all(
+        flat = not all(
             isinstance(space, gym_spaces.Box) and (space.shape, space.dtype) == (first.shape, first.dtype)
             for space in self._spaces
         )
         boxes = self._spaces
-        if self._flat:
+        if flat:
             if unfit := [space for space in boxes if not space.is_np_flattenable]:
                 raise InputError(f"The observation space {unfit[0]} has no fixed size. Convert it with a wrapper.")
             boxes = [gym_spaces.flatten_space(space) for space in boxes]
         shape = max(box.shape for box in boxes)
-        low, high = (np.zeros(shape, np.float32 if self._flat else first.dtype) for _ in range(2))
+        low, high = (np.zeros(shape, np.float32 if flat else first.dtype) for _ in range(2))
         for box in boxes:
-            part = slice(box.shape[0]) if self._flat else ...
+            part = slice(box.shape[0]) if flat else ...
             low[part], high[part] = np.minimum(low[part], box.low), np.maximum(high[part], box.high)
         (one,) = spaces.observation_space(gym_spaces.Box(low, high, shape, low.dtype.type)).leaf_spaces
         self.space = one.with_batch(len(given))
         self._unwrap = [masked and _holds_mask(space) and set(space) == {KEY, "observation"} for space in given]
+        self._writers = [
+            _writer(space, 0, None if flat else one.np_dtype, f"observation of agent {index}")
+            for index, space in enumerate(self._spaces)
+        ]
 
     def write(self, rows: Array, index: int, observation: Any) -> None:
         """Put the observation of agent `index` into its row, which holds zeros."""
-        space = self._spaces[index]
         try:
             value = observation["observation"] if self._unwrap[index] else observation
-            _check_integers(space, value, f"observation of agent {index}")
-            if self._flat:
-                size = gym_spaces.flatdim(space)
-                rows[index, :size] = np.asarray(gym_spaces.flatten(space, value)).reshape(size)
-            else:
-                array = np.reshape(value, space.shape)
-                exact = rows.dtype.kind == "f" or rows.dtype == array.dtype
-                rows[index] = array if exact else cast_exactly(array, rows.dtype, f"observation of agent {index}")
+            self._writers[index](rows.reshape(len(rows), -1)[index], value)
         except InputError:
             raise
         except (LookupError, TypeError, ValueError) as error:
+            space = self._spaces[index]
             raise InputError(
                 f"The observation of agent {index} cannot be read ({error!r}). Make it agree with {space}."
             ) from None
@@ -105,18 +104,20 @@ class Actions:
 
     def convert(self, index: int, action: Any) -> Any:
         """Return the action of agent `index` as its own space has it."""
-        action = self.space.unpack(action) if self.counts is None else action + self._starts[index]
+        if self.counts is not None:
+            return int(action) + self._starts[index]
+        action = self.space.unpack(action)
         return self._converters[index](action[self._keys[index]] if self._keys else action)
 
     def write_mask(self, rows: Array, index: int, observation: Any, info: Any) -> None:
         """Put the legal actions of agent `index` into its row. A feature without any keeps what it has."""
         part, given = self._masked[index], given_mask(observation, info)
-        if not part.size:
+        if given is None or not part.size:
+            rows[index, part.columns] = True
             return
-        what = f"{KEY} of agent {index}"
-        mask = np.ones(part.size, np.bool_) if given is None else as_flags(given, part.space, part.size, what)
+        mask = as_flags(given, part.space, part.size, f"{KEY} of agent {index}")
         for feature in part.features:
-            if mask[feature].any():
+            if np.count_nonzero(mask[feature]):
                 rows[index, part.columns][feature] = mask[feature]
 
 
@@ -144,20 +145,48 @@ def find_teams(agents: Sequence[Any], given: Mapping[str, Any] | None) -> dict[s
 
 def given_mask(observation: Any, info: Any) -> Any:
     """Return the `action_mask` in an agent's observation or else its info, or None."""
-    masks = (place.get(KEY) for place in (observation, info) if isinstance(place, Mapping))
-    return next((mask for mask in masks if mask is not None), None)
+    for place in observation, info:
+        if type(place) is not np.ndarray and isinstance(place, _MAPPINGS) and (mask := place.get(KEY)) is not None:
+            return mask
+    return None
 
 
-def _check_integers(space: Any, value: Any, what: str) -> None:
-    """Refuse what flattening would round, or would turn into the one-hot code of another category."""
+def _writer(space: Any, start: int, dtype: Any, what: str) -> Callable[[Array, Any], None]:
+    """Return a function that flattens a value into a row from column `start` on, as Gymnasium's `flatten` does.
+
+    It refuses what would be rounded, or would turn into the one-hot code of another category.
+
+    Args:
+        dtype: The type that integers must fit, if it is not that of their space.
+    """
     if isinstance(space, gym_spaces.Dict | gym_spaces.Tuple):
+        writers = []
         for key, part in space.spaces.items() if isinstance(space, gym_spaces.Dict) else enumerate(space.spaces):
-            _check_integers(part, value[key], what)
-    elif space.dtype.kind in "biu":
+            writers.append((key, _writer(part, start, dtype, what)))
+            start += gym_spaces.flatdim(part)
+
+        def write_parts(row: Array, value: Any) -> None:
+            for key, write in writers:
+                write(row, value[key])
+
+        return write_parts
+    size, dtype, is_box = gym_spaces.flatdim(space), dtype or space.dtype, isinstance(space, gym_spaces.Box)
+    columns, is_whole = slice(start, start + size), dtype.kind in "biu"
+    first, count = (int(space.start), size) if isinstance(space, gym_spaces.Discrete) else (0, 0)
+
+    def write_leaf(row: Array, value: Any) -> None:
+        if count and isinstance(value, int | np.integer) and 0 <= (place := int(value) - first) < count:
+            row[start + place] = 1
+            return
         array = np.asarray(value)
-        whole = array if array.dtype == space.dtype else cast_exactly(array, space.dtype, what)
-        if not isinstance(space, gym_spaces.Box) and not space.contains(whole.reshape(space.shape)):
+        if is_whole and array.dtype != dtype:
+            array = cast_exactly(array, dtype, what)
+        if is_whole and not is_box and not space.contains(array := array.reshape(space.shape)):
             raise InputError(f"The {what} is {value}, which is not in {space}. Declare a space that holds every value.")
+        flat: Any = array if is_box else gym_spaces.flatten(space, array if is_whole else value)
+        row[columns] = flat.reshape(size)
+
+    return write_leaf
 
 
 def _holds_mask(space: Any) -> bool:

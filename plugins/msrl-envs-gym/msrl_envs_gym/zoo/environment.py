@@ -17,6 +17,8 @@ from msrl_envs_gym.settings import PettingZooConfig
 from msrl_envs_gym.zoo.agents import Actions, Observations, find_teams, given_mask
 from msrl_envs_gym.zoo.making import make, render_frame
 
+_NUMBERS = (float, int, np.floating, np.integer)
+
 
 class PettingZooEnvironment(Environment):
     """Adapts a parallel PettingZoo environment, with a row of each array for each of `possible_agents`.
@@ -40,6 +42,7 @@ class PettingZooEnvironment(Environment):
         self._settings = settings = read_settings(PettingZooConfig, params)
         self.env = env = make(params.get("name", ""), settings)
         self.agents = list(env.possible_agents)
+        self._known = set(self.agents)
         self._actions = Actions({str(agent): env.action_space(agent) for agent in self.agents})
         self.action_space = actions = self._actions.space
         given = [env.observation_space(agent) for agent in self.agents]
@@ -55,6 +58,8 @@ class PettingZooEnvironment(Environment):
         self._takes_masks = bool(actions.categories) and not settings.discrete_masks_only
         if self._actions.needs_mask or (self._takes_masks and has_masks):
             self.mask_space = Space(sum(actions.sizes), np.bool_, batch_shape=len(self.agents))
+            self._no_choice = np.zeros(self.mask_space.shape, np.bool_)
+            self._no_choice[:, actions.starts] = True
         self.global_state_space = _state_space(env)
         self._state = None if self.global_state_space is None else self.global_state_space.zeros()
         self._precision = None if env_id else PrecisionCheck()
@@ -93,13 +98,13 @@ class PettingZooEnvironment(Environment):
         state = self._observe(observations, infos, present | cut if done else present)
         if self._precision:
             self._precision = self._precision.add(observations, rewards)
-        reward = self._rewards(rewards)
+        reward: Any = self._rewards(rewards)
         by_agent = (infos.get(agent) or {} for agent in reversed(self.agents))
-        common = {key: value for key, value in infos.items() if key not in self.agents}
+        common = {key: value for key, value in infos.items() if key not in self._known}
         info = common | {key: value for own in by_agent for key, value in own.items()}
         if done:
             self._steps = None
-        reward = reward.mean() if self._settings.shared_reward else reward
+        reward = np.float32(np.add.reduce(reward) / len(reward)) if self._settings.shared_reward else reward
         return Step(state, reward, done, done and bool(present or cut), info | {"agents": infos})
 
     def action_mask(self) -> Array:
@@ -135,7 +140,22 @@ class PettingZooEnvironment(Environment):
     def _by_agent(self, action: Any) -> dict[Any, Any]:
         if self._steps is None:
             raise InputError("No episode is under way. Call `reset` first.")
-        actions, space = self.action_space.pack(action), self.action_space
+        actions = self.action_space.pack(action)
+        rows = actions if self._actions.counts is None else actions.tolist()
+        if not self._are_legal_choices(rows):
+            self._check(action, actions)
+        listed, convert = set(self.env.agents), self._actions.convert
+        return {agent: convert(i, rows[i]) for i, agent in enumerate(self.agents) if agent in listed}
+
+    def _are_legal_choices(self, rows: Any) -> bool:
+        """Accept the usual `Discrete` actions in a tenth of the time that `_check` takes."""
+        if type(rows) is not list or len(rows) != len(self.agents) or self._mask is None:
+            return False
+        count, is_legal = self._mask.shape[1], self._mask.item
+        return all(type(row) is int and 0 <= row < count and is_legal(i, row) for i, row in enumerate(rows))
+
+    def _check(self, action: Any, actions: Array) -> None:
+        space = self.action_space
         if actions.shape != space.shape or (space.is_discrete and not space.contains(actions)):
             raise InputError(f"The actions {action!r:.200} are not in {space}. Give one for each agent.")
         if self._mask is not None:
@@ -146,8 +166,6 @@ class PettingZooEnvironment(Environment):
                     f"{self.agents[index]} cannot take the action {actions[index]} now. "
                     f"Its mask is {self._mask[index].astype(int)}."
                 )
-        listed, rows = set(self.env.agents), actions if self._actions.counts is None else actions.astype(int).tolist()
-        return {agent: self._actions.convert(i, rows[i]) for i, agent in enumerate(self.agents) if agent in listed}
 
     def _reset(self) -> tuple[Mapping[Any, Any], Mapping[Any, Any]]:
         outcome = self.env.reset(seed=self._seed)
@@ -158,18 +176,18 @@ class PettingZooEnvironment(Environment):
     def _rewards(self, rewards: Mapping[Any, Any]) -> Array:
         self._check_known(set(rewards))
         given = (rewards.get(agent, 0.0) for agent in self.agents)
-        return np.array([each if type(each) is float else conform(each, (), "reward") for each in given], np.float32)
+        numbers = [each if isinstance(each, _NUMBERS) else conform(each, (), "reward") for each in given]
+        return np.array(numbers, np.float32)
 
     def _check_known(self, agents: set[Any]) -> None:
-        if strangers := agents.difference(self.agents):
+        if strangers := agents - self._known:
             raise InputError(f"The agents {sorted(map(str, strangers))} are not in `possible_agents`. List them there.")
 
     def _observe(self, observations: Mapping[Any, Any], infos: Mapping[Any, Any], seeing: set[Any]) -> Array:
         self._check_known(seeing)
-        state = self.observation_space.zeros()
+        state = np.zeros(self._observations.space.shape, self._observations.space.np_dtype)
         if self.mask_space is not None:
-            self._mask = np.zeros(self.mask_space.shape, np.bool_)
-            self._mask[:, self.action_space.starts] = True
+            self._mask = self._no_choice.copy()
         for index, agent in enumerate(self.agents):
             if agent in seeing and agent in observations:
                 self._observations.write(state, index, observations[agent])
