@@ -10,7 +10,7 @@ import numpy as np
 from mindspore import Tensor, nn, ops
 
 from msrl_algos_common.components import as_table
-from msrl_algos_common.layers import Layers
+from msrl_algos_common.layers import Layers, call_each
 from msrl_algos_common.observations import Preprocess
 from msrl_algos_common.pictures import LARGE_PICTURE
 from msrl_core import InputError
@@ -58,7 +58,7 @@ class Encoder(nn.Cell):
         self.size = sum(size for _, size in built)
 
     def construct(self, leaves: tuple[Tensor, ...]) -> Tensor:
-        features = [self.parts[i](leaves[i]) for i in range(len(self.parts))]
+        features = call_each(self.parts, leaves[: len(self.parts)])
         return features[0] if len(features) == 1 else ops.concat(features, 1)
 
 
@@ -72,7 +72,7 @@ class Rearranged(nn.Cell):
 
     def construct(self, leaves: tuple[Tensor, ...]) -> Tensor:
         count = len(self.arrangers)
-        return self.encoder(tuple([self.arrangers[i](leaves[i]) for i in range(count)]) + leaves[count:])
+        return self.encoder(call_each(self.arrangers, leaves[:count]) + leaves[count:])
 
 
 class UserEncoder(nn.Cell):

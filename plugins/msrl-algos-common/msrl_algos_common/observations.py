@@ -11,6 +11,7 @@ from mindspore import Parameter, Tensor, nn, ops
 
 from msrl_algos_common import first_version
 from msrl_algos_common.config import NeuralConfig, StoredConfig
+from msrl_algos_common.layers import call_each
 from msrl_algos_common.pictures import picture_axes
 from msrl_algos_common.statistics import CLIP, EntityMoments, GridMoments, Moments, RangeMoments
 from msrl_algos_common.teams.split_state import PreprocessSlices
@@ -51,7 +52,7 @@ class Preprocess(nn.Cell):
     def construct(self, observation: Any) -> Any:
         if not isinstance(observation, tuple):  # a memory, which has seen the observation
             return observation
-        return tuple([self.parts[i](observation[i]) for i in range(len(observation))])
+        return call_each(self.parts, observation)
 
     def arrangers(self) -> list[nn.Cell]:
         """Return, for each leaf that has kept its axes, a Cell that gives it the usual `shape`."""

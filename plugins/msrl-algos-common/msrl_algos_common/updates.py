@@ -49,9 +49,9 @@ class Descent(nn.Cell):
 
     def construct(self, rate: Tensor, gradients: tuple[Tensor, ...]) -> Tensor:
         if self.max_norm:
-            norm = ops.sqrt(ops.addn([ops.square(gradient).sum() for gradient in gradients]))
+            norm = ops.sqrt(ops.addn(tuple(map(_sum_of_squares, gradients))))
             scale = ops.clamp(self.max_norm / (norm + 1e-6), max=1.0)
-            gradients = tuple([gradient * scale for gradient in gradients])
+            gradients = tuple(map(_scaled, gradients, (scale,) * len(gradients)))
         ops.assign(self.optimizer.learning_rate, rate)
         self.optimizer(gradients)
         return rate
@@ -59,6 +59,14 @@ class Descent(nn.Cell):
     def state_parts(self) -> Mapping[str, Parameter]:
         """Return the optimiser's own Parameters, by name."""
         return self._state
+
+
+def _sum_of_squares(gradient: Tensor) -> Tensor:
+    return ops.square(gradient).sum()
+
+
+def _scaled(gradient: Tensor, scale: Tensor) -> Tensor:
+    return gradient * scale
 
 
 class Update(nn.Cell):
@@ -133,8 +141,9 @@ class Follow(nn.Cell):
         self.tau, self.done = tau, Tensor(np.zeros((), np.float32))
 
     def construct(self) -> Tensor:
-        for i in range(len(self.targets)):
-            target, source = self.targets[i], self.sources[self.positions[i]]
-            copies = self.tau == 1 or not source.is_floating_point()  # such as a count of batches
-            ops.assign(target, source if copies else target + self.tau * (source - target))
-        return self.done
+        return ops.depend(self.done, tuple(map(self._move, self.targets, self.positions)))
+
+    def _move(self, target: Parameter, position: int) -> Tensor:
+        source = self.sources[position]
+        copies = self.tau == 1 or not source.is_floating_point()  # such as a count of batches
+        return ops.assign(target, source if copies else target + self.tau * (source - target))

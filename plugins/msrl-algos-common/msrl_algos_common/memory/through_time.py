@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import mindspore as ms
-from mindspore import ParameterTuple, Tensor, nn
+from mindspore import ParameterTuple, Tensor, nn, ops
 from numpy.lib.stride_tricks import as_strided
 
 from msrl_algos_common.updates import Descent
@@ -200,7 +200,7 @@ class _Backward(nn.Cell):
         self, observation: Any, memory: Tensor, kept: Tensor, direct: Tensor, sums: Any
     ) -> tuple[Tensor, ...]:
         (_, after), (earlier, gradients) = self.gradient(memory, observation, kept, direct + sums[0])
-        return tuple([after, earlier] + [sums[i + 1] + gradients[i] for i in range(len(gradients))])
+        return (after, earlier) + tuple(map(ops.add, sums[1:], gradients))  # noqa: RUF005 (a graph cannot unpack)
 
     def _product(
         self, memory: Tensor, observation: Any, kept: Tensor, memory_gradient: Tensor
