@@ -61,32 +61,78 @@ class Categorical(nn.Cell):
     def __init__(self, space: Space) -> None:
         super().__init__()
         self.size = self.noise_size = sum(space.sizes)
-        self.spans = tuple(itertools.pairwise((0, *itertools.accumulate(space.sizes))))
+        self.tables = nn.CellList([_Table(space.sizes, features) for features in _similar_runs(space.sizes)])
         self.low = Tensor(space.low.astype(np.int32).reshape(-1))
 
     def choose(self, logits: Tensor, mask: Tensor | None, noise: Tensor | None) -> Tensor:
         """Sample by the Gumbel-max trick, or without noise take the likeliest choice."""
-        scores = logits if noise is None else logits + noise
-        return _joined([best(part) for part in self._parts(scores, mask)])
+        scores = masked(logits if noise is None else logits + noise, mask)
+        return _joined([table.choose(scores) for table in self.tables])
 
     def score(self, logits: Tensor, mask: Tensor | None, choice: Tensor) -> tuple[Tensor, Tensor]:
         """Return the log-probability of `choice` and the entropy, each `[B]`."""
-        log_probs = [ops.log_softmax(part) for part in self._parts(logits, mask)]
-        taken = [ops.gather_elements(log_probs[i], 1, choice[:, i : i + 1]) for i in range(len(log_probs))]
-        whole = _joined(log_probs)
-        return _joined(taken).sum(1), -(ops.exp(whole) * whole).sum(1)
+        logits = masked(logits, mask)
+        log_prob, entropy = self.tables[0].score(logits, choice)
+        for i in range(1, len(self.tables)):
+            more = self.tables[i].score(logits, choice)
+            log_prob, entropy = log_prob + more[0], entropy + more[1]
+        return log_prob, entropy
 
     def probabilities(self, logits: Tensor, mask: Tensor | None) -> Tensor:
         """Return each category's probability, laid out like the logits."""
-        return _joined([ops.exp(ops.log_softmax(part)) for part in self._parts(logits, mask)])
+        logits = masked(logits, mask)
+        return _joined([table.probabilities(logits) for table in self.tables])
 
     def action(self, choice: Tensor) -> Tensor:
         """Return the environment's action for `choice`."""
         return choice + self.low
 
-    def _parts(self, logits: Tensor, mask: Tensor | None) -> list[Tensor]:
-        logits = masked(logits, mask)
-        return [logits] if len(self.spans) == 1 else [logits[:, span[0] : span[1]] for span in self.spans]
+
+class _Table(nn.Cell):
+    """Gives the logits of some neighbouring features a row each, padded with illegal categories to the same width.
+
+    A graph then has the same few operators for any number of features.
+    """
+
+    def __init__(self, sizes: tuple[int, ...], features: range) -> None:
+        super().__init__()
+        own, start = np.array([sizes[feature] for feature in features]), sum(sizes[: features.start])
+        self.count, self.width, self.is_whole = len(own), int(own.max()), len(own) == len(sizes)
+        self.features, self.span = (features.start, features.stop), (start, start + int(own.sum()))
+        is_real = (np.arange(self.width) < own[:, None]).reshape(-1)
+        self.is_padded = not is_real.all()
+        if self.is_padded:
+            self.sources = Tensor((is_real.cumsum() - 1).astype(np.int32))
+            self.padding = Tensor(np.where(is_real, 0, ILLEGAL).astype(np.float32))
+            self.real = Tensor(np.flatnonzero(is_real).astype(np.int32))
+
+    def rows(self, logits: Tensor) -> Tensor:
+        own = logits if self.is_whole else logits[:, self.span[0] : self.span[1]]
+        return (ops.gather(own, self.sources, 1) + self.padding if self.is_padded else own).reshape(-1, self.width)
+
+    def choose(self, scores: Tensor) -> Tensor:
+        return best(self.rows(scores)).reshape(-1, self.count)
+
+    def score(self, logits: Tensor, choice: Tensor) -> tuple[Tensor, Tensor]:
+        own = choice if self.is_whole else choice[:, self.features[0] : self.features[1]]
+        log_probs = ops.log_softmax(self.rows(logits))
+        taken = ops.gather_elements(log_probs, 1, own.reshape(-1, 1)).reshape(-1, self.count)
+        return taken.sum(1), -(ops.exp(log_probs) * log_probs).reshape(-1, self.count * self.width).sum(1)
+
+    def probabilities(self, logits: Tensor) -> Tensor:
+        padded = ops.exp(ops.log_softmax(self.rows(logits))).reshape(-1, self.count * self.width)
+        return ops.gather(padded, self.real, 1) if self.is_padded else padded
+
+
+def _similar_runs(sizes: tuple[int, ...]) -> list[range]:
+    """Cut the features into runs in which padding would at most triple the number of categories."""
+    starts, widest, total = [0], 0, 0
+    for feature, size in enumerate(sizes):
+        widest, total = max(widest, size), total + size
+        if (feature + 1 - starts[-1]) * widest > 3 * total:
+            starts.append(feature)
+            widest = total = size
+    return list(itertools.starmap(range, itertools.pairwise([*starts, len(sizes)])))
 
 
 class Box(nn.Cell):

@@ -4,8 +4,10 @@ import math
 from collections.abc import Mapping
 from typing import Any, Literal
 
+import numpy as np
+
 from msrl_core.arrays import Array, Shape, zeros
-from msrl_core.kernels import bind, kernel, normal, streams, uniform
+from msrl_core.kernels import bind, helper, kernel, normal, streams, uniform
 from msrl_core.state import Stateful
 
 __all__ = ["Kind", "Noise"]
@@ -13,6 +15,11 @@ __all__ = ["Kind", "Noise"]
 Kind = Literal["uniform", "gumbel", "gaussian", "ornstein-uhlenbeck"]
 
 _THETA, _DT = 0.15, 0.01
+_BLOCK = 256
+_ATANH = np.array([1 / power for power in range(19, 0, -2)])
+_SINE = np.array([(-1) ** (power // 2) / math.factorial(power) for power in range(19, 0, -2)])
+"""Coefficients of the odd powers in two Taylor series, highest first."""
+_ROOT_HALF, _ONE, _TWO_TO_52 = np.array([math.sqrt(0.5), 1, 2**52]).view(np.uint64)
 
 
 class Noise(Stateful):
@@ -20,7 +27,8 @@ class Noise(Stateful):
 
     def __init__(self, kind: Kind, shape: Shape, seed: int | None) -> None:
         self.values, self._random, self._kind = zeros(shape), streams(seed), kind
-        self.draw = bind(_KERNELS[kind], self.values.reshape(-1), self._random)
+        scratch = [zeros((2, _BLOCK), np.float64)] if kind in ("gumbel", "gaussian") else []
+        self.draw = bind(_KERNELS[kind], self.values.reshape(-1), self._random, *scratch)
 
     def seed(self, seed: int) -> None:
         """Draw from now on what a new one with this seed would."""
@@ -36,26 +44,29 @@ class Noise(Stateful):
         return {"values": self.values, "random": self._random}
 
 
-class HeldNoise(Stateful):
-    """`follow()` copies `drawn` to `values`, but keeps each row's last `held` columns for `steps` calls.
+class HeldNoise(Noise):
+    """Gaussian noise in which `draw()` keeps each row's last `held` columns for `steps` calls.
 
     Attributes:
         left: For how many more calls each row is kept. Set it to 0 to renew a row.
     """
 
-    def __init__(self, drawn: Array, held: int, steps: int) -> None:
-        self.values, self.left = zeros(drawn.shape), zeros(len(drawn), "int64")
-        self.follow = bind(_hold, self.values, self.left, drawn, held, steps)
+    def __init__(self, shape: Shape, seed: int | None, held: int, steps: int) -> None:
+        super().__init__("gaussian", shape, seed)
+        self.left, scratch = zeros(shape[0], "int64"), zeros((2, _BLOCK), np.float64)
+        self.draw = bind(_hold, self.values, self._random, scratch, self.left, held, steps)
 
     def state_parts(self) -> Mapping[str, Any]:
-        return {"values": self.values, "left": self.left}
+        return {**super().state_parts(), "left": self.left}
 
 
 @kernel
-def _hold(values: Array, left: Array, drawn: Array, held: int, steps: int) -> None:
+def _hold(values: Array, random: Array, drawn: Array, left: Array, held: int, steps: int) -> None:
+    """The stream moves past the columns that are kept, so that no row's numbers depend on another row's episodes."""
     for row in range(len(values)):
-        for column in range(values.shape[1] - (held if left[row] else 0)):
-            values[row, column] = drawn[row, column]
+        kept = held if left[row] else 0
+        _gaussian(values[row, : values.shape[1] - kept], random, drawn)
+        _skip(random, 2 * kept)
         left[row] = (left[row] or steps) - 1
 
 
@@ -71,16 +82,46 @@ def _uniform(values: Array, random: Array) -> None:
         values[i] = min(uniform(random, 0), 1 - 2.0**-24)  # float32 would round the greatest draws to 1
 
 
-@kernel
-def _gumbel(values: Array, random: Array) -> None:
-    for i in range(len(values)):
-        values[i] = -math.log(-math.log(uniform(random, 0)))
+@helper
+def _odd_series(coefficients: Array, x: float) -> float:
+    total = 0.0
+    for i in range(10):
+        total = total * (x * x) + coefficients[i]
+    return total * x
+
+
+@helper
+def _log(x: float) -> float:
+    """Return the logarithm of a positive number. Unlike `math.log`, a loop over it is vectorised."""
+    word = np.float64(x).view(np.uint64)
+    biased = (word + (_ONE - _ROOT_HALF)) >> np.uint64(52)
+    exponent = np.uint64(biased | _TWO_TO_52).view(np.float64) - (2.0**52 + 1023)
+    rest = np.uint64(word + _ONE - (biased << np.uint64(52))).view(np.float64)  # from sqrt(1/2) to sqrt(2)
+    return exponent * math.log(2.0) + 2 * _odd_series(_ATANH, (rest - 1) / (rest + 1))
 
 
 @kernel
-def _gaussian(values: Array, random: Array) -> None:
-    for i in range(len(values)):
-        values[i] = normal(random, 0)
+def _gumbel(values: Array, random: Array, drawn: Array) -> None:
+    for start in range(0, len(values), _BLOCK):
+        block = values[start : start + _BLOCK]
+        for i in range(len(block)):
+            drawn[0, i] = uniform(random, 0)
+        for i in range(len(block)):
+            drawn[1, i] = -_log(drawn[0, i])
+        for i in range(len(block)):
+            block[i] = -_log(drawn[1, i])
+
+
+@kernel
+def _gaussian(values: Array, random: Array, drawn: Array) -> None:
+    """Write what `normal` would draw for each value in turn."""
+    for start in range(0, len(values), _BLOCK):
+        block = values[start : start + _BLOCK]
+        for i in range(len(block)):
+            drawn[0, i], drawn[1, i] = uniform(random, 0), uniform(random, 0)
+        for i in range(len(block)):
+            cosine = _odd_series(_SINE, 2 * math.pi * (abs(drawn[1, i] - 0.5) - 0.25))
+            block[i] = math.sqrt(-2 * _log(drawn[0, i])) * cosine
 
 
 @kernel

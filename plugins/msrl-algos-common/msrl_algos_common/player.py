@@ -72,11 +72,12 @@ class ModelPlayer(Player):
         exploration = params.get("exploration", model.exploration)
         self._exploration, self._follows = self._schedules.add(exploration), isinstance(exploration, Linear)
         held, steps = model.held_noise
+        shape = env.number, model.noise_size + held
+        self._held = HeldNoise(shape, params["seed"], held, steps) if held else None
         self._noise = {
             INIT: Noise("uniform", (env.number, model.noise_size), derive_seed(params["seed"], "init")),
-            COLLECT: Noise(model.noise, (env.number, model.noise_size + held), params["seed"]),
+            COLLECT: self._held or Noise(model.noise, shape, params["seed"]),
         }
-        self._held = HeldNoise(self._noise[COLLECT].values, held, steps) if held else None
         self._view = View.of(env, model.memory_size)
         memory = self._view.memory
         field = choice_field(env.action_space)
@@ -93,11 +94,8 @@ class ModelPlayer(Player):
         cls = ModelPolicy if self._log_prob is None else _ScoringPolicy
         noise, policy = self._noise[phase], cls(self._model, at_random=phase == INIT)
         into = [self._env.action, *self.decided]
-        values, drawing = noise.values, [noise.draw]
-        if self._held and phase == COLLECT:
-            values, drawing = self._held.values, [noise.draw, self._held.follow]
-        choose = self._model.engine.bind(policy, *self._view, values, self._exploration, into=into).run
-        return [self._schedules.follow] * self._follows + [*drawing, choose]
+        choose = self._model.engine.bind(policy, *self._view, noise.values, self._exploration, into=into).run
+        return [self._schedules.follow] * self._follows + [noise.draw, choose]
 
     def end(self, copies: list[int]) -> None:
         if self.experience:
@@ -122,7 +120,6 @@ class ModelPlayer(Player):
     def state_parts(self) -> Mapping[str, Any]:
         return {
             "noise": {str(phase): noise for phase, noise in self._noise.items()},
-            "held": self._held,
             "view": {str(i): array for i, array in enumerate((*self._view.observation, *self._view[1:]))},
             "returns": self._returns[0] if self._model.first_version else self._returns,
             "experience": self.experience,

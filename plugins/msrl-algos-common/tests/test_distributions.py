@@ -5,8 +5,9 @@ import pytest
 from mindspore import Tensor
 
 from msrl_algos_common.distributions import Box, Categorical, Gaussian, squashed_sample
-from msrl_algos_common.noise import Noise
+from msrl_algos_common.noise import HeldNoise, Noise
 from msrl_core.environment import Space
+from msrl_core.kernels import normal, streams, uniform
 
 
 def floats(values):
@@ -62,3 +63,45 @@ def test_ornstein_uhlenbeck_noise_has_no_offset_and_the_stationary_deviation():
         noise.draw()
     assert abs(noise.values.mean()) < 0.15
     assert noise.values.std() == pytest.approx(math.sqrt(1 / (2 * 0.15)), rel=0.06)
+
+
+@pytest.mark.parametrize("sizes", [(3, 3, 3), (2, 5, 1, 3), (40, 2, 2, 2, 2, 3, 30)])
+def test_many_features_behave_as_each_would_alone(sizes):
+    rng, starts = np.random.default_rng(0), np.cumsum((0, *sizes[:-1]))
+    logits, noise = rng.normal(size=(2, 6, sum(sizes))).astype(np.float32)
+    mask = rng.random(logits.shape) < 0.6
+    mask[:, starts] = True
+    odds = np.split(np.exp(logits) * mask, starts[1:], 1)
+    chances = np.hstack([part / part.sum(1, keepdims=True) for part in odds])
+    chosen = np.stack([part.argmax(1) for part in np.split(np.where(mask, logits + noise, -np.inf), starts[1:], 1)], 1)
+
+    actions, given = Categorical(Space(len(sizes), np.int32, 0, sizes)), (Tensor(logits), Tensor(mask))
+    choice = actions.choose(*given, Tensor(noise))
+    log_prob, entropy = actions.score(*given, choice)
+    np.testing.assert_array_equal(choice.asnumpy(), chosen)
+    np.testing.assert_allclose(actions.probabilities(*given).asnumpy(), chances, atol=1e-5)
+    taken = np.take_along_axis(chances, chosen + starts, 1)
+    np.testing.assert_allclose(log_prob.asnumpy(), np.log(taken).sum(1), atol=1e-4)
+    np.testing.assert_allclose(entropy.asnumpy(), -(chances * np.log(chances + 1e-30)).sum(1), atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["gaussian", "gumbel"])
+def test_vectorised_noise_equals_the_formula_drawn_one_value_at_a_time(kind):
+    noise, random = Noise(kind, (7, 111), 5), streams(5)
+    for _ in range(2):
+        noise.draw()
+        wanted = [
+            normal(random, 0) if kind == "gaussian" else -math.log(-math.log(uniform(random, 0))) for _ in range(777)
+        ]
+        np.testing.assert_array_equal(noise.values.reshape(-1), np.float32(wanted))
+
+
+def test_held_noise_keeps_its_last_columns_until_they_are_due_or_renewed():
+    held, fresh, wanted = HeldNoise((2, 5), 1, held=3, steps=3), Noise("gaussian", (2, 5), 1), np.zeros((2, 5))
+    for step, renewed in enumerate([[0, 1], [], [1], [0], [], [1]]):
+        if step == 2:
+            held.left[1] = 0
+        held.draw()
+        fresh.draw()
+        wanted[:, :2], wanted[renewed] = fresh.values[:, :2], fresh.values[renewed]
+        np.testing.assert_array_equal(held.values, wanted)
