@@ -38,10 +38,8 @@ class Constraints(Hook):
 
     def record(self) -> None:
         keys, costs = self._keys, self._costs
-        for copy, info in enumerate(self._result.info):
-            numbers = info_numbers(info, keys)
-            for column, key in enumerate(keys):
-                costs[copy, column] = numbers.get(key, 0.0)
+        given = [info_numbers(info, keys) for info in self._result.info]
+        costs.reshape(-1)[...] = [numbers.get(key, 0.0) for numbers in given for key in keys]
         if not self._all_given:
             self._check_keys()
         if self._charge():

@@ -18,6 +18,7 @@ from msrl_core.state import Stateful, pack, unpack
 
 __all__ = ["Monitor", "info_numbers", "own_info_keys"]
 
+_NUMBERS = float, int, np.floating, numbers.Real  # the abstract class is much the slowest to test for
 _Ends = tuple[Array, Array, Array]
 """The copy, the returns and the length of each episode that a step has ended."""
 
@@ -230,7 +231,7 @@ def _bind_range_check(space: Space, now: Array, final: Array, truncated: Array) 
 
 
 def _number(key: str, value: Any) -> float:
-    if not isinstance(value, numbers.Real):
+    if not isinstance(value, _NUMBERS):
         try:
             value = np.asarray(value)
         except ValueError:  # ragged
