@@ -22,6 +22,8 @@ from msrl_core.testing.algorithm import StopAt
 from msrl_runs.config.layers import overlay, read_layers
 from msrl_runs.config.run import find_preset, upgraded
 
+EAGER = {"engine": "eager"}  # for a few calls, which take less time than compiling them
+
 
 def train(out, algorithm, env, steps, *callbacks, **more):
     config = {"algorithm": {"hidden": [8], **algorithm}, "env": env, "steps": steps, "eval.every": 0, **more}
@@ -100,7 +102,7 @@ def test_a_critics_network_may_see_the_action(tmp_path):
     """With no hidden layer, only the network's own products of cue and action can rank the actions."""
     algorithm = {"type": "sac", "critic_network": Product, "hidden": [], "gamma": 0, "temperature": 0.05}
     algorithm |= {"batch_size": 32, "learning_starts": 200, "learning_rate": 1e-2}
-    agent = msrl_core.load(train(tmp_path, algorithm, tasks.Aim, 3000), {"algorithm.critic_network": Product})
+    agent = msrl_core.load(train(tmp_path, algorithm, tasks.Aim, 3000), {"algorithm.critic_network": Product} | EAGER)
     np.testing.assert_allclose(agent.predict(np.arange(3, dtype=np.int32)).ravel(), [3, 4, 5], atol=0.3)
 
 
@@ -142,7 +144,7 @@ class ForAction(Bonus):
 )
 def test_a_bonus_in_any_units_steers_a_task_whose_actions_earn_the_same(tmp_path, algorithm):
     algorithm = algorithm | {"bonus": {"type": ForAction, "action": 1, "scale": 2}, "learning_rate": 1e-2, "gamma": 0.5}
-    agent = msrl_core.load(train(tmp_path, algorithm, Clock, 4000))
+    agent = msrl_core.load(train(tmp_path, algorithm, Clock, 4000), EAGER)
     assert agent.predict(np.float32([[0], [1], [2], [3]])).tolist() == [6] * 4
 
 
@@ -161,9 +163,9 @@ COUNTS = []
 
 
 def test_a_counting_bonus_sees_each_step_once_and_its_counts_survive_a_resume(tmp_path):
-    run = train(tmp_path, {"type": "a2c", "bonus": Visits, "rollout": 5}, {"type": Clock, "number": 2}, 80, StopAt(36))
+    run = train(tmp_path, {"type": "a2c", "bonus": Visits, "rollout": 5}, {"type": Clock, "number": 2}, 160, StopAt(36))
     msrl_core.resume(run, {"env.type": Clock, "algorithm.bonus": Visits}, progress=False)
-    assert COUNTS == [(1, 20), (2, 20), (3, 20), (4, 20)]
+    assert COUNTS == [(1, 40), (2, 40), (3, 40), (4, 40)] and run.summary["engine"] == "cpu"
 
 
 class Swapped(Reading):

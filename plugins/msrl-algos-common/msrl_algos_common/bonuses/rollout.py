@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from mindspore import Tensor, nn, ops
 
-from msrl_algos_common.bonuses.base import Bonus, CountingBonus, ScaledBonus, one_each
+from msrl_algos_common.bonuses.base import CountingBonus, ScaledBonus, one_each
 from msrl_algos_common.chunked import Chunked
 from msrl_algos_common.learner import NeuralLearner
 from msrl_algos_common.on_policy.estimates import chunk_rows
@@ -27,7 +27,9 @@ class RolloutBonus(ScaledBonus):
         super().__init__(learner)
         model, encoder = learner.model, learner.model.plain_encoder()
         self._critic = nn.SequentialCell(encoder, model.layers.mlp(encoder.size, learner.config.hidden, 1, 0.01))
-        self._loss = _BonusLoss(model.prepare, self.bonus, self._critic, self.trains)
+        # A graph that held a table of counts would be compiled again whenever a count changed.
+        in_graph = None if isinstance(self.bonus, CountingBonus) and not self.trains else self.bonus
+        self._loss = _BonusLoss(model.prepare, in_graph, self._critic, self.trains)
         self._descent = learner.make_descent(self._critic, loss=self.bonus)
         self._generator, self._returns = np.random.default_rng(seed), np.zeros(0)
         self._assess: Chunked | None = None
@@ -79,7 +81,7 @@ class RolloutBonus(ScaledBonus):
 
 
 class _BonusLoss(nn.Cell):
-    def __init__(self, prepare: nn.Cell, bonus: Bonus, critic: nn.Cell, trains: bool) -> None:
+    def __init__(self, prepare: nn.Cell, bonus: Any, critic: nn.Cell, trains: bool) -> None:
         super().__init__(auto_prefix=False)
         self.prepare, self.bonus, self.critic, self.trains = prepare, bonus, critic, trains
 
@@ -91,7 +93,8 @@ class _BonusLoss(nn.Cell):
     def assess(self, observation: Any, choice: Tensor, next_observation: Any) -> tuple[Tensor, ...]:
         """Return each step's bonus, and the values before and after it."""
         now, later = self.prepare(observation), self.prepare(next_observation)
-        bonus = one_each(self.bonus(now, choice, later), choice.shape[0])
+        steps = choice.shape[0]
+        bonus = ops.zeros(steps) if self.bonus is None else one_each(self.bonus(now, choice, later), steps)
         return bonus, self.critic(now).reshape(-1), self.critic(later).reshape(-1)
 
 
