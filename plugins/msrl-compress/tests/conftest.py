@@ -25,12 +25,17 @@ from msrl_state.session import PolicyState
 def make_run(tmp_path):
     """Write a run without training it. Its weights and normalisers are random, so that every part of it counts."""
 
-    def make(algorithm, env):
+    def make(algorithm, env, **more):
         registry, run = installed_registry(), Run(tmp_path / "run")
-        config = RunConfig.resolve(read_layers({"algorithm": algorithm, "env": env, "steps": 10}), registry)
+        config = RunConfig.resolve(read_layers({"algorithm": algorithm, "env": env, **more}), registry)
         with closing(open_environment(config.env, 0, 1)) as opened:
-            spaces = opened.spaces
-        shared = {"spaces": spaces, "environment_config": {}, "engine": build_engine("cpu", registry), "seed": 0}
+            spaces, env_config = opened.spaces, dict(opened.config)
+        shared = {
+            "spaces": spaces,
+            "environment_config": env_config,
+            "engine": build_engine("cpu", registry),
+            "seed": 0,
+        }
         section = config.algorithm.expand(spaces, config.env.number)["policy_and_network"]
         policy = PolicyState(section, {})
         policy.add(build_networks(section, shared, registry))
@@ -39,7 +44,8 @@ def make_run(tmp_path):
             if array.dtype == np.float32:
                 array += generator.standard_normal(array.shape) * (array[0].size ** -0.5 if array.ndim > 1 else 0.1)
         run.directory.mkdir()
-        write_json(run, "config.json", config.to_json() | {"recorded": {"spaces": spaces.to_json(), "env_config": {}}})
+        recorded = {"spaces": spaces.to_json(), "env_config": env_config}
+        write_json(run, "config.json", config.to_json() | {"recorded": recorded})
         run.checkpoints.write("step", 10, {"policy": weights}, None)
         return run
 

@@ -9,6 +9,7 @@ from mindspore import nn, ops
 import msrl_compress
 import msrl_core
 from msrl_core import Algorithm, InputError, MsrlError
+from msrl_core.discovery import installed_registry
 from msrl_core.environment import DictSpace, Space, TupleSpace
 from msrl_core.network import FullyConnectedNet
 from msrl_core.policy import GreedyPolicy
@@ -68,48 +69,42 @@ class FromZero(Noisy):
     action_space = Space((), np.int32, 0, 3)
 
 
+FIXED = {"teams": {"second": "random", "third": "random"}}
 CASES = {
     "dqn": ({"dueling": True, "normalize_observations": True}, Rich),
     "ppo": ({"memory": 8, "activation": "elu"}, Continuous),
-    "sac": ({"activation": "tanh", "normalize_observations": True}, Continuous),
-    "mappo": ({"memory": 8, "teams": {"second": "random", "third": "random"}}, Teams),
+    "mappo": ({"memory": 8, **FIXED}, Teams),
     "pg": ({}, Rich),
-    "ac": ({}, Noisy),
-    "a2c": ({}, Continuous),
-    "impala": ({}, Continuous),
-    "ddpg": ({}, Continuous),
-    "td3": ({}, Continuous),
-    **dict.fromkeys(("tqc", "crossq"), ({}, Continuous)),
-    "maddpg": ({"policies": "agent", "teams": {"second": "random", "third": "random"}}, Teams),
-    "coma": ({"memory": 8, "policies": "agent", "teams": {"second": "random", "third": "random"}}, Teams),
+    **dict.fromkeys(("ac", "c51", "qr-dqn", "pqn", "bc", "cql", "gail"), ({}, Noisy)),
+    "sac": ({"activation": "tanh", "normalize_observations": True}, Continuous),
+    **dict.fromkeys(
+        ("a2c", "impala", "ddpg", "td3", "tqc", "crossq", "td3-bc", "implicit-q", "awac"), ({}, Continuous)
+    ),
+    "maddpg": ({"policies": "agent", **FIXED}, Teams),
+    "coma": ({"memory": 8, "policies": "agent", **FIXED}, Teams),
     "ippo": ({"teams": {"second": "random", "third": "frozen"}}, Teams),
-    **dict.fromkeys(("qmix", "vdn", "iql"), ({"memory": 8, "teams": {"second": "random", "third": "random"}}, Teams)),
+    **dict.fromkeys(("qmix", "vdn", "iql"), ({"memory": 8, **FIXED}, Teams)),
+    "alphazero": ({}, "tictactoe"),
 }
+FROM_DATA = "bc", "td3-bc", "implicit-q", "cql", "awac", "gail"
+ON_ANY_BATCH = [("dqn", "onnx"), ("ppo", "onnx"), ("ppo", "mindir"), ("mappo", "onnx")]
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "ac",
-        "a2c",
-        "ddpg",
-        "td3",
-        "qmix",
-        *(pytest.param(n, marks=pytest.mark.slow) for n in ("pg", "impala", "tqc", "crossq", "ippo", "vdn", "iql")),
-        *(pytest.param(n, marks=pytest.mark.slow) for n in ("maddpg", "coma")),
-    ],
-)
+def test_every_algorithm_with_a_network_has_a_case():
+    assert {entry.name for entry in installed_registry().entries("algorithm") if entry.load().neural} == CASES.keys()
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name not in dict(ON_ANY_BATCH)])
 def test_every_algorithm_writes_a_file_that_acts_as_its_agent(make_run, tmp_path, name):
     settings, task = CASES[name]
-    run = make_run({"type": name, "hidden": [16], **settings}, task)
+    logged = {"data": {"path": "logs"}} if name in FROM_DATA else {}
+    run = make_run({"type": name, "hidden": [16], **settings}, task, **logged)
     path = tmp_path / ("policy.onnx" if task is Rich else "policy.h")  # a header is traced once, and ONNX twice
     result = msrl_compress.export(run, path, {"env": task}, states=16)
     assert result.agreement in (None, 1) and (result.error or 0) < 1e-5
 
 
-@pytest.mark.parametrize(
-    ("name", "format"), [("dqn", "onnx"), ("ppo", "onnx"), ("ppo", "mindir"), ("sac", "mindir"), ("mappo", "onnx")]
-)
+@pytest.mark.parametrize(("name", "format"), ON_ANY_BATCH)
 def test_a_file_acts_as_its_agent_on_any_batch(make_run, run_file, tmp_path, name, format):
     settings, task = CASES[name]
     run, path = make_run({"type": name, "hidden": [16], **settings}, task), tmp_path / f"policy.{format}"
