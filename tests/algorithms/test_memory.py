@@ -56,7 +56,7 @@ def train(out, algorithm, env, steps, *callbacks):
 
 
 def last_answers(run):
-    agent, seen, memory = msrl_core.load(run), np.arange(3, dtype=np.int32), None
+    agent, seen, memory = msrl_core.load(run, {"engine": "eager"}), np.arange(3, dtype=np.int32), None
     for _ in range(4):
         (actions, memory), seen = agent.predict(seen, agent.spaces.mask and np.ones((3, 3), bool), memory), seen * 0 + 3
     return actions.reshape(3)

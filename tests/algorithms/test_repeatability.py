@@ -31,7 +31,7 @@ def test_the_seed_decides_the_weights_and_the_engine_does_not(tmp_path, name):
         np.testing.assert_allclose(weights(tmp_path, name, engine, engine=engine), first, rtol=1e-3, atol=2e-4)
 
 
-def test_another_process_acts_alike_with_the_saved_normaliser(tmp_path):
+def test_another_process_finds_every_graph_in_the_cache_and_acts_alike_with_the_saved_normaliser(tmp_path):
     observations = np.random.default_rng(0).normal(size=(5, 3)).round(3).tolist()
 
     class Live(Callback):
@@ -39,11 +39,14 @@ def test_another_process_acts_alike_with_the_saved_normaliser(tmp_path):
             self.actions = live_agent(params.trainer.msrl).predict(observations).tolist()
 
     live = Live()
-    run = msrl_core.train(
-        SHORT["ppo"], ["steps=2000", "eval.every=500", "preset=false"], out=tmp_path, callbacks=[live], progress=False
-    )
+    config = SHORT["ppo"] | {"steps": 2000, "eval.every": 500, "preset": False}
+    run = msrl_core.train(config, out=tmp_path / "run", callbacks=[live], progress=False)
     assert run.checkpoints.find("last").read("policy")["observations/0/count"] == 2000  # none from evaluation
-    script = f"import msrl_core; print(msrl_core.load('.', checkpoint='last').predict({observations}).tolist())"
+    script = (
+        "import msrl_core, msrl_engine_mindspore.graph_engine as engine; del engine.export_model\n"
+        f"assert msrl_core.train({config}, progress=False).summary['engine'] == 'cpu'\n"
+        f"print(msrl_core.load('run', checkpoint='last').predict({observations}).tolist())"
+    )
     printed = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, check=True).stdout
     assert json.loads(printed) == live.actions
 
@@ -53,14 +56,3 @@ def test_the_error_of_mindspores_tanh_does_not_cost_an_update_its_engine(tmp_pat
     config = {"algorithm": name, "env": "CartPole-v1", "steps": steps, "eval": {"every": 0}}
     summary = msrl_core.train(config, out=tmp_path, progress=False).summary
     assert summary["updates"] and summary["engine"] == "cpu"
-
-
-def test_another_process_finds_every_graph_in_the_cache(tmp_path):
-    weights(tmp_path, "ppo", "first")
-    config = SHORT["ppo"] | {"steps": 130, "preset": False, "eval": {"every": 0}}
-    script = (
-        "import msrl_core, msrl_engine_mindspore.graph_engine as engine; del engine.export_model; "
-        f"print(msrl_core.train({config}, progress=False).summary['engine'])"
-    )
-    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
-    assert done.stdout == "cpu\n", done.stderr

@@ -69,10 +69,9 @@ class MultiBinary(Task):
 @pytest.mark.parametrize(
     ("name", "observations", "actions"),
     [
-        *((name, Nested, MultiDiscrete) for name in ("q-learning", "dqn", "ppo")),
+        ("dqn", Nested, MultiDiscrete),
         ("ppo", Pictured, MultiBinary),
         pytest.param("dqn", Pictured, MultiBinary, marks=pytest.mark.slow),
-        ("sac", Nested, Aim),
         *(pytest.param(name, Pictured, Aim, marks=pytest.mark.slow) for name in ("sac", "tqc", "crossq")),
     ],
 )
@@ -81,8 +80,8 @@ def test_learns(tmp_path, name, observations, actions):
     assert score(tmp_path, name, task) > 3.9
 
 
-def test_predict_finds_a_mask_for_each_feature_in_the_observation(tmp_path):
-    score(tmp_path, "q-learning", type("Both", (Nested, MultiDiscrete), {}))
+def test_a_table_learns_and_predict_finds_a_mask_for_each_feature_in_the_observation(tmp_path):
+    assert score(tmp_path, "q-learning", type("Both", (Nested, MultiDiscrete), {})) > 3.9
     observation = {"odd": 3, "rest": ([0, 1],), "action_mask": ([0, 0, 1], [0, 1])}
     assert msrl_core.load(tmp_path).predict(observation).tolist() == [1, 5]
 
@@ -96,9 +95,9 @@ class Features(nn.Cell):
         return ops.tanh(self.layer(ops.concat((observation["odd"], observation["rest"][0]), 1)))
 
 
-@pytest.mark.parametrize("name", ["dqn", "ppo", "sac"])
-def test_a_users_cell_is_the_network(tmp_path, name):
-    task = type("Both", (Nested, Aim if name == "sac" else Match), {})
+@pytest.mark.parametrize(("name", "actions"), [("dqn", Match), ("ppo", MultiDiscrete), ("sac", Aim)])
+def test_a_users_cell_is_the_network(tmp_path, name, actions):
+    task = type("Both", (Nested, actions), {})
     assert score(tmp_path, name, task, network={"type": Features, "width": 16}) > 3.9
 
 

@@ -12,7 +12,8 @@ DQN = {"type": "dqn", "hidden": [16], "learning_rate": {"start": 3e-3}, "learnin
 
 def trained(out, algorithm, env, steps):
     config = {"algorithm": algorithm, "env": env, "steps": steps, "eval.every": 0}
-    return msrl_core.load(msrl_core.train(config, out=out, progress=False))
+    run = msrl_core.train(config, out=out, progress=False)
+    return msrl_core.load(run, {"engine": "eager"})  # a few calls take less time than compiling them
 
 
 class Lottery(Task):

@@ -141,8 +141,14 @@ def test_the_example_with_its_own_classes_learns_on_the_cpu_engine(monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples")
     import own_dqn as example
 
+    class StopOnceLearned(Callback):
+        def episode_end(self, params):
+            if max(evaluation.scores, default=0) > 100:
+                params.stop()
+
     session, evaluation = Session(example.algorithm_config | {"seed": 0}), EvaluateCallback(50)
-    session.run(example.DQNTrainer, episode=400, params=example.trainer_params, callbacks=[evaluation])
+    callbacks = [evaluation, StopOnceLearned()]
+    session.run(example.DQNTrainer, episode=400, params=example.trainer_params, callbacks=callbacks)
     assert session.msrl.engine.name == "cpu"
     assert max(evaluation.scores) > 100  # a random policy scores about 22
 

@@ -70,7 +70,6 @@ def test_the_course_is_stored_without_outputs():
     assert not any(cell.get("outputs") or cell.get("execution_count") for cell in nbformat.read(COURSE, 4).cells)
 
 
-@pytest.mark.slow
 def test_the_course_runs_and_its_lessons_hold(outputs):
     assert [error for source in outputs.keys() - EXTRA for error in errors(outputs[source])] == []
     assert errors(outputs[LESSONS]) == []

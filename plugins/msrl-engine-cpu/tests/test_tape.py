@@ -153,8 +153,8 @@ def test_a_failed_check_stops_the_tape_before_any_write(monkeypatch, threads, ba
 @pytest.mark.parametrize("features", ["+sse2,+avx,+avx2,+fma", "+sse2"])
 def test_kernels_without_avx512(features):
     """With only SSE2 a vector has four lanes and no masks, as on NEON."""
-    if "avx2" in features and not np.core._multiarray_umath.__cpu_features__["AVX2"]:
-        pytest.skip("this CPU has no AVX2")
+    if "avx2" in features and not np.core._multiarray_umath.__cpu_features__["AVX512F"]:
+        pytest.skip("the other tests use this CPU's widest vectors")
     code = (
         "import runpy, sys; from msrl_engine_cpu.kernels.target import LANES; tests = runpy.run_path(sys.argv[1]); "
         "tests['test_products_match_numpy'](); print(LANES)"
