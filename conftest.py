@@ -13,6 +13,11 @@ def pytest_collection_finish():
         mindspore.device_context.cpu.op_tuning.threads_num(1)
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("needs_ray") and sys.version_info < (3, 11):
+        pytest.skip("Ray needs Python 3.11")
+
+
 @pytest.fixture
 def msrl(tmp_path, monkeypatch, capsys):
     """Run the command line in this process, in an empty folder. It returns the exit status, stdout and stderr."""

@@ -17,10 +17,10 @@ _ALWAYS = ("msrl-runs", "msrl-devkit")
 
 
 def extras(root: Path, *, pinned: bool) -> dict[str, list[str]]:
-    """Return the requirements of each extra."""
+    """Return the requirements of each extra. `all` leaves out any plugin that needs a newer Python."""
     repository = runpy.run_path(str(root / "scripts/packages.py"))
     plugins = repository["PLUGINS"]
-    wanted = {"all": list(plugins)} | {name.rpartition("-")[2]: [name] for name in plugins}
+    wanted = {name.rpartition("-")[2]: [name] for name in plugins}
     for name, kinds in json.loads((root / "plugins/msrl-runs/msrl_runs/catalogue.json").read_bytes()).items():
         wanted |= {algorithm: [name] for algorithm in kinds.get("algorithm", ())}
     libraries = plugins["msrl-trackers"].project["optional-dependencies"]
@@ -29,11 +29,13 @@ def extras(root: Path, *, pinned: bool) -> dict[str, list[str]]:
         name: f"=={plugin.project['version']}" if pinned else f" @ {plugin.folder.as_uri()}"
         for name, plugin in plugins.items()
     }
-    return {"testing": ["pytest>=9.0.1"]} | {
+    found = {
         extra: [name + places[name] for name in sorted(repository["with_dependencies"]([*names, *_ALWAYS]) & {*places})]
         + libraries.get(extra, [])
         for extra, names in wanted.items()
     }
+    found["all"] = [f"{name}{places[name]} ; {plugin.python_marker}" for name, plugin in plugins.items()]
+    return {"testing": ["pytest>=9.0.1"]} | found
 
 
 class Extras(MetadataHookInterface):

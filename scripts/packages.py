@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 if sys.version_info >= (3, 11):
@@ -36,6 +37,12 @@ class Package(NamedTuple):
     def module(self) -> str:
         """The name that it is imported by."""
         return self.name.replace("-", "_")
+
+    @property
+    def python_marker(self) -> str:
+        """The environment marker that holds on the versions of Python that it supports."""
+        limits = sorted(SpecifierSet(self.project["requires-python"]), key=str)
+        return " and ".join(f"python_version {limit.operator} '{limit.version}'" for limit in limits)
 
     def requires(self, extras: bool = False) -> set[str]:
         """Return the names of its dependencies."""

@@ -170,11 +170,12 @@ SLOW = (
     "tutorial-control",
 )
 """These compile many graphs, for features that have quick tests of their own."""
+MARKS = dict.fromkeys(SLOW, pytest.mark.slow) | {"clusters": pytest.mark.needs_ray}
 
 
 @pytest.mark.parametrize(
     "page",
-    [pytest.param(page, marks=[pytest.mark.slow] * (page.stem in SLOW)) for page in PAGES],
+    [pytest.param(page, marks=MARKS.get(page.stem, ())) for page in PAGES],
     ids=lambda page: str(page.relative_to(ROOT)),
 )
 def test_the_page_runs(page, read):

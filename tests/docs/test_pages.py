@@ -25,6 +25,7 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
+@pytest.mark.needs_ray
 def test_every_import_that_replaces_one_of_mindspore_rl_works():
     page = (ROOT / "docs/mindspore-rl.md").read_text("utf-8")
     imports = re.findall(r"`(from msrl_\S+ import [^`]+)`", page)

@@ -139,5 +139,6 @@ def test_a_dependency_that_is_not_installed_is_shown(install, msrl):
     assert "needy 1.2\n  needs, but lacks: not-there.\n" in shown and shown.count("not-there") == 1
 
 
+@pytest.mark.needs_ray
 def test_the_catalogue_is_current():
     assert PATH.read_text("utf-8") == catalogue_text(), "run python -m scripts.catalogue"

@@ -8,6 +8,7 @@ import tarfile
 import zipfile
 
 import pytest
+from packaging.markers import Marker
 
 from scripts.packages import PACKAGES, PLUGINS, ROOT, Package, with_dependencies
 
@@ -178,6 +179,13 @@ def test_no_archive_names_a_folder_of_the_machine_that_built_it(clone, dist):
     assert "msrl-algos-ac==" in metadata and "file:" not in metadata and str(clone) not in metadata
 
 
+@pytest.mark.parametrize("python", ["3.10", "3.11", "3.12"])
+def test_the_whole_install_resolves_on_each_supported_python(python, clone, dist):
+    (clone / "all.in").write_text(f"msrl-core[all]=={PACKAGES['msrl-core'].project['version']}")
+    pins = run("uv", "pip", "compile", "--find-links", dist, "--python-version", python, "all.in", cwd=clone)
+    assert "msrl-tune==" in pins and ("msrl-deploy-ray==" in pins) == (python != "3.10")
+
+
 @pytest.mark.parametrize(
     ("source", "installer"), [("clone", "pip"), ("wheels", "pip"), ("git", "pip"), ("wheels", "uv"), ("git", "uv")]
 )
@@ -199,6 +207,8 @@ def test_one_command_installs_ppo_for_a_gymnasium_class_and_another_adds_to_it(c
 
 @pytest.mark.parametrize("name", PACKAGES)
 def test_each_package_works_with_only_its_declared_dependencies(clean, name):
+    if not Marker(PACKAGES[name].python_marker).evaluate():
+        pytest.skip("it needs a newer Python")
     clean.install(name)
     package, extras = PACKAGES[name], NEEDS_EXTRA.get(name, {})
     clean.run(clean.bin / "python", "-c", IMPORT_ALL, name, package.module, *extras)

@@ -3,10 +3,12 @@
 import ast
 import configparser
 import functools
+import re
 import sys
 from importlib import metadata
 
 import pytest
+from packaging.markers import Marker
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
@@ -38,6 +40,8 @@ def imported_modules(package):
 
 @each([*PACKAGES.values(), EXAMPLE])
 def test_all_that_is_imported_is_declared(package):
+    if not Marker(package.python_marker).evaluate():
+        pytest.skip("it needs a newer Python")
     declared = package.requires(extras=True) | {package.name}
     exempt = {*sys.stdlib_module_names, "tomllib", *UNDECLARED.get(package.name, ())}
     undeclared = [
@@ -50,8 +54,9 @@ def test_all_that_is_imported_is_declared(package):
 
 @each(PACKAGES.values())
 def test_each_package_has_the_licence_the_type_marker_and_the_cores_versions(package):
-    for key in ("license", "requires-python", "version"):
+    for key in ("license", "version"):
         assert package.project[key] == CORE.project[key]
+    assert package.project["requires-python"] == CORE.project["requires-python"] or package.name == "msrl-deploy-ray"
     assert (package.folder / "LICENSE").read_bytes() == (ROOT / "LICENSE").read_bytes()
     assert (package.folder / package.module / "py.typed").is_file()
     assert (package.folder / package.project["readme"]).is_file()
@@ -70,4 +75,4 @@ def test_what_a_plugin_needs_of_msrl_is_in_this_repository(package):
 def test_tox_installs_every_plugin():
     tox = configparser.ConfigParser()
     tox.read(ROOT / "tox.ini")
-    assert tox["testenv"]["deps"].strip().splitlines() == ["-e .", *(f"-e plugins/{name}" for name in PLUGINS)]
+    assert re.findall(r"-e (\S+)", tox["testenv"]["deps"]) == [".", *(f"plugins/{name}" for name in PLUGINS)]

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 from typing import Any
 
 import numpy as np
@@ -47,7 +47,8 @@ class MemoryTable(Table):
         if column and held is None:  # one value of an array
             name = max((name for name in self._columns if column.startswith(f"{name}[")), key=len)
             indices = map(int, column[len(name) + 1 : -1].split("]["))
-            return describe_cell(f"row {row}", column, self._columns[name][(row, *indices)])
+            cell = row, *indices
+            return describe_cell(f"row {row}", column, self._columns[name][cell])
         return describe_cell(f"row {row}", column, None if held is None else held[row])
 
 
@@ -96,7 +97,7 @@ def _time(value: Any, time_format: str | None) -> float:
     try:
         if isinstance(value, str) and time_format:
             moment = datetime.strptime(value.strip(), time_format)
-            return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+            return moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp()
         if isinstance(value, str) and np.isnan(_number(value)):
             return float((np.datetime64(value) - np.datetime64(0, "s")) / np.timedelta64(1, "s"))
         return float(value.timestamp() if hasattr(value, "timestamp") else value)

@@ -1,7 +1,11 @@
+import sys
+
 import numpy as np
 import pytest
 
 import msrl_core
+
+collect_ignore_glob = ["test_*.py"] if sys.version_info < (3, 11) else []
 
 
 @pytest.fixture

@@ -1,7 +1,9 @@
 """The Optuna study: it chooses trials and keeps them in SQLite. Only the driver touches it."""
 
 import contextlib
+import functools
 import math
+import sqlite3
 import statistics
 import warnings
 from collections.abc import Iterable, Iterator
@@ -13,7 +15,6 @@ from optuna.samplers import BaseSampler, NSGAIISampler, RandomSampler, TPESample
 from optuna.samplers.nsgaii import BLXAlphaCrossover
 from optuna.storages import RDBStorage
 from optuna.trial import FrozenTrial, TrialState
-from sqlalchemy import URL
 from sqlalchemy.exc import DatabaseError
 
 from msrl_core import InputError
@@ -146,7 +147,8 @@ def open_study(folder: Path, plan: Plan) -> Iterator[Study]:
 
 @contextlib.contextmanager
 def _storage(path: Path) -> Iterator[RDBStorage]:
-    storage = RDBStorage(URL.create("sqlite", database=str(path.absolute())).render_as_string())
+    # The path stays out of the URL, where `?`, `%` and `{}` have meanings of their own.
+    storage = RDBStorage("sqlite://", {"creator": functools.partial(sqlite3.connect, path.absolute())})
     try:
         yield storage
     finally:

@@ -121,6 +121,13 @@ def test_an_interrupted_study_repeats_no_run_that_had_ended(dial, scripted, rows
     assert resume("s", ["tune.trials=6"]).trials["complete"] == len({row["env.x"] for row in rows("s")}) == 6
 
 
+def test_a_study_stays_in_a_folder_whose_name_means_something_in_a_url(dial, scripted):
+    scripted(lambda x, _: x)
+    tune(dial(X, trials=1), out=(folder := Path("a?b%20{c}#d")))
+    assert resume(folder, ["tune.trials=2"]).trials["complete"] == 2
+    assert list(Path().iterdir()) == [folder] and (folder / "study.db").is_file()
+
+
 def test_a_folder_holds_one_search_only(dial, scripted):
     scripted(lambda x, _: x)
     tune(dial(X, trials=1), out="s")

@@ -32,7 +32,8 @@ def channel_axis(x: StridedView, layout: int) -> int:
 
 @rule("BiasAdd")
 def _bias_add(use: Use, x: StridedView, bias: StridedView, layout: int) -> StridedView:
-    return x + bias[(..., *[None] * (len(x.shape) - 1 - channel_axis(x, layout)))]
+    new_axes = (..., *[None] * (len(x.shape) - 1 - channel_axis(x, layout)))
+    return x + bias[new_axes]
 
 
 @rule("BiasAddGrad")

@@ -142,7 +142,8 @@ def _group_norm_grad(
     others, (gain,) = _per_channel(x, CHANNELS_FIRST, gain)
     grouped = x.reshape(x.shape[0], groups, -1, *x.shape[2:])
     axes = range(2, len(grouped.shape))
-    centre, scale = (moment[(..., *[None] * len(axes))] for moment in (centre, scale))
+    new_axes = (..., *[None] * len(axes))
+    centre, scale = centre[new_axes], scale[new_axes]
     normal = (grouped - centre) * scale
     dx = _through_moments((dy * gain).reshape(*grouped.shape), normal, axes) * scale
     return dx, total(dy * normal.reshape(*x.shape), others), total(dy, others)
