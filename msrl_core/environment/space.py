@@ -1,6 +1,7 @@
 """Spaces: what observations, actions and rewards look like."""
 
 import math
+import reprlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -233,7 +234,8 @@ class Space(BaseSpace):
         }
 
     def __repr__(self) -> str:
-        low, high = (np.array2string(_compact(bound), precision=3, threshold=8) for bound in self.boundary)
+        flat = (bound.ravel() if bound.ndim else bound for bound in map(_compact, self.boundary))
+        low, high = (np.array2string(bound, 200, precision=3, threshold=6, edgeitems=2) for bound in flat)
         kind = "discrete" if self.is_discrete else "continuous"
         return f"Space({kind}, shape={self.shape}, {self.np_dtype.name}, low={low}, high={high})"
 
@@ -244,6 +246,9 @@ class _Composite(BaseSpace):
 
     def __getitem__(self, key: Any) -> BaseSpace:
         return self.parts[key]
+
+    def __str__(self) -> str:
+        return text if len(text := repr(self)) <= 200 else f"{type(self).__name__}({reprlib.repr([*self.parts])})"
 
     @property
     def leaf_spaces(self) -> tuple[Space, ...]:

@@ -143,3 +143,11 @@ def test_other_leading_axes_change_nothing_else():
 
     assert frames(3).with_batch((2, 5)) == frames((2, 5))
     assert frames(3).with_batch(()) == frames(None)
+
+
+def test_a_large_space_is_short_in_messages_and_whole_in_its_repr():
+    grid = Space((30, 30), np.float32, 0, np.arange(1, 901).reshape(30, 30))
+    assert str(grid) == "Space(continuous, shape=(30, 30), float32, low=0., high=[  1.   2. ... 899. 900.])"
+    sensors = DictSpace(dict.fromkeys("abcdefgh", grid))
+    assert str(sensors) == "DictSpace(['a', 'b', 'c', 'd', 'e', 'f', ...])"
+    assert repr(sensors).count("shape") == 8

@@ -39,7 +39,9 @@ class CheckReport:
     summary: list[str] = attrs.Factory(list)
 
     def __repr__(self) -> str:
-        parts = [[f"observation: {self.spaces.observation}", f"action: {self.spaces.action}"] if self.spaces else []]
+        parts = [
+            [f"observation: {self.spaces.observation!r}", f"action: {self.spaces.action!r}"] if self.spaces else []
+        ]
         parts.append(self.summary)
         parts.append([f"fault: {fault}" for fault in self.faults] or ["No fault found."])
         parts.append([f"note: {note}" for note in self.notes])

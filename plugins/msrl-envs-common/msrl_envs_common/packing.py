@@ -113,6 +113,9 @@ class PackedSpace(Space):
     def __repr__(self) -> str:
         return repr(self.tree)
 
+    def __str__(self) -> str:
+        return str(self.tree)
+
     def _leaves_of(self, array: Array) -> list[Array]:
         batch = array.shape[:-1]
         return [array[..., columns].astype(dtype).reshape(batch + shape) for columns, dtype, shape in self._leaves]

@@ -214,7 +214,7 @@ class GymEnvironment(Environment):
         except (LookupError, TypeError, ValueError) as error:
             raise InputError(
                 f"The environment's observation {observation!r:.200} cannot be read ({error!r}). "
-                f"Make it agree with {self.env.observation_space}."
+                f"Make it agree with {self.env.observation_space!s:.300}."
             ) from None
         if self._masks is not None:
             self._mask = self._masks.read(observation, info, final)

@@ -6,10 +6,12 @@ import attrs
 import numpy as np
 
 from msrl_core import InputError, Run
-from msrl_core.environment import Spaces
+from msrl_core.environment import DictSpace, Spaces, TupleSpace
 from msrl_runs.config.layers import RECORDED
 
 __all__ = ["check_playable"]
+
+_NESTED = (DictSpace, TupleSpace)
 
 
 def check_start(source: Run, spaces: Spaces, any_bounds: bool = False) -> None:
@@ -49,9 +51,21 @@ def check_spaces(trained: Spaces, spaces: Spaces, source: str, other: str = "thi
     for name in ("observation", "action"):
         old, new = getattr(trained, name), getattr(spaces, name)
         if _form(old, name) != _form(new, name):
+            where, old, new = _differing_part(old, new, name)
             raise InputError(
-                f"{source} the {name} space {old}, but {other} has {new}. Use an environment with matching spaces."
+                f"{source} the {name}{where} space {old}, but {other} has {new}. "
+                "Use an environment with matching spaces."
             )
+
+
+def _differing_part(old: Any, new: Any, name: str) -> tuple[str, Any, Any]:
+    """Return the index of the first part in which two spaces differ, and that part of each."""
+    if isinstance(old, _NESTED) and isinstance(new, _NESTED) and list(old.parts) == list(new.parts):
+        for key in old.parts:
+            if _form(old[key], name) != _form(new[key], name):
+                where, *parts = _differing_part(old[key], new[key], name)
+                return f"[{key!r}]{where}", parts[0], parts[1]
+    return "", old, new
 
 
 def _form(space: Any, name: str) -> Any:

@@ -95,7 +95,7 @@ def _describe_environment(choice: EnvironmentChoice, with_settings: bool) -> Non
         print()
         for name, value in (attrs.asdict(env.spaces, recurse=False) | dict(env.config)).items():
             if value not in (None, {}) and name != "reward":
-                print(f"{name}: {value}")
+                print(f"{name}: {value if isinstance(value, str) else repr(value)}")
 
 
 def _print_settings(settings: Iterable[Setting]) -> None:

@@ -31,7 +31,7 @@ def train(
     msrl train ppo CartPole-v1
     msrl train dqn gym:Acrobot-v1 steps=5e4 algorithm.gamma=0.98 --out runs/first
     msrl train ppo CartPole-v1 seeds=0..4 --out runs/five
-    msrl train bc data.path=logs.csv data.observation=[a,b] data.action=[c] updates=20000
+    msrl train bc logs.csv data.observation=[a,b] data.action=[c] updates=20000
     msrl train --resume runs/first steps=100000
 
     `msrl describe` lists the settings.

@@ -1,5 +1,6 @@
 """The config of a run: the short form that users write, resolved against the registry."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
@@ -177,7 +178,24 @@ def resolve_algorithm(table: Mapping[str, Any], registry: Registry) -> Algorithm
     """Check an `algorithm` table and return the recipe with its settings."""
     refuse_local_paths(table)
     entry = registry.find("algorithm", type_name(table, "algorithm", "ppo"))
-    return _recipe(entry)(structure(entry.load_config() or NoSettings, without(table, "type"), "algorithm"))
+    config, given = entry.load_config() or NoSettings, without(table, "type")
+    for key in given:
+        if key not in attrs.fields_dict(config):
+            _refuse_others_setting(key, entry.name, registry)
+    return _recipe(entry)(structure(config, given, "algorithm"))
+
+
+def _refuse_others_setting(key: str, name: str, registry: Registry) -> None:
+    """Raise an error if `key` is no misspelling, but a setting of other algorithms."""
+    owners = []
+    for entry in registry.entries("algorithm"):
+        with contextlib.suppress(Exception):  # a broken plugin is reported when it is used
+            owners += [entry.name] * (key in attrs.fields_dict(entry.load_config() or NoSettings))
+    if owners:
+        raise InputError(
+            f"There is no setting algorithm.{key} in {name}, only in {', '.join(sorted(owners))}. Leave it out. "
+            f"`msrl describe {name}` lists its settings."
+        )
 
 
 def upgraded(stored: Mapping[str, Any], registry: Registry) -> Table:

@@ -137,6 +137,10 @@ def _advice(key: str, settings: Collection[str]) -> str | None:
         return f"For SB3's {key}, use {_ELSEWHERE[key]}."
     if key in _NOT_NEEDED:
         return f"It is SB3's. {_NOT_NEEDED[key]}"
+    if key in ("v_min", "v_max") and "atoms" in settings:
+        return "C51 fits its support to the returns by itself. Leave it out."
+    if key in ("n_atoms", "num_atoms") and "atoms" in settings:
+        return "Use algorithm.atoms."
     if key not in RENAMED:
         return None
     if own := setting_for(key, settings):
