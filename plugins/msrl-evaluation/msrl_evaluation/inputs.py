@@ -23,7 +23,7 @@ def read_observation(given: Any, space: BaseSpace, columns: Sequence[Sequence[st
     mask = given.get("action_mask") if is_dict else None
     keys = given.keys() if columns and hasattr(given, "keys") else ()
     labels = {label.strip(): label for label in keys if type(label) is str}
-    if labels and not (is_dict and isinstance(space, DictSpace) and keys >= {*space.parts}):
+    if labels and not (is_dict and isinstance(space, DictSpace) and given.keys() >= {*space.parts}):
         wanted = [name for names in columns for name in names]
         if missing := [name for name in wanted if name not in labels]:
             raise InputError(f"The observation has no column {missing[0]!r}. The agent learned from {wanted}.")

@@ -10,13 +10,14 @@ from msrl_core import InputError, Run, state
 from msrl_core.api import Overrides
 from msrl_core.core import MSRL, build_engine, build_networks
 from msrl_core.discovery import installed_registry
-from msrl_core.environment import Spaces
+from msrl_core.environment import Space, Spaces
 from msrl_core.errors import explain_failures
 from msrl_core.imports import mindspore_lock
 from msrl_core.run import RunPath
 from msrl_core.seeding import derive_seed
 from msrl_deploy_local.signals import on_interrupt
 from msrl_evaluation.agents import BoundAgent, trained_agent
+from msrl_runs.config.environment import EnvironmentChoice
 from msrl_runs.config.layers import RECORDED
 from msrl_runs.config.run import resolve_algorithm
 from msrl_runs.unsaved import saved_config, saved_env_config
@@ -86,4 +87,15 @@ def rebuild(run: Run, overrides: Overrides, checkpoint: str) -> tuple[Any, Bound
             policy.load(weights)
         agent = decoder.load()(policy.agent, weights, encoding) if decoder else policy.agent
     agent.env_config, agent.columns = env_config, saved[RECORDED].get("data", {}).get("columns", ())
+    if "agents" in env_config and isinstance(spaces.observation, Space):
+        agent.adapter = functools.cache(functools.partial(_adapter, run, overrides))
     return policy.networks, agent
+
+
+def _adapter(run: Run, overrides: Overrides) -> Any:
+    """Build the run's environment, which alone knows each agent's own spaces."""
+    choice = EnvironmentChoice.resolve(saved_config(run, overrides, ["env"])["env"], installed_registry())
+    if not hasattr(cls := choice.entry.load(), "read_agents"):
+        raise InputError("The observation is a dict. Pass an array with a row for each agent.")
+    with contextlib.closing(cls(choice.section(0, 1)["params"])) as env:
+        return env

@@ -1,6 +1,6 @@
 """A PettingZoo parallel environment behind msrl's contract."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,10 +12,11 @@ from msrl_core.environment.rows import conform
 from msrl_core.seeding import GeneratorSeed
 from msrl_envs_common.attributes import set_attribute
 from msrl_envs_gym.faults import PrecisionCheck
+from msrl_envs_gym.masks import KEY
 from msrl_envs_gym.seeding import seed_generators
 from msrl_envs_gym.settings import PettingZooConfig
 from msrl_envs_gym.zoo.agents import Actions, Observations, find_teams, given_mask
-from msrl_envs_gym.zoo.making import make, render_frame
+from msrl_envs_gym.zoo.making import checked_reset, make, render_frame
 
 _NUMBERS = (float, int, np.floating, np.integer)
 
@@ -54,9 +55,9 @@ class PettingZooEnvironment(Environment):
         self._env_id, self._seed = env_id, copy_seed(params.get("seed"), env_id)
         self._generator_seed: int | None = None
         observations, infos = self._reset()  # Only a running environment shows whether it has masks and a state.
-        has_masks = any(given_mask(observations[agent], infos.get(agent)) is not None for agent in observations)
+        self._masked = {agent for agent, seen in observations.items() if given_mask(seen, infos.get(agent)) is not None}
         self._takes_masks = bool(actions.categories) and not settings.discrete_masks_only
-        if self._actions.needs_mask or (self._takes_masks and has_masks):
+        if self._actions.needs_mask or (self._takes_masks and self._masked):
             self.mask_space = Space(sum(actions.sizes), np.bool_, batch_shape=len(self.agents))
             self._no_choice = np.zeros(self.mask_space.shape, np.bool_)
             self._no_choice[:, actions.starts] = True
@@ -104,6 +105,8 @@ class PettingZooEnvironment(Environment):
         info = common | {key: value for own in by_agent for key, value in own.items()}
         if done:
             self._steps = None
+        elif cut:
+            info["truncated_agents"] = [index for index, agent in enumerate(self.agents) if agent in cut]
         reward = np.float32(np.add.reduce(reward) / len(reward)) if self._settings.shared_reward else reward
         return Step(state, reward, done, done and bool(present or cut), info | {"agents": infos})
 
@@ -111,6 +114,21 @@ class PettingZooEnvironment(Environment):
         if self._mask is None:
             raise InputError("There is no action mask. Check `mask_space`, and call `reset` first.")
         return self._mask
+
+    def read_agents(self, observations: Mapping[Any, Any], masks: Any) -> tuple[Array, Array | None]:
+        """Return the rows and the mask for PettingZoo's observations. `masks` has each agent's `info` or its mask."""
+        if not isinstance(masks := {} if masks is None else masks, Mapping):
+            raise InputError("The observations are a dict of agents, so pass the masks as one too, or pass `infos`.")
+        infos = {agent: own if isinstance(own, Mapping) else {KEY: own} for agent, own in masks.items()}
+        for agent, seen in observations.items() if self._takes_masks else ():
+            if agent in self._masked and given_mask(seen, infos.get(agent)) is None:
+                raise InputError(f"{agent} was trained with an action mask. Pass `infos` after the observations.")
+        return self._observe(observations, infos, set(observations)), self._mask
+
+    def name_actions(self, actions: Any, agents: Collection[Any]) -> dict[Any, Any]:
+        """Return the packed `actions` of these agents by name, each as its own space has it."""
+        convert = self._actions.convert
+        return {agent: convert(index, actions[index]) for index, agent in enumerate(self.agents) if agent in agents}
 
     def global_state(self) -> Array:
         """Return the global state. If the environment has none once agents have left, return the last one."""
@@ -144,8 +162,7 @@ class PettingZooEnvironment(Environment):
         rows = actions if self._actions.counts is None else actions.tolist()
         if not self._are_legal_choices(rows):
             self._check(action, actions)
-        listed, convert = set(self.env.agents), self._actions.convert
-        return {agent: convert(i, rows[i]) for i, agent in enumerate(self.agents) if agent in listed}
+        return self.name_actions(rows, set(self.env.agents))
 
     def _are_legal_choices(self, rows: Any) -> bool:
         """Accept the usual `Discrete` actions in a tenth of the time that `_check` takes."""
@@ -168,7 +185,7 @@ class PettingZooEnvironment(Environment):
                 )
 
     def _reset(self) -> tuple[Mapping[Any, Any], Mapping[Any, Any]]:
-        outcome = self.env.reset(seed=self._seed)
+        outcome = checked_reset(self.env, self._seed, ["agents"])
         if not (isinstance(outcome, tuple) and len(outcome) == 2):
             raise InputError(f"The environment's `reset` returned {outcome!r:.200}. Return (observations, infos).")
         return outcome[0], outcome[1] or {}

@@ -37,17 +37,18 @@ def make(name: Any, settings: PettingZooConfig, turn_based: bool = False) -> Any
     return env
 
 
-def first_reset(env: Any, seed: int | None, attributes: Sequence[str]) -> Any:
-    """Reset a new environment, and raise an error if it does not follow PettingZoo's API."""
-    name = type(env.unwrapped).__name__
+def checked_reset(env: Any, seed: int | None, attributes: Sequence[str]) -> Any:
+    """Reset an environment, and raise an error if it does not follow PettingZoo's API."""
     try:
         outcome = env.reset(seed=seed)
     except TypeError as error:
         if "reset() " not in str(error):
             raise
-        raise InputError(f"{error}. Declare it in {name} as `reset(self, seed=None, options=None)`.") from error
+        raise InputError(
+            f"{error}. Declare it in {type(env.unwrapped).__name__} as `reset(self, seed=None, options=None)`."
+        ) from error
     if missing := [each for each in attributes if not hasattr(env, each)]:
-        raise InputError(f"{name} has no `{missing[0]}` after `reset`. Set it there, as PettingZoo's API requires.")
+        raise InputError(f"The environment has no `{missing[0]}` after `reset`. Set it there, as PettingZoo requires.")
     return outcome
 
 

@@ -19,7 +19,7 @@ from msrl_envs_gym.masks import KEY
 from msrl_envs_gym.seeding import seed_generators
 from msrl_envs_gym.settings import PettingZooConfig
 from msrl_envs_gym.zoo.agents import Actions, Observations, given_mask
-from msrl_envs_gym.zoo.making import first_reset, make, render_frame
+from msrl_envs_gym.zoo.making import checked_reset, make, render_frame
 
 _ATTRIBUTES = ("agents", "agent_selection", "rewards", "terminations", "truncations", "infos")
 _PERFECT_INFORMATION = ("tictactoe_v", "connect_four_v", "chess_v", "go_v")
@@ -48,7 +48,7 @@ class AECEnvironment(Environment):
         )
         self._seed, self._player, self._ends = copy_seed(params.get("seed"), env_id), 0, dict[int, Any]()
         self._masks: Array | None = None
-        first_reset(env, self._seed, _ATTRIBUTES)  # Only a running game shows whether it has masks.
+        checked_reset(env, self._seed, _ATTRIBUTES)  # Only a running game shows whether it has masks.
         first, info = env.observe(env.agent_selection), env.infos.get(env.agent_selection)
         self._mask_source = None
         if actions.categories and given_mask(first, info) is not None:
