@@ -8,6 +8,7 @@ import pytest
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
+import msrl_core
 from msrl_core import InputError
 from msrl_core.discovery import installed_registry
 from msrl_core.testing import EnvironmentSuite
@@ -104,6 +105,64 @@ def test_the_last_agents_decide_how_an_episode_ends(settings, length, truncated)
     assert (steps[-1].truncated, steps[-1].state[1, 0]) == (truncated, (length + 1) * truncated)
     with pytest.raises(InputError, match="reset"):
         env.step([0, 0, 0])
+
+
+class Temping(Relay):
+    """The temp's shift is cut after one step. It earns 1 for working, or 2 for quitting. The boss stays for three."""
+
+    possible_agents, state = ("temp", "boss"), None
+
+    def observation_space(self, agent):
+        return spaces.Discrete(1)
+
+    def action_space(self, agent):
+        return spaces.Discrete(2, start=10)
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.time = ["temp", "boss"], 0
+        return dict.fromkeys(self.agents, 0), {}
+
+    def step(self, actions):
+        self.time += 1
+        self.agents, quits = ["boss"] * (self.time < 3), actions.get("temp") == 11
+        rewards = {"temp": 1.0 + quits} if self.time == 1 else {}
+        flags = {"temp": quits, "boss": self.time == 3}, {"temp": self.time == 1 and not quits}
+        return dict.fromkeys(actions, 0), rewards, *flags, {}
+
+
+def test_an_agent_that_is_truncated_before_the_others_is_listed():
+    assert relay(name=Temping).step([0, 0]).info["truncated_agents"] == [0]
+    assert "truncated_agents" not in relay(name=Temping).step([1, 0]).info
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["ippo", "mappo", "coma"])
+def test_an_agent_that_is_truncated_before_the_others_keeps_its_future(tmp_path, monkeypatch, name):
+    """Working is worth 1 / (1 - 0.9). Taking the end of its shift for a termination, the temp would quit."""
+    monkeypatch.setitem(sys.modules, "shifts", types.SimpleNamespace(Temping=Temping))
+    algorithm = {"type": name, "hidden": [8], "gamma": 0.9, "rollout": 12, "learning_rate": 1e-2, "entropy_weight": 0.2}
+    config = {"algorithm": algorithm, "env": {"type": "pettingzoo:shifts:Temping", "number": 4}, "steps": 12_000}
+    agent = msrl_core.load(msrl_core.train(config, {"eval.every": 0}, out=tmp_path, progress=False))
+    assert agent.predict({"temp": 0}) == {"temp": 10}
+
+
+@pytest.mark.slow
+def test_a_team_answers_pettingzoos_dict_with_one(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "relays", types.SimpleNamespace(Relay=Relay))
+    config = {"algorithm": {"type": "ippo", "hidden": [8], "memory": 4}, "env": "pettingzoo:relays:Relay", "steps": 8}
+    agent, env = msrl_core.load(msrl_core.train(config, {"eval.every": 0}, out=tmp_path, progress=False)), Relay()
+    (observations, infos), adapted = env.reset(seed=0), relay()
+    rows, memory = agent.predict(adapted.reset(), adapted.action_mask())
+    seen = adapted.env.look(["scout_0", "runner_0"])
+    np.testing.assert_equal(agent.predict(*seen), ({"scout_0": 11, "runner_0": rows[1]}, memory))
+    while env.agents:
+        actions, memory = agent.predict({name: observations[name] for name in env.agents}, infos, memory)
+        observations, *_, infos = env.step(actions)
+    assert agent.predict({"runner_1": [1, 1]}, {"runner_1": [0, 1, 0]})[0] == {"runner_1": 1}
+    with pytest.raises(InputError, match="runner_0 was trained with an action mask"):
+        agent.predict(seen[0])
+    with pytest.raises(InputError, match="not in `possible_agents`"):
+        agent.predict({"runner_7": [1, 1]})
 
 
 def test_rewards_can_be_shared_and_teams_named():

@@ -10,7 +10,7 @@ from mindspore import Tensor, nn, ops
 from msrl_algos_common.chunked import Chunked
 from msrl_algos_common.data_parallel import Peers, split_rows
 from msrl_algos_common.model import Model
-from msrl_algos_common.on_policy.rollout import Rollout, generalized_advantages
+from msrl_algos_common.on_policy.rollout import LEFT, Rollout, generalized_advantages
 from msrl_core.arrays import Array, zeros
 from msrl_core.kernels import Call, bind, kernel
 from msrl_core.state import Stateful
@@ -68,6 +68,9 @@ class Estimates:
                 values = np.empty(len(ends), np.float32)
                 self._successors.run(finals, (values,), len(ends))
                 self._final_value[ends] = values
+            if rollout.may_leave:
+                left = rollout.marked(LEFT)
+                self._final_value[left] = self._value[left]
         self._advantages()
         if self._rollout.idle is not None:
             idle, slots = self._rollout.idle_slots(), self._rollout.slots

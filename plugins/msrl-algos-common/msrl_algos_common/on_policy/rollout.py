@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from msrl_algos_common.experience import IDLE, OUTCOME, Experience, Field, Layout, choice_field, mask_field
 from msrl_algos_common.values import normalized_reward
 from msrl_core import InputError
@@ -13,6 +15,10 @@ from msrl_core.kernels import kernel
 from msrl_evaluation.agents import View
 
 __all__ = ["Rollout", "generalized_advantages"]
+
+LEFT = IDLE - 1
+"""Marks the last step of an agent that was truncated before its team. In the next state the team has lost it, so the
+step bootstraps from the value of the state that it began in."""
 
 
 def rollout_layout(spaces: Spaces, memory_size: int) -> Layout:
@@ -40,10 +46,11 @@ class Rollout(Experience):
         keeps_terminal: Whether it keeps the last observations of terminated episodes too, for `fill_successors`.
         explained_variance: The fraction of the value targets' variance that the critic predicts, or NaN.
         is_stale: A learner sets this to end its updates early, once the policy has moved too far from this rollout's.
+        may_leave: Whether `leave` may be called.
         policy_lag: The number of updates since the weights that collected it were current.
     """
 
-    explained_variance, is_stale, policy_lag = math.nan, False, 0
+    explained_variance, is_stale, policy_lag, may_leave = math.nan, False, 0, False
 
     def __init__(self, params: Mapping[str, Any], view: View, choice: Array) -> None:
         model, result = params["policy_and_network"], params["collect_environment"].result
@@ -72,10 +79,15 @@ class Rollout(Experience):
             self._memory[running] = self._newest(self.slots.remembered)[running]
         super().truncate(running)
 
+    def leave(self, copies: list[int]) -> None:
+        """Mark the step last recorded as truncated for these agents, whose team plays on without them."""
+        self._newest(self.slots.done)[copies], self._newest(self.slots.episode)[copies] = True, LEFT
+
     def fill_successors(self, successors: tuple[Array, ...]) -> None:
         """Write each step's next observation into `successors`. At an episode's end, that is its final observation."""
         size, slots = self.buffer.size(), self.slots
         ends = slots.done[:size].nonzero()[0]
+        ends = np.setdiff1d(ends, self.marked(LEFT)) if self.may_leave else ends
         sources = zip(successors, slots.observation, self.live, self.finals.take(slots.episode[ends]), strict=False)
         for leaf, stored, live, final in sources:
             leaf[: size - self.copies], leaf[size - self.copies : size] = stored[self.copies : size], live
@@ -83,13 +95,18 @@ class Rollout(Experience):
 
     def idle_slots(self) -> Array:
         """Return the slots whose steps only reset a copy."""
-        size, slots = 0 if self.idle is None else self.buffer.size(), self.slots
-        return ((slots.done[:size] > slots.terminated[:size]) & (slots.episode[:size] == IDLE)).nonzero()[0]
+        return np.zeros(0, np.int64) if self.idle is None else self.marked(IDLE)
+
+    def marked(self, mark: int) -> Array:
+        """Return the truncated slots that have this mark in place of a final observation."""
+        size, slots = self.buffer.size(), self.slots
+        return ((slots.done[:size] > slots.terminated[:size]) & (slots.episode[:size] == mark)).nonzero()[0]
 
     def truncated_ends(self) -> tuple[Array, list[Array]] | None:
         """Return the slots where episodes were truncated, if any, and their final observations, like `live`."""
         size, slots = self.buffer.size(), self.slots
         ends = (slots.done[:size] > slots.terminated[:size]).nonzero()[0]
+        ends = ends[slots.episode[ends] != LEFT] if self.may_leave else ends
         return (ends, self.finals.take(slots.episode[ends])) if len(ends) else None
 
 

@@ -63,6 +63,15 @@ class TeamRows(BatchedEnvironment):
         """Give each row its copy's `info` from that step."""
         self.result.info[:] = [info for info in self._env.result.info for _ in range(self.size)]
 
+    def truncated_early(self) -> list[int]:
+        """Return the rows of the agents that this step has truncated, while their episode goes on."""
+        return [
+            copy * self.size + place
+            for copy, info in enumerate(self._env.result.info)
+            if info and "truncated_agents" in info and not self._env.result.done[copy]
+            for place in np.flatnonzero(np.isin(self.agents, info["truncated_agents"])).tolist()
+        ]
+
     def pull_finals(self) -> None:
         """Copy the `final_` fields into these rows, after a step that ended an episode."""
         mine, whole = self.result, self._env.result

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from msrl_algos_common.actor import PolicyActor
+from msrl_algos_common.on_policy.rollout import Rollout
 from msrl_algos_common.player import ModelPlayer, Player
 from msrl_algos_common.teams.models import TeamModels
 from msrl_algos_common.teams.roles import Script, Scripted
@@ -83,6 +84,10 @@ class _TeamPlayer(ModelPlayer):
         frozen = {} if self._learns else {"experience": None, "exploration": value_at(model.exploration, 1)}
         super().__init__({**_team_params(params, name), "collect_environment": self._rows, **frozen})
         self.after[:0] = [self._rows.pull, self._rows.pull_info] if params.get("hooks") else [self._rows.pull]
+        env = params["collect_environment"]
+        if isinstance(self.experience, Rollout) and env.reward_space.shape and "agents" in env.config:
+            self.experience.may_leave = True  # with a shared reward, an agent's return goes on without it
+            self.after.append(self._note_leavers)
 
     def choosing(self, phase: int) -> list[Call]:
         return [*super().choosing(phase if self._learns else COLLECT), self._rows.push]
@@ -99,6 +104,11 @@ class _TeamPlayer(ModelPlayer):
 
     def state_parts(self) -> Mapping[str, Any]:
         return {**super().state_parts(), "global_state": self._rows.state}
+
+    def _note_leavers(self) -> None:
+        if rows := self._rows.truncated_early():
+            self.experience.leave(rows)
+            self._forget(rows)
 
 
 class _ScriptedPlayer(Player):
