@@ -19,10 +19,9 @@ from msrl_core.environment import Spaces
 from msrl_data.columns import USUAL_NAMES, ColumnFinder
 from msrl_data.config import DataConfig
 from msrl_data.steps import Steps, named_leaves
-from msrl_data.table import Table, describe_cell
+from msrl_data.table import CHUNK_VALUES, Table, describe_cell
 from msrl_envs_common.packing import unpacked
 
-_CHUNK_VALUES = 2**18
 _HEAD_CELLS, _MOST_TITLE_ROWS = 30_000, 50
 _DECIMAL_COMMA = re.compile(r"(?![-+]?[1-9]\d{0,2},\d{3}$)[-+]?\d*,\d+([eE][-+]?\d+)?")
 """A number whose comma cannot be a thousands separator."""
@@ -96,7 +95,7 @@ class _QueryTable(Table):
     def stream(self, expressions: Sequence[str], width: int) -> Iterator[list[Array]]:
         """Yield the values of `expressions`, which are doubles or lists of them, some rows at a time."""
         query = self.rows.project(", ".join(f"{sql} AS v{index}" for index, sql in enumerate(expressions)))
-        for batch in query.to_arrow_reader(max(_CHUNK_VALUES // width, 1)):
+        for batch in query.to_arrow_reader(max(CHUNK_VALUES // width, 1)):
             yield [_as_numpy(column) for column in batch.columns]
 
 

@@ -1,6 +1,7 @@
 """Tables that are already in memory: a DataFrame, or a dict of arrays."""
 
 import contextlib
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timezone
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 from msrl_core import InputError
 from msrl_core.arrays import Array, as_array
 from msrl_data.steps import named_leaves
-from msrl_data.table import Table, describe_cell
+from msrl_data.table import CHUNK_VALUES, Table, describe_cell
 
 _TRUTH_VALUES = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _FIRST_ROWS = 10_000
@@ -33,11 +34,14 @@ class MemoryTable(Table):
         lengths = {name: len(self._columns[name]) for name in (*numbers, episode, step) if name}
         if len(set(lengths.values())) > 1:
             raise InputError(f"The arrays differ in length: {lengths}. Give each one row for each step.")
-        yield [
+        columns = [
             *(_numbers(self._columns[name]) for name in numbers),
             episode and _labels(self._columns[episode].reshape(-1)),
             step and _times(self._columns[step].reshape(-1), self.time_format),
         ]
+        size = max(CHUNK_VALUES // sum(math.prod(self.shapes[name]) for name in lengths), 1)
+        for start in range(0, max(lengths.values()), size):
+            yield [None if column is None else column[start : start + size] for column in columns]
 
     def first_times(self, column: str) -> Array:
         return _times(self._columns[column][:_FIRST_ROWS], self.time_format)

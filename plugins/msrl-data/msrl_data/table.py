@@ -14,6 +14,8 @@ from msrl_data.dataset import final_rows_after
 from msrl_data.steps import GrowingArray, Steps, map_leaves, named_leaves
 from msrl_envs_common.packing import unpacked
 
+CHUNK_VALUES = 2**18
+"""About how many values a table yields at a time."""
 _PAIR = "observation", "next_observation"
 _FLAGS = "terminated", "truncated"
 _GAP = 1.5
