@@ -100,7 +100,8 @@ class PackedSpace(Space):
     def sample(self, generator: np.random.Generator | None = None, mask: Array | None = None) -> Array:
         generator, batch = generator or self._generator, self.batch_shape if mask is None else mask.shape[:-1]
         values = [self._categories.sample(generator, mask)] if self._categories else []
-        values += [self._continuous.with_batch(batch).sample(generator)] if self._continuous else []
+        if box := self._continuous:
+            values.append((box if batch == box.batch_shape else box.with_batch(batch)).sample(generator))
         return np.concatenate(values, axis=-1, dtype=self.np_dtype)
 
     def contains(self, value: Any) -> bool:

@@ -1,5 +1,6 @@
 """The trained agent, which validates and batches observations and runs its networks on an engine."""
 
+import functools
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -156,7 +157,7 @@ class BoundAgent(TrainedAgent):
                 raise InputError("This agent was trained with action masks. Pass the legal actions as `mask`.")
             mask = np.ones(batch + space.shape, np.bool_)
         legal = _checked("mask", as_array(self.spaces.action.flat_mask(mask)).astype(np.bool_), space, batch)
-        if not np.logical_or.reduceat(legal, self.spaces.action.starts, axis=-1).all():
+        if not np.logical_or.reduceat(legal, self._mask_starts, axis=-1).all():
             raise InputError("The mask allows no action. At least one must be legal.")
         return legal
 
@@ -166,7 +167,15 @@ class BoundAgent(TrainedAgent):
                 raise InputError("This agent has no memory. Leave `memory` out.")
             return None
         memory = np.zeros((*batch, self.memory_size)) if memory is None else as_array(memory)
-        return _checked("memory", memory, Space(self.memory_size, np.float32), batch)
+        return _checked("memory", memory, self._memory_space, batch)
+
+    @functools.cached_property
+    def _mask_starts(self) -> Array:
+        return self.spaces.action.starts
+
+    @functools.cached_property
+    def _memory_space(self) -> Space:
+        return Space(self.memory_size, np.float32)
 
 
 class _PolicyAgent(BoundAgent):
