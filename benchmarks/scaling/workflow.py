@@ -66,7 +66,7 @@ def _killed_run(episodes: int) -> None:
 
 def _logs(rows: int, sensors: int = 10, length: int = _LENGTH) -> Any:
     """Return a DataFrame as a plant's historian gives one, with text for its episodes and times."""
-    import pandas as pd
+    import pandas as pd  # type: ignore[import-untyped]
 
     generator = np.random.default_rng(0)
     names = [*(f"sensor{index}" for index in range(sensors)), "valve", "gain"]
@@ -117,7 +117,7 @@ def _evaluations(count: int, meter: Meter) -> int:
 def _compare(episodes: int, meter: Meter) -> int:
     import msrl_compare
 
-    contestants = ["run", lambda observation: int(observation[0] > 0), "random"]
+    contestants: list[Any] = ["run", lambda observation: int(observation[0] > 0), "random"]
     msrl_compare.compare(contestants, episodes=2, checkpoints=["best"], progress=False)
     meter.start()
     str(msrl_compare.compare(contestants, episodes=episodes, checkpoints=["best"], progress=False))

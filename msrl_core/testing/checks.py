@@ -190,7 +190,7 @@ class EnvironmentChecks:
             env.advance()
             yield copy.deepcopy(env.result)
 
-    def _history(self, env: BatchedEnvironment, **how: bool) -> list[list[bytes]]:
+    def _history(self, env: BatchedEnvironment, **how: bool) -> list[list[int]]:
         return [_comparable(env, step) for step in self._play(env, **how)]
 
 
@@ -218,15 +218,15 @@ def _row(space: BaseSpace, batch: Any, i: Any) -> bytes:
     return b"".join(leaf[i].tobytes() for leaf in space.leaves(batch))
 
 
-def _comparable(env: BatchedEnvironment, step: Step) -> list[bytes]:
-    """Return for each copy all that the contract defines of a step, in a form that compares exactly."""
+def _comparable(env: BatchedEnvironment, step: Step) -> list[int]:
+    """Return for each copy a hash of all that the contract defines of a step. Thousands of steps are kept."""
     facts = []
     for i in range(env.number):
         prefixes = ("", "final_") if step.done[i] else ("",)
         names = ("reward", *_FLAGS, *(prefix + name for prefix in prefixes for name in _OBSERVED[1:]))
         states = [_row(env.observation_space, getattr(step, f"{prefix}state"), i) for prefix in prefixes]
         others = [array[i].tobytes() for name in names if (array := getattr(step, name)) is not None]
-        facts.append(b"".join(states + others))
+        facts.append(hash(b"".join(states + others)))
     return facts
 
 

@@ -1,14 +1,19 @@
 """The settings and recipes of Q-learning and Sarsa: sections 6.5 and 6.4 of Sutton and Barto, 2018."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
 import attrs
+import numpy as np
 
 from msrl_algos_common.config import final_exploration
-from msrl_core import Algorithm, Linear, Schedule, setting
+from msrl_algos_common.joint import JointActions
+from msrl_core import Algorithm, InputError, Linear, Schedule, setting
 from msrl_core.environment import Spaces
+
+MOST_VALUES = 100_000_000
 
 
 @attrs.frozen(kw_only=True)
@@ -46,8 +51,6 @@ class QLearning(Algorithm):
             self.change_defaults(changes)
 
     def check(self, spaces: "Spaces") -> None:
-        from msrl_algos_tabular.table import table_shape
-
         table_shape(spaces)
 
     def expand(self, spaces: "Spaces", copies: int) -> dict[str, Any]:
@@ -64,3 +67,17 @@ class Sarsa(QLearning):
     """Bootstraps from the action that it takes next."""
 
     on_policy = True
+
+
+def table_shape(spaces: Spaces) -> tuple[int, int]:
+    """Return the number of states and of actions, or say why these spaces have no table."""
+    leaves = spaces.observation.leaf_spaces
+    if not all(leaf.is_discrete and leaf.np_dtype == np.int32 and not leaf.batch_shape for leaf in leaves):
+        raise InputError(
+            "A tabular algorithm needs one agent's discrete int32 observations, but the environment gives "
+            f"{spaces.observation}. Use dqn or ppo."
+        )
+    states, actions = math.prod(leaf.num_values for leaf in leaves), JointActions(spaces.action).count
+    if states * actions > MOST_VALUES:
+        raise InputError(f"The observations and actions need over {MOST_VALUES:,} values in a table. Use dqn or ppo.")
+    return states, actions

@@ -1,6 +1,5 @@
 """The table of Q-values, and the trained agent that reads it."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,28 +8,13 @@ import numpy as np
 from msrl_algos_common.joint import JointActions
 from msrl_algos_common.values import TOTALS
 from msrl_algos_tabular import kernels
-from msrl_core import InputError, TrainingError, value_at
+from msrl_algos_tabular.algorithms import table_shape
+from msrl_core import TrainingError, value_at
 from msrl_core.arrays import Array
 from msrl_core.engine import Bound
-from msrl_core.environment import BaseSpace, Spaces
+from msrl_core.environment import BaseSpace
 from msrl_core.kernels import Call, bind, streams
 from msrl_evaluation.agents import BoundAgent, View
-
-MOST_VALUES = 100_000_000
-
-
-def table_shape(spaces: Spaces) -> tuple[int, int]:
-    """Return the number of states and of actions, or say why these spaces have no table."""
-    leaves = spaces.observation.leaf_spaces
-    if not all(leaf.is_discrete and leaf.np_dtype == np.int32 and not leaf.batch_shape for leaf in leaves):
-        raise InputError(
-            "A tabular algorithm needs one agent's discrete int32 observations, but the environment gives "
-            f"{spaces.observation}. Use dqn or ppo."
-        )
-    states, actions = math.prod(leaf.num_values for leaf in leaves), JointActions(spaces.action).count
-    if states * actions > MOST_VALUES:
-        raise InputError(f"The observations and actions need over {MOST_VALUES:,} values in a table. Use dqn or ppo.")
-    return states, actions
 
 
 class StateIndexer:
