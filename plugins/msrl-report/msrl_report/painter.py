@@ -11,6 +11,7 @@ from typing import Any
 
 from msrl_cache.collector import collector_paused
 from msrl_core import TrainingError
+from msrl_core.discovery import installed_plugins
 from msrl_deploy_local.cgroups import usable_cpus
 from msrl_deploy_local.worker import Worker
 from msrl_runs.viewing import using_matplotlib
@@ -48,6 +49,7 @@ class _Easel:
         self._figures = figures
 
     def rehearse(self) -> None:
+        installed_plugins()  # one of them reads the logs
         self._figures.new_figure().savefig(io.BytesIO())
 
     def draw(self, run: Path) -> None:
