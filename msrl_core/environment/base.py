@@ -1,6 +1,6 @@
 """The contract of one copy of an environment, and how it reads the `params` that it is built from."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 import attrs
@@ -10,6 +10,7 @@ from msrl_core.arrays import Array
 from msrl_core.config.structure import structure
 from msrl_core.discovery import backend
 from msrl_core.environment.randomness import reseed_generators
+from msrl_core.environment.rows import Writer
 from msrl_core.environment.space import BaseSpace, Space, packed, space_from_json
 from msrl_core.errors import InputError
 from msrl_core.state import Stateful
@@ -128,6 +129,10 @@ class Environment(Stateful):
     def step(self, action: Any) -> Step | Sequence[Any]:
         """Take `action`, and return a `Step`, or `(state, reward, done)` if episodes are never truncated."""
         raise NotImplementedError
+
+    def bind_step(self, write_state: Writer, write_reward: Writer, write_info: Writer) -> Callable[[Any], Any]:
+        """Return what a batch calls as `step`. To save time, it may write an ordinary step itself and return `...`."""
+        return self.step
 
     def action_mask(self) -> Array:
         """Return which actions are legal now. Needed only with a `mask_space`."""

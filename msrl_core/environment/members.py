@@ -55,11 +55,10 @@ class Members(Stateful):
         self._flags = result.done[rows], result.terminated[rows], result.truncated[rows]
         self._write_state = self._observers(result.state, result.mask, result.global_state)
         self._write_final = self._observers(result.final_state, result.final_mask, result.final_global_state)
-        self._members = [
-            (i, env.step, self._write_state[i], row_writer(like.reward_space, result.reward, rows.start + i, "reward"))
-            for i, env in enumerate(self.envs)
-        ]
-        self._infos: list[Any] = [None] * len(self.envs)
+        self._infos, self._members = list[Any]([None] * len(self.envs)), []
+        for i, env in enumerate(self.envs):
+            writers = self._write_state[i], row_writer(like.reward_space, result.reward, rows.start + i, "reward")
+            self._members.append((i, env.bind_step(*writers, functools.partial(self._infos.__setitem__, i)), *writers))
         self._take_actions = functools.partial(like.action_space.unpack_rows, action[rows])
 
     def restart(self) -> None:
@@ -74,7 +73,8 @@ class Members(Stateful):
             self._clear_ends()
         actions, infos = self._take_actions(), self._infos
         for i, take, write_state, write_reward in self._members:
-            step = take(actions[i])
+            if (step := take(actions[i])) is ...:
+                continue
             if not isinstance(step, Step):
                 step = _as_step(step)
             write_reward(step.reward)

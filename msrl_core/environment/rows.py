@@ -10,11 +10,11 @@ from msrl_core.arrays import Array, as_array
 from msrl_core.environment.space import BaseSpace, DictSpace, Space, TupleSpace
 from msrl_core.errors import InputError
 
-__all__ = ["cast_exactly", "conform"]
+__all__ = ["Writer", "cast_exactly", "conform"]
 
 Writer = Callable[[Any], None]
 
-_NUMBERS = (float, int, np.number, np.bool_)
+_NUMBERS, _INTEGERS = (float, int, np.number, np.bool_), (int, np.int64)
 
 
 def row_writer(space: BaseSpace, batch: Any, index: int, what: str) -> Writer:
@@ -35,7 +35,7 @@ def row_writer(space: BaseSpace, batch: Any, index: int, what: str) -> Writer:
         row[...] = value if value.dtype == dtype else cast_exactly(value, dtype, what)
 
     def write_integer(value: Any) -> None:
-        if type(value) is scalar or (type(value) is int and 0 <= value <= greatest):
+        if type(value) is scalar or (type(value) in _INTEGERS and 0 <= value <= greatest):
             batch[index] = value
         else:
             write_whole_numbers(value)

@@ -1,7 +1,7 @@
 """A Gymnasium environment behind msrl's contract."""
 
 import weakref
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import gymnasium
@@ -10,6 +10,7 @@ import numpy as np
 from msrl_core import InputError
 from msrl_core.arrays import Array
 from msrl_core.environment import DictSpace, Environment, Space, Step, copy_seed, packed, read_settings
+from msrl_core.environment.rows import Writer
 from msrl_core.notices import log
 from msrl_core.seeding import GeneratorSeed
 from msrl_core.state import State, pack, restore, save, unpack
@@ -107,27 +108,33 @@ class GymEnvironment(Environment):
             if "(expected 5, got 4)" not in str(error):
                 raise
             raise InputError(f"The environment's `step` gave a wrapper 4 values. {making.NEW_API}") from error
-        try:
-            observation, reward, terminated, truncated, info = outcome
-        except (TypeError, ValueError):
-            raise InputError(
-                f"The environment's `step` returned {outcome!r:.200}. "
-                "Return (observation, reward, terminated, truncated, info), not the four values of the old Gym."
-            ) from None
-        if self._precision:
-            self._precision = self._precision.add(observation, reward)
-        if self._maskless and type(info) is dict and masks.KEY in info:
-            raise InputError(
-                f'The environment gives info["{masks.KEY}"] from `step` but not from `reset`, so the first action of '
-                "an episode has no mask. Give it from both."
-            )
-        if type(reward) is not float and isinstance(reward, _NUMBERS):
-            reward = float(reward)  # which a Tensor takes as float32
-        if terminated:
-            return Step(self._observe(observation, info, True), reward, True, False, info, True)
-        truncated = bool(truncated)
-        lost = self._lives is not None and self._lost_a_life(info, self._lives)
-        return Step(self._observe(observation, info, truncated), reward, truncated, truncated, info, lost)
+        return self._as_step(outcome)
+
+    def bind_step(self, write_state: Writer, write_reward: Writer, write_info: Writer) -> Callable[[Any], Any]:
+        """Write ordinary steps straight into the batch, whose writers convert and check as `step` does."""
+        is_replaced = getattr(self.step, "__func__", None) is not GymEnvironment.step
+        if is_replaced or self._lives is not None or not spaces.holds_plain_numbers(self.observation_space):
+            return self.step
+        to_action, source, maskless = self._to_action, self._masks, self._maskless
+
+        def step_and_write(action: Any) -> Any:
+            if self._precision or self._outcome is None:  # the first steps are checked more closely
+                return self.step(action)
+            self._outcome = outcome = self.env.step(to_action(action))
+            try:
+                observation, reward, terminated, truncated, info = outcome
+                if not (terminated or truncated or (maskless and info and masks.KEY in info)):
+                    if source is not None:
+                        self._mask = source.read(observation, info, False)
+                    write_state(observation)
+                    write_reward(reward)
+                    write_info(info)
+                    return ...
+            except (InputError, LookupError, TypeError, ValueError):
+                pass  # `_as_step` meets the same fault, and explains it
+            return self._as_step(outcome)
+
+        return step_and_write
 
     def action_mask(self) -> Array:
         if self._mask is None:
@@ -177,6 +184,29 @@ class GymEnvironment(Environment):
             restore({"mask": self._mask, "lives": self._lives}, state)
             self._seed = unpack(state["seed"])
             self._generator_seed = unpack(state["generator_seed"]) if "generator_seed" in state else None
+
+    def _as_step(self, outcome: Any) -> Step:
+        try:
+            observation, reward, terminated, truncated, info = outcome
+        except (TypeError, ValueError):
+            raise InputError(
+                f"The environment's `step` returned {outcome!r:.200}. "
+                "Return (observation, reward, terminated, truncated, info), not the four values of the old Gym."
+            ) from None
+        if self._precision:
+            self._precision = self._precision.add(observation, reward)
+        if self._maskless and type(info) is dict and masks.KEY in info:
+            raise InputError(
+                f'The environment gives info["{masks.KEY}"] from `step` but not from `reset`, so the first action of '
+                "an episode has no mask. Give it from both."
+            )
+        if type(reward) is not float and isinstance(reward, _NUMBERS):
+            reward = float(reward)  # which a Tensor takes as float32
+        if terminated:
+            return Step(self._observe(observation, info, True), reward, True, False, info, True)
+        truncated = bool(truncated)
+        lost = self._lives is not None and self._lost_a_life(info, self._lives)
+        return Step(self._observe(observation, info, truncated), reward, truncated, truncated, info, lost)
 
     def _lost_a_life(self, info: Any, lives: Array) -> bool:
         if "lives" not in (info or ()):

@@ -91,6 +91,11 @@ def observation_converter(space: BaseSpace, what: str = "observation") -> Callab
     return lambda value: tuple(convert(value[key]) for key, convert in parts)
 
 
+def holds_plain_numbers(space: BaseSpace) -> bool:
+    """Return whether a batch can convert observations by itself: they have no text, and no booleans to be checked."""
+    return all(type(leaf) is Space and leaf.np_dtype.kind != "b" for leaf in space.leaf_spaces)
+
+
 def action_converter(space: Any) -> Callable[[Any], Any]:
     """Return a function that gives an action the type and shape of the Gymnasium space `space`."""
     if isinstance(space, spaces.Dict):

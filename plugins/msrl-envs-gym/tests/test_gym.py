@@ -434,3 +434,30 @@ class TestAtari:
         assert batch("ALE/Pong-v5", atari_preprocessing=False).observation_space.shape == (210, 160, 3)
         with pytest.raises(InputError, match="atari_preprocessing to false"):
             batch("ALE/Pong-v5", kwargs={"obs_type": "ram"})
+
+
+def test_a_batch_holds_what_step_returns_once_it_writes_steps_directly():
+    seen = spaces.Dict(a=spaces.Box(-1, 1, (2,), np.float64), b=spaces.Discrete(3), c=spaces.MultiDiscrete([2, 4]))
+
+    class Sampler(gymnasium.Env):
+        observation_space, action_space = seen, spaces.Discrete(2)
+
+        def reset(self, *, seed=None, options=None):
+            super().reset(seed=seed)
+            return self.step(0)[::4]
+
+        def step(self, action):
+            rng = self.np_random
+            observation = {"a": rng.uniform(-1, 1, 2).tolist(), "b": rng.integers(3), "c": rng.integers([2, 4])}
+            return observation, rng.integers(5), False, False, {"action_mask": [1, int(rng.integers(2))]}
+
+    copies = [GymEnvironment({"name": Sampler, "seed": 0}, env_id) for env_id in (1, 1)]
+    alone, joined = copies[0], MultiEnvironmentWrapper(copies[1:])
+    alone.reset(), joined.reset()
+    for _ in range(5):
+        wanted, step = alone.step(0), joined.step([0])
+        np.testing.assert_equal({key: rows[0] for key, rows in step.state.items()}, wanted.state)
+        assert (step.reward[0], step.info[0], *step.mask[0]) == (wanted.reward, wanted.info, *alone.action_mask())
+    copies[1].env.step = lambda action: ({"a": [0, 0], "b": 0.5, "c": [0, 0]}, 0, False, False, {"action_mask": [1, 1]})
+    with pytest.raises(InputError, match=r"observation\['b'\] holds 0\.5"):
+        joined.step([0])
