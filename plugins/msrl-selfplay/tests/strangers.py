@@ -54,6 +54,13 @@ class SecretNim(Nim):
         return [self.stones > 6, min(self.stones, 3)]
 
 
+class OneHotNim(Nim):
+    """A small network is slow to learn the heap modulo 4 from a single number."""
+
+    def observe(self):
+        return np.arange(11) == self.stones
+
+
 class UnseededNim(Nim):
     def reset(self):
         self.load((np.random.default_rng().integers(5, 1000).item(), 0))
@@ -61,6 +68,10 @@ class UnseededNim(Nim):
 
 def perfect_nim(observation):
     return max(int(observation[0]) % 4 - 1, 0)
+
+
+def perfect_one_hot_nim(observation):
+    return perfect_nim([observation.argmax()])
 
 
 def takes_three(observation, mask, generator):

@@ -85,8 +85,9 @@ def test_a_run_for_teams_is_told_how_to_choose_its_opponents(msrl):
 
 @pytest.mark.slow
 def test_ppo_finds_the_winning_strategy_of_nim(tmp_path):
-    run = msrl_core.train({"algorithm": "ppo", "env": "strangers:Nim", "steps": 80_000}, out=tmp_path, progress=False)
-    info = msrl_core.evaluate(run, ["env.opponent=strangers:perfect_nim"], episodes=2).info
+    config = {"algorithm": "ppo", "env": "strangers:OneHotNim", "steps": 40_000, "eval.every": 0}
+    run = msrl_core.train(config, out=tmp_path, progress=False)
+    info = msrl_core.evaluate(run, ["env.opponent=strangers:perfect_one_hot_nim"], episodes=2).info
     assert info["return_as_player_0"] == 1
 
 
