@@ -12,11 +12,13 @@ from numba.core import errors, ir
 from numba.core.compiler import CompilerBase, DefaultPassBuilder
 from numba.core.compiler_machinery import AnalysisPass, register_pass
 from numba.core.typed_passes import NopythonTypeInference
+from numba.core.untyped_passes import IRProcessing
 from numba.extending import intrinsic, overload
 
 from msrl_cache.fingerprint import read_code
 from msrl_core import InputError
 from msrl_core.kernels import kernel
+from msrl_envs_compiled.dicts import ReturnedDicts
 
 Function = Callable[..., Any]
 
@@ -132,6 +134,7 @@ class _Checks(AnalysisPass):
 class _Compiler(CompilerBase):
     def define_pipelines(self) -> list[Any]:
         pipeline = DefaultPassBuilder.define_nopython_pipeline(self.state)
+        pipeline.add_pass_after(ReturnedDicts, IRProcessing)
         pipeline.add_pass_after(_Checks, NopythonTypeInference)
         pipeline.finalize()
         return [pipeline]

@@ -38,16 +38,14 @@ def writer(space: Any, what: str, wrap: Wrap) -> Any:
 
 
 def _parts_writer(parts: Sequence[tuple[Any, BaseSpace]], what: str, wrap: Wrap) -> Any:
-    if not parts:
-        return wrap(lambda arrays, copy, value: None)
-    key = parts[0][0]
-    first, others = writer(parts[0][1], f"{what}[{key!r}]", wrap), _parts_writer(parts[1:], what, wrap)
-
-    def write(arrays: tuple[Any, ...], copy: int, value: Any) -> None:
-        first(arrays[0], copy, value[key])
-        others(arrays[1:], copy, value)
-
-    return wrap(write)
+    """Numba cannot loop over functions, and a recursion takes it quadratic time, so each call is written out."""
+    scope: dict[str, Any] = {"__name__": __name__}
+    lines = ["def write(arrays, copy, value):", "pass"]
+    for i, (key, part) in enumerate(parts):
+        scope |= {f"key{i}": key, f"write{i}": writer(part, f"{what}[{key!r}]", wrap)}
+        lines.append(f"write{i}(arrays[{i}], copy, value[key{i}])")
+    exec("\n    ".join(lines), scope)  # noqa: S102 (the text holds nothing but those names)
+    return wrap(scope["write"])
 
 
 def _store(rows: Array, copy: int, value: Any, shape: tuple[int, ...], what: str) -> int:

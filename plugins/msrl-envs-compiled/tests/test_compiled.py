@@ -8,7 +8,7 @@ import pytest
 import msrl_core
 from examples.inventory import compiled_inventory, inventory
 from msrl_core import InputError, setting
-from msrl_core.environment import Space, TupleSpace
+from msrl_core.environment import DictSpace, Space, TupleSpace
 from msrl_core.kernels import streams
 from msrl_core.testing import EnvironmentSuite
 from msrl_envs_compiled import CompiledConfig, CompiledEnvironment, Dynamics
@@ -185,3 +185,30 @@ def test_a_changed_global_is_compiled_again(monkeypatch):
 
 
 REWARD = 0.0
+
+
+@pytest.mark.slow
+def test_returned_dicts_compile_as_they_run_in_python_and_other_dicts_stay_tables():
+    def observe(state):
+        inner = {"a": state.place * 2, "b": state.place}
+        if state.count % 2:
+            return {"inner": inner, "count": 0}
+        return {"inner": inner, "count": state.count}
+
+    def reset(state, settings, rng):
+        state.count, state.place[:] = 0, rng.normal(size=2)
+        return observe(state)
+
+    def step(state, action, settings, rng):
+        pay = {"left": 1.0, "right": 2.0}
+        pay["right"] += state.count
+        state.count += 1
+        state.place += action
+        return observe(state), pay["right" if action else "left"], state.count == 3
+
+    pair = Space(2, np.float32)
+    space = DictSpace({"count": Space((), np.int32, 0, 4), "inner": DictSpace({"b": pair, "a": pair})})
+    fast, slow = (task(step, reset, compiled=each, observation_space=space)({"seed": 0}, 2) for each in (True, False))
+    np.testing.assert_equal(fast.reset(), slow.reset())
+    for _ in range(5):
+        np.testing.assert_equal(tuple(fast.step([0, 1])), tuple(slow.step([0, 1])))
