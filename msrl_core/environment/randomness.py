@@ -15,7 +15,7 @@ from msrl_core.environment.space import BaseSpace
 from msrl_core.seeding import derive_seed
 from msrl_core.state import State, pack, unpack
 
-__all__ = ["reseed_generators"]
+__all__ = ["GlobalRandom", "reseed_generators"]
 
 _KEY = "global_random"
 _DEPTH = 4

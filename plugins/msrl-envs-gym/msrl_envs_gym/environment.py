@@ -1,5 +1,6 @@
 """A Gymnasium environment behind msrl's contract."""
 
+import functools
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar
@@ -10,6 +11,7 @@ import numpy as np
 from msrl_core import InputError
 from msrl_core.arrays import Array
 from msrl_core.environment import DictSpace, Environment, Space, Step, copy_seed, packed, read_settings
+from msrl_core.environment.randomness import GlobalRandom
 from msrl_core.environment.rows import Writer
 from msrl_core.notices import log
 from msrl_core.seeding import GeneratorSeed
@@ -112,7 +114,11 @@ class GymEnvironment(Environment):
 
     def bind_step(self, write_state: Writer, write_reward: Writer, write_info: Writer) -> Callable[[Any], Any]:
         """Write ordinary steps straight into the batch, whose writers convert and check as `step` does."""
-        is_replaced = getattr(self.step, "__func__", None) is not GymEnvironment.step
+        step: Any = self.step
+        # With its own state of the global generators, `step` is a partial of the call that swaps that state in.
+        swaps = isinstance(step, functools.partial) and isinstance(getattr(step.func, "__self__", None), GlobalRandom)
+        call, own = (step.func, step.args[0]) if swaps else (None, step)
+        is_replaced = getattr(own, "__func__", None) is not GymEnvironment.step
         if is_replaced or self._lives is not None or not spaces.holds_plain_numbers(self.observation_space):
             return self.step
         to_action, source, maskless = self._to_action, self._masks, self._maskless
@@ -134,7 +140,7 @@ class GymEnvironment(Environment):
                 pass  # `_as_step` meets the same fault, and explains it
             return self._as_step(outcome)
 
-        return step_and_write
+        return functools.partial(call, step_and_write) if call else step_and_write
 
     def action_mask(self) -> Array:
         if self._mask is None:
