@@ -36,6 +36,20 @@ def train(config: Callable[[int], Config], size: int, meter: Meter) -> int:
     return marks[-1][0] - marks[1][0]
 
 
+def train_for(steps: int, meter: Meter) -> int:
+    """Train PPO from Python, with evaluation and all else that a run does by default. All of it counts as work."""
+    import msrl_core
+
+    msrl_core.train({"algorithm": "ppo", "env": _TASKS + "Noise", "steps": steps, "seed": 0})
+    return 1
+
+
+def train_by_command(steps: int, meter: Meter) -> int:
+    """Do the same through the command."""
+    meter.command(f"train ppo {_TASKS}Noise steps={steps} seed=0")
+    return 1
+
+
 def _case(size: int, dimension: str, config: Callable[[int], Config]) -> Case:
     return Case(size, dimension, "step", functools.partial(train, config))
 
@@ -53,6 +67,15 @@ def _limits(count: int) -> Config:
     return _noise("ppo", {"constraints": {f"cost{i}": 40 for i in range(count)}}, costs=count)
 
 
+def _replay(capacity: int) -> Config:
+    full = {"buffer_size": capacity, "learning_starts": capacity, "prioritized": True}
+    return _noise("dqn", full, width=100) | {"env.number": 64}
+
+
+def _own_network(blocks: int) -> Config:
+    return _noise("ppo", {"network": {"type": "benchmarks.scaling.network:Residual", "blocks": blocks}})
+
+
 def _hindsight(length: int) -> Config:
     env = {"type": _TASKS + "Reach", "kwargs": {"length": length}, "max_episode_steps": length}
     return {"algorithm": {"type": "sac", "hindsight": True, "hidden": [64, 64]}, "env": env}
@@ -60,8 +83,8 @@ def _hindsight(length: int) -> Config:
 
 CASES = {
     "mappo": _case(5, "agents", lambda n: _team("mappo", n)),
-    "qmix": _case(5, "agents", lambda n: _team("qmix", n)),
-    "maddpg": _case(5, "agents", lambda n: _team("maddpg", n)),
+    "qmix": _case(2, "agents", lambda n: _team("qmix", n)),
+    "maddpg": _case(2, "agents", lambda n: _team("maddpg", n)),
     "masked-actions": _case(200, "actions", lambda n: _noise("ppo", size=n, masked=True)),
     "multi-discrete": _case(5, "dimensions", lambda n: _noise("ppo", actions="multi-discrete", size=n)),
     "dict-actions": _case(3, "parts", lambda n: _noise("ppo", actions="dict", size=n)),
@@ -71,4 +94,10 @@ CASES = {
     "memory": _case(8, "steps of burn-in", lambda n: _noise("dqn", {"memory": 64, "burn_in": n})),
     "hindsight": _case(50, "steps in an episode", _hindsight),
     "limits": _case(2, "limits", _limits),
+    "sde": _case(5, "action dimensions", lambda n: _noise("ppo", {"sde": True}, actions="box", size=n)),
+    "rnd": _case(12, "features", lambda n: _noise("ppo", {"bonus": "rnd"}, width=n)),
+    "replay": _case(100_000, "steps stored", _replay),
+    "own-network": _case(2, "blocks", _own_network),
+    "train-call": Case(30_000, "steps", "run", train_for),
+    "train-command": Case(30_000, "steps", "run", train_by_command),
 }
