@@ -157,3 +157,9 @@ def test_any_value_is_either_taken_or_explained(key, value):
         assert str(error).endswith((".", "?"))
     else:
         assert resolve(config) == config
+
+
+def test_a_no_break_space_in_yaml_is_found_on_its_own_line(tmp_path):
+    (path := tmp_path / "run.yaml").write_text("algorithm:\n  type:\xa0ppo\n  gamma: 0.9\n", "utf-8")
+    with pytest.raises(InputError, match="Line 2 has a no-break space"):
+        read_layers(path)

@@ -70,7 +70,10 @@ def _explain(error: Exception, text: str) -> str:
     if not (place := re.search(r"line (\d+)", problem)):
         return f"{problem}."
     lines = ["", *text.split("\n"), ""]
-    line = lines[min(int(place[1]), len(lines) - 1)]
+    number = min(int(place[1]), len(lines) - 1)
+    if ":\xa0" in lines[number - 1]:  # YAML reads that key as text, and fails only on the next line
+        return f"{problem}. Line {number - 1} has a no-break space after its colon. Replace it with a plain space."
+    line = lines[number]
     if line.lstrip().startswith("```"):
         fix = " Remove the Markdown fences around the config."
     elif not line.isprintable():
