@@ -52,7 +52,9 @@ def compiler_fixes(in_place: bool = False) -> Iterator[list[Any]]:
         return source_lines(function, in_place)
 
     reader = types.SimpleNamespace(**{**vars(parser.inspect), "getsourcelines": read})
-    with patched([(parser, "inspect", reader)]):
+    # All compilations would share one `Map`, whose cached graphs can refer to those of an earlier compilation.
+    builtins = {**parser.convert_object_map, map: ops.Map()}
+    with patched([(parser, "inspect", reader), (parser, "convert_object_map", builtins)]):
         yield compiled
 
 
