@@ -236,8 +236,8 @@ class Space(BaseSpace):
     def __repr__(self) -> str:
         flat = (bound.ravel() if bound.ndim else bound for bound in map(_compact, self.boundary))
         low, high = (np.array2string(bound, 200, precision=3, threshold=6, edgeitems=2) for bound in flat)
-        kind = "discrete" if self.is_discrete else "continuous"
-        return f"Space({kind}, shape={self.shape}, {self.np_dtype.name}, low={low}, high={high})"
+        kind, end = ("discrete", " exclusive") if self.is_discrete else ("continuous", "")
+        return f"Space({kind}, shape={self.shape}, {self.np_dtype.name}, low={low}, high={high}{end})"
 
 
 class _Composite(BaseSpace):

@@ -72,7 +72,7 @@ def test_a_higher_total_revives_a_spent_rate_but_not_exploration(tmp_path, capsy
     schedules = {"learning_rate": {"start": 0.4}, "epsilon": {"start": 1, "end": 0.1, "fraction": 0.9}}
     run = train(tmp_path, algorithm=schedules)
     msrl_core.resume(run, ["steps=4000", "checkpoint.every=10"], callbacks=[StopAt(1010)], progress=False)
-    assert "learning_rate is stretched over the new total: it moves from 0 to 0.3" in capsys.readouterr().err
+    assert "learning_rate now spans the new total, so it continues from 0.3, not 0." in capsys.readouterr().err
     assert run.metrics["epsilon"][-1].tolist() == [1010, 0.1]
     assert run.metrics["learning_rate"][-1, 1] == pytest.approx(0.4 * (1 - 1010 / 4000))
 

@@ -96,7 +96,9 @@ def test_a_clone_without_an_environment_is_rescaled_and_then_leaves_the_logged_r
     task = in_odd_units(Aim)
     seen = np.array([task({}).show(cue) for cue in CUES])
     logs = {"observation": np.tile(seen, (40, 1)), "action": np.tile([3.5, 4, 4.5], 40), "episode": np.arange(120) // 4}
-    clone = train(tmp_path / "clone", {"type": "bc", "hidden": [32]}, data={"path": logs, "discrete": False}, updates=2000)
+    clone = train(
+        tmp_path / "clone", {"type": "bc", "hidden": [32]}, data={"path": logs, "discrete": False}, updates=2000
+    )
     config = {"env": task, "init_from": clone}
     kept = train(tmp_path / "kept", ONLINE[target] | {"learning_rate": 0}, steps=256, **config)
     np.testing.assert_allclose(actions(kept, seen).ravel(), [3.5, 4, 4.5], atol=0.02)

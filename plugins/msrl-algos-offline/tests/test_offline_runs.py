@@ -10,6 +10,7 @@ import pytest
 import msrl_core
 from msrl_core import InputError
 from msrl_core.testing import StopAt
+from msrl_data import record
 from msrl_runs.cli.train import train as train_command
 
 ALGORITHM = {"type": "bc", "hidden": [32], "batch_size": 64, "learning_rate": {"start": 0.01}}
@@ -82,6 +83,30 @@ def test_it_plays_in_an_environment_whose_bounds_are_wider_than_the_logs(run):
     with pytest.raises(InputError, match=r"Name one with env=NAME, .* --data"):
         msrl_core.evaluate(run)
     assert msrl_core.evaluate(run, {"env": Room}, episodes=1).mean_return == pytest.approx(20_000, abs=400)
+
+
+class Shift(gym.Env):
+    """Pays 1 for the action that is the number of the shift."""
+
+    observation_space = gym.spaces.Dict([("shift", gym.spaces.Discrete(2, start=1)), ("load", gym.spaces.Box(0, 9))])
+    action_space = gym.spaces.Discrete(2, start=1)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.seen = {"shift": self.np_random.integers(1, 3), "load": self.np_random.uniform(0, 9, 1).astype("f4")}
+        return self.seen, {}
+
+    def step(self, action):
+        return self.seen, float(action == self.seen["shift"]), True, False, {}
+
+
+def test_it_plays_in_an_environment_whose_observation_is_discrete_and_in_another_order(tmp_path):
+    shift, load = np.tile([1, 2], 200), np.random.default_rng(0).uniform(0, 9, (400, 1))
+    logs = {"observation": {"load": load, "shift": shift}, "action": shift, "episode": np.arange(400) // 4}
+    run = train(tmp_path, logs)
+    assert msrl_core.evaluate(run, {"env": Shift}, episodes=20).mean_return == 1
+    played = record(run, Shift, episodes=20, progress=False)
+    np.testing.assert_array_equal(played.observations[0][:20], played.actions)
 
 
 def test_a_resume_finds_its_file_from_anywhere_and_refuses_a_changed_one(tmp_path, monkeypatch):

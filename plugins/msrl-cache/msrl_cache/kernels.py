@@ -52,7 +52,7 @@ class KernelCache(HelperCache):
                 if stored == arguments:  # a class defined in a script is another one in each process
                     self.versions.add(code.digest)
                     return compiler.CompileResult._rebuild(context, *parts)
-        say_once(f"Compiling kernels for this CPU. This happens once; they are kept in {cache_directory()}.")
+        say_once(f"Compiling kernels that no earlier run has needed. They are kept in {cache_directory()}.")
         return None
 
     def save_overload(self, signature: Any, result: Any) -> None:

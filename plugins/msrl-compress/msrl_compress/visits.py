@@ -25,7 +25,7 @@ def visit(agent: BoundAgent, env: BatchedEnvironment, count: int, seed: int) -> 
 
     They are drawn from at least one whole episode of each copy, so that late states are there too.
     """
-    view = View.of(env, agent.memory_size)
+    view = agent.view_of(env)
     count = min(count, math.ceil(_MOST_BYTES / sum(leaf[0].nbytes for leaf in leaves(view))))
     kept, slots = agent.blank_view(count + 1), _reservoir_slots(count, env.number, seed)
     choose, pairs = agent.bind("action", view, into=env.action).run, list(zip(leaves(kept), leaves(view), strict=True))

@@ -23,7 +23,7 @@ from msrl_data.reading import require_one_agent
 from msrl_data.steps import GrowingArray
 from msrl_data.writing import check_destination, write_data
 from msrl_deploy_local.signals import on_interrupt
-from msrl_evaluation.agents import BoundAgent, View, reseed
+from msrl_evaluation.agents import BoundAgent, reseed
 from msrl_evaluation.evaluator import ENDLESS
 from msrl_evaluation.monitor import Monitor
 from msrl_evaluation.rules import RandomAgent
@@ -119,7 +119,7 @@ class _Recorder:
 
     def __init__(self, agent: BoundAgent, env: BatchedEnvironment, settings: _Settings) -> None:
         self._env, self._settings, result, leaves = env, settings, env.result, env.observation_space.leaves
-        view = View.of(env, agent.memory_size)
+        view = agent.view_of(env)
         self._memory = view.memory
         self._choose = agent.bind("sample" if settings.stochastic else "action", view, into=env.action).run
         if settings.stochastic:
@@ -127,7 +127,7 @@ class _Recorder:
         self._generator = np.random.default_rng(derive_seed(settings.seed, "recorded noise"))
         explorer = RandomAgent(env.spaces, derive_seed(settings.seed, "recorded exploration"))
         self._explore = explorer.bind("action", view)
-        self._seen = [*view.observation, *([] if result.mask is None else [result.mask])]
+        self._seen = [*leaves(result.state), *([] if result.mask is None else [result.mask])]
         self._final = [*leaves(result.final_state), *([] if result.mask is None else [result.final_mask])]
         self._rows, self._finals = (
             [GrowingArray(array.shape[1:], array.dtype) for array in arrays]

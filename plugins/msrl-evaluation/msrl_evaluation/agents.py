@@ -137,6 +137,11 @@ class BoundAgent(TrainedAgent):
         bound.run()
         return bound.outputs[0][:count].copy(), targets[-1][:count].copy() if self.memory_size else None
 
+    def view_of(self, env: BatchedEnvironment) -> View:
+        """Return a view of the live arrays of `env`, whose Dict observations may list their keys in any order."""
+        leaves = self.spaces.observation.leaves(env.result.state)
+        return View.of(env, self.memory_size)._replace(observation=leaves)
+
     def blank_view(self, size: int) -> View:
         """Allocate a view of `size` rows, with valid observations and every action legal."""
         leaves = self.spaces.observation.leaves(self.spaces.observation.zeros(size))

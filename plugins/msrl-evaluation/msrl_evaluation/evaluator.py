@@ -14,7 +14,7 @@ from msrl_core.environment import BatchedEnvironment, copy_seed
 from msrl_core.environment.build import batched
 from msrl_core.imports import import_name
 from msrl_core.progress import Episode, Progress
-from msrl_evaluation.agents import BoundAgent, View, live_agent, reseed
+from msrl_evaluation.agents import BoundAgent, live_agent, reseed
 from msrl_evaluation.monitor import Monitor, info_numbers
 
 __all__ = ["ENDLESS", "Evaluator", "FrameCallback", "make_evaluator"]
@@ -44,7 +44,7 @@ class Evaluator:
     ) -> None:
         self._paired, self.starts, self.noise = paired, 0, dict[str, float]()
         self.agent, self._env, self._seed, self._info_keys = agent, env, seed, info_keys
-        view = View.of(env, agent.memory_size)
+        view = agent.view_of(env)
         self._memory = view.memory
         self._choose: Callable[[], Any] = self._search
         if not (agent.searches and "game" in env.config):

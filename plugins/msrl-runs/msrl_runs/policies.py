@@ -57,7 +57,7 @@ def policy_agent(
 ) -> BoundAgent:
     """Return an agent that plays `policy` in `env`. Only a run has `overrides` and a `checkpoint`."""
     if isinstance(policy, Run):
-        check_playable(policy, env.spaces)
+        check_playable(policy, env.spaces, by_key=True)
         return load(policy, overrides, checkpoint=checkpoint)
     return RandomAgent(env.spaces, seed) if policy is None else RuleAgent(policy, env, policy_name(policy))
 

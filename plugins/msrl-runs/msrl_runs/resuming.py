@@ -86,8 +86,8 @@ def _refit_schedules(settings: Any, used: int, old: int, new: int) -> Any:
         if not isinstance(schedule, Linear) or (switch and not getattr(settings, switch)):
             continue
         if schedule.fraction == 1:
-            change = value_at(schedule, used / old), value_at(schedule, used / new)
-            log.info("algorithm.%s is stretched over the new total: it moves from %.3g to %.3g.", name, *change)
+            change = value_at(schedule, used / new), value_at(schedule, used / old)
+            log.info("algorithm.%s now spans the new total, so it continues from %.3g, not %.3g.", name, *change)
         else:
             refitted = attrs.evolve(schedule, fraction=min(schedule.fraction * old / new, 1))
             settings = attrs.evolve(settings, **{name: refitted})

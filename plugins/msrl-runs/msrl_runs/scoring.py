@@ -126,7 +126,7 @@ def open_for_scoring(run: Run | None, choice: EnvironmentChoice, copies: int, se
     with ExitStack() as stack:
         env = stack.enter_context(closing(evaluation_environment(choice, copies, seed)))
         if run:
-            check_playable(run, env.spaces)
+            check_playable(run, env.spaces, by_key=True)
         stack.pop_all()
     return env
 

@@ -1,5 +1,6 @@
 """Checks that a run's weights fit the spaces in which they are to be used."""
 
+from functools import partial
 from typing import Any
 
 import attrs
@@ -7,6 +8,7 @@ import numpy as np
 
 from msrl_core import InputError, Run
 from msrl_core.environment import DictSpace, Spaces, TupleSpace
+from msrl_envs_common.packing import unpacked
 from msrl_runs.config.layers import RECORDED
 
 __all__ = ["check_playable"]
@@ -27,20 +29,27 @@ def check_start(source: Run, spaces: Spaces, any_bounds: bool = False) -> None:
         raise
 
 
-def check_playable(run: Run, spaces: Spaces) -> None:
-    """Raise an error unless `run` can act in `spaces`. Action bounds that came from data may be narrower."""
-    own, given = Spaces.from_json(run.config[RECORDED]["spaces"]).action, spaces.action
+def check_playable(run: Run, spaces: Spaces, by_key: bool = False) -> None:
+    """Raise an error unless `run` can act in `spaces`. Spaces that came from data need not match exactly.
+
+    Their action bounds may be narrower, and they take a discrete observation as the number that the logs held.
+
+    Args:
+        by_key: Whether the caller picks the parts of a Dict observation by key, so that their order is free.
+    """
+    trained, from_data = Spaces.from_json(run.config[RECORDED]["spaces"]), run.config["env"]["type"] is None
+    own, given = trained.action, spaces.action
     if own.batch_shape and not given.batch_shape and own.feature_shape == given.feature_shape:
         raise InputError(
             f"{run.directory} acts for {own.batch_shape[0]} agents at once, but this environment is for one agent, as "
             "any with env.opponent is. Leave env.opponent out, and set a team's opponents with "
             "algorithm.teams.NAME=random. The run can itself be the env.opponent of a single-agent run."
         )
-    if run.config["env"]["type"] is None and (own.shape, own.np_dtype, own.is_mixed) == (
-        given.shape,
-        given.np_dtype,
-        given.is_mixed,
-    ):
+    form = _shapes if from_data and _is_numeric(trained.observation) else partial(_form, name="observation")
+    same_order = _keys(trained.observation) == _keys(spaces.observation)
+    if form(trained.observation) == form(spaces.observation) and (by_key or same_order):
+        spaces = attrs.evolve(spaces, observation=trained.observation)
+    if from_data and (own.shape, own.np_dtype, own.is_mixed) == (given.shape, given.np_dtype, given.is_mixed):
         within = np.all(own.low >= given.low) and np.all(own.high <= given.high)
         spaces = attrs.evolve(spaces, action=own) if within and spaces.mask is None else spaces
     check_start(run, spaces)
@@ -55,6 +64,11 @@ def check_spaces(trained: Spaces, spaces: Spaces, source: str, other: str = "thi
             raise InputError(
                 f"{source} the {name}{where} space {old}, but {other} has {new}. "
                 "Use an environment with matching spaces."
+            )
+        if (before := _keys(unpacked(old))) != (now := _keys(unpacked(new))) and sorted(before) == sorted(now):
+            raise InputError(
+                f"{source} the {name} keys in the order {', '.join(before)}, but {other} has {', '.join(now)}. "
+                "The weights depend on that order, so declare the Dict space in the first one."
             )
 
 
@@ -74,6 +88,21 @@ def _form(space: Any, name: str) -> Any:
         (leaf.shape, leaf.is_discrete, (leaf.is_discrete or name == "action") and np.array(leaf.boundary).tolist())
         for leaf in space.leaf_spaces
     )
+
+
+def _keys(space: Any) -> list[str]:
+    """Return the path of each leaf, in the order in which networks take them."""
+    if not isinstance(space, _NESTED):
+        return [""]
+    return [f"{key}.{path}" if path else str(key) for key, part in space.parts.items() for path in _keys(part)]
+
+
+def _shapes(space: Any) -> Any:
+    return space.assemble(leaf.shape for leaf in space.leaf_spaces)
+
+
+def _is_numeric(space: Any) -> bool:
+    return not any(leaf.is_discrete for leaf in space.leaf_spaces)
 
 
 def _features(action: Any) -> Any:

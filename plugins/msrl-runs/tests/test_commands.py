@@ -72,7 +72,7 @@ def test_describe_shows_what_a_run_then_uses(msrl, tmp_path):
 
 
 def test_describe_shows_an_environments_spaces(msrl):
-    assert "action: Space(discrete, shape=(), int32, low=0, high=3)" in msrl("describe gym:Acrobot-v1")[1]
+    assert "action: Space(discrete, shape=(), int32, low=0, high=3 exclusive)" in msrl("describe gym:Acrobot-v1")[1]
 
 
 def test_runs_without_a_name_never_share_a_directory(msrl, tmp_path):

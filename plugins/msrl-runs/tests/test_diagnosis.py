@@ -71,8 +71,8 @@ def test_an_early_peak(train):
     assert symptom.name == "early peak" and "reached 1 at" in symptom.evidence and "near 0." in symptom.evidence
 
 
-def test_entropy_gone(train):
-    assert "entropy gone" in names(train("ppo", "CartPole-v1", 10_000, learning_rate=0.3))
+def test_a_huge_learning_rate_gives_its_cause_before_its_effect(train):
+    assert names(train("ppo", "CartPole-v1", 10_000, learning_rate=0.3))[:2] == ["updates too large", "entropy gone"]
 
 
 @pytest.mark.slow

@@ -51,6 +51,22 @@ def no_reward(run: Evidence) -> Symptom | None:
     )
 
 
+def updates_too_large(run: Evidence) -> Symptom | None:
+    """Updates replaced the policy instead of improving it."""
+    divergences = run.rows("kl")[:, 1]
+    if not (jumps := np.count_nonzero(divergences > _MOST_KL)):
+        return None
+    if not (run.went_badly or (jumps > len(divergences) / 4 and run.has_seen_better())):  # a good run can have a few
+        return None
+    remedies = _offer(run, learning_rate="a lower algorithm.learning_rate", target_kl="algorithm.target_kl=0.02")
+    return Symptom(
+        "updates too large",
+        f"kl was over {_MOST_KL:g} in {jumps:,} of its {len(divergences):,} rows and reached {divergences.max():.3g}, "
+        "where about 0.01 is usual.",
+        f"Try {remedies or 'smaller updates'}.",
+    )
+
+
 def entropy_gone(run: Evidence) -> Symptom | None:
     """The policy stopped exploring before it had found anything."""
     entropy, least = run.late("entropy"), _LEAST_DIFFERENTIAL_ENTROPY * run.continuous_features or _LEAST_ENTROPY
@@ -148,7 +164,13 @@ def early_peak(run: Evidence) -> Symptom | None:
     )
 
 
-CHECKS: tuple[Callable[[Evidence], Symptom | None], ...] = values_diverging, entropy_gone, actions_stuck, early_peak
+CHECKS: tuple[Callable[[Evidence], Symptom | None], ...] = (
+    updates_too_large,
+    values_diverging,
+    entropy_gone,
+    actions_stuck,
+    early_peak,
+)
 """Causes before their effects. A run with `no_reward` is not given these, which would only be its side effects."""
 
 
