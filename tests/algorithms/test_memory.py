@@ -87,7 +87,8 @@ def test_continuous_actions_recall_a_cue(tmp_path, settings):
     algorithm = SMALL | settings | {"learning_rate": {"start": 5e-3}, "gamma": 0.5, "activation": "tanh"}
     if settings["type"] == "crossq":
         del algorithm["tau"]
-    run = train(tmp_path, algorithm, DelayedAim, 4000)
+    steps = 8000 if "n_step" in settings else 4000  # two-step returns carry the noise of a second, exploring action
+    run = train(tmp_path, algorithm, DelayedAim, steps)
     np.testing.assert_allclose(last_answers(run), [3, 4, 5], atol=0.3)
     assert run.summary["engine"] == "cpu"
 
