@@ -81,14 +81,25 @@ def _hindsight(length: int) -> Config:
     return {"algorithm": {"type": "sac", "hindsight": True, "hidden": [64, 64]}, "env": env}
 
 
+def _plain_ppo(name: str, size: int, dimension: str) -> dict[str, Case]:
+    return {name: _case(size, dimension, lambda n: _noise("ppo", **SB3_TASKS[name](n)))}
+
+
+SB3_TASKS: dict[str, Callable[[int], Config]] = {
+    "masked-actions": lambda n: {"size": n, "masked": True},
+    "multi-discrete": lambda n: {"actions": "multi-discrete", "size": n},
+    "dict-observations": lambda n: {"keys": n, "width": 4},
+}
+"""The arguments of `Noise` in the cases that SB3 can run too."""
+
 CASES = {
     "mappo": _case(5, "agents", lambda n: _team("mappo", n)),
     "qmix": _case(2, "agents", lambda n: _team("qmix", n)),
     "maddpg": _case(2, "agents", lambda n: _team("maddpg", n)),
-    "masked-actions": _case(200, "actions", lambda n: _noise("ppo", size=n, masked=True)),
-    "multi-discrete": _case(5, "dimensions", lambda n: _noise("ppo", actions="multi-discrete", size=n)),
+    **_plain_ppo("masked-actions", 200, "actions"),
+    **_plain_ppo("multi-discrete", 5, "dimensions"),
     "dict-actions": _case(3, "parts", lambda n: _noise("ppo", actions="dict", size=n)),
-    "dict-observations": _case(5, "keys", lambda n: _noise("ppo", keys=n, width=4)),
+    **_plain_ppo("dict-observations", 5, "keys"),
     "copies": _case(32, "copies", lambda n: _noise("ppo") | {"env.number": n}),
     "attention": _case(10, "entities", lambda n: _noise("ppo", {"network": "entity-attention"}, entities=n)),
     "memory": _case(8, "steps of burn-in", lambda n: _noise("dqn", {"memory": 64, "burn_in": n})),
