@@ -18,6 +18,8 @@ COLUMNS = {EPISODES: ("step", "return", "length"), METRICS: ("step", "name", "va
 _COUNTS = ("step", "length")
 _MISSING = ("", "NA", "#N/A")
 """How pandas, R and spreadsheets write NaN."""
+_UNWRITTEN = "\0"
+"""What a power cut leaves in place of text that had not reached the disk. Python 3.10's csv refuses it."""
 _DELIMITERS = ",;\t|"
 _CELLS = {int: "[0-9]+", float: "[-+.0-9a-z]+", object: r"\w(?:[-\w/. ]*\w)?"}
 """What a count, a number and the name of a metric usually look like."""
@@ -37,7 +39,7 @@ class Log:
     def __init__(self, path: Path, saved_steps: int, info_keys: Sequence[str] = ()) -> None:
         self._path, self._saved_steps, self._own = path, saved_steps, [*COLUMNS[path.name], *info_keys]
         try:
-            self._text = path.read_text(encoding="utf-8-sig")
+            self._text = path.read_text(encoding="utf-8-sig").rstrip(_UNWRITTEN)
         except OSError as error:
             raise InputError(f"Cannot read {error.filename}: {error.strerror}. Give the folder of a run.") from None
         except UnicodeError:
@@ -122,10 +124,11 @@ class Log:
         raise InputError(f"Cannot read {self._path}: it has no header. Make {','.join(self._own)} its first line.")
 
     def _records(self, lines: list[str], skipped: int) -> Iterator[tuple[int, list[str]]]:
-        reader = csv.reader((f"{line}\n" for line in lines), delimiter=self._delimiter, skipinitialspace=True)
+        written = (line.strip(_UNWRITTEN) + "\n" for line in lines)
+        reader = csv.reader(written, delimiter=self._delimiter, skipinitialspace=True)
         try:
             for cells in reader:
-                if "".join(cells).strip(" \0"):
+                if "".join(cells).strip(" "):
                     if "".join(cells[len(self._header) :]).strip():
                         raise csv.Error("it has more cells than the header")
                     yield skipped + reader.line_num, cells
