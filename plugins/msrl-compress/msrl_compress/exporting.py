@@ -2,7 +2,7 @@
 
 import os
 import pkgutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,7 @@ from msrl_core.state.files import atomic_write
 from msrl_engine_cpu.engine import CpuEngine
 from msrl_envs_common.packing import unpacked
 from msrl_evaluation.agents import BoundAgent
+from msrl_evaluation.inputs import named_leaves
 from msrl_runs.config.layers import Table, read_layers
 from msrl_runs.loading import load
 from msrl_runs.scoring import observation_source
@@ -140,8 +141,8 @@ def agent_overrides(overrides: Overrides) -> Table:
 def guarded_policy(agent: BoundAgent, name: str = "policy", status: bool = False) -> tuple[nn.Cell, Signature]:
     """Return the Cell that an agent's file holds, and the names in that file."""
     spaces, memory = agent.spaces, bool(agent.memory_size)
-    seen = [*_named_leaves(spaces.observation, "observation")]
-    chosen = [*_named_leaves(unpacked(spaces.action), "action")]
+    seen = [*named_leaves(spaces.observation, "observation")]
+    chosen = [*named_leaves(unpacked(spaces.action), "action")]
     inputs = *(key for key, _ in seen), *["mask"] * (spaces.mask is not None), *["memory"] * memory
     samples = agent.samples_in(agent.env_config)
     outputs = *(key for key, _ in chosen), *[PROBABILITIES] * samples, *["next_memory"] * memory
@@ -245,11 +246,3 @@ def _listed(call: Any) -> Any:
 
 def _numbered(name: str, items: Sequence[Any]) -> tuple[str, ...]:
     return (name,) if len(items) == 1 else tuple(f"{name}.{index}" for index in range(len(items)))
-
-
-def _named_leaves(space: Any, name: str) -> Iterator[tuple[str, Space]]:
-    if not hasattr(space, "parts"):
-        yield name, space
-        return
-    for key, part in space.parts.items():
-        yield from _named_leaves(part, f"{name}.{key}")

@@ -10,8 +10,9 @@ from msrl_core import InputError
 from msrl_core.arrays import Array
 from msrl_core.environment import BaseSpace, Space, Spaces
 from msrl_data.dataset import UNKNOWN, Dataset, pack_actions
-from msrl_data.steps import Steps, named_leaves, value_names
+from msrl_data.steps import Steps, value_names
 from msrl_envs_common.packing import unpacked
+from msrl_evaluation.inputs import named_leaves
 
 _BLOCK_VALUES = 2**20
 _ROUNDING = 1e-4

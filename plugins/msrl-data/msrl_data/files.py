@@ -18,9 +18,10 @@ from msrl_core.arrays import Array, Shape
 from msrl_core.environment import Spaces
 from msrl_data.columns import USUAL_NAMES, ColumnFinder
 from msrl_data.config import DataConfig
-from msrl_data.steps import Steps, named_leaves
+from msrl_data.steps import Steps
 from msrl_data.table import CHUNK_VALUES, Table, describe_cell
 from msrl_envs_common.packing import unpacked
+from msrl_evaluation.inputs import named_leaves
 
 _HEAD_CELLS, _MOST_TITLE_ROWS = 30_000, 50
 _DECIMAL_COMMA = re.compile(r"(?![-+]?[1-9]\d{0,2},\d{3}$)[-+]?\d*,\d+([eE][-+]?\d+)?")

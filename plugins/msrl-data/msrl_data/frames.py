@@ -10,8 +10,8 @@ import numpy as np
 
 from msrl_core import InputError
 from msrl_core.arrays import Array, as_array
-from msrl_data.steps import named_leaves
 from msrl_data.table import CHUNK_VALUES, Table, describe_cell
+from msrl_evaluation.inputs import named_leaves
 
 _TRUTH_VALUES = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _FIRST_ROWS = 10_000

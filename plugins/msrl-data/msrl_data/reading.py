@@ -19,8 +19,9 @@ from msrl_data.dataset import Dataset, concatenate
 from msrl_data.faults import Checked, check_steps
 from msrl_data.frames import MemoryTable
 from msrl_data.spaces import fit_actions, unbounded_spaces
-from msrl_data.steps import Steps, named_leaves
+from msrl_data.steps import Steps
 from msrl_envs_common.packing import unpacked
+from msrl_evaluation.inputs import named_leaves
 
 
 def read_data(source: Any, spaces: Spaces | None = None, **settings: Any) -> Dataset:

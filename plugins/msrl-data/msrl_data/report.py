@@ -11,8 +11,9 @@ from msrl_core.arrays import Array
 from msrl_core.environment import Space, Spaces
 from msrl_data.dataset import Dataset
 from msrl_data.reading import data_config, read_checked
-from msrl_data.steps import named_leaves, value_names
+from msrl_data.steps import value_names
 from msrl_envs_common.packing import unpacked
+from msrl_evaluation.inputs import named_leaves
 
 _BINS, _MOST_LISTED = 10, 12
 

@@ -10,8 +10,9 @@ from msrl_core import InputError
 from msrl_core.arrays import Array
 from msrl_core.environment import Space, Spaces
 from msrl_data.dataset import Dataset, pack_actions
-from msrl_data.steps import Steps, as_space, map_leaves, named_leaves, value_names
+from msrl_data.steps import Steps, as_space, map_leaves, value_names
 from msrl_envs_common.packing import unpacked
+from msrl_evaluation.inputs import named_leaves
 
 _MOST_CATEGORIES = 32
 """Whole numbers that span more than this are a quantity, unless `data.discrete` says otherwise."""

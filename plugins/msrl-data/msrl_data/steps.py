@@ -1,6 +1,6 @@
 """What a reader returns: steps as they were logged, before any check."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import attrs
@@ -45,16 +45,6 @@ class Steps:
     faults: dict[tuple[str, str | None], Array] = attrs.Factory(dict)
     gaps: Array = attrs.Factory(lambda: np.zeros(0, np.int64))
     notes: list[str] = attrs.Factory(list)
-
-
-def named_leaves(tree: Any, name: str) -> Iterator[tuple[str, Any]]:
-    """Yield the leaves of a space, or of dicts and tuples, each with a name such as `observation.goal`."""
-    parts = tree.parts if isinstance(tree, DictSpace | TupleSpace) else tree
-    if isinstance(parts, Mapping | tuple):
-        for key, part in parts.items() if isinstance(parts, Mapping) else enumerate(parts):
-            yield from named_leaves(part, f"{name}.{key}")
-    else:
-        yield name, tree
 
 
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:

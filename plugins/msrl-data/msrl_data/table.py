@@ -11,8 +11,9 @@ from msrl_core.environment import Spaces
 from msrl_data.columns import ColumnFinder, Leaf
 from msrl_data.config import DataConfig
 from msrl_data.dataset import final_rows_after
-from msrl_data.steps import GrowingArray, Steps, map_leaves, named_leaves
+from msrl_data.steps import GrowingArray, Steps, map_leaves
 from msrl_envs_common.packing import unpacked
+from msrl_evaluation.inputs import named_leaves
 
 CHUNK_VALUES = 2**18
 """About how many values a table yields at a time."""

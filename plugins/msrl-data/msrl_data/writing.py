@@ -17,8 +17,9 @@ from msrl_core.state.files import atomic_write
 from msrl_data.dataset import UNKNOWN, Dataset
 from msrl_data.minari_reader import MAIN_FILE, MASK, METADATA_FILE, OWN_KEY, hdf5_name
 from msrl_data.minari_spaces import is_encoded, to_minari
-from msrl_data.steps import named_leaves, value_names
+from msrl_data.steps import value_names
 from msrl_envs_common.packing import unpacked
+from msrl_evaluation.inputs import named_leaves
 
 _TABLES = {".csv": "FORMAT csv", ".tsv": "FORMAT csv, DELIMITER '\t'", ".parquet": "FORMAT parquet"}
 _MOST_COLUMNS = 1024

@@ -12,7 +12,7 @@ from msrl_core.agent import TrainedAgent
 from msrl_core.arrays import Array, as_array, zeros
 from msrl_core.engine import Bound, Engine
 from msrl_core.environment import BatchedEnvironment, Space, Spaces
-from msrl_evaluation.inputs import read_observation
+from msrl_evaluation.inputs import named_leaves, read_observation
 
 __all__ = ["BoundAgent", "SeededCall", "View", "live_agent", "padded_size", "reseed", "trained_agent"]
 
@@ -70,6 +70,7 @@ class BoundAgent(TrainedAgent):
 
     def __init__(self, spaces: Spaces) -> None:
         self.spaces = spaces
+        self._leaf_names = [name for name, _ in named_leaves(spaces.observation, "observation")]
         self._bound: dict[tuple[str, int], tuple[tuple[Any, ...], Bound]] = {}
         self._lock = threading.Lock()
 
@@ -111,7 +112,8 @@ class BoundAgent(TrainedAgent):
         batch = leaves[0].shape[:1] if leaves[0].ndim > len(spaces[0].shape) else ()
         if batch == (0,):
             raise InputError("The batch of observations is empty. Pass at least one.")
-        given: list[Array | None] = [_checked("observation", leaf, spaces[i], batch) for i, leaf in enumerate(leaves)]
+        names = self._leaf_names
+        given: list[Array | None] = [_checked(names[i], leaf, spaces[i], batch) for i, leaf in enumerate(leaves)]
         given += self._mask(mask, held, batch, query not in ("q_values", "value")), self._memory(memory, batch)
         with self._lock:
             if not batch:

@@ -1,13 +1,13 @@
 """Reads the forms in which users pass observations to a trained agent."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from msrl_core import InputError
 from msrl_core.arrays import Array, as_array
-from msrl_core.environment import BaseSpace, DictSpace, Space
+from msrl_core.environment import BaseSpace, DictSpace, Space, TupleSpace
 
 
 def read_observation(given: Any, space: BaseSpace, columns: Sequence[Sequence[str]]) -> tuple[tuple[Array, ...], Any]:
@@ -34,6 +34,16 @@ def read_observation(given: Any, space: BaseSpace, columns: Sequence[Sequence[st
         rows = ", with a row for each agent" if space.batch_shape else ""
         raise InputError(f"The observation is a dict. Pass an array of shape {space.shape}{rows}.")
     return space.leaves(given), mask
+
+
+def named_leaves(tree: Any, name: str) -> Iterator[tuple[str, Any]]:
+    """Yield the leaves of a space, or of dicts and tuples, each with a name such as `observation.goal`."""
+    parts = tree.parts if isinstance(tree, DictSpace | TupleSpace) else tree
+    if isinstance(parts, Mapping | tuple):
+        for key, part in parts.items() if isinstance(parts, Mapping) else enumerate(parts):
+            yield from named_leaves(part, f"{name}.{key}")
+    else:
+        yield name, tree
 
 
 def _dict_of_lists(batch: Any) -> Any:

@@ -32,6 +32,8 @@ def test_a_list_of_dicts_is_a_batch_and_each_brings_its_mask():
     assert agent.predict(rows).tolist() == [2, 1]
     with pytest.raises(InputError, match="no part 'load'"):
         agent.predict([rows[0], {"van": {}}])
+    with pytest.raises(InputError, match=r"observation\.van\.load has shape \(\)"):
+        agent.predict({"van": {"load": 2}}, mask=[1, 1, 1])
 
 
 def test_a_team_given_pettingzoos_dict_says_what_it_takes():
