@@ -59,6 +59,24 @@ def test_a_metric_that_no_step_gives_is_named():
         msrl_core.train(WALK, {"log_info": ["absent"], "eval.metric": "absent"})
 
 
+def test_a_misspelt_metric_is_corrected_on_a_resume_until_a_policy_is_chosen():
+    with pytest.raises(InputError, match="Did you mean 'days'"):
+        msrl_core.train(WALK, {"eval.metric": "dais", "eval.every": 100}, out="run")
+    run = msrl_core.resume("run", {"eval.metric": "days", "eval.mode": "min"})
+    assert (run.summary["best"]["metric"], run.summary["best"]["score"]) == ("days", 4)
+    with pytest.raises(InputError, match=r"cannot change eval\.metric"):
+        msrl_core.resume(run, {"eval.metric": "mean_return", "steps": 2000})
+
+
+def test_runs_in_different_environments_are_scored_but_not_averaged(msrl):
+    msrl_core.train(WALK, {"env.max_episode_steps": 20}, out="mixed/long")
+    msrl_core.train(WALK, {"env.max_episode_steps": 3, "env.number": 2}, out="mixed/short")
+    printed = msrl("eval mixed").out
+    assert "short: mean return" in printed and "different environments" in printed and "Mean return" not in printed
+    assert json.loads(msrl("eval mixed --json").out)["mean_return"] is None
+    assert "over 2 runs" in msrl("eval mixed env.max_episode_steps=20").out
+
+
 def test_a_metric_of_an_episodes_end_waits_for_an_episode_that_ends():
     short = {"log_info": ["days"], "eval.metric": "days", "eval.every": 1, "eval.max_steps": 4, "steps": 300}
     run = msrl_core.train(WALK, short)

@@ -39,11 +39,12 @@ def resumed_config(run: Run, changed: Table, start: Checkpoint | None) -> RunCon
         "algorithm": config.algorithm.upgrade(saved["algorithm"]),
         "eval": attrs.asdict(EvalSettings()) | saved["eval"],
     }
+    may_change = _MAY_CHANGE if run.checkpoints.all("best") else (*_MAY_CHANGE, "eval.metric", "eval.mode")
     before = _flat(saved | former)
     after = _flat(config.to_json())
     for key, value in after.items():
         locates_data = key.startswith("data.") and key != "data.held_out"  # its fingerprint decides
-        if value != before.get(key, value) and not (key.startswith(_MAY_CHANGE) or key in given_again or locates_data):
+        if value != before.get(key, value) and not (key.startswith(may_change) or key in given_again or locates_data):
             raise InputError(
                 f"A resumed run cannot change {key} from {before[key]!r} to {value!r}. "
                 f"To continue with other settings, start a new run with init_from={run.directory}."

@@ -17,7 +17,8 @@ from msrl_core.notices import log
 from msrl_core.run import runs_in
 from msrl_core.state.files import to_json
 from msrl_evaluation.limits import check_limits
-from msrl_runs.config.layers import read_layers
+from msrl_runs.config.layers import Table, read_layers
+from msrl_runs.config.typed import write_table
 from msrl_runs.display import figure
 from msrl_runs.scoring import evaluation_plan
 
@@ -61,7 +62,7 @@ def evaluate(
         msrl_core.evaluate, overrides=overrides or (), episodes=episodes, checkpoint=checkpoint, seed=seed
     )
     if not (render or video) and (runs := runs_in(Path(run))):
-        _evaluate_group(runs, score, as_json)
+        _evaluate_group(runs, score, read_layers({}, overrides or ()), as_json)
         return
     with contextlib.redirect_stdout(sys.stderr):  # an environment's own prints must not spoil the result
         result = score(run, render=render, video=video, overwrite=overwrite)
@@ -106,17 +107,23 @@ def _score_each(runs: list[Run], score: Callable[[Run], Any]) -> dict[str, Any]:
     return results
 
 
-def _evaluate_group(runs: list[Run], score: Callable[[Run], Any], as_json: bool) -> None:
-    """Every run plays the same episodes."""
+def _evaluate_group(runs: list[Run], score: Callable[[Run], Any], changes: Table, as_json: bool) -> None:
+    """The runs are averaged only if they play in the same environment, where they get the same episodes."""
     results = _score_each(runs, score)
+    envs = [evaluation_plan(run, changes).env for run in runs if run.directory.name in results]
+    tables = [write_table({"env": {"type": env.name, **env.settings}}) for env in envs]
+    comparable = all(table == tables[0] for table in tables)
     means = [result.mean_return for result in results.values()]
     if as_json:
         each = {name: result.to_json() for name, result in results.items()}
-        print(to_json({"mean_return": statistics.fmean(means), "runs": each}))
+        print(to_json({"mean_return": statistics.fmean(means) if comparable else None, "runs": each}))
         return
     for name, result in results.items():
         info = "".join(f", {key} {value:.4g}" for key, value in [*result.means.items()][1:])
         print(f"{name}: mean return {figure(result.mean_return)}{info}")
+    if not comparable:
+        print("These runs play in different environments, so their returns are not averaged.")
+        return
     print(
         f"Mean return {figure(statistics.fmean(means))} over {len(means)} runs (std "
         f"{figure(statistics.pstdev(means))}, median {figure(statistics.median(means))}, min {figure(min(means))}, "
