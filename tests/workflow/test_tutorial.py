@@ -48,7 +48,7 @@ def test_the_tutorial(msrl, tmp_path):
     assert re.search("fit: .*ppo", printed["msrl check inventory.toml"])
     assert score("msrl eval runs/shop --episodes 500") >= 0.95 * score("python base_stock.py")
     assert score("msrl eval runs/busy --episodes 200") > score("msrl eval runs/shop --episodes 200 env.kwargs.demand=7")
-    assert "over 3 runs" in printed["msrl eval runs/tuned"]
+    assert re.search(r"return +runs/fresh +\+", printed["msrl compare runs/fresh runs/tuned"])
     assert Path("compare.png").is_file()
     served = printed["python serve.py runs/busy < requests.jsonl"].splitlines()
     assert [list(json.loads(line)) for line in served] == [["order"]] * 3
@@ -71,7 +71,7 @@ def test_the_tutorial(msrl, tmp_path):
     for code, scope in zip(blocks("python"), scopes, strict=True):
         exec(code, scope)  # noqa: S102
     assert serving["order"] == json.loads(served[0])["order"]
-    assert callback["run"].summary["steps"] < 150_000 and "lost_share" in callback["run"].metrics
+    assert 1024 < callback["run"].summary["steps"] < 150_000 and "lost_share" in callback["run"].metrics
 
     Path("inventory.py").unlink()
     *answers, refusal = python("serve.py", "runs/busy", stdin="\n".join([*requests, "{}"])).splitlines()
