@@ -37,7 +37,7 @@ def make_run(tmp_path):
             "seed": 0,
         }
         section = config.algorithm.expand(spaces, config.env.number)["policy_and_network"]
-        policy = PolicyState(section, {})
+        policy = PolicyState(section, env_config)
         policy.add(build_networks(section, shared, registry))
         weights, generator = state.save(policy.parts()), np.random.default_rng(0)
         for array in weights.values():
