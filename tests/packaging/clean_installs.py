@@ -19,6 +19,11 @@ USES = {
     "msrl-algos-ac": [f"train sac toys:Aim {REPLAY}", f"train pg toys:Match {SMALL}"],
     "msrl-algos-central": [f"train maddpg toys:TeamMatch {SMALL} algorithm.learning_starts=100"],
     "msrl-algos-dqn": [f"train dqn toys:Match {REPLAY}"],
+    "msrl-algos-offline": [
+        f"train dqn toys:Match {SMALL} algorithm.learning_starts=100 --out run",
+        "record run --out logs",
+        "train bc data.path=logs updates=50 --quiet",
+    ],
     "msrl-algos-qmix": [f"train vdn toys:TeamMatch {SMALL} algorithm.learning_starts=100"],
     "msrl-algos-tabular": [f"train sarsa toys:Match {SMALL}"],
     "msrl-deploy-ray": ["describe MultiActorSingleLearnerDP"],
@@ -57,6 +62,7 @@ USES_WITH = {
 """For a package that has nothing to work on alone: its companions, and the commands."""
 NEEDS_EXTRA = {
     "msrl-core": {f"msrl_core.testing.{suite}": "testing" for suite in ("algorithm", "buffer", "environment")},
+    "msrl-algos-offline": {"msrl_algos_offline.testing": "testing"},
     "msrl-envs-gym": {"msrl_envs_gym.export.team": "pettingzoo"},
 }
 """Modules that can be imported only with one of their package's extras."""
