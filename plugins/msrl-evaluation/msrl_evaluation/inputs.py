@@ -9,6 +9,8 @@ from msrl_core import InputError
 from msrl_core.arrays import Array, as_array
 from msrl_core.environment import BaseSpace, DictSpace, Space, TupleSpace
 
+__all__ = ["named_leaves"]
+
 
 def read_observation(given: Any, space: BaseSpace, columns: Sequence[Sequence[str]]) -> tuple[tuple[Array, ...], Any]:
     """Return the leaves of one observation or a batch, and the `action_mask` that it holds or None.
