@@ -9,6 +9,7 @@ import numpy as np
 from msrl_core import InputError, Run
 from msrl_core.environment import DictSpace, Spaces, TupleSpace
 from msrl_envs_common.packing import unpacked
+from msrl_evaluation.inputs import named_leaves
 from msrl_runs.config.layers import RECORDED
 
 __all__ = ["check_playable"]
@@ -92,9 +93,7 @@ def _form(space: Any, name: str) -> Any:
 
 def _keys(space: Any) -> list[str]:
     """Return the path of each leaf, in the order in which networks take them."""
-    if not isinstance(space, _NESTED):
-        return [""]
-    return [f"{key}.{path}" if path else str(key) for key, part in space.parts.items() for path in _keys(part)]
+    return [name.removeprefix(".") for name, _ in named_leaves(space, "")]
 
 
 def _shapes(space: Any) -> Any:
